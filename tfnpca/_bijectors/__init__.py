@@ -1,0 +1,1 @@
+"""Invertible maps. Pure mathematics: nothing here knows about data sets or training."""

@@ -1,0 +1,115 @@
+"""Batch normalisation with given moments."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+import tensorflow_probability as tfp
+
+from tfnpca._bijectors.base import Uncached, as_parameter, float_dtype
+from tfnpca._bijectors.moments import as_rows, mean_and_variance
+
+
+class BatchNormBijector(Uncached, tfp.bijectors.AutoCompositeTensorBijector):
+    """`inverse(x) = scale * (x - mean) / sqrt(variance)`, with no offset.
+
+    The moments are parameters, never read from the input, so densities are right for any batch.
+
+    Args:
+        mean: `[..., n]`.
+        variance: `[..., n]`, positive.
+        scale: `[..., n]` or a scalar, positive. To learn it, pass a
+            `tfp.util.TransformedVariable`.
+        validate_args: Whether to check at run time that `variance` and `scale` are positive.
+        name: A name for the ops.
+
+    >>> BatchNormBijector([1.0], [4.0], [3.0]).inverse([5.0]).numpy()
+    array([6.], dtype=float32)
+    """
+
+    def __init__(
+        self,
+        mean: Any,
+        variance: Any,
+        scale: Any = 1.0,
+        validate_args: bool = False,
+        name: str = "batch_norm",
+    ) -> None:
+        parameters = {"mean": mean, "variance": variance, "scale": scale}
+        dtype = float_dtype(mean, variance, scale)
+        self._mean = as_parameter(mean, dtype)
+        self._variance = as_parameter(variance, dtype)
+        self._scale = as_parameter(scale, dtype)
+        super().__init__(
+            forward_min_event_ndims=1,
+            is_constant_jacobian=True,
+            dtype=dtype,
+            validate_args=validate_args,
+            parameters={**parameters, "validate_args": validate_args, "name": name},
+            name=name,
+        )
+
+    @classmethod
+    def from_data(
+        cls, X: Any, scale: Any = 1.0, *, validate_args: bool = False, name: str = "batch_norm"
+    ) -> "BatchNormBijector":
+        """Takes the moments of `X`, `[rows, n]`. A constant column gets a variance of 1.
+
+        Gradients flow through the moments. Inside `strategy.run` they belong to the global batch.
+        """
+        x = as_rows(X)
+        mean, variance = mean_and_variance(tf.cast(x, tf.float64))
+        constant = variance <= tf.square(64 * np.finfo(np.float64).eps * mean)
+        variance = tf.where(constant, tf.ones_like(variance), variance)
+        return cls(tf.cast(mean, x.dtype), tf.cast(variance, x.dtype), scale, validate_args, name)
+
+    @classmethod
+    def _parameter_properties(cls, dtype: tf.DType) -> dict[str, Any]:
+        def positive() -> tfp.bijectors.Bijector:
+            return tfp.bijectors.Softplus(low=np.finfo(tf.as_dtype(dtype).as_numpy_dtype).eps)
+
+        vector = tfp.util.ParameterProperties
+        return {
+            "mean": vector(event_ndims=1),
+            "variance": vector(event_ndims=1, default_constraining_bijector_fn=positive),
+            "scale": vector(event_ndims=1, default_constraining_bijector_fn=positive),
+        }
+
+    @property
+    def mean(self) -> Any:
+        """What is subtracted."""
+        return self._mean
+
+    @property
+    def variance(self) -> Any:
+        """The variance that is divided out."""
+        return self._variance
+
+    @property
+    def scale(self) -> Any:
+        """The standard deviation of the result."""
+        return self._scale
+
+    def _gain(self) -> tf.Tensor:
+        return tf.convert_to_tensor(self._scale) / tf.sqrt(self._variance)
+
+    def _forward(self, x: tf.Tensor) -> tf.Tensor:
+        return x / self._gain() + self._mean
+
+    def _inverse(self, y: tf.Tensor) -> tf.Tensor:
+        return (y - self._mean) * self._gain()
+
+    def _inverse_log_det_jacobian(self, y: tf.Tensor) -> tf.Tensor:
+        # A scalar gain counts once for each feature, and `mean` may hold the only batch axes.
+        ones = tf.ones(tf.shape(y)[-1:], self.dtype) * tf.ones_like(self._mean)
+        return tf.reduce_sum(tf.math.log(self._gain()) * ones, axis=-1)
+
+    def _parameter_control_dependencies(self, is_init: bool) -> list[Any]:
+        if not self.validate_args:
+            return []
+        return [
+            tf.debugging.assert_positive(
+                tf.convert_to_tensor(value), message=f"`{name}` must be positive."
+            )
+            for name, value in (("variance", self._variance), ("scale", self._scale))
+        ]

@@ -1,0 +1,96 @@
+"""Coupling layers: part of the input stays, and sets a monotone map of the rest."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfnpca._bijectors.base import Layer
+from tfnpca._bijectors.spline import Monotone
+
+
+class Coupling(Layer):
+    """Couples along the last axis: the features of vectors, or the channels of images.
+
+    Args:
+        keep: Which features stay and feed the conditioner.
+        conditioner: Maps `[..., kept]` to `[..., transform.size * changed]`, and has `weights`.
+        transform: The map of the changed features.
+        event_ndims: 1 for vectors, 3 for images.
+        compile_transform: Whether to put the transform alone under XLA, for flows that XLA would
+            slow down as a whole.
+    """
+
+    def __init__(
+        self,
+        keep: np.ndarray,
+        conditioner: Any,
+        transform: Monotone,
+        *,
+        event_ndims: int = 1,
+        compile_transform: bool = False,
+    ) -> None:
+        super().__init__(conditioner.weights, event_ndims=event_ndims)
+        self._conditioner = conditioner
+        self._transform = transform
+        self._sizes = (int(keep.sum()), int((~keep).sum()))
+        self._order = np.argsort(~keep, kind="stable")
+        self._kernels = _compiled_kernels(transform) if compile_transform else None
+
+    def _split(self, x: tf.Tensor) -> list[tf.Tensor]:
+        return tf.split(_permute(x, self._order), self._sizes, axis=-1)
+
+    def _join(self, kept: tf.Tensor, changed: tf.Tensor) -> tf.Tensor:
+        return _permute(tf.concat([kept, changed], axis=-1), np.argsort(self._order))
+
+    def _raw(self, kept: tf.Tensor) -> tf.Tensor:
+        """The transform's parameters, `[size, positions, changed]`."""
+        shape = [-1, self._transform.size, self._sizes[1]]
+        return tf.transpose(tf.reshape(self._conditioner(kept), shape), [1, 0, 2])
+
+    def _flat(self, kept: tf.Tensor, changed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        return tf.reshape(changed, [-1]), tf.reshape(self._raw(kept), [self._transform.size, -1])
+
+    def normalize(self, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        kept, changed = self._split(x)
+        kernel = self._kernels[0] if self._kernels else self._transform.normalize
+        y, log_det = (_shaped(part, changed) for part in kernel(*self._flat(kept, changed)))
+        return self._join(kept, y), tf.reduce_sum(log_det, axis=list(range(1, x.shape.rank)))
+
+    def generate(self, z: tf.Tensor) -> tf.Tensor:
+        kept, changed = self._split(z)
+        kernel = self._kernels[1] if self._kernels else self._transform.generate
+        return self._join(kept, _shaped(kernel(*self._flat(kept, changed)), changed))
+
+    def _through_tfp(self, x: tf.Tensor, method: str) -> tuple[tf.Tensor, tf.Tensor]:
+        kept, changed = self._split(self._rows(x))
+        flat, raw = self._flat(kept, changed)
+        return kept, _shaped(getattr(self._transform.as_bijector(raw), method)(flat), changed)
+
+    def _forward(self, x: tf.Tensor) -> tf.Tensor:
+        return _shaped(self._join(*self._through_tfp(x, "inverse")), x)
+
+    def _inverse(self, y: tf.Tensor) -> tf.Tensor:
+        return _shaped(self._join(*self._through_tfp(y, "forward")), y)
+
+    def _inverse_log_det_jacobian(self, y: tf.Tensor) -> tf.Tensor:
+        _, log_det = self._through_tfp(y, "forward_log_det_jacobian")
+        total = tf.reduce_sum(log_det, axis=list(range(1, log_det.shape.rank)))
+        return tf.reshape(total, tf.shape(y)[: -self.forward_min_event_ndims])
+
+
+def _shaped(value: tf.Tensor, model: tf.Tensor) -> tf.Tensor:
+    return tf.ensure_shape(tf.reshape(value, tf.shape(model)), model.shape)
+
+
+def _permute(x: tf.Tensor, order: np.ndarray) -> tf.Tensor:
+    if np.array_equal(order, np.arange(len(order))):
+        return x
+    return tf.gather(x, order, axis=-1)
+
+
+def _compiled_kernels(transform: Monotone) -> tuple[Any, Any]:
+    # Plain closures, so that saving a model does not try to save the functions themselves.
+    normalize = tf.function(transform.normalize, jit_compile=True, autograph=False)
+    generate = tf.function(transform.generate, jit_compile=True, autograph=False)
+    return (lambda x, raw: normalize(x, raw)), (lambda y, raw: generate(y, raw))

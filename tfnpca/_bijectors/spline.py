@@ -1,0 +1,123 @@
+"""The monotone map that a coupling applies to each element: an affine step, then a spline.
+
+`as_bijector` builds it from TFP's `RationalQuadraticSpline`. `normalize` and `generate` compute the
+same map for training and export. They pick the bin with selects on contiguous arrays, which XLA
+fuses and vectorises, where TFP searches and gathers along the innermost axis.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import tensorflow as tf
+import tensorflow_probability as tfp
+
+_MIN_BIN = 1e-2  # as a share of the range; smaller bins spoil the float32 round trip
+
+
+class _Bin(NamedTuple):
+    inside: tf.Tensor
+    position: tf.Tensor  # the input, moved into the range where it lies outside
+    left: tf.Tensor
+    bottom: tf.Tensor
+    width: tf.Tensor
+    height: tf.Tensor
+    left_slope: tf.Tensor
+    right_slope: tf.Tensor
+
+
+def _bounded(raw: tf.Tensor) -> tf.Tensor:
+    """Keeps parameters within ±2: large ones make the spline's inverse NaN."""
+    return 2 * tf.tanh(raw / 2)
+
+
+@dataclass(frozen=True)
+class Monotone:
+    """The identity when all raw parameters are zero. `raw` has shape `[size, *x.shape]`.
+
+    Attributes:
+        bins: Bins of the spline, or 0 for none.
+        bound: The spline acts on (-bound, bound), and is the identity outside.
+        affine: Whether a shift and a scale come first.
+        bin_gain: A factor on the logits of the bins' widths and heights.
+    """
+
+    bins: int = 4
+    bound: float = 3.0
+    affine: bool = True
+    bin_gain: float = 1.0
+
+    @property
+    def size(self) -> int:
+        """Raw parameters for each element."""
+        return 2 * self.affine + (3 * self.bins - 1 if self.bins else 0)
+
+    def normalize(self, x: tf.Tensor, raw: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """The value and the log-derivative of each element."""
+        parts = tf.unstack(raw, self.size)
+        log_det = tf.zeros_like(x)
+        if self.affine:
+            log_det = _bounded(parts[-1])
+            x = (x + parts[-2]) * tf.exp(log_det)
+        if not self.bins:
+            return x, log_det
+        b = self._find_bin(x, parts, by_height=False)
+        slope = b.height / b.width
+        t = (b.position - b.left) / b.width
+        mix = t * (1 - t)
+        scale = slope / (slope + (b.left_slope + b.right_slope - 2 * slope) * mix)
+        y = b.bottom + b.width * scale * (slope * t * t + b.left_slope * mix)
+        rise = b.right_slope * t * t + 2 * slope * mix + b.left_slope * tf.square(1 - t)
+        log_slope = tf.math.log(tf.square(scale) * rise)
+        return tf.where(b.inside, y, x), log_det + tf.where(b.inside, log_slope, 0)
+
+    def generate(self, y: tf.Tensor, raw: tf.Tensor) -> tf.Tensor:
+        parts = tf.unstack(raw, self.size)
+        if self.bins:
+            b = self._find_bin(y, parts, by_height=True)
+            slope = b.height / b.width
+            up = (b.position - b.bottom) / b.height
+            # The root of the quadratic, written so that the radicand is a sum of positive terms.
+            tilt = b.left_slope * (1 - up) - b.right_slope * up
+            root = tf.sqrt(tf.square(tilt) + 4 * tf.square(slope) * up * (1 - up))
+            t = 2 * slope * up / (2 * slope * up + tilt + root)
+            y = tf.where(b.inside, b.left + b.width * t, y)
+        return y * tf.exp(-_bounded(parts[-1])) - parts[-2] if self.affine else y
+
+    def as_bijector(self, raw: tf.Tensor) -> tfp.bijectors.Bijector:
+        """The same map from TFP's own bijectors; its `forward` is `normalize`."""
+        parts = tf.unstack(raw, self.size)
+        chain = []
+        if self.bins:
+            widths, heights, slopes = (tf.stack(p, axis=-1) for p in self._knots(parts))
+            start = tf.constant(-self.bound, raw.dtype)
+            chain.append(tfp.bijectors.RationalQuadraticSpline(widths, heights, slopes, start))
+        if self.affine:
+            chain.append(tfp.bijectors.Scale(log_scale=_bounded(parts[-1])))
+            chain.append(tfp.bijectors.Shift(parts[-2]))
+        return tfp.bijectors.Chain(chain)
+
+    def _sizes(self, logits: list[tf.Tensor]) -> list[tf.Tensor]:
+        weights = [tf.exp(_bounded(self.bin_gain * logit)) for logit in logits]
+        span = 2 * self.bound
+        share = span * (1 - self.bins * _MIN_BIN) / tf.add_n(weights)
+        return [span * _MIN_BIN + share * weight for weight in weights]
+
+    def _knots(self, parts: list[tf.Tensor]) -> tuple[list[tf.Tensor], ...]:
+        k = self.bins
+        slopes = [tf.exp(_bounded(part)) for part in parts[2 * k : 3 * k - 1]]
+        return self._sizes(parts[:k]), self._sizes(parts[k : 2 * k]), slopes
+
+    def _find_bin(self, value: tf.Tensor, parts: list[tf.Tensor], *, by_height: bool) -> _Bin:
+        widths, heights, inner = self._knots(parts)
+        one = tf.ones_like(value)
+        slopes = [one, *inner, one]
+        inside = tf.abs(value) < self.bound
+        position = tf.where(inside, value, 0)
+        left = bottom = -self.bound * one
+        found = [left, bottom, widths[0], heights[0], slopes[0], slopes[1]]
+        for i in range(1, self.bins):
+            left, bottom = left + widths[i - 1], bottom + heights[i - 1]
+            reached = position >= (bottom if by_height else left)
+            here = [left, bottom, widths[i], heights[i], slopes[i], slopes[i + 1]]
+            found = [tf.where(reached, new, old) for new, old in zip(here, found, strict=True)]
+        return _Bin(inside, position, *found)

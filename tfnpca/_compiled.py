@@ -1,0 +1,76 @@
+"""Runs a flow under XLA on any number of rows, without compiling again for each number."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import tensorflow as tf
+
+from tfnpca._bijectors.base import Layer
+from tfnpca._config import Config
+
+_SMALL_BLOCK = 32
+_BLOCK = 256
+
+
+def suits_xla(config: Config) -> bool:
+    """XLA speeds up splines and slows convolutions, and a user's bijector may not compile."""
+    return config.architecture not in ("multiscale", "custom", "identity")
+
+
+def graph(function: Callable[..., Any], *specs: tf.TensorSpec, xla: bool = False) -> Any:
+    # TensorFlow counts traces for each code object, and would warn of retracing after a few fits.
+    # A partial has none, so each graph is counted on its own.
+    return tf.function(partial(function), specs or None, autograph=False, jit_compile=xla)
+
+
+class FlowGraphs(tf.Module):
+    """The flow's two directions as float32 graphs, traced once."""
+
+    def __init__(self, flow: Layer, features: int) -> None:
+        super().__init__()
+        self.weights = list(flow.weights)
+        rows = tf.TensorSpec([None, features], tf.float32)
+        self.normalize = graph(lambda x: flow.normalize(x), rows)
+        self.generate = graph(lambda z: flow.generate(z), rows)
+
+    def blockwise(
+        self, features: int, *, xla: bool, small_blocks: bool = False
+    ) -> tuple[Callable[..., Any], Callable[..., Any]]:
+        """Both directions on blocks of rows, which also bounds their memory.
+
+        Args:
+            features: The width of a row.
+            xla: Whether to compile. Blocks are then padded to a fixed size.
+            small_blocks: Whether a few rows get a smaller block, at the cost of a second compile.
+        """
+        rows = tf.TensorSpec([None, features], tf.float32)
+
+        def wrap(direction: Any) -> Callable[..., Any]:
+            inner = graph(lambda x: direction(x), rows, xla=True) if xla else direction
+            loop = graph(lambda x: _over_blocks(inner, x, xla, small_blocks), rows)
+
+            def run(x: tf.Tensor) -> Any:
+                result = loop(tf.cast(x, tf.float32))
+                return tf.nest.map_structure(lambda part: tf.cast(part, x.dtype), result)
+
+            return run
+
+        return wrap(self.normalize), wrap(self.generate)
+
+
+def _over_blocks(function: Any, x: tf.Tensor, pad: bool, small_blocks: bool) -> Any:
+    count, features = tf.shape(x)[0], x.shape[1]
+    size = tf.where(count <= _SMALL_BLOCK, _SMALL_BLOCK, _BLOCK) if small_blocks else _BLOCK
+    blocks = tf.maximum(1, (count + size - 1) // size)
+    if not pad:
+        size = tf.maximum(1, (count + blocks - 1) // blocks)
+    stacked = tf.reshape(tf.pad(x, [[0, blocks * size - count], [0, 0]]), [blocks, size, features])
+    outputs = function.get_concrete_function().structured_outputs
+    dtypes = tf.nest.map_structure(lambda _: tf.float32, outputs)
+    results = tf.map_fn(function, stacked, fn_output_signature=dtypes, parallel_iterations=4)
+
+    def rows(result: tf.Tensor) -> tf.Tensor:
+        return tf.reshape(result, [-1, features] if result.shape.rank == 3 else [-1])[:count]
+
+    return tf.nest.map_structure(rows, results)

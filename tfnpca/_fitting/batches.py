@@ -1,0 +1,93 @@
+"""Training batches. Order, noise and truncation are functions of the seed and the step alone."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tfnpca._config import Config
+from tfnpca._data.frame import Frame
+from tfnpca._data.rows import Rows, chunk_rows
+
+_ORDER, _NOISE, _PASS = 1, 2, 3  # separate streams of one seed
+
+
+class Batch(NamedTuple):
+    """Rows in the flow's units, each with its noise and the number of components it keeps."""
+
+    clean: tf.Tensor
+    noise: tf.Tensor
+    kept: tf.Tensor
+
+
+def largest_truncation(config: Config, features: int) -> int:
+    return max(1, min(config.components or config.max_truncation, features - 1))
+
+
+class Batches:
+    """Every batch is full: one that reaches the end of an epoch runs on into the next."""
+
+    def __init__(self, rows: Rows, frame: Frame, config: Config) -> None:
+        self._rows, self._frame, self._config = rows, frame, config
+        self._order = lru_cache(maxsize=2)(self._shuffle)
+
+    def _shuffle(self, epoch: int) -> np.ndarray:
+        return np.random.default_rng([self._config.seed, _ORDER, epoch]).permutation(len(self._rows))
+
+    def positions(self, step: int) -> np.ndarray:
+        size = self._config.batch_size
+        epochs, places = np.divmod(np.arange(step * size, (step + 1) * size), len(self._rows))
+        return np.concatenate([self._order(e)[places[epochs == e]] for e in np.unique(epochs)])
+
+    def at(self, step: int, shard: int = 0, shards: int = 1) -> Batch:
+        """One shard of a step's batch. Only that shard's rows are read."""
+        config, size = self._config, self._config.batch_size
+        rng = np.random.default_rng([config.seed, _NOISE, step])
+        top = largest_truncation(config, self._frame.features)
+        kept = np.exp(rng.uniform(0, np.log(top + 1), size)).astype(np.int32)
+        if config.components == top:
+            kept[rng.random(size) < 0.5] = top  # the number that the user will keep
+        noise = self._frame.draw_noise(size, rng)
+        part = slice(shard * size // shards, (shard + 1) * size // shards)
+        clean = self._frame.to_units(self._rows.take(self.positions(step)[part]))
+        return Batch(clean, noise[part], kept[part])
+
+    def dataset(self, start: int, context: tf.distribute.InputContext) -> tf.data.Dataset:
+        """From step `start`, the shards of this worker's replicas in turn."""
+        shards = context.num_replicas_in_sync
+        local = shards // context.num_input_pipelines
+        first = context.input_pipeline_id * local
+
+        def read(index: int) -> Batch:
+            return self.at(int(index) // local, first + int(index) % local, shards)
+
+        size = self._config.batch_size
+        shape = [None if size % shards else size // shards, self._frame.features]
+
+        def element(index: tf.Tensor) -> Batch:
+            parts = tf.numpy_function(read, [index], [tf.float32, tf.float32, tf.int32])
+            return Batch(*map(tf.ensure_shape, parts, [shape, shape, shape[:1]]))
+
+        return _stream(start * local, self._config.steps * local, element)
+
+
+def one_pass(rows: Rows, frame: Frame, seed: int) -> Iterator[tf.Tensor]:
+    """All the rows in order, dequantised and in the flow's units, a chunk at a time."""
+    size = chunk_rows(frame.features) // 256 * 256
+
+    def read(index: int) -> np.ndarray:
+        x = frame.to_units(rows.take(slice(int(index) * size, (int(index) + 1) * size)))
+        return np.asarray(x + frame.draw_noise(len(x), np.random.default_rng([seed, _PASS, index])))
+
+    return iter(
+        _stream(0, -(-len(rows) // size), lambda i: tf.numpy_function(read, [i], tf.float32))
+    )
+
+
+def _stream(start: int, stop: int, element: object) -> tf.data.Dataset:
+    options = tf.data.Options()
+    options.autotune.enabled = False  # or it would grow its buffers into the free memory
+    plain = tf.autograph.experimental.do_not_convert(element)
+    return tf.data.Dataset.range(start, stop).map(plain).prefetch(2).with_options(options)

@@ -1,0 +1,1 @@
+"""Builds the flow in front of the PCA block from a config."""

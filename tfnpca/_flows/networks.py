@@ -1,0 +1,110 @@
+"""The Keras 3 networks inside the flows. Each starts with an output of zero."""
+
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tfnpca._bijectors.base import like
+from tfnpca._errors import InputError
+
+_INPUT_LIMIT = 10.0  # rows far outside the training range must not overflow the network
+
+
+def require_tensorflow_backend() -> None:
+    if keras.backend.backend() != "tensorflow":
+        raise InputError(
+            f"tfnpca needs Keras's TensorFlow backend, but {keras.backend.backend()!r} is active. "
+            "Set KERAS_BACKEND=tensorflow."
+        )
+
+
+class Network(tf.Module):
+    """Makes a Keras model's weights visible to `tf.Module`, checkpoints and SavedModel.
+
+    Keras 3 layers are not modules, so a bijector that held one would find none of its variables.
+    The network runs in float32, and its output takes the input's dtype.
+    """
+
+    def __init__(self, model: keras.Model, *, gain: float = 1.0) -> None:
+        super().__init__()
+        require_tensorflow_backend()
+        self.weights = [variable.value for variable in model.variables]
+        self._run = model.call  # the bound method alone: the model itself must not be tracked
+        self._gain = gain
+
+    def __call__(self, x: tf.Tensor) -> tf.Tensor:
+        bounded = tf.cast(tf.clip_by_value(x, -_INPUT_LIMIT, _INPUT_LIMIT), tf.float32)
+        return tf.cast(self._gain * self._run(bounded), x.dtype)
+
+
+def _options(rng: np.random.Generator | None, variance: float = 1.0) -> dict[str, Any]:
+    """Layer options with a seed of their own, or a zero kernel without `rng`."""
+    if rng is None:
+        return {"kernel_initializer": "zeros", "dtype": "float32"}
+    seed = int(rng.integers(2**31))
+    kernel = keras.initializers.VarianceScaling(variance, distribution="uniform", seed=seed)
+    return {"kernel_initializer": kernel, "dtype": "float32"}
+
+
+def dense_network(
+    inputs: int,
+    outputs: int,
+    hidden: int,
+    rng: np.random.Generator,
+    *,
+    gain: float = 1.0,
+    activation: str = "silu",
+) -> Network:
+    """Two hidden layers. `gain` scales the output, and so the pace at which it learns."""
+    x = start = keras.Input((inputs,), dtype="float32")
+    for _ in range(2):
+        x = keras.layers.Dense(hidden, activation, **_options(rng))(x)
+    return Network(keras.Model(start, keras.layers.Dense(outputs, **_options(None))(x)), gain=gain)
+
+
+def residual_network(
+    shape: tuple[int, int, int], outputs: int, hidden: int, blocks: int, rng: np.random.Generator
+) -> Network:
+    """The conditioner of RQ-NSF(C): pre-activation 3×3 residual blocks between 1×1 convolutions."""
+    start = keras.Input(shape, dtype="float32")
+    layout = {"padding": "same", "data_format": "channels_last"}
+    x = keras.layers.Conv2D(hidden, 1, **layout, **_options(rng))(start)
+    for _ in range(blocks):
+        inner = keras.layers.Conv2D(hidden, 3, activation="relu", **layout, **_options(rng))
+        outer = keras.layers.Conv2D(hidden, 3, **layout, **_options(rng, variance=1e-3))
+        x = x + outer(inner(keras.ops.relu(x)))
+    end = keras.layers.Conv2D(outputs, 1, **layout, **_options(None))(x)
+    return Network(keras.Model(start, end))
+
+
+class VelocityField(tf.Module):
+    """A tanh network of position and time with two hidden layers, and its Jacobian's diagonal."""
+
+    def __init__(self, features: int, hidden: int, rng: np.random.Generator) -> None:
+        super().__init__()
+        self.weights = dense_network(features + 1, features, hidden, rng, activation="tanh").weights
+
+    def _layers(self, time: tf.Tensor, x: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        w1, b1, w2, b2, w3, b3 = (like(weight, x) for weight in self.weights)
+        first = tf.tanh(x @ w1[:-1] + (time * w1[-1] + b1))
+        second = tf.tanh(first @ w2 + b2)
+        return second @ w3 + b3, 1 - tf.square(first), 1 - tf.square(second), w1[:-1], w2, w3
+
+    def __call__(self, time: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
+        return self._layers(time, x)[0]
+
+    def with_trace(
+        self, time: tf.Tensor, x: tf.Tensor, probe: tf.Tensor | None
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """The velocity, and `[rows, n]` terms that sum to the trace of its Jacobian.
+
+        With a `probe` of random signs the sum is Hutchinson's estimate; without one it is exact.
+        """
+        velocity, first, second, w1, w2, w3 = self._layers(time, x)
+        if probe is not None:
+            return velocity, probe * ((((probe @ w1) * first) @ w2 * second) @ w3)
+        # tr(W₁ D₁ W₂ D₂ W₃) = d₁ᵀ (W₂ ∘ (W₃W₁)ᵀ) d₂: one product, whatever the dimension.
+        trace = tf.reduce_sum((first @ (w2 * tf.transpose(w3 @ w1))) * second, 1, keepdims=True)
+        return velocity, trace / x.shape[-1] + tf.zeros_like(x)

@@ -1,0 +1,73 @@
+"""`<output>.run/`: the lock, the checkpoint and the logs of one run."""
+
+import json
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from tfnpca._errors import InputError
+from tfnpca._manifest import check_destination
+
+
+def is_chief() -> bool:
+    """Whether this process writes: it is alone, or `TF_CONFIG` makes it the chief."""
+    try:
+        config = json.loads(os.environ.get("TF_CONFIG") or "{}")
+        if not config:
+            return True
+        first = "chief" if "chief" in config["cluster"] else "worker"
+        return bool(config["task"]["type"] == first and int(config["task"]["index"]) == 0)
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(
+            f"TF_CONFIG must be JSON with a cluster and a task's type and index ({error!r})."
+        ) from error
+
+
+class RunFolder:
+    """Holds the lock while it is entered. The system frees the lock if the process is killed."""
+
+    def __init__(self, output: Path, *, resume: bool, overwrite: bool) -> None:
+        self.output, self.resume, self.overwrite = output, resume, overwrite
+        self.chief = is_chief()
+        real = output.resolve()
+        self.path = real.parent / f"{real.name}.run"
+        self.checkpoint, self.logs = self.path / "checkpoint.npz", self.path / "logs"
+        self._lock = FileLock(self.path / "lock", blocking=False)
+
+    def __enter__(self) -> "RunFolder":
+        self.check_output(self.overwrite or self.resume)
+        if not self.chief:
+            return self
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            self._lock.acquire()
+        except Timeout:
+            raise InputError(f"Another run is using {self.path}. Choose another --output.") from None
+        if self.checkpoint.exists() and not (self.resume or self.overwrite):
+            self._lock.release()
+            raise InputError(
+                f"{self.path} holds an unfinished run. Use --resume to go on with it, or "
+                "--overwrite to start again."
+            )
+        return self
+
+    def check_output(self, overwrite: bool) -> None:
+        check_destination(self.output, overwrite=overwrite, hint="--overwrite")
+
+    def start(self) -> None:
+        """Forgets any earlier run, unless resuming. Call it once the input is known to be good."""
+        if self.chief and not self.resume:
+            self.checkpoint.unlink(missing_ok=True)
+            shutil.rmtree(self.logs, ignore_errors=True)
+
+    def __exit__(self, *_: object) -> None:
+        if not self.chief:
+            return
+        if {path.name for path in self.path.iterdir()} <= {"lock"}:  # refused before it began
+            with suppress(OSError):
+                (self.path / "lock").unlink(missing_ok=True)
+                self.path.rmdir()
+        self._lock.release()
