@@ -23,7 +23,9 @@ class Config:
     # The flow: identity, table, image, multiscale, continuous or custom.
     architecture: str = "table"
     hidden: int = 128
+    outer_hidden: int = 128  # of the networks that see or set all of a wide row
     couplings: int = 6  # multiscale: for each level
+    spline_couplings: int = 2  # the last few; those before them are affine
     pixel_couplings: int = 0
     subspace: int = 64  # leading directions that the couplings work on
     bins: int = 4
@@ -46,8 +48,7 @@ class Config:
     # The loss and the schedule.
     reconstruction_weight: float = 5.0
     max_truncation: int = 128
-    linear_edge_weight: float = 0.0
-    deep_edge_weight: float = 0.0
+    edge_weight: float = 0.0
     neighbour_weight: float = 0.0
     steps: int = 1500
     batch_size: int = 256
@@ -77,16 +78,17 @@ FLOWS = ("spline", "ffjord")
 
 _DEFAULT_IMAGES: dict[str, Any] = {
     "architecture": "image",
-    "hidden": 256,
+    "hidden": 192,
+    "outer_hidden": 320,
     "couplings": 8,
     "pixel_couplings": 2,
     "batch_moments": True,
     "scale_rate": 5.0,
     "refresh_every": 100,
-    "reconstruction_weight": 10.0,
-    "linear_edge_weight": 10.0,
-    "deep_edge_weight": 10.0,
-    "steps": 4000,
+    "reconstruction_weight": 25.0,
+    "edge_weight": 12.0,
+    "neighbour_weight": 3.0,
+    "steps": 7000,
 }
 _PAPER: dict[str, Any] = {
     "batch_moments": True,
@@ -114,7 +116,7 @@ _SMALL_BUDGET: dict[str, Any] = {
     "chunk_size": None,
     "learning_rate": 3e-3,
 }
-_PAPER_TABLES: dict[str, Any] = {"steps": 2000, "learning_rate": 2e-3}
+_PAPER_TABLES: dict[str, Any] = {"steps": 2000, "spline_couplings": 6, "learning_rate": 2e-3}
 _PAPER_SPIRALS: dict[str, Any] = {
     "smallest_base_scale": math.sqrt(0.1),
     "batch_size": 100,
@@ -192,7 +194,8 @@ def check_names(recipe: str, variant: str) -> None:
 
 def _sized_default(features: int, rows: int, images: bool) -> dict[str, Any]:
     values = dict(_DEFAULT_IMAGES) if images else {"refresh_every": max(25, features // 8)}
-    values["batch_size"] = 128 if rows < 2000 else 256
+    values["batch_size"] = 128 if images or rows < 5000 else 256
+    values["max_truncation"] = min(128, features if features <= 16 else max(16, features // 2))
     if rows < max(MIN_ROWS_TO_TRAIN, features):
         values["steps"] = 0  # too few rows to tell a gain from noise
     elif images:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from pathlib import Path
 from typing import Any
 
@@ -65,6 +66,11 @@ def read_manifest(folder: Path) -> Manifest:
         if _digest(folder / name) != digest:
             raise InputError(f"The model {folder} is damaged: {name} is truncated or changed.")
     return manifest
+
+
+def component_count(manifest: Manifest) -> int:
+    """How many components `encode` gives."""
+    return int(manifest.get("components") or math.prod(manifest["padded_shape"]))
 
 
 def is_taken(folder: Path) -> bool:

@@ -96,11 +96,7 @@ class Model:
         h = batch_norm.forward(tf.matmul(z, pca.rotation[:, : tf.shape(z)[1]], transpose_b=True))
         units = tf.cast(self._generate(tf.ensure_shape(h, [None, frame.features])), tf.float64)
         flat = like(units * self.statistics["unit"] + self.statistics["offset"], z)
-        x = tf.reshape(flat, [-1, *frame.padded])
-        if frame.padded == frame.shape:
-            return x
-        corner = [0, *(before for before, _ in margins(frame.shape, frame.padded))]
-        return tf.slice(x, corner, [-1, *frame.shape])
+        return tf.reshape(flat, [-1, *frame.padded])[:, *frame.window]
 
     def sample(self, count: tf.Tensor, seed: tf.Tensor, dtype: tf.DType = tf.float32) -> tf.Tensor:
         noise = tf.random.stateless_normal([count, self.frame.features], seed, dtype=dtype)

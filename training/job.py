@@ -13,11 +13,10 @@ from tfnpca._data.dataset import Dataset
 from tfnpca._data.sources import open_file, open_named
 from tfnpca._data.table import Reading
 from tfnpca._export import export
-from tfnpca._fitting.checkpoint import Checkpoints, identify, require_same
+from tfnpca._fitting.checkpoint import Checkpoints, identify
 from tfnpca._fitting.loop import Fit, fit
 from tfnpca._fitting.monitor import Stopped
 from tfnpca._fitting.scores import bits_per_dimension, doubling, score
-from tfnpca._manifest import is_taken, read_manifest
 from training.devices import choose_strategy, wait_for_workers
 from training.display import RunMonitor, error_table
 from training.run_folder import RunFolder
@@ -41,20 +40,6 @@ def _open(args: argparse.Namespace) -> Dataset:
     return dataset
 
 
-def already_done(folder: RunFolder, identity: dict[str, Any]) -> bool:
-    """Whether `--resume` finds that this very run has been exported."""
-    if not (folder.resume and is_taken(folder.output)):
-        return False
-    if folder.overwrite and folder.checkpoint.exists():
-        return False
-    before = read_manifest(folder.output).get("record", {}).get("identity") or {"the model": "other"}
-    if not folder.overwrite:
-        require_same(before, identity)
-    if done := before == identity:
-        print(f"{folder.output} is already finished.")
-    return done
-
-
 def train(args: argparse.Namespace, folder: RunFolder) -> int:
     strategy = choose_strategy(args.replicas)
     dataset = _open(args)
@@ -66,7 +51,7 @@ def train(args: argparse.Namespace, folder: RunFolder) -> int:
     names = ("recipe", "variant", "flow", "dataset", "budget", "seed", "steps", "batch_size")
     names += ("learning_rate", "components", "standardize", "post_pca")
     config = make_config(dataset.train.shape, len(dataset.train), **{n: getattr(args, n) for n in names})
-    if not already_done(folder, identify(dataset.train, config)):
+    if not folder.already_done(identify(dataset.train, config)):
         folder.start()
         monitor = RunMonitor(folder.logs if folder.chief else None)
         try:

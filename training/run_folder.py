@@ -5,11 +5,13 @@ import os
 import shutil
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
 from tfnpca._errors import InputError
-from tfnpca._manifest import check_destination
+from tfnpca._fitting.checkpoint import require_same
+from tfnpca._manifest import check_destination, is_taken, read_manifest
 
 
 def is_chief() -> bool:
@@ -56,6 +58,20 @@ class RunFolder:
 
     def check_output(self, overwrite: bool) -> None:
         check_destination(self.output, overwrite=overwrite, hint="--overwrite")
+
+    def already_done(self, identity: dict[str, Any]) -> bool:
+        """Whether `--resume` finds that this very run has been exported."""
+        if not (self.resume and is_taken(self.output)):
+            return False
+        if self.overwrite and self.checkpoint.exists():
+            return False
+        before = read_manifest(self.output).get("record", {}).get("identity", {})
+        if not self.overwrite:
+            require_same(before or {"the model": "saved from Python"}, identity)
+        done = bool(before) and before.items() <= identity.items()
+        if done:
+            print(f"{self.output} is already finished.")
+        return done
 
     def start(self) -> None:
         """Forgets any earlier run, unless resuming. Call it once the input is known to be good."""

@@ -102,6 +102,12 @@ class Frame:
         return len(self.offset)
 
     @property
+    def window(self) -> tuple[slice, ...]:
+        """Where the data lies within the padded shape."""
+        pairs = zip(margins(self.shape, self.padded), self.shape, strict=True)
+        return tuple(slice(before, before + side) for (before, _), side in pairs)
+
+    @property
     def gain(self) -> np.ndarray:
         """Turns the flow's units into the units of errors."""
         return np.asarray(self.unit / self.error_unit)

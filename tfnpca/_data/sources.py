@@ -78,6 +78,8 @@ def _dataset(
         train, test = split_at(data.values, training_rows)
     split = {"kind": "given" if training_rows else "seeded", "train": len(train), "test": len(test)}
     source |= {"test_share": share, "split": split, "test_fingerprint": test.fingerprint}
+    if data.values.ndim == 4:
+        source["range"] = [float(data.values.min()), float(data.values.max())]
     return Dataset(name, data, train, test, source)
 
 

@@ -1,6 +1,7 @@
 """From the cells of any kind of table to a matrix, with an account of all that was left out."""
 
 import math
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -24,6 +25,7 @@ class Reading:
         decimal: `point`, `comma`, or None to detect.
         keep_columns: Are carried along as text.
         wanted: A model's columns: exactly these are read, in this order.
+        prefix: If columns are named this and 1, 2 and so on, exactly those are read, in order.
         means: For `wanted`, the values that fill missing cells.
     """
 
@@ -34,6 +36,7 @@ class Reading:
     decimal: str | None = None
     keep_columns: Sequence[str] = ()
     wanted: Sequence[str] | None = None
+    prefix: str | None = None
     means: Sequence[float] | None = None
 
 
@@ -109,6 +112,13 @@ def _match(sheet: Sheet, wanted: list[str], free: list[int]) -> list[int]:
     raise InputError(f"The file lacks the model's columns {listed(absent)}.")
 
 
+def _numbered(prefix: str | None, names: list[str]) -> list[str]:
+    if prefix is None:
+        return []
+    count = sum(bool(re.fullmatch(rf"{prefix}[1-9][0-9]*", name)) for name in names)
+    return [f"{prefix}{i + 1}" for i in range(count)]
+
+
 class _Tally:
     """What kinds of cell each column holds, and the first of each awkward kind."""
 
@@ -169,8 +179,11 @@ def read_sheet(sheet: Sheet, reading: Reading) -> Data:
     if index := [i for i in sheet.index_columns if i not in taken]:
         sheet.notes.append(f"Left out as a row index: {listed([sheet.names[i] for i in index])}.")
     columns = [i for i in range(len(sheet.names)) if i not in taken and i not in index]
-    if reading.wanted is not None:
-        columns = _match(sheet, list(reading.wanted), columns)
+    wanted = reading.wanted or _numbered(reading.prefix, sheet.names)
+    if wanted:
+        columns = _match(sheet, list(wanted), columns)
+    elif reading.prefix:
+        columns = [i for i in columns if i not in carried]
     if not columns:
         raise InputError("No columns are left to read.")
     check_width((len(columns),))
@@ -190,7 +203,7 @@ def read_sheet(sheet: Sheet, reading: Reading) -> Data:
             pass
     else:
         matrix = spool(values())
-    kept = _numeric_columns(tally, names, sheet, strict=reading.wanted is not None)
+    kept = _numeric_columns(tally, names, sheet, strict=bool(wanted))
     names = [names[j] for j in kept]
     if len(set(names)) < len(names):
         twice = next(name for name in names if names.count(name) > 1)

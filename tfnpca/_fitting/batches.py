@@ -11,7 +11,7 @@ from tfnpca._config import Config
 from tfnpca._data.frame import Frame
 from tfnpca._data.rows import Rows, chunk_rows
 
-_ORDER, _NOISE, _PASS = 1, 2, 3  # separate streams of one seed
+_ORDER, _NOISE, _PASS, _PARTNER = 1, 2, 3, 5  # separate streams of one seed
 
 
 class Batch(NamedTuple):
@@ -27,10 +27,15 @@ def largest_truncation(config: Config, features: int) -> int:
 
 
 class Batches:
-    """Every batch is full: one that reaches the end of an epoch runs on into the next."""
+    """Every batch is full: one that reaches the end of an epoch runs on into the next.
 
-    def __init__(self, rows: Rows, frame: Frame, config: Config) -> None:
-        self._rows, self._frame, self._config = rows, frame, config
+    With `neighbours`, a batch's second half holds a neighbour of each row in its first half.
+    """
+
+    def __init__(
+        self, rows: Rows, frame: Frame, config: Config, neighbours: np.ndarray | None = None
+    ) -> None:
+        self._rows, self._frame, self._config, self._neighbours = rows, frame, config, neighbours
         self._order = lru_cache(maxsize=2)(self._shuffle)
 
     def _shuffle(self, epoch: int) -> np.ndarray:
@@ -38,6 +43,14 @@ class Batches:
 
     def positions(self, step: int) -> np.ndarray:
         size = self._config.batch_size
+        if self._neighbours is None:
+            return self._in_order(step, size)
+        half, own = size // 2, self._in_order(step, size - size // 2)
+        rng = np.random.default_rng([self._config.seed, _PARTNER, step])
+        partners = self._neighbours[own[:half], rng.integers(self._neighbours.shape[1], size=half)]
+        return np.concatenate([own[:half], partners, own[half:]])
+
+    def _in_order(self, step: int, size: int) -> np.ndarray:
         epochs, places = np.divmod(np.arange(step * size, (step + 1) * size), len(self._rows))
         return np.concatenate([self._order(e)[places[epochs == e]] for e in np.unique(epochs)])
 

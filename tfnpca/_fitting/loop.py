@@ -1,7 +1,6 @@
 """From rows to a calibrated model. The commands and the estimator all come through `fit`."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -15,6 +14,7 @@ from tfnpca._errors import TrainingError
 from tfnpca._fitting.batches import largest_truncation
 from tfnpca._fitting.checkpoint import Checkpoints, Progress, identify
 from tfnpca._fitting.monitor import Monitor, Stopped
+from tfnpca._fitting.record import Record
 from tfnpca._fitting.scores import Scores, bits_per_dimension, doubling, score
 from tfnpca._fitting.selection import gain
 from tfnpca._fitting.solver_check import refine_solver
@@ -26,29 +26,6 @@ _VALIDATION_SHARE = 0.15
 _MAX_VALIDATION_ROWS = 2000
 _VALIDATIONS = 8
 _MAX_BAD_STEPS = 25
-
-
-@dataclass(frozen=True)
-class Record:
-    """What a fit found, beside the model itself. Every field is plain JSON.
-
-    Attributes:
-        identity: The data's fingerprint and the settings that were asked for.
-        rows: How many rows were fitted.
-        kept_step: The step whose weights the model has; 0 is linear PCA in the default recipe.
-        eigenvalues: Of the data's covariance.
-        ks: The numbers of components at which held-out error was measured.
-        errors: The model's mean squared error at each.
-        linear_errors: Linear PCA's.
-    """
-
-    identity: dict[str, Any]
-    rows: int
-    kept_step: int
-    eigenvalues: list[float]
-    ks: list[int]
-    errors: list[float]
-    linear_errors: list[float]
 
 
 @dataclass(frozen=True)
@@ -115,10 +92,10 @@ class _Run:
         self._monitor.finished()
 
 
-def _curve_ks(features: int) -> list[int]:
+def _curve_ks(features: int, components: int | None) -> list[int]:
     """Every small k, then ever fewer."""
     sparse = np.geomspace(32, max(features, 32), 12).round().astype(int).tolist()
-    return sorted({*range(1, min(features, 32) + 1), *(k for k in sparse if k <= features)})
+    return sorted({*range(min(features, 32) + 1), components or 0, *(k for k in sparse if k <= features)})
 
 
 def fit(
@@ -163,13 +140,14 @@ def fit(
             assign(trainer.model_weights, run.progress.best_weights)
             contender = run.calibrate_briefly()
 
-    ks = _curve_ks(frame.features) if len(held_out) else []
+    ks = _curve_ks(frame.features, config.components) if len(held_out) else []
     curves = [
         score(model, held_out.sample(1000), ks).errors.mean(axis=0).tolist() if ks else []
         for model in (contender, rival)
     ]
     model = _finish(run.trainer, rows, frame) if run else linear
-    record = Record(identity, len(rows), kept_step, eigenvalues.tolist(), ks, *curves)
+    mean = whole.moments.mean.reshape(frame.padded)[frame.window].ravel().tolist()
+    record = Record(identity, len(rows), kept_step, mean, eigenvalues.tolist(), ks, *curves)
     return Fit(model, linear, record)
 
 

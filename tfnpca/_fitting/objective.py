@@ -13,7 +13,7 @@ from tfnpca._config import Config
 from tfnpca._data.frame import Frame
 from tfnpca._fitting.batches import Batch
 from tfnpca._fitting.block import Coded, PaperBlock, RunningBlock
-from tfnpca._fitting.edges import EdgeTerm
+from tfnpca._fitting.shape_terms import EdgeTerm, neighbour_loss
 
 # In the loss, PCA's error counts as at least this share of the total variance; float32 is noise
 # not far below it.
@@ -28,7 +28,7 @@ class Outcome(NamedTuple):
 
 
 class Objective:
-    """Negative log-likelihood per dimension, plus any reconstruction and edge terms.
+    """Negative log-likelihood per dimension, plus any reconstruction and shape terms.
 
     Args:
         flow: The map `h`.
@@ -52,11 +52,10 @@ class Objective:
         compile_flow: bool = False,
     ) -> None:
         self._block, self._config, self._edges = block, config, edges
-        parts = [block, edges] if edges else [block]
         self._flow_weights = [weight for weight in flow.weights if weight.trainable]
-        self._head_weights = [weight for part in parts for weight in part.weights]
+        self._head_weights = block.weights
         self.weights = self._flow_weights + self._head_weights
-        self.state = [variable for part in parts for variable in part.state]
+        self.state = block.state + (edges.state if edges else [])
         total = linear_errors[0]
         self._error_weight = (frame.gain**2 / total).astype("f4")
         self._linear_errors = np.maximum(linear_errors / total, _ERROR_FLOOR).astype("f4")
@@ -87,10 +86,13 @@ class Objective:
             rows["loss"] += config.reconstruction_weight * rows["error_over_pca"]
         if self._edges is not None:
             assert isinstance(self._block, RunningBlock)
-            target = self._edges.target(batch.clean)
+            target = self._edges.descriptor(batch.clean)
             rows["edges"] = self._edges(coded.white, self._block.whiten, target)
-            rows["loss"] += rows["edges"]
+            rows["loss"] += config.edge_weight * rows["edges"]
             state += self._edges.next_state(coded.normalized, target)
+        if config.neighbour_weight and config.batch_size >= 4:
+            rows["neighbours"] = tf.zeros_like(nll) + neighbour_loss(coded.white, config.batch_size)
+            rows["loss"] += config.neighbour_weight * rows["neighbours"]
         return Outcome({k: tf.reduce_sum(v) / config.batch_size for k, v in rows.items()}, state)
 
     def gradients(self, batch: Batch) -> tuple[list[tf.Tensor], Outcome]:

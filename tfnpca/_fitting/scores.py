@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import tensorflow as tf
 
-from tfnpca._data.frame import flatten, margins
+from tfnpca._data.frame import flatten
 from tfnpca._data.rows import Rows, chunk_rows
 from tfnpca._model import Model
 
@@ -36,11 +36,7 @@ def bits_per_dimension(log_prob: np.ndarray, features: int) -> float:
 
 def score(model: Model, rows: Rows, ks: Sequence[int]) -> Scores:
     frame, rng = model.frame, np.random.default_rng(0)
-    window = tuple(
-        slice(before, before + side)
-        for (before, _), side in zip(margins(frame.shape, frame.padded), frame.shape, strict=True)
-    )
-    error_unit = frame.error_unit.reshape(frame.padded)[window]
+    error_unit = frame.error_unit.reshape(frame.padded)[frame.window]
     errors, noisy, plain = [], [], []
     for chunk in rows.chunks():
         x = chunk.astype(np.float64)

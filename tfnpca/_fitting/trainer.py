@@ -17,9 +17,10 @@ from tfnpca._errors import InputError
 from tfnpca._fitting.batches import Batch, Batches, one_pass
 from tfnpca._fitting.block import PaperBlock, RunningBlock
 from tfnpca._fitting.calibration import paper_block, pooled_block
-from tfnpca._fitting.edges import EdgeTerm
+from tfnpca._fitting.descriptor import Descriptor
 from tfnpca._fitting.objective import Objective
 from tfnpca._fitting.optimizer import Adam, learning_rate
+from tfnpca._fitting.shape_terms import EdgeTerm
 from tfnpca._fitting.start import initial_flow, noisy_covariance, scaled
 from tfnpca._model import Model
 from tfnpca._statistics import principal_axes, tail_sums
@@ -43,7 +44,10 @@ class Trainer:
         replicas = strategy.num_replicas_in_sync
         if config.batch_size < replicas:
             raise InputError(f"A batch of {config.batch_size} cannot feed {replicas} replicas.")
-        self._batches = Batches(rows, frame, config)
+        shaped = config.edge_weight or config.neighbour_weight
+        descriptor = Descriptor(rows, summary, frame) if shaped else None
+        neighbours = descriptor.neighbours(rows) if descriptor and config.neighbour_weight else None
+        self._batches = Batches(rows, frame, config, neighbours)
         covariance = noisy_covariance(summary, frame)
         self._alone = not isinstance(strategy, _DISTRIBUTED)
         slow_eigh = config.rotation == "batch" and frame.features > _MAX_XLA_EIGH
@@ -55,14 +59,13 @@ class Trainer:
                 if config.starts_as_pca
                 else PaperBlock(config, frame.features)
             )
-            uses_edges = config.linear_edge_weight or config.deep_edge_weight
             self.objective = Objective(
                 self.flow,
                 self.block,
                 frame,
                 config,
                 tail_sums(principal_axes(scaled(covariance, frame.gain))[0]),
-                EdgeTerm(rows, summary, frame, config) if uses_edges else None,
+                EdgeTerm(descriptor, frame.features, config) if descriptor else None,
                 # A tape cannot reach into a compiled loop, so the solver stays a plain graph.
                 compile_flow=not whole and config.architecture == "table",
             )

@@ -80,13 +80,13 @@ def dense_coupling(
 
 
 def coupling_stack(features: int, config: Config, rng: np.random.Generator) -> Stack:
-    """Spline couplings on coordinates that are ordered by importance."""
+    """Couplings on coordinates that are ordered by importance."""
     index = np.arange(features)
     splits = [index % 2 == 0, index >= 8, index // 2 % 2 == 0, index >= 2, index >= 1]
     splits = [keep for keep in splits if 0 < keep.sum() < features]
-    transform = Monotone(bins=config.bins)
     layers = []
     for i in range(config.couplings):
+        transform = Monotone(config.bins * (i >= config.couplings - config.spline_couplings))
         keep = splits[i // 2 % len(splits)]
         layers.append(dense_coupling(keep ^ bool(i % 2), config.hidden, transform, rng, gain=0.5))
     return Stack(layers)
@@ -97,8 +97,8 @@ def _subspace(config: Config, anchors: Anchors, rng: np.random.Generator) -> Sub
     basis, inner = Basis(anchors.read, anchors.write), coupling_stack(leading, config, rng)
     if leading == features:
         return Subspace(basis, inner)
-    predictor = dense_network(leading, features, config.hidden, rng, gain=0.3)
-    refiner = dense_network(features, leading, config.hidden, rng, gain=0.3)
+    predictor = dense_network(leading, features, config.outer_hidden, rng, gain=0.3)
+    refiner = dense_network(features, leading, config.outer_hidden, rng, gain=0.3)
     return Subspace(basis, inner, predictor, refiner)
 
 

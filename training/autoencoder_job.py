@@ -1,0 +1,50 @@
+"""`--model=autoencoder`."""
+
+import argparse
+import warnings
+from typing import Any
+
+import numpy as np
+
+from tfnpca._autoencoder.estimator import PCAAutoencoder
+from tfnpca._config import make_config
+from tfnpca._console import note
+from tfnpca._data.dataset import Dataset
+from tfnpca._fitting.loop import fit
+from tfnpca._fitting.scores import doubling, score
+from training.display import error_table
+from training.run_folder import RunFolder
+
+
+def train_autoencoder(
+    args: argparse.Namespace, dataset: Dataset, folder: RunFolder, extras: dict[str, Any]
+) -> int:
+    """Fits take seconds to minutes, so there are no checkpoints: `--resume` starts again."""
+    model = PCAAutoencoder(args.components, standardize=args.standardize, random_state=args.seed)
+    model.set_params(batch_size=args.batch_size or model.batch_size)
+    identity = {"the data's fingerprint": dataset.train.fingerprint, **model.get_params()}
+    if not folder.chief or folder.already_done(identity):
+        return 0
+    with warnings.catch_warnings(record=True) as caught:
+        model.set_params(verbose=1)._fit_rows(dataset.train).set_params(verbose=0)
+    for warning in caught:
+        note(f"warning: {warning.message}")
+    model._origin = extras | {"record": {"identity": identity}}
+    folder.check_output(folder.overwrite)
+    model.save(folder.output, overwrite=True)
+    if len(dataset.test):
+        _show(model, dataset)
+    print(f"Saved {folder.output}")
+    return 0
+
+
+def _show(model: PCAAutoencoder, dataset: Dataset) -> None:
+    train, ks = dataset.train, doubling(model.n_components_)
+    config = make_config(train.shape, len(train), steps=0, standardize=model.standardize)
+    linear = score(fit(train, config).linear, dataset.test, ks).errors.mean(axis=0)
+    x = dataset.test.take().reshape(len(dataset.test), -1)
+    z = model._encode(x)
+    decoded = (model.inverse_transform(z[:, :k]).reshape(x.shape) for k in ks)
+    errors = [float(np.mean(np.square((rows - x) / model.scale_))) for rows in decoded]
+    print(f"Mean squared error on {len(x):,} test rows:")
+    print(error_table(ks, errors, linear, "autoencoder"))
