@@ -120,7 +120,6 @@ _PAPER_TABLES: dict[str, Any] = {"steps": 2000, "spline_couplings": 6, "learning
 _PAPER_SPIRALS: dict[str, Any] = {
     "smallest_base_scale": math.sqrt(0.1),
     "batch_size": 100,
-    "learning_rate": 4e-3,
 }
 
 
@@ -201,7 +200,7 @@ def _sized_default(features: int, rows: int, images: bool) -> dict[str, Any]:
     elif images:
         values["steps"] = min(values["steps"], max(300, rows // 4))
     else:
-        values["steps"] = min(2 * rows, 2000 if rows < 20_000 else 4000)
+        values["steps"] = min(max(200, rows * 8 // min(max(features, 8), 20)), 4000)
         values["hidden"] = 64 if features <= 16 or rows < 1000 else 128
     return values
 

@@ -114,8 +114,9 @@ def write_folder(
 def export(model: Model, folder: Path, extras: Manifest) -> None:
     """Saves the model. `extras` join the manifest."""
     description, arrays = dismantle(model)
-    # A rebuilt flow has plain variables, whatever strategy trained the original.
-    flow = model.flow if model.config.architecture == "custom" else assemble(description, arrays).flow
+    flow = model.flow
+    if any(isinstance(weight, tf.distribute.DistributedValues) for weight in flow.weights):
+        flow = assemble(description, arrays).flow  # the same weights, in plain variables
     features, xla = model.frame.features, suits_xla(model.config)
     graphs = FlowGraphs(flow, features)
     served = Model(model.config, model.frame, flow, model.block, graphs.blockwise(features, xla=False))

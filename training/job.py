@@ -78,6 +78,7 @@ def _fit_and_export(
     result = fit(dataset.train, config, strategy=strategy, monitor=monitor, checkpoints=checkpoints)
     if folder.chief:
         folder.check_output(folder.overwrite)
+        note("Exporting.")
         export(result.model, folder.output, extras | {"record": asdict(result.record)})
         _show(result, dataset, config)
         print(f"Saved {folder.output}")

@@ -52,6 +52,8 @@ def linear_model(summary: Summary, frame: Frame, config: Config) -> tuple[Model,
 def initial_flow(
     summary: Summary, frame: Frame, config: Config, custom: tfp.bijectors.Bijector | None
 ) -> Layer:
+    if isinstance(custom, Layer):
+        return custom
     if custom is not None:
         try:
             return CustomFlow(copy.deepcopy(custom), frame.features)

@@ -54,7 +54,7 @@ def build_flow(config: Config, shape: tuple[int, ...], anchors: Anchors | None =
         return _multiscale(config, shape, rng)
     if config.architecture == "continuous":
         return Continuous(
-            VelocityField(features, config.hidden, rng),
+            VelocityField(features, config.hidden, rng, still=config.starts_as_pca),
             training_steps=config.training_solver_steps,
             steps=config.solver_steps,
         )

@@ -1,4 +1,4 @@
-"""The Keras 3 networks inside the flows. Each starts with an output of zero."""
+"""The Keras 3 networks inside the flows. A conditioner starts with an output of zero."""
 
 from typing import Any
 
@@ -10,6 +10,7 @@ from tfnpca._bijectors.base import like
 from tfnpca._errors import InputError
 
 _INPUT_LIMIT = 10.0  # rows far outside the training range must not overflow the network
+ZOOM = 1.5  # the standard deviation at which the velocity field sees its input
 
 
 def require_tensorflow_backend() -> None:
@@ -49,18 +50,12 @@ def _options(rng: np.random.Generator | None, variance: float = 1.0) -> dict[str
 
 
 def dense_network(
-    inputs: int,
-    outputs: int,
-    hidden: int,
-    rng: np.random.Generator,
-    *,
-    gain: float = 1.0,
-    activation: str = "silu",
+    inputs: int, outputs: int, hidden: int, rng: np.random.Generator, *, gain: float = 1.0
 ) -> Network:
     """Two hidden layers. `gain` scales the output, and so the pace at which it learns."""
     x = start = keras.Input((inputs,), dtype="float32")
     for _ in range(2):
-        x = keras.layers.Dense(hidden, activation, **_options(rng))(x)
+        x = keras.layers.Dense(hidden, "silu", **_options(rng))(x)
     return Network(keras.Model(start, keras.layers.Dense(outputs, **_options(None))(x)), gain=gain)
 
 
@@ -80,17 +75,30 @@ def residual_network(
 
 
 class VelocityField(tf.Module):
-    """A tanh network of position and time with two hidden layers, and its Jacobian's diagonal."""
+    """A tanh network of position and time with two hidden layers, and its Jacobian's trace.
 
-    def __init__(self, features: int, hidden: int, rng: np.random.Generator) -> None:
+    The layers are applied here rather than by Keras, since the trace needs their activations.
+    With `still`, the field starts at zero.
+    """
+
+    def __init__(self, features: int, hidden: int, rng: np.random.Generator, *, still: bool) -> None:
         super().__init__()
-        self.weights = dense_network(features + 1, features, hidden, rng, activation="tanh").weights
+        # A small first layer starts the field smooth. It then learns to unwind curved data, where
+        # a rough one learns to close the gaps between its arms.
+        layers = [
+            keras.Input((features + 1,), dtype="float32"),
+            keras.layers.Dense(hidden, **_options(rng, min(1.0, 2 * (features + 1) / hidden))),
+            keras.layers.Dense(hidden, **_options(rng)),
+            keras.layers.Dense(features, **_options(None if still else rng)),
+        ]
+        self.weights = Network(keras.Sequential(layers)).weights
 
     def _layers(self, time: tf.Tensor, x: tf.Tensor) -> tuple[tf.Tensor, ...]:
         w1, b1, w2, b2, w3, b3 = (like(weight, x) for weight in self.weights)
-        first = tf.tanh(x @ w1[:-1] + (time * w1[-1] + b1))
+        w1, w_time, w3, b3 = w1[:-1] * ZOOM, w1[-1], w3 / ZOOM, b3 / ZOOM
+        first = tf.tanh(x @ w1 + (time * w_time + b1))
         second = tf.tanh(first @ w2 + b2)
-        return second @ w3 + b3, 1 - tf.square(first), 1 - tf.square(second), w1[:-1], w2, w3
+        return second @ w3 + b3, 1 - tf.square(first), 1 - tf.square(second), w1, w2, w3
 
     def __call__(self, time: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
         return self._layers(time, x)[0]

@@ -1,0 +1,175 @@
+"""Compares tfnpca at equal k with PCA, KernelPCA, UMAP and a plain Keras autoencoder.
+
+    python benchmarks/quality.py --output=quality.json [--mnist-dir=DIR]
+
+Needs the `benchmarks` extra. Every method gets the same rows: at most 10,000 to fit, since
+KernelPCA's memory grows with their square. Tables are standardised first.
+"""
+
+import argparse
+import json
+import time
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn import datasets
+from sklearn.decomposition import PCA, KernelPCA
+
+from tfnpca._console import name_list, start_tensorflow
+
+_KS = {"fashion_mnist": (2, 16), "mnist": (2, 16), "digits": (2, 8), "breast_cancer": (2, 8), "wine": (2, 8)}
+Map = Callable[[np.ndarray], np.ndarray]
+
+
+class Fitted(NamedTuple):
+    encode: Map
+    decode: Map | None
+    log_prob: Map | None = None
+
+
+def _material(name: str, mnist_dir: Path | None) -> Any:
+    from evaluation._metrics import Material
+    from tfnpca._data.dataset import Data, Dataset, seeded_split
+    from tfnpca._data.sources import open_named
+
+    if name in ("fashion_mnist", "mnist", "digits"):
+        return Material.of(open_named(name, mnist_dir if name == "mnist" else None))
+    x, y = getattr(datasets, f"load_{name}")(return_X_y=True)
+    fitted = seeded_split(x)[0].take()
+    x = (x - fitted.mean(axis=0)) / fitted.std(axis=0)
+    return Material.of(Dataset(name, Data(x, labels=y), *seeded_split(x), {}))
+
+
+def _ours(x: np.ndarray, shape: tuple[int, ...], k: int | None, steps: int | None) -> Fitted:
+    import tensorflow as tf
+
+    from tfnpca._config import make_config
+    from tfnpca._data.rows import Rows
+    from tfnpca._fitting.loop import fit
+
+    config = make_config(shape, len(x), components=k, steps=steps)
+    model = fit(Rows.of(x.reshape(-1, *shape)), config).model
+    methods = model.encode, model.decode, model.log_prob
+    encode, decode, log_prob = (lambda x, f=f: f(tf.constant(x)).numpy() for f in methods)
+    return Fitted(encode, decode, log_prob)
+
+
+def _pca(x: np.ndarray, k: int, seconds: float) -> Fitted:
+    from tfnpca import NeuralPCA
+
+    model = PCA(k, random_state=0).fit(x)
+    # The full Gaussian, which is a stronger density than probabilistic PCA's.
+    gaussian = lambda rows: NeuralPCA(max_steps=0).fit(x).score_samples(rows)  # noqa: E731
+    return Fitted(model.transform, model.inverse_transform, gaussian)
+
+
+def _kernel_pca(x: np.ndarray, k: int, seconds: float) -> Fitted:
+    """An RBF kernel as wide as the data, and a kernel ridge regression back from the codes."""
+    from sklearn.kernel_ridge import KernelRidge
+
+    gamma, mean = 0.5 / x.var(axis=0).sum(), x.mean(axis=0)
+    model = KernelPCA(k, kernel="rbf", gamma=gamma, eigen_solver="randomized", random_state=0)
+    z = model.fit_transform(x)
+    back = KernelRidge(alpha=0.1, kernel="rbf", gamma=1 / z.var(axis=0).sum()).fit(z, x - mean)
+    return Fitted(model.transform, lambda z: back.predict(z) + mean)
+
+
+def _umap(x: np.ndarray, k: int, seconds: float) -> Fitted:
+    """UMAP's own inverse is impractical beyond a few components, so neighbours decode instead."""
+    from sklearn.neighbors import KNeighborsRegressor
+    from umap import UMAP
+
+    model = UMAP(n_components=k, random_state=0).fit(x)
+    return Fitted(model.transform, KNeighborsRegressor(15).fit(model.embedding_, x).predict)
+
+
+def _autoencoder(x: np.ndarray, k: int, seconds: float) -> Fitted:
+    """Two hidden layers each way, trained for `seconds`; the best epoch on 15% of the rows."""
+    import keras
+
+    keras.utils.set_random_seed(0)
+    mean, spread, n = x.mean(axis=0), np.sqrt(x.var(axis=0).mean()), x.shape[1]
+
+    def network(inputs: int, outputs: int) -> Any:
+        hidden = (keras.layers.Dense(256, "silu") for _ in range(2))
+        return keras.Sequential([keras.Input((inputs,)), *hidden, keras.layers.Dense(outputs)])
+
+    encoder, decoder = network(n, k), network(k, n)
+    model, start = keras.Sequential([encoder, decoder]), time.perf_counter()
+    model.compile(keras.optimizers.Adam(), "mse", steps_per_execution=8)
+
+    def schedule(epoch: int, rate: float) -> float:
+        used = (time.perf_counter() - start) / seconds
+        model.stop_training = used >= 1
+        return float(2e-3 * np.cos(np.pi / 2 * min(used, 1)) ** 2)
+
+    keep_best = keras.callbacks.EarlyStopping(patience=10**6, restore_best_weights=True)
+    callbacks = [keras.callbacks.LearningRateScheduler(schedule), keep_best]
+    rows = np.random.default_rng(0).permutation((x - mean) / spread).astype("f4")
+    model.fit(rows, rows, 128, 10**6, 0, callbacks, validation_split=0.15)
+    return Fitted(lambda x: encoder((x - mean) / spread).numpy(), lambda z: decoder(z).numpy() * spread + mean)
+
+
+_RIVALS = {"PCA": _pca, "KernelPCA": _kernel_pca, "UMAP": _umap, "autoencoder": _autoencoder}
+
+
+def _judge(fitted: Fitted, material: Any, flat: list[np.ndarray], k: int) -> dict[str, Any]:
+    from evaluation._metrics import classify
+    from evaluation._probes import Split
+
+    codes, test = Split(*(fitted.encode(x)[:, :k] for x in flat)), flat[2]
+    result: dict[str, Any] = classify(material, codes)
+    assert fitted.decode is not None
+    result["error"] = float(np.mean(np.square(fitted.decode(codes.test).reshape(test.shape) - test)))
+    integers = np.array_equal(test, np.rint(test))
+    noisy = test + integers * np.random.default_rng(0).uniform(-0.5, 0.5, test.shape)
+    result["log_likelihood"] = float(fitted.log_prob(noisy).mean()) if fitted.log_prob else None
+    return result
+
+
+def compare(name: str, args: argparse.Namespace) -> list[dict[str, Any]]:
+    material = _material(name, args.mnist_dir)
+    shape, rows = material.rows.train.shape[1:], []
+    flat = [x.reshape(len(x), -1).astype(np.float64) for x in material.rows]
+    images, ours, seconds = len(shape) == 3, None, 0.0
+    for k in _KS[name]:
+        if ours is None or not images:  # one model of images serves every k
+            start = time.perf_counter()
+            ours = _ours(flat[0], shape, *((None, args.image_steps) if images else (k, None)))
+            seconds = time.perf_counter() - start
+        found = {"tfnpca": _judge(ours, material, flat, k) | {"seconds": seconds}}
+        for method, fit in _RIVALS.items():
+            start = time.perf_counter()
+            fitted = fit(flat[0], k, seconds / len(_KS[name]) if images else seconds)
+            found[method] = {"seconds": time.perf_counter() - start} | _judge(fitted, material, flat, k)
+        for method, result in found.items():
+            ratio, nats = result["error"] / found["PCA"]["error"], result["log_likelihood"]
+            rows.append({"data": name, "k": k, "method": method, "error_over_pca": ratio, **result})
+            print(
+                f"{name:14} {k:3} {method:12} {ratio:9.2f} {100 * result['mlp']:5.1f} "
+                f"{100 * result['svm']:5.1f} {result['seconds']:7.1f} {'' if nats is None else f'{nats:9.1f}'}",
+                flush=True,
+            )
+    return rows
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--output", type=Path)
+    parser.add_argument("--data", type=name_list, default=tuple(_KS), help=", ".join(_KS))
+    parser.add_argument("--mnist-dir", type=Path, help="a folder of idx files (default: TFDS)")
+    parser.add_argument("--image-steps", type=int, help="default: by the number of images")
+    args = parser.parse_args()
+    start_tensorflow()
+    warnings.simplefilter("ignore")
+    print("data             k method       error/PCA   MLP   SVM seconds      nats")
+    rows = [row for name in args.data for row in compare(name, args)]
+    if args.output:
+        args.output.write_text(json.dumps(rows, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,99 @@
+"""Times tfnpca against the PyTorch flow libraries, in turn, in one process.
+
+    python benchmarks/speed.py --output=speed.json
+
+Needs the `benchmarks` extra. Every contender has the same architecture, batch, dtype and threads.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from speed_cases import CASES, Contender
+
+from tfnpca._console import name_list, start_tensorflow
+
+
+def _seconds(call: Callable[[], Any], repeats: int) -> float:
+    start = time.perf_counter()
+    for _ in range(repeats):
+        call()
+    return (time.perf_counter() - start) / repeats
+
+
+def compare(case: str, contenders: dict[str, Contender], rounds: int) -> list[dict[str, Any]]:
+    """The first contender is ours. A speed-up is the median, over the rounds, of their ratios."""
+    counts = {name: contender.parameters for name, contender in contenders.items()}
+    if len(set(counts.values())) != 1:
+        raise SystemExit(f"{case}: the parameter counts differ: {counts}")
+    first_call, repeats = {}, {}
+    for name, contender in contenders.items():
+        try:
+            first_call[name] = _seconds(contender.call, 1)
+        except Exception as error:  # torch.compile has many ways to give up
+            if "torch.compile" not in name:
+                raise
+            print(f"{case}: {name} failed: {str(error).splitlines()[0]}")
+            continue
+        repeats[name] = max(1, round(0.3 / _seconds(contender.call, 2)))
+    times: dict[str, list[float]] = {name: [] for name in repeats}
+    for _ in range(rounds):
+        for name, count in repeats.items():
+            time.sleep(0.05)  # the last library's threads spin for a while before they sleep
+            times[name].append(_seconds(contenders[name].call, count))
+    ours, *peers = times
+    return [
+        {
+            "case": case,
+            "peer": peer,
+            "speedup": statistics.median(b / a for a, b in zip(times[ours], times[peer], strict=True)),
+            "milliseconds": 1000 * statistics.median(times[ours]),
+            "peer_milliseconds": 1000 * statistics.median(times[peer]),
+            "compile_seconds": first_call[ours],
+            "peer_compile_seconds": first_call[peer],
+            "parameters": counts[ours],
+        }
+        for peer in peers
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--output", type=Path, required=True)
+    parser.add_argument("--cases", type=name_list, default=tuple(CASES), help=", ".join(CASES))
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument(
+        "--torch-compile",
+        type=name_list,
+        default=("tabular_step", "encode", "sample"),
+        help="the cases whose peers also run under torch.compile, which takes minutes for each",
+    )
+    args = parser.parse_args()
+    import torch  # before TensorFlow: the other order can crash on their two copies of LLVM
+
+    start_tensorflow()
+    import tensorflow as tf
+
+    threads = os.cpu_count() or 1
+    torch.set_num_threads(threads)
+    tf.config.threading.set_intra_op_parallelism_threads(threads)
+    results = []
+    for case in args.cases:
+        for row in compare(case, CASES[case](case in args.torch_compile), args.rounds):
+            results.append(row)
+            print(
+                "{case:13} {peer:28} {speedup:5.2f}×  {milliseconds:8.1f} ms against "
+                "{peer_milliseconds:8.1f} ms; first call {compile_seconds:.1f} s against "
+                "{peer_compile_seconds:.1f} s".format(**row),
+                flush=True,
+            )
+        args.output.write_text(json.dumps(results, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main()

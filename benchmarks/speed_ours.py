@@ -1,0 +1,174 @@
+"""tfnpca's side of `speed.py`, through the real trainer and the real export, and plain TFP."""
+
+import tempfile
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import speed_cases as sizes
+import tensorflow as tf
+import tensorflow_probability as tfp
+from speed_cases import Contender
+
+from tfnpca._bijectors.base import Layer, Stack
+from tfnpca._bijectors.spline import Monotone
+from tfnpca._compiled import graph
+from tfnpca._config import Config, make_config
+from tfnpca._data.frame import Frame, Summary
+from tfnpca._data.rows import Rows
+from tfnpca._data.sources import two_spirals
+from tfnpca._export import export
+from tfnpca._fitting.block import Coded, RunningBlock
+from tfnpca._fitting.trainer import Trainer
+from tfnpca._flows.build import dense_coupling
+
+_RNG = np.random.default_rng(0)
+
+
+def _trainer(x: np.ndarray, config: Config, flow: Layer | None = None) -> Trainer:
+    rows = Rows.of(x)
+    summary = Summary(rows.shape).add(rows)
+    frame = Frame.measure(summary, rows.shape, standardize=False, per_pixel=config.starts_as_pca)
+    return Trainer(rows, summary, frame, config, tf.distribute.get_strategy(), flow)
+
+
+def _count(weights: list[tf.Variable]) -> int:
+    return sum(int(np.prod(weight.shape)) for weight in weights if weight.trainable)
+
+
+def _stepper(trainer: Trainer) -> Contender:
+    batch = next(trainer.batches(0))
+    return Contender(lambda: trainer.step(0, batch), _count(trainer.flow.weights))
+
+
+def _baseline(x: np.ndarray, **settings: Any) -> Config:
+    """A flow on a standard Gaussian, which is what the peers have."""
+    return make_config(x.shape[1:], len(x), recipe="paper", variant="baseline", **settings)
+
+
+def _tabular_flow() -> Layer:
+    index, transform = np.arange(sizes.FEATURES), Monotone(sizes.BINS, affine=False)
+    masks = (index % 2 == i % 2 for i in range(sizes.COUPLINGS))
+    flow = Stack([dense_coupling(keep, sizes.HIDDEN, transform, _RNG) for keep in masks])
+    for weight in flow.weights:  # away from the identity, as the peers start
+        weight.assign_add(_RNG.normal(0, 0.02, weight.shape).astype("f4"))
+    return flow
+
+
+@cache
+def _tabular_trainer() -> Trainer:
+    x = _RNG.normal(size=(4096, sizes.FEATURES))
+    return _trainer(x, _baseline(x, batch_size=sizes.TABULAR_BATCH), _tabular_flow())
+
+
+def _plain_tfp(flow: Layer) -> tfp.distributions.Distribution:
+    """The flow through its bijector methods, which run TFP's own spline."""
+    base = tfp.distributions.MultivariateNormalDiag(tf.zeros(sizes.FEATURES))
+    return tfp.distributions.TransformedDistribution(base, flow)
+
+
+def _tfp_step(distribution: Any, weights: list[tf.Variable], x: np.ndarray, xla: bool) -> Contender:
+    optimizer, batch = keras.optimizers.Adam(1e-4), tf.constant(x, tf.float32)
+    optimizer.build(weights)
+
+    def step(x: tf.Tensor) -> tf.Tensor:
+        with tf.GradientTape() as tape:
+            loss = -tf.reduce_mean(distribution.log_prob(x))
+        optimizer.apply(tape.gradient(loss, weights), weights)
+        return loss
+
+    traced = tf.function(step, jit_compile=xla)
+    return Contender(lambda: float(traced(batch)), _count(weights))
+
+
+def tabular_step() -> dict[str, Contender]:
+    x = _RNG.normal(size=(sizes.TABULAR_BATCH, sizes.FEATURES))
+    contenders = {"tfnpca": _stepper(_tabular_trainer())}
+    for name, xla in (("plain TFP", False), ("plain TFP (XLA)", True)):
+        flow = _tabular_flow()
+        contenders[name] = _tfp_step(_plain_tfp(flow), flow.weights, x, xla)
+    return contenders
+
+
+def image_step() -> dict[str, Contender]:
+    x = _RNG.integers(256, size=(256, 32, 32, 1), dtype=np.uint8)
+    return {"tfnpca": _stepper(_trainer(x, _baseline(x, batch_size=sizes.IMAGE_BATCH)))}
+
+
+@cache
+def trained_ffjord() -> Trainer:
+    """Partly trained, so that the solvers meet a field as hard as a real one."""
+    x = two_spirals(4000).values
+    trainer = _trainer(x, _baseline(x, dataset="two_spirals", batch_size=sizes.FFJORD_BATCH))
+    for index, batch in zip(range(600), trainer.batches(0), strict=False):
+        trainer.step(index, batch)
+    trainer.config = replace(trainer.config, learning_rate=0.0)  # the field must stay the same
+    return trainer
+
+
+def ffjord_step() -> dict[str, Contender]:
+    return {"tfnpca": _stepper(trained_ffjord())}
+
+
+@cache
+def _exported() -> Any:
+    trainer = _tabular_trainer()
+    with tempfile.TemporaryDirectory() as folder:
+        export(trainer.calibrate(Rows.of(np.zeros((512, sizes.FEATURES)))), Path(folder, "m"), {})
+        return tf.saved_model.load(f"{folder}/m")
+
+
+def encode() -> dict[str, Contender]:
+    flow, model = _tabular_trainer().flow, _exported()
+    x = tf.random.stateless_normal([sizes.SERVING_BATCH, sizes.FEATURES], [0, 0])
+    plain, count = graph(flow.inverse), _count(flow.weights)
+    return {
+        "tfnpca": Contender(lambda: model.encode(x).numpy(), count),
+        "plain TFP": Contender(lambda: plain(x).numpy(), count),
+    }
+
+
+def sample() -> dict[str, Contender]:
+    flow, model = _tabular_trainer().flow, _exported()
+    size, seed = tf.constant(sizes.SERVING_BATCH), tf.constant([0, 1])
+    plain = graph(lambda seed: _plain_tfp(flow).sample(sizes.SERVING_BATCH, seed))
+    count = _count(flow.weights)
+    return {
+        "tfnpca": Contender(lambda: model.sample(size, seed).numpy(), count),
+        "plain TFP": Contender(lambda: plain(seed).numpy(), count),
+    }
+
+
+def pca_block() -> dict[str, Contender]:
+    """A default image step with its share of the refreshes, against one without the block.
+
+    A speed-up of 0.95 therefore means that the block adds about 5%. Times do not depend on what
+    the images show, so they are noise of Fashion-MNIST's size.
+    """
+    x = _RNG.integers(256, size=(4096, 28, 28, 1), dtype=np.uint8)
+    config = make_config(x.shape[1:], 55_000, learning_rate=1e-5)
+    trainers = {"tfnpca": _trainer(x, config), "no PCA block": _trainer(x, config)}
+    trainers["no PCA block"].objective._block.__class__ = _NoBlock
+
+    def stepper(trainer: Trainer) -> Contender:
+        batch, every = next(trainer.batches(0)), config.refresh_every
+        steps = range(3 * every, 4 * every)  # one whole period between refreshes
+        return Contender(lambda: [trainer.step(i, batch) for i in steps], _count(trainer.flow.weights))
+
+    return {name: stepper(trainer) for name, trainer in trainers.items()}
+
+
+class _NoBlock(RunningBlock):
+    """No BatchNorm, no rotation, no covariance and no refresh; every loss term stays."""
+
+    def __call__(self, h: tf.Tensor) -> Coded:
+        return Coded(h, tf.zeros([]), h, lambda kept: h * tf.sequence_mask(kept, h.shape[1], h.dtype))
+
+    def next_state(self, coded: Coded) -> list[tf.Tensor]:
+        return [variable.value() for variable in self.state]
+
+    def refresh(self) -> None:
+        """There is nothing to refresh."""

@@ -1,0 +1,198 @@
+"""The PyTorch side of `speed.py`: nflows, zuko and torchdiffeq, each through its public classes."""
+
+from collections.abc import Callable
+from typing import Any
+
+import speed_cases as sizes
+import torch
+import zuko
+from nflows import distributions, flows, transforms
+from nflows.nn.nets import ConvResidualNet
+from speed_cases import Contender
+from speed_ours import trained_ffjord
+from torch import nn
+from torchdiffeq import odeint
+
+from tfnpca._bijectors.multiscale import level_shapes
+from tfnpca._config import make_config
+from tfnpca._flows.networks import ZOOM
+
+Call = Callable[[Any], Any]
+
+
+def _count(module: nn.Module) -> int:
+    return sum(parameter.numel() for parameter in module.parameters())
+
+
+def _stepper(module: nn.Module, log_prob: Call, x: Any, rate: float = 1e-4) -> Contender:
+    optimizer = torch.optim.Adam(module.parameters(), rate, fused=True)
+
+    def step() -> float:
+        optimizer.zero_grad()
+        loss = -log_prob(x).mean()
+        loss.backward()
+        optimizer.step()
+        return float(loss.detach())
+
+    return Contender(step, _count(module))
+
+
+class _Conditioner(nn.Sequential):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        hidden = sizes.HIDDEN
+        layers = nn.Linear(inputs, hidden), nn.SiLU(), nn.Linear(hidden, hidden), nn.SiLU()
+        super().__init__(*layers, nn.Linear(hidden, outputs))
+        self.hidden_features = hidden
+
+    def forward(self, x: Any, context: Any = None) -> Any:
+        return super().forward(x)
+
+
+def _spline(mask: Any, conditioner: Any, bins: int) -> Any:
+    return transforms.PiecewiseRationalQuadraticCouplingTransform(
+        mask, conditioner, num_bins=bins, tails="linear", tail_bound=3.0
+    )
+
+
+def _tabular(compiled: bool) -> dict[str, tuple[nn.Module, dict[str, Call]]]:
+    """Each peer's module, and its three operations."""
+    masks = [torch.arange(sizes.FEATURES) % 2 == i % 2 for i in range(sizes.COUPLINGS)]
+    first = flows.Flow(
+        transforms.CompositeTransform([_spline(m.int(), _Conditioner, sizes.BINS) for m in masks]),
+        distributions.StandardNormal([sizes.FEATURES]),
+    )
+    layers = [
+        zuko.flows.GeneralCouplingTransform(
+            sizes.FEATURES,
+            mask=mask,
+            univariate=zuko.transforms.MonotonicRQSTransform,
+            shapes=[(sizes.BINS,), (sizes.BINS,), (sizes.BINS - 1,)],
+            hidden_features=(sizes.HIDDEN, sizes.HIDDEN),
+            activation=nn.SiLU,
+        )
+        for mask in masks
+    ]
+    moments = torch.zeros(sizes.FEATURES), torch.ones(sizes.FEATURES)
+    base = zuko.lazy.UnconditionalDistribution(zuko.distributions.DiagNormal, *moments, buffer=True)
+    second = zuko.lazy.Flow(layers, base)
+    peers: dict[str, tuple[nn.Module, dict[str, Call]]] = {
+        "nflows": (first, {"step": first.log_prob, "encode": first.transform_to_noise, "sample": first.sample}),
+        "zuko": (
+            second,
+            {
+                "step": lambda x: second().log_prob(x),
+                "encode": lambda x: second().transform(x),
+                "sample": lambda count: second().sample((count,)),
+            },
+        ),
+    }
+    torch.compiler.reset()
+    for name, (module, calls) in list(peers.items()) if compiled else ():
+        peers[f"{name} (torch.compile)"] = module, {k: torch.compile(f) for k, f in calls.items()}
+    return peers
+
+
+def tabular_step(compiled: bool) -> dict[str, Contender]:
+    x = torch.randn(sizes.TABULAR_BATCH, sizes.FEATURES)
+    return {name: _stepper(m, calls["step"], x) for name, (m, calls) in _tabular(compiled).items()}
+
+
+def _serving(operation: str, argument: Any, compiled: bool) -> dict[str, Contender]:
+    def contender(module: nn.Module, call: Call) -> Contender:
+        return Contender(torch.no_grad()(lambda: call(argument).numpy()), _count(module))
+
+    return {name: contender(m, calls[operation]) for name, (m, calls) in _tabular(compiled).items()}
+
+
+def encode(compiled: bool) -> dict[str, Contender]:
+    return _serving("encode", torch.randn(sizes.SERVING_BATCH, sizes.FEATURES), compiled)
+
+
+def sample(compiled: bool) -> dict[str, Contender]:
+    return _serving("sample", sizes.SERVING_BATCH, compiled)
+
+
+def _channel_mix(channels: int) -> Any:
+    mix = transforms.OneByOneConvolution(channels)
+    bias = mix.bias.detach()
+    del mix.bias  # ours has none, since ActNorm's shift is next to it
+    mix.register_buffer("bias", bias)
+    return mix
+
+
+def image_step(compiled: bool) -> dict[str, Contender]:
+    shape = (32, 32, 1)
+    config = make_config(shape, 60_000, recipe="paper")
+
+    def conditioner(inputs: int, outputs: int) -> Any:
+        return ConvResidualNet(inputs, outputs, config.hidden, num_blocks=config.blocks)
+
+    stack = transforms.MultiscaleCompositeTransform(config.levels)
+    for height, width, channels in level_shapes(shape, config.levels):
+        layers = [transforms.SqueezeTransform()]
+        for _ in range(config.couplings):
+            mask = (torch.arange(channels) >= channels // 2).int()
+            layers += [transforms.ActNorm(channels), _channel_mix(channels)]
+            layers.append(_spline(mask, conditioner, config.bins))
+        level = transforms.CompositeTransform([*layers, _channel_mix(channels)])
+        stack.add_transform(level, (channels, height, width))
+    flow = flows.Flow(stack, distributions.StandardNormal([32 * 32]))
+    x = torch.randn(sizes.IMAGE_BATCH, 1, 32, 32)
+    calls = {"nflows": flow.log_prob}
+    if compiled:
+        calls["nflows (torch.compile)"] = torch.compile(flow.log_prob)
+    return {name: _stepper(flow, call, x) for name, call in calls.items()}
+
+
+class _Field(nn.Module):
+    """Our trained velocity field, from the data at time 0 to the latent space at time 1."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        weights = trained_ffjord().flow.weights
+        self.weights = nn.ParameterList(torch.tensor(weight.numpy()) for weight in weights)
+
+    def forward(self, time: Any, x: Any) -> Any:
+        w1, b1, w2, b2, w3, b3 = self.weights
+        hidden = torch.tanh(ZOOM * x @ w1[:-1] + ((1 - time) * w1[-1] + b1))
+        return -(torch.tanh(hidden @ w2 + b2) @ w3 + b3) / ZOOM
+
+    def with_trace(self, time: Any, state: tuple[Any, Any]) -> tuple[Any, Any]:
+        with torch.enable_grad():
+            x = state[0].requires_grad_()
+            velocity = self(time, x)
+            rows = (torch.autograd.grad(velocity[:, i].sum(), x, create_graph=True) for i in (0, 1))
+            return velocity, sum(row[:, i] for i, (row,) in enumerate(rows))
+
+
+def ffjord_step(compiled: bool) -> dict[str, Contender]:
+    """torchdiffeq takes our RK4 steps. zuko adapts, at the loosest tolerance that is as accurate."""
+    trainer, field = trained_ffjord(), _Field()
+    x = torch.tensor(next(trainer.batches(0)).clean.numpy())
+
+    def density(z: Any, log_det: Any) -> Any:
+        return log_det - 0.5 * z.square().sum(1)
+
+    def fixed(x: Any, steps: int = trainer.config.training_solver_steps) -> Any:
+        start, times = (x, torch.zeros(len(x))), torch.tensor([0.0, 1.0])
+        z, log_det = odeint(field.with_trace, start, times, method="rk4", options={"step_size": 1 / steps})
+        return density(z[-1], log_det[-1])
+
+    def adaptive(tolerance: float) -> Call:
+        flow = zuko.transforms.FreeFormJacobianTransform(
+            field, phi=field.parameters(), exact=True, atol=tolerance, rtol=tolerance
+        )
+        return lambda x: density(*flow.call_and_ladj(x))
+
+    truth = fixed(x, 192).detach()
+    z, log_det = (torch.tensor(t.numpy()) for t in trainer.flow.normalize_in_training(x.detach().numpy(), None))
+    ours = float((density(z, log_det) - truth).abs().mean())
+    for tolerance in (10 ** (-i / 2) for i in range(2, 16)):
+        if (error := float((adaptive(tolerance)(x).detach() - truth).abs().mean())) <= ours:
+            break
+    theirs = float((fixed(x).detach() - truth).abs().mean())
+    print(f"Solver error in nats: ours {ours:.1e}, torchdiffeq {theirs:.1e}, zuko {error:.1e}")
+    calls = {"torchdiffeq": fixed, "zuko": adaptive(tolerance)}
+    if compiled:
+        calls |= {f"{name} (torch.compile)": torch.compile(call) for name, call in calls.items()}
+    return {name: _stepper(field, call, x, rate=0.0) for name, call in calls.items()}

@@ -1,0 +1,1 @@
+"""The experiments that `python -m evaluation.reproduce` runs."""

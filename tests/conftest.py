@@ -1,0 +1,38 @@
+import os
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+
+import pytest
+import tensorflow as tf
+from helpers import curved
+from hypothesis import settings
+
+# Before any operation runs, so that tests can mirror over two devices.
+tf.config.set_logical_device_configuration(
+    tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
+)
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def mirrored():
+    return tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+
+
+@pytest.fixture(scope="session")
+def trained():
+    """A flow that has beaten PCA, fitted on a DataFrame."""
+    import pandas as pd
+
+    from tfnpca import NeuralPCA
+
+    frame = pd.DataFrame(curved(1000), columns=["a", "=b", "<i>$c$"])
+    return NeuralPCA(1, max_steps=300, random_state=0).fit(frame)
+
+
+@pytest.fixture(scope="session")
+def saved(trained, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models") / "curve"
+    trained.save(folder)
+    return folder

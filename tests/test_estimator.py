@@ -1,0 +1,146 @@
+"""`NeuralPCA` in the place of scikit-learn's `PCA`."""
+
+import pickle
+import random
+
+import numpy as np
+import pandas as pd
+import pytest
+import tensorflow as tf
+import tensorflow_probability as tfp
+from helpers import curved
+from scipy.stats import multivariate_normal
+from sklearn.base import clone
+from sklearn.datasets import load_digits, load_iris
+from sklearn.decomposition import PCA
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import check_estimator
+
+from tfnpca import NeuralPCA, load
+
+pytestmark = pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+NEW = curved(500, seed=1)
+
+
+def error(model, x):
+    return np.mean(np.square(model.inverse_transform(model.transform(x)) - x))
+
+
+def test_scikit_learns_own_checks():
+    results = check_estimator(NeuralPCA(), on_skip=None)
+    assert sum(result["status"] == "passed" for result in results) > 40
+
+
+@pytest.mark.parametrize("options", [{"n_components": 8}, {"n_components": 0.9, "whiten": True}])
+def test_with_no_steps_it_is_pca(options):
+    x = load_digits().data
+    ours, theirs = NeuralPCA(max_steps=0, **options).fit(x), PCA(svd_solver="full", **options).fit(x)
+    np.testing.assert_allclose(ours.transform(x), theirs.transform(x), atol=1e-5)
+    assert error(ours, x) == pytest.approx(error(theirs, x))
+    names = "mean n_components explained_variance explained_variance_ratio singular_values noise_variance"
+    for name in names.split():
+        np.testing.assert_allclose(getattr(ours, f"{name}_"), getattr(theirs, f"{name}_"), 1e-6, 1e-9)
+
+
+def test_with_no_steps_the_density_is_the_gaussians():
+    gaussian = multivariate_normal(NEW.mean(0), np.cov(NEW.T, bias=True))
+    found = NeuralPCA(max_steps=0, standardize=True).fit(NEW).score_samples(NEW)
+    np.testing.assert_allclose(found, gaussian.logpdf(NEW), atol=1e-4)
+
+
+def test_it_beats_pca_on_curved_data_and_knows_by_how_much(trained):
+    linear = PCA(1).fit(curved(1000))
+    assert error(trained, NEW) < 0.1 * error(linear, NEW)
+    assert trained.score(NEW) > PCA().fit(NEW).score(NEW) + 1
+    assert trained.held_out_errors_[1] == pytest.approx(error(trained, NEW), rel=0.5)
+    assert trained.held_out_linear_errors_[1] == pytest.approx(error(linear, NEW), rel=0.3)
+    removed = 1 - error(trained, NEW) / NEW.var(0).mean()
+    assert trained.explained_variance_ratio_ == pytest.approx([removed], abs=0.01)
+    assert trained.explained_variance_ == pytest.approx(trained.transform(curved(1000)).var(), rel=0.01)
+
+
+def test_the_tfp_objects_are_the_same_model(trained):
+    z = trained.bijector_.inverse(NEW).numpy()
+    np.testing.assert_allclose(z[:, :1], trained.transform(NEW), atol=1e-5)
+    np.testing.assert_allclose(trained.inverse_transform(z), NEW, atol=1e-5)
+    np.testing.assert_allclose(trained.distribution_.log_prob(NEW), trained.score_samples(NEW), atol=1e-4)
+    assert (np.diff(trained.distribution_.distribution.stddev()) <= 0).all()
+
+
+def test_samples_repeat_and_lie_on_the_curve(trained):
+    samples = trained.sample(500)
+    np.testing.assert_array_equal(samples, trained.sample(500))
+    assert not np.array_equal(samples, trained.sample(500, random_state=1))
+    assert np.median(np.abs(samples[:, 1] - (samples[:, 0] / 2) ** 2)) < 0.25
+
+
+def test_rows_far_outside_stay_finite_unlikely_and_invertible(trained):
+    far = np.array([[1e3, 0, 0], [0, -1e9, 0], [1e30, 1e30, -1e30]])
+    scores = trained.score_samples(far)
+    assert np.isfinite(scores).all() and scores.max() < -1e3
+    back = trained.inverse_transform(trained.bijector_.inverse(far).numpy())
+    assert (np.abs(back - far).max(1) < 1e-4 * np.abs(far).max(1)).all()
+
+
+def test_many_rows_take_the_compiled_path_to_the_same_codes(trained):
+    many = np.tile(NEW, (1400, 1))
+    np.testing.assert_allclose(trained.transform(many)[-500:], trained.transform(NEW), atol=1e-3)
+
+
+def test_pickle_and_pandas(trained):
+    frame = pd.DataFrame(NEW, columns=trained.feature_names_in_, index=range(7, 507))
+    out = pickle.loads(pickle.dumps(trained)).set_output(transform="pandas").transform(frame)
+    assert list(out.columns) == ["neuralpca0"] and out.index[0] == 7
+    np.testing.assert_array_equal(out, trained.transform(frame))
+    with pytest.raises(AttributeError, match="curved"):
+        _ = trained.components_
+
+
+def test_grid_search_over_a_pipeline():
+    pipeline = make_pipeline(NeuralPCA(max_steps=0), LogisticRegression())
+    search = GridSearchCV(pipeline, {"neuralpca__n_components": [1, 3]}, cv=3)
+    assert search.fit(*load_iris(return_X_y=True)).best_params_ == {"neuralpca__n_components": 3}
+
+
+def test_a_fit_repeats_quietly_and_leaves_global_state_alone(capfd):
+    states = random.getstate(), np.random.get_state()[1].tolist()
+    x = curved(600)[:, :2]
+    model = NeuralPCA(0.99, flow="ffjord", max_steps=200, learning_rate=0.01, random_state=3).fit(x)
+    assert capfd.readouterr() == ("", "")
+    assert states == (random.getstate(), np.random.get_state()[1].tolist())
+    assert model.n_components_ == 1 < PCA(0.99).fit(x).n_components_
+    again = clone(model).set_params(verbose=1).fit(x)
+    assert "step 200/200" in capfd.readouterr().err
+    np.testing.assert_array_equal(again.transform(x), model.transform(x))
+
+
+def test_a_two_dimensional_density_integrates_to_one():
+    model = NeuralPCA(max_steps=150, random_state=0).fit(curved(600)[:, :2] * [1, 10])
+    assert model.n_steps_ > 0
+    across, up = np.linspace(-9, 9, 300), np.linspace(-30, 140, 500)
+    grid = np.stack(np.meshgrid(across, up), -1).reshape(-1, 2)
+    cell = np.diff(across)[0] * np.diff(up)[0]
+    assert np.exp(model.score_samples(grid)).sum() * cell == pytest.approx(1, abs=0.01)
+
+
+def test_a_users_own_bijector_is_trained_as_a_copy_and_saved(tmp_path):
+    skew = tf.Variable(np.zeros(2, "f4"))
+    x = np.random.default_rng(0).gamma(2, size=(1000, 2)) * [5, 1]
+    model = NeuralPCA(2, flow=tfp.bijectors.SinhArcsinh(skew), max_steps=200, learning_rate=0.02, random_state=0)
+    assert model.fit(x).score(x) > NeuralPCA(max_steps=0).fit(x).score(x) + 0.1
+    assert not skew.numpy().any()
+    model.save(tmp_path / "model")
+    for copy in (load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
+        np.testing.assert_allclose(copy.score_samples(x), model.score_samples(x), atol=1e-4)
+        np.testing.assert_allclose(copy.inverse_transform(copy.transform(x)), x, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"n_components": 4}, {"n_components": 1.0}, {"flow": "glow"}, {"max_steps": -1}, {"batch_size": 0.5}, {"learning_rate": 0}, {"random_state": "a"}],
+)
+def test_a_wrong_parameter_is_named(options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        NeuralPCA(**options).fit(NEW)

@@ -1,0 +1,92 @@
+import json
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import curved
+from scipy.stats import norm
+from sklearn.decomposition import PCA
+
+from evaluation import evaluate, reproduce
+from evaluation._information import mutual_information
+from evaluation._probes import Split, mlp_accuracy, svm_accuracy
+from tfnpca._data.sources import open_named
+from training import train
+
+
+def split(x):
+    return Split(*np.split(x, [6000, 8000]))
+
+
+@pytest.mark.parametrize("correlation", [0.5, 0.8])
+def test_information_of_correlated_gaussians_and_of_shuffled_pairs(correlation):
+    x, noise = np.random.default_rng(0).normal(size=(2, 12_000, 1))
+    pair = split(x), split(correlation * x + np.sqrt(1 - correlation**2) * noise)
+    truth = -0.5 * np.log(1 - correlation**2)
+    assert mutual_information(*pair, published=False) == pytest.approx(truth, abs=0.06)
+    assert mutual_information(*pair, published=False, shuffled=True) == pytest.approx(0, abs=0.02)
+    assert 0 <= mutual_information(*pair, published=True, shuffled=True) < 0.05
+
+
+@pytest.mark.parametrize("width", [2, 130])
+def test_probes_reach_the_bayes_accuracy_at_any_scale(width):
+    rng = np.random.default_rng(0)
+    labels, x = rng.integers(2, size=12_000), rng.normal(size=(12_000, width))
+    x[:, 0] = 1e-6 * (x[:, 0] + 2 * labels)
+    for probe in (mlp_accuracy, svm_accuracy):
+        assert probe(split(x), split(labels)) == pytest.approx(norm.cdf(1), abs=0.025)
+
+
+def test_only_the_mlp_solves_xor_and_test_labels_choose_nothing():
+    x = np.random.default_rng(0).normal(size=(9000, 2))
+    labels = split((x[:, 0] * x[:, 1] > 0).astype(int))
+    accuracy = mlp_accuracy(split(x), labels)
+    assert accuracy > 0.97 and svm_accuracy(split(x), labels) < 0.7
+    assert mlp_accuracy(split(x), labels._replace(test=1 - labels.test)) == pytest.approx(1 - accuracy)
+
+
+def test_a_report_on_an_unlabelled_table_keeps_the_users_names_as_text(saved, trained, tmp_path, capsys):
+    data = tmp_path / "<script>.csv"
+    pd.DataFrame(curved(300, 4), columns=trained.feature_names_in_).to_csv(data, index=False)
+    flags = [str(saved), f"--output={tmp_path}"]
+    assert evaluate.main(flags) == 1 and "--data" in capsys.readouterr().err
+    assert evaluate.main([*flags, f"--data={data}"]) == 0
+    page = (tmp_path / "report.html").read_text()
+    assert "<script>" not in page and "&lt;script&gt;" in page and "Caution" in page
+    assert not re.search(r'(src|href)="(?!data:|#)', page) and page.count("<img") == 9
+    models = json.loads((tmp_path / "metrics.json").read_text())["datasets"][0]["models"]
+    assert models["curve"]["error"]["1"] < 0.2 * models["linear PCA"]["error"]["1"]
+
+
+def test_an_autoencoder_is_trained_and_evaluated_from_its_manifest(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("evaluation._metrics.mutual_information", lambda *_, **__: 0.0)  # for speed
+    monkeypatch.setattr("evaluation._metrics.mlp_accuracy", lambda *_: 0.0)
+    assert train.main(["--dataset=digits", "--model=autoencoder", "--components=2"]) == 0
+    assert evaluate.main(["saved_models/digits-autoencoder"]) == 0
+    report = tmp_path / "reports" / "digits-autoencoder"
+    models = json.loads((report / "metrics.json").read_text())["datasets"][0]["models"]
+    digits = open_named("digits")
+    exact, x = PCA(2).fit(digits.train.take()), digits.test.take()
+    expected = np.mean(np.square(exact.inverse_transform(exact.transform(x)) - x))
+    for result in models.values():
+        assert result["error"]["2"] == pytest.approx(expected, rel=1e-4)
+    assert "Caution" not in (report / "report.html").read_text()
+
+
+def test_the_autoencoder_experiment_tells_the_settings_apart(tmp_path):
+    assert reproduce.main(["autoencoder", "--seeds=1", f"--output={tmp_path}"]) == 0
+    runs = json.loads((tmp_path / "metrics.json").read_text())["runs"]
+    assert runs["all together"][0]["worst_cosine"] > 0.99 > runs["tied only"][0]["worst_cosine"]
+    assert runs["tied only"][0]["skew"] < 0.01 < runs["unconstrained"][0]["skew"]
+
+
+def test_the_spiral_experiment_trains_once(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("evaluation.experiments.spirals.VARIANTS", {"neural-pca": {}})
+    monkeypatch.setattr("evaluation.experiments.spirals.evaluate_models", lambda *_: ([], {}))
+    flags = ["two_spirals", "--seeds=1", f"--output={tmp_path}"]
+    assert reproduce.main([*flags, "--steps=3"]) == 0
+    assert "95.55" in (tmp_path / "report.html").read_text()
+    assert reproduce.main([*flags, "--steps=3"]) == 0 and "already finished" in capsys.readouterr().err
+    assert reproduce.main([*flags, "--steps=4"]) == 1 and "--steps=3" in capsys.readouterr().err

@@ -1,0 +1,156 @@
+"""The saved folder: what it serves, and how it fails."""
+
+import errno
+import json
+import shutil
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from helpers import ROOT, blobs, curved, finish, make_trainer, shake, start
+
+from tfnpca import NeuralPCA, _files, load
+from tfnpca._data.rows import Rows
+from tfnpca._export import export
+
+pytestmark = pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+X = curved(300, seed=2)
+ALONE = """
+import sys, numpy as np, tensorflow as tf
+model, x = tf.saved_model.load(sys.argv[1]), np.load(sys.argv[2])
+x32, serve = x.astype("f4"), model.signatures
+z = model.encode(x32)
+np.savez(sys.argv[3], z=z, z64=model.encode(x), one=model.encode(x32[5:6]), none=model.encode(x32[:0]),
+    back=model.decode(z), cut=model.decode(z[:, :1]), log_prob=model.log_prob(x32),
+    sample=model.sample(8, [0, 1]), again=model.sample(8, [0, 1]), other=model.sample(8, [0, 2]),
+    served_z=serve["encode"](x=x32)["z"], served_cut=serve["decode"](z=z[:, :1])["x"],
+    served_log_prob=serve["log_prob"](x=x32)["log_prob"],
+    served_sample=serve["sample"](count=8, seed=tf.constant([0, 1]))["x"])
+assert not {"tfnpca", "tensorflow_probability"} & set(sys.modules)
+"""
+
+
+def test_tensorflow_alone_serves_the_same_model(trained, saved, tmp_path):
+    np.save(tmp_path / "x.npy", X)
+    finish(start("-c", ALONE, saved, tmp_path / "x.npy", tmp_path / "out.npz"))
+    out, codes = np.load(tmp_path / "out.npz"), trained.transform(X)
+    assert (out["z"].dtype, out["z64"].dtype, out["none"].shape) == ("f4", "f8", (0, 3))
+    for name, expected in [
+        ("z", trained.bijector_.inverse(X)),
+        ("z64", out["z"]),
+        ("one", out["z"][5:6]),
+        ("back", X),
+        ("cut", trained.inverse_transform(codes)),
+        ("log_prob", trained.score_samples(X)),
+        *((f"served_{name}", out[name]) for name in ("z", "cut", "log_prob", "sample")),
+    ]:
+        np.testing.assert_allclose(out[name], expected, atol=1e-3, err_msg=name)
+    assert np.array_equal(out["sample"], out["again"]) and not np.array_equal(out["sample"], out["other"])
+
+
+def test_load_gives_the_estimator_back_without_pickle(trained, saved, monkeypatch):
+    for name in ("load", "loads"):
+        monkeypatch.delattr("pickle." + name)
+    copy = load(saved)
+    monkeypatch.undo()
+    np.testing.assert_array_equal(copy.transform(X), trained.transform(X))
+    assert copy.get_params() == trained.get_params()
+    assert list(copy.feature_names_in_) == list(trained.feature_names_in_)
+    assert copy.held_out_errors_ == trained.held_out_errors_
+
+
+def test_float64_tables_are_centred_before_any_cast(tmp_path):
+    x = X * 1e-3 + 1e9
+    model = NeuralPCA(max_steps=0).fit(x)
+    model.save(tmp_path / "model")
+    served = tf.saved_model.load(str(tmp_path / "model"))
+    np.testing.assert_allclose(served.encode(x), model.transform(x), atol=1e-8)
+    np.testing.assert_allclose(served.decode(served.encode(x)) - x, 0, atol=1e-6)
+
+
+def test_padded_images_are_cropped_back(tmp_path):
+    x = blobs(100, side=5)
+    settings = {"levels": 1, "couplings": 1, "blocks": 1, "batch_size": 50}
+    trainer = make_trainer(x, recipe="paper", variant="baseline-bn-r", **settings)
+    shake(trainer.objective.weights)
+    export(trainer.calibrate(Rows.of(x)), tmp_path / "model", {})
+    served = tf.saved_model.load(str(tmp_path / "model"))
+    assert served.encode(x).shape == (100, 36)
+    np.testing.assert_allclose(served.decode(served.encode(x)), x, atol=0.05)
+    assert served.sample(3, [0, 1]).shape == (3, 5, 5, 1)
+
+
+def edit_manifest(folder, **changes):
+    path = folder / "manifest.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def truncate(path):
+    path.write_bytes(path.read_bytes()[:100])
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda f: truncate(f / "weights.npz"), "weights.npz is truncated"),
+        (lambda f: truncate(f / "saved_model.pb"), "saved_model.pb is truncated"),
+        (lambda f: truncate(f / "manifest.json"), "manifest.json is not whole"),
+        (lambda f: shutil.rmtree(f / "variables"), "is missing"),
+        (lambda f: edit_manifest(f, format_version=99), "newer format 99"),
+        (lambda f: edit_manifest(f, config={}), "damaged"),
+        (lambda f: (f / "manifest.json").unlink(), "not a tfnpca model"),
+        (shutil.rmtree, "no model folder"),
+    ],
+)
+def test_a_damaged_model_gets_a_clear_error(saved, tmp_path, damage, message):
+    folder = shutil.copytree(saved, tmp_path / "model")
+    damage(folder)
+    with pytest.raises(ValueError, match=message):
+        load(folder)
+
+
+def test_saving_never_destroys_anything_by_accident(saved, tmp_path, monkeypatch):
+    folder = shutil.copytree(saved, tmp_path / "model")
+    linear = NeuralPCA(max_steps=0).fit(X)
+    with pytest.raises(ValueError, match="overwrite=True"):
+        linear.save(folder)
+    with pytest.raises(ValueError, match="not a tfnpca model"):
+        linear.save(tmp_path, overwrite=True)
+    (folder / "notes.txt").write_text("mine")
+    with pytest.raises(ValueError, match=r"would delete notes\.txt"):
+        linear.save(folder, overwrite=True)
+    (folder / "notes.txt").unlink()
+
+    def full_disk(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(np, "savez", full_disk)
+        linear.save(folder, overwrite=True)
+    assert load(folder).n_steps_ > 0 and list(tmp_path.iterdir()) == [folder]
+    linear.save(folder, overwrite=True)
+    assert load(folder).n_steps_ == 0 and list(tmp_path.iterdir()) == [folder]
+
+
+def test_without_an_atomic_swap_an_interrupted_replacement_is_recovered(tmp_path, monkeypatch):
+    monkeypatch.setattr(_files, "_exchange", lambda *_: False)
+    (tmp_path / ".previous-model").mkdir()
+    (tmp_path / ".previous-model" / "old").touch()
+    with pytest.raises(KeyboardInterrupt), _files.atomic_folder(tmp_path / "model"):
+        raise KeyboardInterrupt
+    assert (tmp_path / "model" / "old").exists()
+    with _files.atomic_folder(tmp_path / "model") as partial:
+        (partial / "new").touch()
+    assert [path.name for path in sorted(tmp_path.rglob("*"))] == ["model", "new"]
+
+
+def test_the_committed_example_keeps_giving_the_same_codes():
+    folder = ROOT / "saved_models" / "example"
+    expected = json.loads((ROOT / "tests" / "example_codes.json").read_text())
+    x, model = np.array(expected["x"]), load(folder)
+    served = tf.saved_model.load(str(folder))
+    assert model.n_steps_ > 0
+    for z, log_prob in [(model.bijector_.inverse(x), model.score_samples(x)), (served.encode(x), served.log_prob(x))]:
+        np.testing.assert_allclose(z, expected["z"], atol=1e-3)
+        np.testing.assert_allclose(log_prob, expected["log_prob"], atol=1e-3)
+    assert sum(path.stat().st_size for path in folder.rglob("*")) < 2e6

@@ -1,0 +1,191 @@
+"""A file as people save it gives the same values as a clean one, or a message that says why not."""
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from helpers import ROOT, blobs
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from tfnpca._data.files import read_data
+from tfnpca._data.table import Reading
+from tfnpca._errors import InputError
+
+CLEAN = "größe,weight,kind\n1.5,-2,a\n1200.25,4,b\n3,6e-3,a\n"
+VALUES = [[1.5, -2], [1200.25, 4], [3, 0.006]]
+SHARED = ROOT.parent / "shared" / "data"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, **options):
+        path = tmp_path / "table.csv"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_data(path, Reading(**options))
+
+    return read
+
+
+FORMS = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "aligned spaces": "  " + CLEAN.replace(",", "    "),
+    "spaces after commas": CLEAN.replace(",", ", "),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "spaces and decimal commas": CLEAN.replace(",", " ").replace(".", ","),
+    "grouped thousands": CLEAN.replace("1200.25", '"1,200.25"'),
+    "german thousands": CLEAN.replace(",", ";").replace(".", ",").replace("1200", "1.200"),
+    "unicode minus": CLEAN.replace("-2", "\u22122"),
+    "bom": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "title": "Weights, spring\n\nSecond line\n" + CLEAN,
+    "padded title": "Survey 2020,,\n,,\n" + CLEAN,
+    "comment": "# made by a script\n" + CLEAN,
+    "separator line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "blank rows": CLEAN.replace("\n", "\n\n,,\n"),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "pandas index": ",größe,weight,kind\n0,1.5,-2,a\n1,1200.25,4,b\n2,3,6e-3,a\n",
+    "totals": "kind,größe,weight\na,1.5,-2\nb,1200.25,4\na,3,6e-3\nTotal,1204.75,2.006\n",
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_reads_as_the_clean_file(read, form):
+    data = read(FORMS[form], label_column="kind")
+    assert data.values.tolist() == VALUES
+    assert (data.columns, data.labels.tolist(), data.classes) == (["größe", "weight"], [0, 1, 0], ["a", "b"])
+
+
+@given(
+    st.lists(st.lists(st.floats(-1e12, 1e12), min_size=3, max_size=3), min_size=2, max_size=6),
+    st.sampled_from([(",", "."), (";", ","), ("\t", ","), (" ", ".")]),
+)
+def test_any_floats_come_back_exactly(tmp_path_factory, rows, marks):
+    path = tmp_path_factory.mktemp("table") / "t.txt"
+    pd.DataFrame([*rows, [0.5] * 3], columns=list("abc")).to_csv(path, sep=marks[0], decimal=marks[1], index=False)
+    assert read_data(path, Reading()).values.tolist()[:-1] == rows
+
+
+def test_what_is_left_out_is_named(read):
+    assert read(CLEAN).notes == ["Left out as text: kind (such as 'a')."]
+    data = read(CLEAN.partition("\n")[2], label_column="-1", drop_columns=["1"])
+    assert (data.values.tolist(), data.columns) == ([[-2], [4], [0.006]], ["column_2"])
+    assert "no header" in data.notes[0]
+
+
+@pytest.mark.parametrize("cell", ["NA", "?", "", "n/a", "NaN"])
+def test_missing_cells(read, cell):
+    text = f"a,b,kind\n1,2,x\n\n3,{cell},y\n5,8,z\n"
+    with pytest.raises(InputError, match=r"Row 4, column b.*--missing"):
+        read(text)
+    assert read(text, missing="mean").values.tolist() == [[1, 2], [3, 5], [5, 8]]
+    data = read(text, missing="drop", label_column="kind")
+    assert (data.values.tolist(), data.classes) == ([[1, 2], [5, 8]], ["x", "z"])
+    assert data.notes == ["Dropped 1 rows with missing cells: 4."]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('a,b\n"1,234",1\n"2,345",2\n', "Row 2: '1,234' could hold a decimal mark"),
+        ("a;b\n1.234;1\n2.345;2\n", "--decimal"),
+        ("a;b\n1.5;2,5\n3.5;4,5\n", "mixes decimal marks"),
+        ("x\n1,5\n2,5\n", "two columns, or one"),
+        ("a,b\n1,2\n3,oops\n5,6\n", "Row 3, column b: 'oops' is not a number"),
+        ("a,b\n1,2\n3,1_0\n5,6\n", "'1_0' is not a number"),
+        ("a,b\n1,2\n3,inf\n", "Row 3, column b: 'inf' is not finite"),
+        ("a,b\n1,2\n3,4,5\n6,7\n", "Row 3 has 3 cells"),
+        ("id,400,410\n1,2,3\n4,5,6\n", "--header"),
+        ("a,a\n1,2\n3,4\n", "Several columns are named 'a'"),
+        ('a,b,c\n1,2,"x\n3,4,y\n5,6,z\n', "Row 2 opens a quote"),
+        ("a,b\nx,y\nz,w\n", "No column holds numbers"),
+        ("a,b\n", "no rows"),
+        ("", "no rows"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "not text"),
+        (b"PAR1 cut short", "not a whole Parquet"),
+        (b"PK\x03\x04 cut short", "not a whole xlsx"),
+        (",".join(["1"] * 5000), "limit is 4,096"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_what_is_ambiguous_or_wrong_is_refused(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text)
+
+
+def test_flags_settle_what_is_ambiguous(read):
+    assert read("a;b\n1.234;1\n", decimal="comma").values.tolist() == [[1234, 1]]
+    assert read("a;b\n1.234;1\n", decimal="point").values.tolist() == [[1.234, 1]]
+    assert read("x\n1,5\n2,5\n", decimal="comma").values.tolist() == [[1.5], [2.5]]
+    assert read("id,400,410\n1,2,3\n", header="yes").columns == ["id", "400", "410"]
+
+
+def test_parquet_and_xlsx(tmp_path):
+    frame = pd.DataFrame(VALUES, columns=["a", "b"], index=[9, 4, 7]).assign(kind=list("xyx"), flag=True)
+    frame.to_parquet(tmp_path / "t.parquet", row_group_size=2)
+    book = openpyxl.Workbook()
+    book.active.append(["Read me"])
+    page = book.create_sheet("numbers")
+    for row in (["A title"], [], list(frame), *frame.values.tolist()):
+        page.append(row)
+    book.save(tmp_path / "t.xlsx")
+    for name in ("t.parquet", "t.xlsx"):
+        data = read_data(tmp_path / name, Reading("kind"))
+        assert (data.values.tolist(), data.columns, data.labels.tolist()) == (VALUES, ["a", "b"], [0, 1, 0])
+        assert "flag" in " ".join(data.notes)
+
+
+def test_numpy_files(tmp_path):
+    np.save(tmp_path / "t.npy", VALUES)
+    assert read_data(tmp_path / "t.npy", Reading()).values.filename == tmp_path / "t.npy"  # mapped
+    assert read_data(tmp_path / "t.npy", Reading("2")).classes == ["0.006", "4", "-2"]
+    np.savez(tmp_path / "t.npz", x=blobs(3)[..., 0], y=[5, 7, 5])
+    data = read_data(tmp_path / "t.npz", Reading("y"))
+    assert (data.values.shape, data.labels.tolist()) == ((3, 8, 8, 1), [0, 1, 0])
+    for array, message in [
+        (np.array([{}]), "Python objects"),
+        (np.ones((2, 2), complex), "real numbers"),
+        (np.array([[1, 2], [3, np.nan]]), "Row 2, column column_2"),
+        (np.full((2, 3, 3), np.inf), "Image 1"),
+    ]:
+        np.save(tmp_path / "bad.npy", array)
+        with pytest.raises(InputError, match=message):
+            read_data(tmp_path / "bad.npy", Reading())
+
+
+def test_a_folder_of_images(tmp_path):
+    images = blobs(3, channels=3)
+    for name, image in zip(["cat/2.png", "cat/10.PNG", "dog/1.bmp"], images, strict=True):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        Image.fromarray(image).save(tmp_path / name)
+    (tmp_path / "notes.txt").touch()
+    data = read_data(tmp_path, Reading())
+    np.testing.assert_array_equal(data.values, images)
+    assert (data.labels.tolist(), data.notes) == ([0, 0, 1], ["Left out as not images: notes.txt."])
+    Image.new("L", (9, 8)).save(tmp_path / "dog/2.png")
+    with pytest.raises(InputError, match=r"dog/2\.png is 9×8 pixels"):
+        read_data(tmp_path, Reading())
+    (tmp_path / "dog/2.png").write_bytes(b"no image")
+    with pytest.raises(InputError, match=r"dog/2\.png cannot be read"):
+        read_data(tmp_path, Reading())
+
+
+@pytest.mark.skipif(not SHARED.is_dir(), reason="the public sample files are not here")
+@pytest.mark.parametrize(
+    ("name", "reading", "shape", "pandas"),
+    [
+        ("winequality-red.csv", Reading("quality"), (1599, 11), {"sep": ";", "usecols": range(11)}),
+        ("penguins.csv", Reading("species", ["year"], "drop"), (342, 4), {"usecols": range(2, 6)}),
+        ("ionosphere.csv", Reading("35"), (351, 34), {"header": None, "usecols": range(34)}),
+        ("sonar.csv", Reading(), (208, 60), {"header": None, "usecols": range(60)}),
+        ("breast-cancer-wisconsin.data", Reading("-1", ["1"], "drop"), (683, 9), {"header": None, "usecols": range(1, 10), "na_values": "?"}),
+    ],
+)
+def test_public_tables_read_as_pandas_reads_them_when_told_how(name, reading, shape, pandas):
+    values = read_data(SHARED / name, reading).values
+    assert values.shape == shape
+    np.testing.assert_allclose(values, pd.read_csv(SHARED / name, **pandas).dropna())

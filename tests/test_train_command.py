@@ -1,0 +1,157 @@
+"""`python -m training.train`: flags, faults and several processes."""
+
+import json
+import signal
+import socket
+import time
+
+import numpy as np
+import pytest
+from helpers import blobs, curved, finish, start
+from PIL import Image
+
+import tfnpca
+from tfnpca.__main__ import main as apply
+from training.run_folder import RunFolder
+from training.train import main
+
+# The real command, with a small flow that compiles quickly, and a checkpoint at every step.
+# KILL names the call before which the process is killed outright, and how many calls to let by.
+COMMAND = """
+import os, signal, sys
+from tfnpca._console import start_tensorflow
+start_tensorflow()
+import numpy, training.job, training.train
+from tfnpca._fitting.checkpoint import Checkpoints
+config = training.job.make_config
+small = {"hidden": 8, "couplings": 2, "spline_couplings": 0, "learning_rate": 0.02}
+training.job.make_config = lambda *a, **k: config(*a, **k | small)
+if "KILL" in os.environ:
+    Checkpoints.due = lambda self: True
+    name, calls = os.environ["KILL"].split()
+    save, left = numpy.savez, iter(range(int(calls)))
+    def savez(path, **arrays):
+        if name in str(path) and next(left, None) is None:
+            path.write_bytes(b"half a file")
+            os.kill(os.getpid(), signal.SIGKILL)
+        save(path, **arrays)
+    numpy.savez = savez
+sys.exit(training.train.main())
+"""
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    path = tmp_path_factory.mktemp("data") / "curve.npy"
+    np.save(path, curved(600))
+    return path
+
+
+def train(data, output, *flags, **env):
+    return start("-c", COMMAND, f"--data={data}", f"--output={output}", "--steps=400", *flags, env=env)
+
+
+def weights(folder):
+    with np.load(folder / "weights.npz") as file:
+        return np.concatenate([file[name].ravel() for name in file])
+
+
+def test_a_run_that_is_stopped_and_killed_ends_as_an_unbroken_one(data, tmp_path):
+    whole, broken = tmp_path / "whole", tmp_path / "broken"
+    out, err = finish(train(data, whole))
+    assert "Kept step" in out and "linear PCA" in out and "ETA" in err
+    own = ("There is no header", "curve:", "step ", "Calibrating", "Exporting")
+    assert all(line.startswith(own) for line in err.splitlines()), err
+    assert list((tmp_path / "whole.run" / "logs").glob("events.out.tfevents.*"))
+
+    process = train(data, broken, KILL="checkpoint 100000")
+    while not (tmp_path / "broken.run" / "checkpoint.npz").exists() and process.poll() is None:
+        time.sleep(0.01)
+    process.send_signal(signal.SIGTERM)
+    assert "add --resume" in finish(process, 143)[1]
+    assert "unfinished run" in finish(start("-m", "training.train", f"--data={data}", f"--output={broken}"), 1)[1]
+    finish(train(data, broken, "--resume", KILL="checkpoint 110"), -signal.SIGKILL)
+    assert "Resuming" in finish(train(data, broken, "--resume", KILL="weights 0"), -signal.SIGKILL)[1]
+    assert not broken.exists()
+    assert "after step 400" in finish(train(data, broken, "--resume"))[1]
+    np.testing.assert_array_equal(weights(broken), weights(whole))
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["broken", "broken.run", "whole", "whole.run"]
+
+
+def test_two_workers_and_two_replicas_match_one_and_only_the_chief_writes(data, tmp_path):
+    with socket.socket() as first, socket.socket() as second:
+        for port in (first, second):
+            port.bind(("127.0.0.1", 0))
+        cluster = {"worker": [f"127.0.0.1:{port.getsockname()[1]}" for port in (first, second)]}
+    flags = "--recipe=paper", "--steps=5", "--variant=neural-pca-ig"
+    workers = [
+        train(data, tmp_path / f"worker{i}", *flags, no_proxy="127.0.0.1", TF_CONFIG=json.dumps({"cluster": cluster, "task": {"type": "worker", "index": i}}))
+        for i in (0, 1)
+    ]
+    try:
+        assert ["Saved" in finish(worker)[0] for worker in workers] == [True, False]
+    finally:
+        for worker in workers:
+            worker.kill()
+    assert not list(tmp_path.glob("*worker1*"))
+    finish(train(data, tmp_path / "one", *flags))
+    finish(train(data, tmp_path / "replicas", *flags, "--replicas=2"))
+    x = curved(50)
+    one, *others = (tfnpca.load(tmp_path / n).score_samples(x) for n in ("one", "worker0", "replicas"))
+    for other in others:
+        np.testing.assert_allclose(other, one, atol=0.02)
+
+
+def test_resume_refuses_other_data_or_settings_and_skips_a_finished_run(data, tmp_path, capsys):
+    flags = [f"--output={tmp_path / 'm'}", "--steps=0"]
+    assert main([f"--data={data}", *flags]) == 0
+    assert "The model is linear PCA" in capsys.readouterr().out
+    for more, status, message in [
+        ([f"--data={data}"], 1, "--overwrite"),
+        ([f"--data={data}", "--resume"], 0, "already finished"),
+        ([f"--data={data}", "--resume", "--seed=1"], 1, "seed was 0 and is now 1"),
+        (["--dataset=digits", "--resume"], 1, "the data's fingerprint was"),
+        (["--dataset=digits", "--overwrite"], 0, "Saved"),
+    ]:
+        assert main([*more, *flags]) == status
+        assert message in "".join(capsys.readouterr())
+
+
+def test_two_runs_cannot_share_a_folder(tmp_path):
+    with RunFolder(tmp_path / "m", resume=False, overwrite=False):
+        process = start("-m", "training.train", "--dataset=digits", f"--output={tmp_path / 'm'}")
+        assert "Another run is using" in finish(process, 1)[1]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--dataset=digits --stepz=3", "unrecognized arguments"),
+        ("--dataset=digits --steps=-1", "whole number"),
+        ("--dataset=digits --variant=baseline", "--recipe=paper"),
+        ("--dataset=digits --label-column=3", "only with --data"),
+        ("--dataset=digits --model=autoencoder", "--components"),
+        ("--data=absent.csv", "no file or folder"),
+        ("", "--dataset --data is required"),
+    ],
+)
+def test_a_wrong_flag_is_one_line(flags, message, tmp_path):
+    process = start("-m", "training.train", *flags.split(), cwd=tmp_path)
+    _, err = process.communicate()
+    assert process.returncode and message in err and len(err.splitlines()) == 1
+    assert not list(tmp_path.iterdir())
+
+
+def test_colour_images_train_export_and_decode_to_files(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    images = blobs(400, side=6, channels=3)
+    (tmp_path / "spots").mkdir()
+    for i, image in enumerate(images):
+        Image.fromarray(image).save(f"spots/{i}.png")
+    assert main(["--data=spots", "--steps=150", "--seed=2", "--components=2"]) == 0
+    assert "Kept step" in capsys.readouterr().out
+    model = "saved_models/spots-seed2"
+    assert apply(["encode", model, "spots", "--output=z.parquet", "--components=108"]) == 0
+    assert apply(["decode", model, "z.parquet", "--output=back"]) == 0
+    np.testing.assert_array_equal(Image.open("back/012.png"), images[11])
+    assert tfnpca.load(model).transform(images).shape == (400, 2)
