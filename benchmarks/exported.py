@@ -1,6 +1,6 @@
 """Measures an exported Fashion-MNIST model with TensorFlow and NumPy alone, on the test images.
 
-    python benchmarks/exported.py saved_models/fashion_mnist
+python benchmarks/exported.py saved_models/fashion_mnist
 """
 
 import argparse

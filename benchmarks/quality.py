@@ -20,7 +20,13 @@ from sklearn.decomposition import PCA, KernelPCA
 
 from tfnpca._console import name_list, start_tensorflow
 
-_KS = {"fashion_mnist": (2, 16), "mnist": (2, 16), "digits": (2, 8), "breast_cancer": (2, 8), "wine": (2, 8)}
+_KS = {
+    "fashion_mnist": (2, 16),
+    "mnist": (2, 16),
+    "digits": (2, 8),
+    "breast_cancer": (2, 8),
+    "wine": (2, 8),
+}
 Map = Callable[[np.ndarray], np.ndarray]
 
 
@@ -110,7 +116,9 @@ def _autoencoder(x: np.ndarray, k: int, seconds: float) -> Fitted:
     callbacks = [keras.callbacks.LearningRateScheduler(schedule), keep_best]
     rows = np.random.default_rng(0).permutation((x - mean) / spread).astype("f4")
     model.fit(rows, rows, 128, 10**6, 0, callbacks, validation_split=0.15)
-    return Fitted(lambda x: encoder((x - mean) / spread).numpy(), lambda z: decoder(z).numpy() * spread + mean)
+    return Fitted(
+        lambda x: encoder((x - mean) / spread).numpy(), lambda z: decoder(z).numpy() * spread + mean
+    )
 
 
 _RIVALS = {"PCA": _pca, "KernelPCA": _kernel_pca, "UMAP": _umap, "autoencoder": _autoencoder}
@@ -123,7 +131,9 @@ def _judge(fitted: Fitted, material: Any, flat: list[np.ndarray], k: int) -> dic
     codes, test = Split(*(fitted.encode(x)[:, :k] for x in flat)), flat[2]
     result: dict[str, Any] = classify(material, codes)
     assert fitted.decode is not None
-    result["error"] = float(np.mean(np.square(fitted.decode(codes.test).reshape(test.shape) - test)))
+    result["error"] = float(
+        np.mean(np.square(fitted.decode(codes.test).reshape(test.shape) - test))
+    )
     integers = np.array_equal(test, np.rint(test))
     noisy = test + integers * np.random.default_rng(0).uniform(-0.5, 0.5, test.shape)
     result["log_likelihood"] = float(fitted.log_prob(noisy).mean()) if fitted.log_prob else None
@@ -144,13 +154,16 @@ def compare(name: str, args: argparse.Namespace) -> list[dict[str, Any]]:
         for method, fit in _RIVALS.items():
             start = time.perf_counter()
             fitted = fit(flat[0], k, seconds / len(_KS[name]) if images else seconds)
-            found[method] = {"seconds": time.perf_counter() - start} | _judge(fitted, material, flat, k)
+            found[method] = {"seconds": time.perf_counter() - start} | _judge(
+                fitted, material, flat, k
+            )
         for method, result in found.items():
             ratio, nats = result["error"] / found["PCA"]["error"], result["log_likelihood"]
             rows.append({"data": name, "k": k, "method": method, "error_over_pca": ratio, **result})
             print(
                 f"{name:14} {k:3} {method:12} {ratio:9.2f} {100 * result['mlp']:5.1f} "
-                f"{100 * result['svm']:5.1f} {result['seconds']:7.1f} {'' if nats is None else f'{nats:9.1f}'}",
+                f"{100 * result['svm']:5.1f} {result['seconds']:7.1f} "
+                f"{'' if nats is None else f'{nats:9.1f}'}",
                 flush=True,
             )
     return rows

@@ -76,9 +76,14 @@ def main() -> None:
                 write_rows(data, count)
                 flags = f"--data={data}", f"--output={model}", "--steps=200", "--components=4"
                 training, seen = watch("training.train", *flags)
-                encoding, _ = watch("tfnpca", "encode", model, str(data), f"--output={folder}/z.npy")
+                encoding, _ = watch(
+                    "tfnpca", "encode", model, str(data), f"--output={folder}/z.npy"
+                )
             seconds = seen["Exporting."] - seen["Calibrating."]
-            print(f"{suffix:8} {count:9,} {training:12.0f} {seconds:14.1f} {encoding:12.0f}", flush=True)
+            print(
+                f"{suffix:8} {count:9,} {training:12.0f} {seconds:14.1f} {encoding:12.0f}",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

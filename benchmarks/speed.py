@@ -51,7 +51,9 @@ def compare(case: str, contenders: dict[str, Contender], rounds: int) -> list[di
         {
             "case": case,
             "peer": peer,
-            "speedup": statistics.median(b / a for a, b in zip(times[ours], times[peer], strict=True)),
+            "speedup": statistics.median(
+                b / a for a, b in zip(times[ours], times[peer], strict=True)
+            ),
             "milliseconds": 1000 * statistics.median(times[ours]),
             "peer_milliseconds": 1000 * statistics.median(times[peer]),
             "compile_seconds": first_call[ours],

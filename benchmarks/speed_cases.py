@@ -17,7 +17,7 @@ def _case(name: str) -> Callable[[bool], dict[str, Contender]]:
         import speed_ours
         import speed_peers
 
-        peers = getattr(speed_peers, name, lambda _: {})
+        peers: Any = getattr(speed_peers, name, lambda _: {})
         return dict(getattr(speed_ours, name)() | peers(compiled))
 
     return contenders

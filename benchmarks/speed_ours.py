@@ -156,7 +156,9 @@ def pca_block() -> dict[str, Contender]:
     def stepper(trainer: Trainer) -> Contender:
         batch, every = next(trainer.batches(0)), config.refresh_every
         steps = range(3 * every, 4 * every)  # one whole period between refreshes
-        return Contender(lambda: [trainer.step(i, batch) for i in steps], _count(trainer.flow.weights))
+        return Contender(
+            lambda: [trainer.step(i, batch) for i in steps], _count(trainer.flow.weights)
+        )
 
     return {name: stepper(trainer) for name, trainer in trainers.items()}
 
@@ -165,7 +167,9 @@ class _NoBlock(RunningBlock):
     """No BatchNorm, no rotation, no covariance and no refresh; every loss term stays."""
 
     def __call__(self, h: tf.Tensor) -> Coded:
-        return Coded(h, tf.zeros([]), h, lambda kept: h * tf.sequence_mask(kept, h.shape[1], h.dtype))
+        return Coded(
+            h, tf.zeros([]), h, lambda kept: h * tf.sequence_mask(kept, h.shape[1], h.dtype)
+        )
 
     def next_state(self, coded: Coded) -> list[tf.Tensor]:
         return [variable.value() for variable in self.state]

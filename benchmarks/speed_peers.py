@@ -76,7 +76,10 @@ def _tabular(compiled: bool) -> dict[str, tuple[nn.Module, dict[str, Call]]]:
     base = zuko.lazy.UnconditionalDistribution(zuko.distributions.DiagNormal, *moments, buffer=True)
     second = zuko.lazy.Flow(layers, base)
     peers: dict[str, tuple[nn.Module, dict[str, Call]]] = {
-        "nflows": (first, {"step": first.log_prob, "encode": first.transform_to_noise, "sample": first.sample}),
+        "nflows": (
+            first,
+            {"step": first.log_prob, "encode": first.transform_to_noise, "sample": first.sample},
+        ),
         "zuko": (
             second,
             {
@@ -166,7 +169,7 @@ class _Field(nn.Module):
 
 
 def ffjord_step(compiled: bool) -> dict[str, Contender]:
-    """torchdiffeq takes our RK4 steps. zuko adapts, at the loosest tolerance that is as accurate."""
+    """torchdiffeq takes our RK4 steps. zuko adapts, at the loosest tolerance as accurate."""
     trainer, field = trained_ffjord(), _Field()
     x = torch.tensor(next(trainer.batches(0)).clean.numpy())
 
@@ -175,7 +178,9 @@ def ffjord_step(compiled: bool) -> dict[str, Contender]:
 
     def fixed(x: Any, steps: int = trainer.config.training_solver_steps) -> Any:
         start, times = (x, torch.zeros(len(x))), torch.tensor([0.0, 1.0])
-        z, log_det = odeint(field.with_trace, start, times, method="rk4", options={"step_size": 1 / steps})
+        z, log_det = odeint(
+            field.with_trace, start, times, method="rk4", options={"step_size": 1 / steps}
+        )
         return density(z[-1], log_det[-1])
 
     def adaptive(tolerance: float) -> Call:
@@ -185,7 +190,10 @@ def ffjord_step(compiled: bool) -> dict[str, Contender]:
         return lambda x: density(*flow.call_and_ladj(x))
 
     truth = fixed(x, 192).detach()
-    z, log_det = (torch.tensor(t.numpy()) for t in trainer.flow.normalize_in_training(x.detach().numpy(), None))
+    z, log_det = (
+        torch.tensor(t.numpy())
+        for t in trainer.flow.normalize_in_training(x.detach().numpy(), None)
+    )
     ours = float((density(z, log_det) - truth).abs().mean())
     for tolerance in (10 ** (-i / 2) for i in range(2, 16)):
         if (error := float((adaptive(tolerance)(x).detach() - truth).abs().mean())) <= ours:

@@ -34,7 +34,9 @@ def load_table(spec: str) -> np.ndarray:
     parser.add_argument("--label-column")
     parser.add_argument("--drop-columns", type=name_list, default=())
     args = parser.parse_args(shlex.split(spec))
-    return np.array(read_data(args.path, Reading(args.label_column, args.drop_columns, "drop")).values)
+    return np.array(
+        read_data(args.path, Reading(args.label_column, args.drop_columns, "drop")).values
+    )
 
 
 def one_split(x: np.ndarray, k: int, seed: int) -> tuple[float, ...]:
@@ -66,7 +68,8 @@ def main() -> None:
             ours, linear, gain, kept, seconds = np.transpose(splits)
             print(
                 f"{Path(shlex.split(spec)[0]).name:30} {k:2} {ours.mean() / linear.mean():10.3f} "
-                f"{max(ours / linear):12.3f} {gain.mean():12.2f} {kept.sum():6.0f} of {args.splits} "
+                f"{max(ours / linear):12.3f} {gain.mean():12.2f} "
+                f"{kept.sum():6.0f} of {args.splits} "
                 f"{seconds.max():10.0f} s",
                 flush=True,
             )

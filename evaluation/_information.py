@@ -56,7 +56,8 @@ def mutual_information(
     floor, width = float(published), z[0].shape[1]
     best = train(
         _published_loss if published else _plain_loss,
-        two_layers(x[0].shape[1], _HIDDEN, width, rng) + two_layers(width, _HIDDEN, _EMBEDDING, rng),
+        two_layers(x[0].shape[1], _HIDDEN, width, rng)
+        + two_layers(width, _HIDDEN, _EMBEDDING, rng),
         (x[0], z[0]),
         lambda weights: -float(_fit_loss(weights, x[1][:1000], z[1][:1000], floor)),
         steps=450,

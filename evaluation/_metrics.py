@@ -37,7 +37,9 @@ class Material:
                 f"Evaluation needs 10 training rows and 2 test rows; {dataset.name} has "
                 f"{len(dataset.train)} and {len(dataset.test)}. Train with a larger --test-share."
             )
-        rest, validation = dataset.train.split(min(len(dataset.train) // 5, _PROBE_VALIDATION_ROWS), 1)
+        rest, validation = dataset.train.split(
+            min(len(dataset.train) // 5, _PROBE_VALIDATION_ROWS), 1
+        )
         parts = rest.sample(_PROBE_ROWS), validation, dataset.test.sample(10_000)
         labels = None
         if (known := dataset.data.labels) is not None:
@@ -62,7 +64,10 @@ def kept_counts(subject: Subject) -> list[int]:
 def classify(material: Material, codes: Split) -> dict[str, float]:
     if material.labels is None:
         return {}
-    return {"mlp": mlp_accuracy(codes, material.labels), "svm": svm_accuracy(codes, material.labels)}
+    return {
+        "mlp": mlp_accuracy(codes, material.labels),
+        "svm": svm_accuracy(codes, material.labels),
+    }
 
 
 def _information(material: Material, codes: Split, *, shuffled: bool = False) -> dict[str, float]:
@@ -76,7 +81,9 @@ def _probe(material: Material, codes: Split) -> dict[str, float]:
     return classify(material, codes) | _information(material, codes)
 
 
-def errors(subject: Subject, x: np.ndarray, z: np.ndarray, ks: Iterable[int], unit: Any) -> dict[str, float]:
+def errors(
+    subject: Subject, x: np.ndarray, z: np.ndarray, ks: Iterable[int], unit: Any
+) -> dict[str, float]:
     return {str(k): float(np.mean(np.square((subject.decode(z[:, :k]) - x) / unit))) for k in ks}
 
 
@@ -92,13 +99,17 @@ def batch_alignment(codes: np.ndarray, batch_size: int) -> np.ndarray:
     return np.abs([np.diag(PCA(count, svd_solver="full").fit(b).components_) for b in batches])
 
 
-def measure(subject: Subject, material: Material, codes: Split, ks: list[int], unit: Any) -> dict[str, Any]:
+def measure(
+    subject: Subject, material: Material, codes: Split, ks: list[int], unit: Any
+) -> dict[str, Any]:
     """`ks` are the numbers of leading components to keep; `unit` divides the errors."""
     x, n = material.rows.test, subject.components
     removed = [count for count in ((1,) if n < 8 else (2, 16, 128)) if count < n]
     result: dict[str, Any] = {
         "components": n,
-        "error": errors(subject, x, codes.test, [k for k in ks if k < n or subject.model is None], unit),
+        "error": errors(
+            subject, x, codes.test, [k for k in ks if k < n or subject.model is None], unit
+        ),
         "leading_kept": {str(k): _probe(material, codes.columns(slice(k))) for k in ks},
         "leading_removed": {str(k): _probe(material, codes.columns(slice(k, n))) for k in removed},
         "shuffled_control": _information(material, codes.columns(slice(16)), shuffled=True),

@@ -61,7 +61,7 @@ def mlp_accuracy(codes: Split, labels: Split, seed: int = 0) -> float:
 
 
 def svm_accuracy(codes: Split, labels: Split) -> float:
-    """A linear SVM. Wide codes are fitted by averaged SGD, with the penalty chosen on validation."""
+    """A linear SVM. Wide codes use averaged SGD, with the penalty chosen on validation."""
     x, y = _labelled(codes, labels)
     candidates = [LinearSVC(dual=False, tol=1e-3)]
     if x[0].shape[1] > _WIDEST_EXACT_SVM:

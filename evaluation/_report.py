@@ -1,6 +1,7 @@
 """Evaluates models of one data set, and lays the results out as sections of a page."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,9 @@ from tfnpca._console import note
 from tfnpca._data.dataset import Dataset
 
 
-def evaluate_models(folders: Mapping[str, Path], dataset: Dataset) -> tuple[list[Section], dict[str, Any]]:
+def evaluate_models(
+    folders: Mapping[str, Path], dataset: Dataset
+) -> tuple[list[Section], dict[str, Any]]:
     """The page's sections and the metrics, for named models that share `dataset`."""
     material = Material.of(dataset)
     subjects = [Subject.saved(folder, name) for name, folder in folders.items()]
@@ -38,19 +41,26 @@ def evaluate_models(folders: Mapping[str, Path], dataset: Dataset) -> tuple[list
             _overview(subjects, material, results, standardize),
             _probes(material, results, raw),
             _rotations(results),
-            *(_details(encoded[s.name], encoded[LINEAR], material, len(subjects) > 2) for s in subjects),
+            *(
+                _details(encoded[s.name], encoded[LINEAR], material, len(subjects) > 2)
+                for s in subjects
+            ),
         ]
     rows = {name: len(part) for name, part in material.rows._asdict().items()}
     return sections, {"data": dataset.name, "rows": rows, "models": results, "raw_inputs": raw}
 
 
-def _by_k(caption: str, points: Mapping[str, Mapping[str, Any]], show: Callable[[Any], str]) -> Table:
+def _by_k(
+    caption: str, points: Mapping[str, Mapping[str, Any]], show: Callable[[Any], str]
+) -> Table:
     ks = sorted({k for values in points.values() for k in values}, key=int)
     rows = [[name, *(show(v[k]) if k in v else "" for k in ks)] for name, v in points.items()]
     return Table(caption, ["k", *ks], rows)
 
 
-def _overview(subjects: list[Subject], material: Material, results: Results, standardize: bool) -> Section:
+def _overview(
+    subjects: list[Subject], material: Material, results: Results, standardize: bool
+) -> Section:
     dataset = material.dataset
     size = "×".join(map(str, dataset.train.shape))
     split = "its own" if dataset.source["split"]["kind"] == "given" else "a seeded"
@@ -64,7 +74,11 @@ def _overview(subjects: list[Subject], material: Material, results: Results, sta
         subject = next((s for s in subjects if s.name == name), None)
         density = [
             format(result[key], spec) if key in result else "none"
-            for key, spec in (("log_likelihood", ",.2f"), ("bits_per_dimension", ".3f"), ("round_trip_error", ".1e"))
+            for key, spec in (
+                ("log_likelihood", ",.2f"),
+                ("bits_per_dimension", ".3f"),
+                ("round_trip_error", ".1e"),
+            )
         ]
         rows.append([name, *_training(subject), f"{result['components']:,}", *density])
     header = ["Model", "Method", "Steps", "Components", "Log-likelihood", "Bits/dim", "Round trip"]
@@ -72,13 +86,16 @@ def _overview(subjects: list[Subject], material: Material, results: Results, sta
     caption = (
         "Log-likelihood is in nats for each row, with integers uniformly dequantised; linear PCA's "
         "is its full Gaussian's. Round trip is the largest error of decode(encode(x))."
-        + " Padded images have more dimensions, so compare only rows with as many components." * padded
+        + " Padded images have more dimensions, so compare only rows with as many components."
+        * padded
     )
     unit = "standard deviations" if standardize else "the data's own units"
     ratios = {name: r for name, r in _charts.error_ratios(results).items() if name != LINEAR}
     items: list[Picture | Table] = [
         Table(caption, header, rows),
-        Picture.of(_charts.error_chart(results), f"Error with only k leading components, in {unit}."),
+        Picture.of(
+            _charts.error_chart(results), f"Error with only k leading components, in {unit}."
+        ),
         _by_k("Error over linear PCA's at the same k. Below 1 is better.", ratios, "{:.3f}".format),
     ]
     return Section("Reconstruction and likelihood", text, items)
@@ -92,6 +109,10 @@ def _training(subject: Subject | None) -> list[str]:
     config, kept = subject.config, subject.manifest["record"]["kept_step"]
     method = f"{config['recipe']} recipe" + f", {config['variant']}" * (config["recipe"] == "paper")
     return [method, f"{kept:,}" + f" of {config['steps']:,}" * (kept != config["steps"])]
+
+
+def _percent(probe: str, found: Mapping[str, float]) -> str:
+    return f"{100 * found[probe]:.1f}"
 
 
 def _probes(material: Material, results: Results, raw: Mapping[str, float]) -> Section:
@@ -114,19 +135,29 @@ def _probes(material: Material, results: Results, raw: Mapping[str, float]) -> S
         ("post_hoc_pca", "components kept", "After PCA of each finished model's codes."),
     ):
         if any(result.get(curve) for result in results.values()):
-            section.items.append(Picture.of(_charts.probe_chart(results, curve, xlabel, raw), caption))
+            section.items.append(
+                Picture.of(_charts.probe_chart(results, curve, xlabel, raw), caption)
+            )
     kept = {name: result["leading_kept"] for name, result in results.items()}
     if material.labels is not None:
         for probe in ("mlp", "svm"):
-            caption = f"{_charts.PROBES[probe]} in percent; on the raw inputs, {100 * raw[probe]:.1f}."
-            section.items.append(_by_k(caption, kept, lambda found, p=probe: f"{100 * found[p]:.1f}"))  # type: ignore[misc]
+            caption = (
+                f"{_charts.PROBES[probe]} in percent; on the raw inputs, {100 * raw[probe]:.1f}."
+            )
+            section.items.append(_by_k(caption, kept, partial(_percent, probe)))
     controls = [result["shuffled_control"] for result in results.values()]
-    worst = [max((c[key] for c in controls), key=abs) for key in ("information_as_published", "information")]
+    worst = [
+        max((c[key] for c in controls), key=abs)
+        for key in ("information_as_published", "information")
+    ]
     caption = (
         "The information score as published, whose ratio cannot fall below 1. On shuffled pairs, "
-        f"where the truth is 0, it gives at worst {worst[0]:.2f}, and the charts' score {worst[1]:.2f}."
+        f"where the truth is 0, it gives at worst {worst[0]:.2f}, "
+        f"and the charts' score {worst[1]:.2f}."
     )
-    section.items.append(_by_k(caption, kept, lambda found: f"{found['information_as_published']:.2f}"))
+    section.items.append(
+        _by_k(caption, kept, lambda found: f"{found['information_as_published']:.2f}")
+    )
     return section
 
 

@@ -49,7 +49,12 @@ def _round(loss: Loss, count: int) -> Any:
             first = [0.9 * m + 0.1 * g for m, g in zip(first, gradients, strict=True)]
             second = [0.99 * v + 0.01 * g * g for v, g in zip(second, gradients, strict=True)]
             moves = zip(weights, first, second, strict=True)
-            return i + 1, [w - rates[i] * m * tf.math.rsqrt(v + 1e-14) for w, m, v in moves], first, second
+            return (
+                i + 1,
+                [w - rates[i] * m * tf.math.rsqrt(v + 1e-14) for w, m, v in moves],
+                first,
+                second,
+            )
 
         return tf.while_loop(lambda i, *_: i < tf.shape(batches)[0], step, (0, *state))[1:]
 

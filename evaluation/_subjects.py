@@ -26,7 +26,7 @@ def _in_chunks(function: Any, x: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Subject:
-    """`graph` has `encode` and `decode`. `model` is None for an autoencoder, which has no density."""
+    """`graph` has `encode` and `decode`. `model` is None for an autoencoder: it has no density."""
 
     name: str
     graph: Any
@@ -45,7 +45,9 @@ class Subject:
 
     @classmethod
     def linear(cls, rows: Rows, *, standardize: bool) -> "Subject":
-        model = fit(rows, make_config(rows.shape, len(rows), steps=0, standardize=standardize)).linear
+        model = fit(
+            rows, make_config(rows.shape, len(rows), steps=0, standardize=standardize)
+        ).linear
         return cls(LINEAR, model, model.frame.features, model, {})
 
     @property
@@ -76,4 +78,6 @@ class Subject:
         noisy = (flatten(x, frame.padded) + noise).reshape(-1, *frame.padded)
         if frame.padded == frame.shape:
             return _in_chunks(self.graph.log_prob, noisy)
-        return np.concatenate([_in_chunks(model.log_prob, noisy[i : i + 256]) for i in range(0, len(x), 256)])
+        return np.concatenate(
+            [_in_chunks(model.log_prob, noisy[i : i + 256]) for i in range(0, len(x), 256)]
+        )

@@ -74,12 +74,18 @@ def _image_views(pair: Sequence[Encoded], material: Material, ks: list[int]) -> 
     leading = range(min(8, pair[0].subject.components))
     blocks = {
         "sweeps": lambda e: {f"component {i + 1}": e.sweep(i) for i in leading},
-        "blends": lambda e: {" " * i: e.blend(2 * i % len(e.codes.test), 2 * i + 1) for i in range(5)},
-        "samples": lambda e: {" " * i: row for i, row in enumerate(np.split(e.subject.sample(50), 5))},
+        "blends": lambda e: {
+            " " * i: e.blend(2 * i % len(e.codes.test), 2 * i + 1) for i in range(5)
+        },
+        "samples": lambda e: {
+            " " * i: row for i, row in enumerate(np.split(e.subject.sample(50), 5))
+        },
     }
     if pair[0].subject.model is None:
         del blocks["samples"]
-    grids = {k: image_grid({e.subject.name: f(e) for e in pair}, material) for k, f in blocks.items()}
+    grids = {
+        k: image_grid({e.subject.name: f(e) for e in pair}, material) for k, f in blocks.items()
+    }
     return {"reconstructions": reconstruction_grid(pair, material, ks), **grids}
 
 
@@ -91,7 +97,9 @@ def _table_views(pair: Sequence[Encoded], material: Material, ks: list[int]) -> 
     plane = sorted([widest[0], widest[min(1, len(widest) - 1)]])
 
     def planes(layers: dict[str, list[np.ndarray]], look: str) -> Figure:
-        figure, axes = panels(len(layers), width=min(4.2, 9.5 / len(layers)), height=3.4 if len(layers) < 4 else 2.6)
+        figure, axes = panels(
+            len(layers), width=min(4.2, 9.5 / len(layers)), height=3.4 if len(layers) < 4 else 2.6
+        )
         for panel, (title, parts) in zip(axes, layers.items(), strict=True):
             panel.plot(*x[:, plane].T, ".", color="0.8", markersize=4)
             for part in parts:
@@ -99,22 +107,32 @@ def _table_views(pair: Sequence[Encoded], material: Material, ks: list[int]) -> 
             panel.set(title=title, xlabel=names[plane[0]], ylabel=names[plane[1]])
         return figure
 
-    cuts = {f"{e.subject.name[:20]}, k = {k}": [e.truncated(k, len(x))] for k in ks[:2] for e in pair}
+    cuts = {
+        f"{e.subject.name[:20]}, k = {k}": [e.truncated(k, len(x))] for k in ks[:2] for e in pair
+    }
     figures = {"reconstructions": planes(cuts, ".")}
     figure, axes = panels(min(3, pair[0].subject.components), width=3.1, height=3.4)
     shown = widest[:8]
     for i, panel in enumerate(axes):
         for encoded, look in zip(pair[::-1], ("--", "-"), strict=True):
-            change = (encoded.sweep(i) - material.rows.train.mean(axis=0)) / np.where(spread > 0, spread, 1)
+            change = (encoded.sweep(i) - material.rows.train.mean(axis=0)) / np.where(
+                spread > 0, spread, 1
+            )
             panel.set_prop_cycle(None)
-            handles = panel.plot(_SWEEP, change[:, shown], look, linewidth=1.6 if look == "-" else 0.8)
+            handles = panel.plot(
+                _SWEEP, change[:, shown], look, linewidth=1.6 if look == "-" else 0.8
+            )
         panel.set(title=f"component {i + 1}", xlabel="quantile", ylabel="standard deviations")
     legend(figure, handles, [names[j] for j in shown])
     figures["sweeps"] = figure
-    paths = {e.subject.name[:50]: [e.blend(2 * i % len(x), 2 * i + 1) for i in range(5)] for e in pair}
+    paths = {
+        e.subject.name[:50]: [e.blend(2 * i % len(x), 2 * i + 1) for i in range(5)] for e in pair
+    }
     figures["blends"] = planes(paths, ".-")
     if pair[0].subject.model is not None:
-        figures["samples"] = planes({e.subject.name[:50]: [e.subject.sample(len(x))] for e in pair}, ".")
+        figures["samples"] = planes(
+            {e.subject.name[:50]: [e.subject.sample(len(x))] for e in pair}, "."
+        )
     return figures
 
 

@@ -32,7 +32,10 @@ def _names(folders: list[Path]) -> dict[str, Path]:
     """Each model by its folder's name, or by its path where names clash."""
     unique = list({folder.resolve(): folder for folder in folders}.values())
     short = [folder.resolve().name for folder in unique]
-    clear = (n if short.count(n) == 1 and n != "linear PCA" else f"{f}/" for n, f in zip(short, unique, strict=True))
+    clear = (
+        n if short.count(n) == 1 and n != "linear PCA" else f"{f}/"
+        for n, f in zip(short, unique, strict=True)
+    )
     return dict(zip(clear, unique, strict=True))
 
 
@@ -51,7 +54,10 @@ def _find_data(manifest: Manifest, args: argparse.Namespace) -> "Dataset":
     source["reading"] = reading | {"wanted": manifest["columns"]}
     dataset = open_source(source, args.data, args.data_dir)
     if list(dataset.train.shape) != manifest["shape"]:
-        raise InputError(f"The model takes rows of shape {manifest['shape']}, and the data has {list(dataset.train.shape)}.")
+        raise InputError(
+            f"The model takes rows of shape {manifest['shape']}, "
+            f"and the data has {list(dataset.train.shape)}."
+        )
     if dataset.source["test_fingerprint"] != source.get("test_fingerprint"):
         dataset.data.notes.append(
             "Caution: these are not test rows that the model is known to have held out, so it may "
@@ -72,7 +78,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         groups: dict[str, list[str]] = {}  # models of the same rows share their charts
         for name, manifest in manifests.items():
             rows = (manifest["source"] or {}).get("test_fingerprint")
-            groups.setdefault(json.dumps([rows, manifest["shape"], manifest["columns"]]), []).append(name)
+            groups.setdefault(
+                json.dumps([rows, manifest["shape"], manifest["columns"]]), []
+            ).append(name)
         start_tensorflow()
         from evaluation._page import write_report
         from evaluation._report import evaluate_models

@@ -31,13 +31,17 @@ def run(saved, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("suffix", ["csv", "tsv", "txt", "parquet", "xlsx", "npy", "npz"])
 def test_every_format_round_trips_by_name_and_in_order(run, suffix):
-    assert run("encode", "in.csv", f"--output=z.{suffix}", "--components=3", "--keep-columns=id") == 0
+    assert (
+        run("encode", "in.csv", f"--output=z.{suffix}", "--components=3", "--keep-columns=id") == 0
+    )
     assert run("decode", f"z.{suffix}", f"--output=x.{suffix}") == 0
     np.testing.assert_allclose(read_data(Path(f"x.{suffix}"), Reading()).values, FRAME, atol=1e-4)
 
 
 def test_results_are_the_estimators(run, trained):
-    assert run("encode", "in.csv", "--output=z.csv") == run("score", "in.csv", "--output=s.npy") == 0
+    assert (
+        run("encode", "in.csv", "--output=z.csv") == run("score", "in.csv", "--output=s.npy") == 0
+    )
     np.testing.assert_allclose(pd.read_csv("z.csv")[["z1"]], trained.transform(FRAME), atol=1e-4)
     np.testing.assert_allclose(np.load("s.npy"), trained.score_samples(FRAME), atol=1e-3)
     assert run("sample", "--count=20000", "--seed=1", "--output=new.csv") == 0

@@ -66,7 +66,9 @@ def test_an_unconstrained_autoencoder_hides_the_axes_in_its_codes():
 
 
 def test_the_penalty_reaches_the_loss():
-    vectors = PCAAutoencoder(4, random_state=0, **FREE | {"orthogonal": True}).fit(DIGITS).components_
+    vectors = (
+        PCAAutoencoder(4, random_state=0, **FREE | {"orthogonal": True}).fit(DIGITS).components_
+    )
     np.testing.assert_allclose(vectors @ vectors.T, np.eye(4), atol=1e-3)
 
 
@@ -83,6 +85,10 @@ def test_pickle_keras_and_savedmodel_all_give_it_back(tmp_path):
     for copy in (pickle.loads(pickle.dumps(model)), load(tmp_path / "model")):
         np.testing.assert_array_equal(copy.transform(DIGITS), z)
         assert copy.get_params() == model.get_params()
-    np.testing.assert_allclose(keras.saving.load_model(tmp_path / "model.keras")(DIGITS), model.inverse_transform(z))
+    np.testing.assert_allclose(
+        keras.saving.load_model(tmp_path / "model.keras")(DIGITS), model.inverse_transform(z)
+    )
     served = tf.saved_model.load(str(tmp_path / "model"))
-    np.testing.assert_allclose(served.decode(served.encode(DIGITS)[:, :1]), model.inverse_transform(z[:, :1]))
+    np.testing.assert_allclose(
+        served.decode(served.encode(DIGITS)[:, :1]), model.inverse_transform(z[:, :1])
+    )

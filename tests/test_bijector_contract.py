@@ -12,12 +12,13 @@ from tfnpca._bijectors.householder import Householder
 from tfnpca._bijectors.marginal import Marginal
 from tfnpca._bijectors.spline import Monotone
 from tfnpca._config import Config
+from tfnpca._flows import networks
 from tfnpca._flows.build import Anchors, build_flow, dense_coupling
 
 N = 16
 KEEP = np.arange(N) % 3 == 0
 AXES = ortho_group.rvs(N, random_state=0)
-KNOTS = np.linspace(-2, 2, 11)[:, None] + np.zeros(N)
+KNOTS = np.linspace(-2, 2, 12)[:, None] + np.zeros(N)
 
 
 def rng():
@@ -41,8 +42,12 @@ BIJECTORS = {
     "marginal": lambda: Marginal(KNOTS),
     "householder": lambda: Householder(N, rng()),
     "table": lambda: built((N,)),
-    "image": lambda: built((4, 4, 1), 4, architecture="image", pixel_couplings=2, spline_couplings=0),
-    "multiscale": lambda: built((4, 4, 1), architecture="multiscale", levels=2, couplings=1, blocks=1),
+    "image": lambda: built(
+        (4, 4, 1), 4, architecture="image", pixel_couplings=2, spline_couplings=0
+    ),
+    "multiscale": lambda: built(
+        (4, 4, 1), architecture="multiscale", levels=2, couplings=1, blocks=1
+    ),
     "continuous": lambda: built((N,), architecture="continuous", solver_steps=12),
 }
 
@@ -67,7 +72,9 @@ def test_contract(name, tmp_path):
     assert np.abs(z - x).max() > 0.05
     np.testing.assert_allclose(bijector.forward(tf.constant(z)), x, atol=1e-4)  # a new tensor
     jacobians = tape.gradient(outputs, copies, tf.tile(tf.eye(N, dtype=tf.float64), [3, 1]))
-    np.testing.assert_allclose(log_det, np.linalg.slogdet(np.reshape(jacobians, (3, N, N)))[1], atol=1e-4)
+    np.testing.assert_allclose(
+        log_det, np.linalg.slogdet(np.reshape(jacobians, (3, N, N)))[1], atol=1e-4
+    )
     np.testing.assert_allclose(-bijector.forward_log_det_jacobian(z, 1), log_det, atol=1e-3)
     for gradient in tape.gradient(loss, weights):
         assert 0 < np.abs(tf.convert_to_tensor(gradient)).max() < np.inf
@@ -90,7 +97,8 @@ def test_contract(name, tmp_path):
     spec = tf.TensorSpec([None, N], tf.float64)
     module.encode = tf.function(lambda x: bijector.inverse(x), [spec], autograph=False)
     tf.saved_model.save(module, str(tmp_path / "model"))
-    np.testing.assert_allclose(tf.saved_model.load(str(tmp_path / "model")).encode(x), z, atol=1e-5)
+    loaded = tf.saved_model.load(str(tmp_path / "model"))
+    np.testing.assert_allclose(loaded.encode(x), z, atol=1e-5)
 
 
 def test_spline_inverts_with_extreme_parameters():
@@ -117,6 +125,23 @@ def test_hutchinson_estimate_has_the_exact_trace_as_its_mean():
     shake(flow.weights, 0.3)
     x = tf.constant(np.tile(rng().normal(size=20), (4000, 1)), tf.float32)
     probe = tf.constant(rng().choice([-1.0, 1.0], x.shape), tf.float32)
-    estimates = flow.normalize_in_training(x, probe)[1].numpy()
+    estimates = flow.normalize_in_training(x, probe)[1].numpy().astype(float)
     assert estimates.std() > 0.1
-    assert estimates.mean() == pytest.approx(flow.normalize(x[:1])[1][0], abs=4 * estimates.std() / 63)
+    assert estimates.mean() == pytest.approx(
+        float(flow.normalize(x[:1])[1][0]), abs=4 * estimates.std() / 63
+    )
+
+
+def test_winograd_conditioner_is_the_keras_model_and_has_its_gradients(monkeypatch):
+    x, found = tf.constant(rng().normal(size=(3, 8, 12, 2)), tf.float32), []
+    for threshold, kind in ((1, networks.TiledNetwork), (99, networks.Network)):
+        monkeypatch.setattr(networks, "_WINOGRAD_FROM", threshold)
+        network = networks.residual_network((8, 12, 2), 5, 6, 2, rng())
+        assert type(network) is kind
+        shake(network.weights)
+        with tf.GradientTape() as tape:
+            y = network(x)
+            loss = tf.reduce_sum(tf.sin(y))
+        found.append([y, *tape.gradient(loss, network.weights)])
+    for tiled, direct in zip(*found, strict=True):
+        np.testing.assert_allclose(tiled, direct, atol=1e-4 * np.abs(direct).max())

@@ -51,7 +51,9 @@ def test_post_hoc_pca_decorrelates_and_orders_a_baselines_codes():
     trainer = make_trainer(x, recipe="paper", variant="baseline", post_pca=True, spline_couplings=0)
     model = trainer.calibrate(Rows.of(x))
     covariance = np.cov(model.encode(tf.constant(x)).numpy().T, bias=True)
-    np.testing.assert_allclose(covariance, np.diag(np.linalg.eigvalsh(np.corrcoef(x.T))[::-1]), atol=1e-3)
+    np.testing.assert_allclose(
+        covariance, np.diag(np.linalg.eigvalsh(np.corrcoef(x.T))[::-1]), atol=1e-3
+    )
 
 
 @pytest.mark.parametrize(

@@ -36,12 +36,17 @@ def test_scikit_learns_own_checks():
 @pytest.mark.parametrize("options", [{"n_components": 8}, {"n_components": 0.9, "whiten": True}])
 def test_with_no_steps_it_is_pca(options):
     x = load_digits().data
-    ours, theirs = NeuralPCA(max_steps=0, **options).fit(x), PCA(svd_solver="full", **options).fit(x)
+    ours, theirs = (
+        NeuralPCA(max_steps=0, **options).fit(x),
+        PCA(svd_solver="full", **options).fit(x),
+    )
     np.testing.assert_allclose(ours.transform(x), theirs.transform(x), atol=1e-5)
     assert error(ours, x) == pytest.approx(error(theirs, x))
-    names = "mean n_components explained_variance explained_variance_ratio singular_values noise_variance"
-    for name in names.split():
-        np.testing.assert_allclose(getattr(ours, f"{name}_"), getattr(theirs, f"{name}_"), 1e-6, 1e-9)
+    names = "mean n_components explained_variance explained_variance_ratio singular_values"
+    for name in [*names.split(), "noise_variance"]:
+        np.testing.assert_allclose(
+            getattr(ours, f"{name}_"), getattr(theirs, f"{name}_"), 1e-6, 1e-9
+        )
 
 
 def test_with_no_steps_the_density_is_the_gaussians():
@@ -58,14 +63,18 @@ def test_it_beats_pca_on_curved_data_and_knows_by_how_much(trained):
     assert trained.held_out_linear_errors_[1] == pytest.approx(error(linear, NEW), rel=0.3)
     removed = 1 - error(trained, NEW) / NEW.var(0).mean()
     assert trained.explained_variance_ratio_ == pytest.approx([removed], abs=0.01)
-    assert trained.explained_variance_ == pytest.approx(trained.transform(curved(1000)).var(), rel=0.01)
+    assert trained.explained_variance_ == pytest.approx(
+        trained.transform(curved(1000)).var(), rel=0.01
+    )
 
 
 def test_the_tfp_objects_are_the_same_model(trained):
     z = trained.bijector_.inverse(NEW).numpy()
     np.testing.assert_allclose(z[:, :1], trained.transform(NEW), atol=1e-5)
     np.testing.assert_allclose(trained.inverse_transform(z), NEW, atol=1e-5)
-    np.testing.assert_allclose(trained.distribution_.log_prob(NEW), trained.score_samples(NEW), atol=1e-4)
+    np.testing.assert_allclose(
+        trained.distribution_.log_prob(NEW), trained.score_samples(NEW), atol=1e-4
+    )
     assert (np.diff(trained.distribution_.distribution.stddev()) <= 0).all()
 
 
@@ -128,7 +137,9 @@ def test_a_two_dimensional_density_integrates_to_one():
 def test_a_users_own_bijector_is_trained_as_a_copy_and_saved(tmp_path):
     skew = tf.Variable(np.zeros(2, "f4"))
     x = np.random.default_rng(0).gamma(2, size=(1000, 2)) * [5, 1]
-    model = NeuralPCA(2, flow=tfp.bijectors.SinhArcsinh(skew), max_steps=200, learning_rate=0.02, random_state=0)
+    model = NeuralPCA(
+        2, flow=tfp.bijectors.SinhArcsinh(skew), max_steps=200, learning_rate=0.02, random_state=0
+    )
     assert model.fit(x).score(x) > NeuralPCA(max_steps=0).fit(x).score(x) + 0.1
     assert not skew.numpy().any()
     model.save(tmp_path / "model")
@@ -139,7 +150,15 @@ def test_a_users_own_bijector_is_trained_as_a_copy_and_saved(tmp_path):
 
 @pytest.mark.parametrize(
     "options",
-    [{"n_components": 4}, {"n_components": 1.0}, {"flow": "glow"}, {"max_steps": -1}, {"batch_size": 0.5}, {"learning_rate": 0}, {"random_state": "a"}],
+    [
+        {"n_components": 4},
+        {"n_components": 1.0},
+        {"flow": "glow"},
+        {"max_steps": -1},
+        {"batch_size": 0.5},
+        {"learning_rate": 0},
+        {"random_state": "a"},
+    ],
 )
 def test_a_wrong_parameter_is_named(options):
     with pytest.raises(ValueError, match=next(iter(options))):

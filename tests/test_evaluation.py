@@ -43,10 +43,14 @@ def test_only_the_mlp_solves_xor_and_test_labels_choose_nothing():
     labels = split((x[:, 0] * x[:, 1] > 0).astype(int))
     accuracy = mlp_accuracy(split(x), labels)
     assert accuracy > 0.97 and svm_accuracy(split(x), labels) < 0.7
-    assert mlp_accuracy(split(x), labels._replace(test=1 - labels.test)) == pytest.approx(1 - accuracy)
+    assert mlp_accuracy(split(x), labels._replace(test=1 - labels.test)) == pytest.approx(
+        1 - accuracy
+    )
 
 
-def test_a_report_on_an_unlabelled_table_keeps_the_users_names_as_text(saved, trained, tmp_path, capsys):
+def test_a_report_on_an_unlabelled_table_keeps_the_users_names_as_text(
+    saved, trained, tmp_path, capsys
+):
     data = tmp_path / "<script>.csv"
     pd.DataFrame(curved(300, 4), columns=trained.feature_names_in_).to_csv(data, index=False)
     flags = [str(saved), f"--output={tmp_path}"]
@@ -88,5 +92,7 @@ def test_the_spiral_experiment_trains_once(tmp_path, monkeypatch, capsys):
     flags = ["two_spirals", "--seeds=1", f"--output={tmp_path}"]
     assert reproduce.main([*flags, "--steps=3"]) == 0
     assert "95.55" in (tmp_path / "report.html").read_text()
-    assert reproduce.main([*flags, "--steps=3"]) == 0 and "already finished" in capsys.readouterr().err
+    assert (
+        reproduce.main([*flags, "--steps=3"]) == 0 and "already finished" in capsys.readouterr().err
+    )
     assert reproduce.main([*flags, "--steps=4"]) == 1 and "--steps=3" in capsys.readouterr().err

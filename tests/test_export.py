@@ -20,7 +20,8 @@ import sys, numpy as np, tensorflow as tf
 model, x = tf.saved_model.load(sys.argv[1]), np.load(sys.argv[2])
 x32, serve = x.astype("f4"), model.signatures
 z = model.encode(x32)
-np.savez(sys.argv[3], z=z, z64=model.encode(x), one=model.encode(x32[5:6]), none=model.encode(x32[:0]),
+np.savez(sys.argv[3], z=z, z64=model.encode(x),
+    one=model.encode(x32[5:6]), none=model.encode(x32[:0]),
     back=model.decode(z), cut=model.decode(z[:, :1]), log_prob=model.log_prob(x32),
     sample=model.sample(8, [0, 1]), again=model.sample(8, [0, 1]), other=model.sample(8, [0, 2]),
     served_z=serve["encode"](x=x32)["z"], served_cut=serve["decode"](z=z[:, :1])["x"],
@@ -45,7 +46,9 @@ def test_tensorflow_alone_serves_the_same_model(trained, saved, tmp_path):
         *((f"served_{name}", out[name]) for name in ("z", "cut", "log_prob", "sample")),
     ]:
         np.testing.assert_allclose(out[name], expected, atol=1e-3, err_msg=name)
-    assert np.array_equal(out["sample"], out["again"]) and not np.array_equal(out["sample"], out["other"])
+    assert np.array_equal(out["sample"], out["again"]) and not np.array_equal(
+        out["sample"], out["other"]
+    )
 
 
 def test_load_gives_the_estimator_back_without_pickle(trained, saved, monkeypatch):
@@ -150,7 +153,10 @@ def test_the_committed_example_keeps_giving_the_same_codes():
     x, model = np.array(expected["x"]), load(folder)
     served = tf.saved_model.load(str(folder))
     assert model.n_steps_ > 0
-    for z, log_prob in [(model.bijector_.inverse(x), model.score_samples(x)), (served.encode(x), served.log_prob(x))]:
+    for z, log_prob in [
+        (model.bijector_.inverse(x), model.score_samples(x)),
+        (served.encode(x), served.log_prob(x)),
+    ]:
         np.testing.assert_allclose(z, expected["z"], atol=1e-3)
         np.testing.assert_allclose(log_prob, expected["log_prob"], atol=1e-3)
     assert sum(path.stat().st_size for path in folder.rglob("*")) < 2e6

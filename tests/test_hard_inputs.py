@@ -46,7 +46,9 @@ def test_awkward_tables_give_pcas_error_an_exact_inverse_and_a_density(x, whiten
     model = NeuralPCA(1, whiten=whiten, random_state=0).fit(x)
     error = np.sum(np.square(model.inverse_transform(model.transform(x)) - x))
     rounding = x.size * (1e-14 * np.abs(x).max()) ** 2
-    assert error == pytest.approx(exact_pca_error(x, 1), abs=1e-9 * exact_pca_error(x, 0) + rounding)
+    assert error == pytest.approx(
+        exact_pca_error(x, 1), abs=1e-9 * exact_pca_error(x, 0) + rounding
+    )
     assert_sound(model.set_params(whiten=False), x)
 
 
@@ -54,7 +56,9 @@ def test_the_flow_still_gains_with_every_kind_in_one_table():
     def table(count, seed):
         a, b, c = curved(count, seed).T
         counts = np.random.default_rng(seed).integers(0, 3, count)
-        return np.stack([1e9 * a, 1e9 * b, 1e9 * b, 1e-6 * c, 0 * a + 0.1, 1e9 + 1e-2 * c**2, counts], 1)
+        return np.stack(
+            [1e9 * a, 1e9 * b, 1e9 * b, 1e-6 * c, 0 * a + 0.1, 1e9 + 1e-2 * c**2, counts], 1
+        )
 
     x, new = table(1055, 0), table(300, 1)  # 897 training rows: seven batches, and one row more
     model = NeuralPCA(1, max_steps=400, random_state=0).fit(x)

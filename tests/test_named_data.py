@@ -37,7 +37,9 @@ def point_tfds_at(idx_folder, tmp_path, monkeypatch):
         url, infos = f"http://127.0.0.1:{port}/", {}
         for path in idx_folder.iterdir():
             digest = hashlib.sha256(path.read_bytes()).hexdigest()
-            infos[url + path.name] = tfds.download.checksums.UrlInfo(path.stat().st_size, digest, path.name)
+            infos[url + path.name] = tfds.download.checksums.UrlInfo(
+                path.stat().st_size, digest, path.name
+            )
         monkeypatch.setattr(mnist.FashionMNIST, "URL", url)
         monkeypatch.setattr(mnist.FashionMNIST, "url_infos", infos, raising=False)
 
@@ -64,7 +66,9 @@ def test_a_lone_pair_gets_a_seeded_split_that_its_source_finds_again(idx_folder)
     assert (len(dataset.train), len(dataset.test), dataset.train.shape) == (16, 4, (14, 14, 1))
     assert not set(dataset.train.index) & set(dataset.test.index)
     assert dataset.data.values[3, 7, 7, 0] == np.rint(IMAGES[3, 14:16, 14:16].mean())
-    np.testing.assert_array_equal(sources.open_source(dataset.source, None, None).test.take(), dataset.test.take())
+    np.testing.assert_array_equal(
+        sources.open_source(dataset.source, None, None).test.take(), dataset.test.take()
+    )
 
 
 def test_a_truncated_idx_file_is_named(idx_folder):
@@ -84,7 +88,10 @@ def test_tfds_downloads_once_and_then_works_offline(idx_folder, point_tfds_at):
         finally:
             server.shutdown()
     dataset = sources.open_named("fashion_mnist")
-    found = {x.tobytes(): y for x, y in zip(dataset.test.take(), dataset.labels_of(dataset.test), strict=True)}
+    found = {
+        x.tobytes(): y
+        for x, y in zip(dataset.test.take(), dataset.labels_of(dataset.test), strict=True)
+    }
     assert found == {x.tobytes(): y for x, y in zip(IMAGES[20:], LABELS[20:], strict=True)}
 
 

@@ -11,7 +11,9 @@ from helpers import ROOT, finish, start
 
 import tfnpca
 
-PAGES = [p for p in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if "```python" in p.read_text()]
+PAGES = [
+    p for p in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if "```python" in p.read_text()
+]
 
 
 def imports(folder):
@@ -39,7 +41,9 @@ def test_imports_go_one_way(folder, forbidden):
     assert not [name for name in imports(folder) if re.match(forbidden, name)]
 
 
-@pytest.mark.parametrize("command", ["training.train", "evaluation.evaluate", "evaluation.reproduce", "tfnpca"])
+@pytest.mark.parametrize(
+    "command", ["training.train", "evaluation.evaluate", "evaluation.reproduce", "tfnpca"]
+)
 def test_help_does_not_wait_for_tensorflow(command):
     out, imported = finish(start("-X", "importtime", "-m", command, "--help"))
     assert out.startswith("usage") and "tensorflow" not in imported and "sklearn" not in imported
@@ -56,9 +60,13 @@ def test_the_code_in_a_page_runs(page, tmp_path, monkeypatch):
     exec(compile(script.read_text(), script, "exec"), {"__name__": "page"})
 
 
-@pytest.mark.parametrize("name", ["NeuralPCA", "PCAAutoencoder", "PCABijector", "BatchNormBijector"])
+@pytest.mark.parametrize(
+    "name", ["NeuralPCA", "PCAAutoencoder", "PCABijector", "BatchNormBijector"]
+)
 def test_the_example_in_a_docstring_holds(name):
     public = getattr(tfnpca, name)
-    example = doctest.DocTestParser().get_doctest(public.__doc__, {name: public, "np": np}, name, None, 0)
+    example = doctest.DocTestParser().get_doctest(
+        public.__doc__, {name: public, "np": np}, name, None, 0
+    )
     result = doctest.DocTestRunner().run(example)
     assert result.attempted and not result.failed

@@ -27,11 +27,15 @@ def test_density_of_the_block_is_the_gaussians(dtype, xla):
         norm = BatchNormBijector.from_data(x, X.std(0).astype(dtype))
         chain = tfb.Chain([norm, PCABijector.from_data(norm.inverse(x))])
         spread = np.sqrt(np.linalg.eigvalsh(np.cov(X.T, bias=True))[::-1]).astype(dtype)
-        return tfd.TransformedDistribution(tfd.MultivariateNormalDiag(None, spread), chain).log_prob(x)
+        return tfd.TransformedDistribution(
+            tfd.MultivariateNormalDiag(None, spread), chain
+        ).log_prob(x)
 
     found = log_prob(X.astype(dtype))
     assert found.dtype == dtype
-    np.testing.assert_allclose(found, multivariate_normal(X.mean(0), np.cov(X.T, bias=True)).logpdf(X), 1e-4)
+    np.testing.assert_allclose(
+        found, multivariate_normal(X.mean(0), np.cov(X.T, bias=True)).logpdf(X), 1e-4
+    )
 
 
 def test_batch_shapes_broadcast_and_slice():
@@ -65,11 +69,11 @@ def test_validate_args_checks_variables_on_every_call():
 
 def test_no_stale_value_after_a_weight_update():
     scale, x = tf.Variable([1.0]), tf.constant([3.0])
-    chain = tfb.Chain([BatchNormBijector([0.0], [1.0], scale)])
-    before = chain.inverse(x), chain.inverse_log_det_jacobian(x, 1)
+    norm = BatchNormBijector([0.0], [1.0], scale)
+    before = norm.inverse(x), norm.inverse_log_det_jacobian(x, 1)
     scale.assign([2.0])
-    assert (before[0], chain.inverse(x)) == (3, 6)
-    assert chain.inverse_log_det_jacobian(x, 1) == pytest.approx(np.log(2))
+    assert (before[0], norm.inverse(x)) == (3, 6)
+    assert float(norm.inverse_log_det_jacobian(x, 1)) == pytest.approx(np.log(2))
 
 
 def test_a_constant_column_stays_finite():
@@ -105,4 +109,6 @@ def test_from_data_sees_the_global_batch_across_uneven_replicas(mirrored):
         lambda context: tf.constant(np.split(X, [25])[context.replica_id_in_sync_group])
     )
     shares = tf.function(lambda: mirrored.run(block_gradient, (parts, weight)))()
-    np.testing.assert_allclose(mirrored.reduce("sum", shares, None), block_gradient(X, weight), 1e-8)
+    np.testing.assert_allclose(
+        mirrored.reduce("sum", shares, None), block_gradient(X, weight), 1e-8
+    )

@@ -44,6 +44,7 @@ FORMS = {
     "old mac": CLEAN.replace("\n", "\r"),
     "title": "Weights, spring\n\nSecond line\n" + CLEAN,
     "padded title": "Survey 2020,,\n,,\n" + CLEAN,
+    "units": CLEAN.replace("\n", "\n(cm),(kg),\n", 1),
     "comment": "# made by a script\n" + CLEAN,
     "separator line": "sep=;\n" + CLEAN.replace(",", ";"),
     "blank rows": CLEAN.replace("\n", "\n\n,,\n"),
@@ -57,7 +58,11 @@ FORMS = {
 def test_every_form_reads_as_the_clean_file(read, form):
     data = read(FORMS[form], label_column="kind")
     assert data.values.tolist() == VALUES
-    assert (data.columns, data.labels.tolist(), data.classes) == (["größe", "weight"], [0, 1, 0], ["a", "b"])
+    assert (data.columns, data.labels.tolist(), data.classes) == (
+        ["größe", "weight"],
+        [0, 1, 0],
+        ["a", "b"],
+    )
 
 
 @given(
@@ -66,8 +71,15 @@ def test_every_form_reads_as_the_clean_file(read, form):
 )
 def test_any_floats_come_back_exactly(tmp_path_factory, rows, marks):
     path = tmp_path_factory.mktemp("table") / "t.txt"
-    pd.DataFrame([*rows, [0.5] * 3], columns=list("abc")).to_csv(path, sep=marks[0], decimal=marks[1], index=False)
+    pd.DataFrame([*rows, [0.5] * 3], columns=list("abc")).to_csv(
+        path, sep=marks[0], decimal=marks[1], index=False
+    )
     assert read_data(path, Reading()).values.tolist()[:-1] == rows
+
+
+@pytest.mark.parametrize("text", ["id,v\na|1,5\nb|2,6\n", "id,v\nitem 123,5\nitem 45,6\n", "id;v\n1,a;5\n2,b;6\n"])
+def test_a_separator_inside_text_splits_nothing(read, text):
+    assert read(text).values.tolist() == [[5], [6]]
 
 
 def test_what_is_left_out_is_named(read):
@@ -125,7 +137,9 @@ def test_flags_settle_what_is_ambiguous(read):
 
 
 def test_parquet_and_xlsx(tmp_path):
-    frame = pd.DataFrame(VALUES, columns=["a", "b"], index=[9, 4, 7]).assign(kind=list("xyx"), flag=True)
+    frame = pd.DataFrame(VALUES, columns=["a", "b"], index=[9, 4, 7]).assign(
+        kind=list("xyx"), flag=True
+    )
     frame.to_parquet(tmp_path / "t.parquet", row_group_size=2)
     book = openpyxl.Workbook()
     book.active.append(["Read me"])
@@ -135,7 +149,11 @@ def test_parquet_and_xlsx(tmp_path):
     book.save(tmp_path / "t.xlsx")
     for name in ("t.parquet", "t.xlsx"):
         data = read_data(tmp_path / name, Reading("kind"))
-        assert (data.values.tolist(), data.columns, data.labels.tolist()) == (VALUES, ["a", "b"], [0, 1, 0])
+        assert (data.values.tolist(), data.columns, data.labels.tolist()) == (
+            VALUES,
+            ["a", "b"],
+            [0, 1, 0],
+        )
         assert "flag" in " ".join(data.notes)
 
 
@@ -182,7 +200,12 @@ def test_a_folder_of_images(tmp_path):
         ("penguins.csv", Reading("species", ["year"], "drop"), (342, 4), {"usecols": range(2, 6)}),
         ("ionosphere.csv", Reading("35"), (351, 34), {"header": None, "usecols": range(34)}),
         ("sonar.csv", Reading(), (208, 60), {"header": None, "usecols": range(60)}),
-        ("breast-cancer-wisconsin.data", Reading("-1", ["1"], "drop"), (683, 9), {"header": None, "usecols": range(1, 10), "na_values": "?"}),
+        (
+            "breast-cancer-wisconsin.data",
+            Reading("-1", ["1"], "drop"),
+            (683, 9),
+            {"header": None, "usecols": range(1, 10), "na_values": "?"},
+        ),
     ],
 )
 def test_public_tables_read_as_pandas_reads_them_when_told_how(name, reading, shape, pandas):

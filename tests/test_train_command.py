@@ -48,7 +48,9 @@ def data(tmp_path_factory):
 
 
 def train(data, output, *flags, **env):
-    return start("-c", COMMAND, f"--data={data}", f"--output={output}", "--steps=400", *flags, env=env)
+    return start(
+        "-c", COMMAND, f"--data={data}", f"--output={output}", "--steps=400", *flags, env=env
+    )
 
 
 def weights(folder):
@@ -69,13 +71,23 @@ def test_a_run_that_is_stopped_and_killed_ends_as_an_unbroken_one(data, tmp_path
         time.sleep(0.01)
     process.send_signal(signal.SIGTERM)
     assert "add --resume" in finish(process, 143)[1]
-    assert "unfinished run" in finish(start("-m", "training.train", f"--data={data}", f"--output={broken}"), 1)[1]
+    assert (
+        "unfinished run"
+        in finish(start("-m", "training.train", f"--data={data}", f"--output={broken}"), 1)[1]
+    )
     finish(train(data, broken, "--resume", KILL="checkpoint 110"), -signal.SIGKILL)
-    assert "Resuming" in finish(train(data, broken, "--resume", KILL="weights 0"), -signal.SIGKILL)[1]
+    assert (
+        "Resuming" in finish(train(data, broken, "--resume", KILL="weights 0"), -signal.SIGKILL)[1]
+    )
     assert not broken.exists()
     assert "after step 400" in finish(train(data, broken, "--resume"))[1]
     np.testing.assert_array_equal(weights(broken), weights(whole))
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["broken", "broken.run", "whole", "whole.run"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == [
+        "broken",
+        "broken.run",
+        "whole",
+        "whole.run",
+    ]
 
 
 def test_two_workers_and_two_replicas_match_one_and_only_the_chief_writes(data, tmp_path):
@@ -85,7 +97,13 @@ def test_two_workers_and_two_replicas_match_one_and_only_the_chief_writes(data, 
         cluster = {"worker": [f"127.0.0.1:{port.getsockname()[1]}" for port in (first, second)]}
     flags = "--recipe=paper", "--steps=5", "--variant=neural-pca-ig"
     workers = [
-        train(data, tmp_path / f"worker{i}", *flags, no_proxy="127.0.0.1", TF_CONFIG=json.dumps({"cluster": cluster, "task": {"type": "worker", "index": i}}))
+        train(
+            data,
+            tmp_path / f"worker{i}",
+            *flags,
+            no_proxy="127.0.0.1",
+            TF_CONFIG=json.dumps({"cluster": cluster, "task": {"type": "worker", "index": i}}),
+        )
         for i in (0, 1)
     ]
     try:
@@ -97,7 +115,9 @@ def test_two_workers_and_two_replicas_match_one_and_only_the_chief_writes(data, 
     finish(train(data, tmp_path / "one", *flags))
     finish(train(data, tmp_path / "replicas", *flags, "--replicas=2"))
     x = curved(50)
-    one, *others = (tfnpca.load(tmp_path / n).score_samples(x) for n in ("one", "worker0", "replicas"))
+    one, *others = (
+        tfnpca.load(tmp_path / n).score_samples(x) for n in ("one", "worker0", "replicas")
+    )
     for other in others:
         np.testing.assert_allclose(other, one, atol=0.02)
 

@@ -4,7 +4,14 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from tfnpca._console import Parser, add_reading_flags, name_list, run, start_tensorflow, whole_number
+from tfnpca._console import (
+    Parser,
+    add_reading_flags,
+    name_list,
+    run,
+    start_tensorflow,
+    whole_number,
+)
 from tfnpca._errors import InputError
 from tfnpca._manifest import read_manifest
 
@@ -37,7 +44,9 @@ def _parser() -> Parser:
             add("--seed", type=whole_number(0), default=0)
             continue
         add("input", type=Path, metavar="INPUT", help="any file or folder that training reads")
-        add("--keep-columns", type=name_list, default=(), help="copied to the output, such as an ID")
+        add(
+            "--keep-columns", type=name_list, default=(), help="copied to the output, such as an ID"
+        )
         add("--drop-columns", type=name_list, default=(), help="for a file without column names")
         add_reading_flags(command)
     return parser

@@ -54,7 +54,9 @@ def _read_codes(args: argparse.Namespace, most: int) -> Data:
     return replace(data, values=data.values[:, : args.components])
 
 
-def _samples(model: Any, count: int, seed: int, manifest: Manifest, scale: np.ndarray) -> Iterator[Any]:
+def _samples(
+    model: Any, count: int, seed: int, manifest: Manifest, scale: np.ndarray
+) -> Iterator[Any]:
     size, rng = chunk_rows(len(scale)), np.random.default_rng(seed)
     for start in range(0, count, size):
         codes = scale * rng.standard_normal((min(size, count - start), len(scale)))
@@ -79,7 +81,9 @@ def apply(args: argparse.Namespace, manifest: Manifest) -> None:
     else:
         data = _read_codes(args, most) if args.command == "decode" else _read_rows(args, manifest)
         model = tf.saved_model.load(str(args.model))
-        inputs = (x.astype(_dtype(manifest)) for x in Rows.of(data.values).chunks())
+        inputs: Iterator[np.ndarray] = (
+            x.astype(_dtype(manifest)) for x in Rows.of(data.values).chunks()
+        )
         if args.command == "encode":
             count = args.components or manifest.get("config", {}).get("components") or most
             chunks = (model.encode(x).numpy()[:, :count] for x in inputs)

@@ -29,6 +29,7 @@ class Config:
     pixel_couplings: int = 0
     subspace: int = 64  # leading directions that the couplings work on
     bins: int = 4
+    reach: float = 1.5  # the limit on each coupling's log-scale
     levels: int = 3
     blocks: int = 3
     training_solver_steps: int = 12
@@ -48,6 +49,8 @@ class Config:
     # The loss and the schedule.
     reconstruction_weight: float = 5.0
     max_truncation: int = 128
+    truncation_offset: int = 0  # k plus this is log-uniform, so more of it favours larger k
+    spectrum_weight: float = 0.0
     edge_weight: float = 0.0
     neighbour_weight: float = 0.0
     steps: int = 1500
@@ -57,6 +60,7 @@ class Config:
     warmup_steps: int = 50
     second_moment_decay: float = 0.99
     clip_norm: float | None = 10.0
+    weight_decay: float = 0.0  # of the networks' kernels, decoupled from the gradient
 
     @property
     def starts_as_pca(self) -> bool:
@@ -86,8 +90,12 @@ _DEFAULT_IMAGES: dict[str, Any] = {
     "scale_rate": 5.0,
     "refresh_every": 100,
     "reconstruction_weight": 25.0,
-    "edge_weight": 12.0,
-    "neighbour_weight": 3.0,
+    "reach": 0.8,
+    "weight_decay": 0.05,
+    "spectrum_weight": 5.0,
+    "truncation_offset": 4,
+    "edge_weight": 7.0,
+    "neighbour_weight": 2.0,
     "steps": 7000,
 }
 _PAPER: dict[str, Any] = {
@@ -188,7 +196,9 @@ def check_names(recipe: str, variant: str) -> None:
     if variant not in VARIANTS:
         raise InputError(f"Unknown variant {variant!r}. Choose from: {', '.join(VARIANTS)}.")
     if variant != "neural-pca" and recipe != "paper":
-        raise InputError(f"The variant {variant} belongs to the paper's method: add --recipe=paper.")
+        raise InputError(
+            f"The variant {variant} belongs to the paper's method: add --recipe=paper."
+        )
 
 
 def _sized_default(features: int, rows: int, images: bool) -> dict[str, Any]:

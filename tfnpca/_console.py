@@ -7,6 +7,7 @@ import os
 import sys
 import warnings
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NoReturn
 
 from tfnpca._errors import InputError, TrainingError
@@ -44,7 +45,11 @@ def add_reading_flags(parser: argparse.ArgumentParser) -> None:
         default="error",
         help="stop at a missing cell (the default), drop its row, or fill in the column's mean",
     )
-    add("--header", choices=("yes", "no"), help="whether the first row holds names (default: detect)")
+    add(
+        "--header",
+        choices=("yes", "no"),
+        help="whether the first row holds names (default: detect)",
+    )
     add("--decimal", choices=("point", "comma"), help="the decimal mark (default: detect)")
 
 
@@ -62,7 +67,7 @@ def start_tensorflow() -> None:
     sys.stderr.flush()
     original = os.dup(2)  # some lines are written before any log level is read
     try:
-        with open(os.devnull, "w") as nowhere:
+        with Path(os.devnull).open("w") as nowhere:
             os.dup2(nowhere.fileno(), 2)
         import tensorflow  # noqa: F401
     finally:

@@ -139,7 +139,9 @@ class NeuralPCA(Transformer):
         ratios = record.explained_shares(linear)
         count = model.config.components or model.frame.features
         if isinstance(self.n_components, float | np.floating):
-            count = min(count, 1 + int(np.searchsorted(np.cumsum(ratios), self.n_components, "right")))
+            count = min(
+                count, 1 + int(np.searchsorted(np.cumsum(ratios), self.n_components, "right"))
+            )
         variances = np.array(record.eigenvalues) if linear else model.block.base_scale**2
         variances = variances * record.rows / (record.rows - 1)
         self.n_components_, self.n_samples_, self.n_steps_ = count, record.rows, record.kept_step
@@ -160,7 +162,8 @@ class NeuralPCA(Transformer):
         """Raises `AttributeError`: the components of a nonlinear model are not directions."""
         raise AttributeError(
             "NeuralPCA has no components_: each component is a curved coordinate, whose direction "
-            "differs from point to point. To see what one does, change it and call inverse_transform."
+            "differs from point to point. To see what one does, change it and call "
+            "inverse_transform."
         )
 
     @property
@@ -212,7 +215,9 @@ class NeuralPCA(Transformer):
         """New rows from the density. `random_state` defaults to the estimator's."""
         check_is_fitted(self)
         check_count("n_samples", n_samples, 1)
-        rng = np.random.default_rng(draw_seed(self.random_state if random_state is None else random_state))
+        rng = np.random.default_rng(
+            draw_seed(self.random_state if random_state is None else random_state)
+        )
         scale = self._model.block.base_scale
         codes = scale * rng.standard_normal((n_samples, len(scale)))
         return self._apply(Model.decode, codes.astype(self._dtype))

@@ -1,6 +1,6 @@
 """The saved format: a SavedModel, the same weights as plain arrays, and a manifest."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
@@ -60,12 +60,14 @@ def read_arrays(folder: Path) -> Arrays:
         return dict(file)
 
 
-def _for_any_float(function: Callable[..., tf.Tensor], shape: list[int | None]) -> Any:
+def _for_any_float(function: Callable[..., tf.Tensor], shape: Sequence[int | None]) -> Any:
     """Float32 and float64 each give their own dtype. Integers are taken as float32."""
     floats = {d: graph(function, tf.TensorSpec(shape, d)) for d in (tf.float32, tf.float64)}
 
     def dispatch(x: tf.Tensor) -> tf.Tensor:
-        return floats[x.dtype](x) if x.dtype in floats else floats[tf.float32](tf.cast(x, "float32"))
+        return (
+            floats[x.dtype](x) if x.dtype in floats else floats[tf.float32](tf.cast(x, "float32"))
+        )
 
     result = graph(dispatch)
     for dtype in (*floats, tf.uint8, tf.int32, tf.int64):
@@ -81,7 +83,11 @@ def serving_module(direct: Any, served: Any, shape: tuple[int, ...]) -> tuple[tf
     """
     rows, codes = [None, *shape], [None, None]
     module, signatures = tf.Module(), {}
-    for name, spec, key in (("encode", rows, "z"), ("decode", codes, "x"), ("log_prob", rows, None)):
+    for name, spec, key in (
+        ("encode", rows, "z"),
+        ("decode", codes, "x"),
+        ("log_prob", rows, None),
+    ):
         if hasattr(direct, name):
             setattr(module, name, _for_any_float(getattr(direct, name), spec))
             given = tf.TensorSpec(spec, tf.float32, "z" if name == "decode" else "x")
@@ -119,8 +125,12 @@ def export(model: Model, folder: Path, extras: Manifest) -> None:
         flow = assemble(description, arrays).flow  # the same weights, in plain variables
     features, xla = model.frame.features, suits_xla(model.config)
     graphs = FlowGraphs(flow, features)
-    served = Model(model.config, model.frame, flow, model.block, graphs.blockwise(features, xla=False))
-    direct = served.running(graphs.blockwise(features, xla=True, small_blocks=True)) if xla else served
+    served = Model(
+        model.config, model.frame, flow, model.block, graphs.blockwise(features, xla=False)
+    )
+    direct = (
+        served.running(graphs.blockwise(features, xla=True, small_blocks=True)) if xla else served
+    )
     module, signatures = serving_module(direct, served, model.frame.shape)
     module.flow, module.statistics = graphs, served.statistics
     write_folder(folder, module, signatures, description | extras, arrays)

@@ -48,7 +48,8 @@ class Model:
         run: tuple[Callable[..., Any], Callable[..., Any]] | None = None,
     ) -> None:
         self.config, self.frame, self.flow, self.block = config, frame, flow, block
-        self._normalize, self._generate = run or (flow.normalize, flow.generate)
+        self._normalize = run[0] if run else flow.normalize
+        self._generate = run[1] if run else flow.generate
         arrays = vars(block) | {"offset": frame.offset, "unit": frame.unit}
         self.statistics = {k: tf.Variable(v, trainable=False, name=k) for k, v in arrays.items()}
 

@@ -16,7 +16,9 @@ def choose_strategy(replicas: int | None) -> tf.distribute.Strategy:
     if replicas:
         devices = [tf.config.LogicalDeviceConfiguration()] * replicas
         tf.config.set_visible_devices([], "GPU")
-        tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], devices)
+        tf.config.set_logical_device_configuration(
+            tf.config.list_physical_devices("CPU")[0], devices
+        )
     names = [device.name for device in tf.config.list_logical_devices("CPU" if replicas else "GPU")]
     # One device needs no mirror, and without it XLA can compile the whole step.
     return tf.distribute.MirroredStrategy(names) if len(names) > 1 else tf.distribute.get_strategy()

@@ -73,7 +73,9 @@ class RunMonitor(ProgressMonitor):
                 signal.signal(number, handler)
 
 
-def error_table(ks: Sequence[int], errors: Sequence[float], linear: Sequence[float], name: str) -> str:
+def error_table(
+    ks: Sequence[int], errors: Sequence[float], linear: Sequence[float], name: str
+) -> str:
     lines = [f"{'k':>6}  {name:>12}  {'linear PCA':>12}  {'ratio':>6}"]
     for k, error, reference in zip(ks, errors, linear, strict=True):
         ratio = f"{error / reference:.3f}" if reference > 1e-12 * max(linear) else "-"

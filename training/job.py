@@ -24,7 +24,9 @@ from training.run_folder import RunFolder
 
 def _open(args: argparse.Namespace) -> Dataset:
     if args.dataset:
-        dataset = open_named(args.dataset, args.data_dir, share=args.test_share, halve=args.halve_images)
+        dataset = open_named(
+            args.dataset, args.data_dir, share=args.test_share, halve=args.halve_images
+        )
     else:
         options = args.label_column, args.drop_columns, args.missing, args.header, args.decimal
         dataset = open_file(args.data, Reading(*options), share=args.test_share)
@@ -48,9 +50,11 @@ def train(args: argparse.Namespace, folder: RunFolder) -> int:
         from training.autoencoder_job import train_autoencoder
 
         return train_autoencoder(args, dataset, folder, extras)
-    names = ("recipe", "variant", "flow", "dataset", "budget", "seed", "steps", "batch_size")
-    names += ("learning_rate", "components", "standardize", "post_pca")
-    config = make_config(dataset.train.shape, len(dataset.train), **{n: getattr(args, n) for n in names})
+    names = ["recipe", "variant", "flow", "dataset", "budget", "seed", "steps", "batch_size"]
+    names += ["learning_rate", "components", "standardize", "post_pca"]
+    config = make_config(
+        dataset.train.shape, len(dataset.train), **{n: getattr(args, n) for n in names}
+    )
     if not folder.already_done(identify(dataset.train, config)):
         folder.start()
         monitor = RunMonitor(folder.logs if folder.chief else None)
@@ -87,7 +91,11 @@ def _fit_and_export(
 def _show(result: Fit, dataset: Dataset, config: Config) -> None:
     record, frame = result.record, result.model.frame
     if config.starts_as_pca and not record.kept_step:
-        reason = "no checkpoint beat it on the validation rows" if config.steps else "no steps were taken"
+        reason = (
+            "no checkpoint beat it on the validation rows"
+            if config.steps
+            else "no steps were taken"
+        )
         few = "" if config.steps else " (by default, data with few rows gets none; see --steps)"
         print(f"The model is linear PCA: {reason}{few}.")
     elif config.starts_as_pca:
@@ -101,10 +109,14 @@ def _show(result: Fit, dataset: Dataset, config: Config) -> None:
         print(f"Mean squared error{unit} on {len(rows):,} test rows:")
         print(error_table(ks, ours.errors.mean(axis=0), linear.errors.mean(axis=0), "Neural-PCA"))
         bits = [bits_per_dimension(scores.log_prob, frame.features) for scores in (ours, linear)]
-        padded = f" over {frame.features:,} padded dimensions" if frame.padded != frame.shape else ""
+        padded = (
+            f" over {frame.features:,} padded dimensions" if frame.padded != frame.shape else ""
+        )
         print(f"Bits per dimension{padded}: {bits[0]:.3f} (a Gaussian: {bits[1]:.3f})")
     elif record.ks:
         shown = [i for i, k in enumerate(record.ks) if k in ks]
-        columns = ([values[i] for i in shown] for values in (record.errors, record.linear_errors))
+        errors, reference = (
+            [values[i] for i in shown] for values in (record.errors, record.linear_errors)
+        )
         print(f"Mean squared error{unit} on the validation rows:")
-        print(error_table([record.ks[i] for i in shown], *columns, name="Neural-PCA"))
+        print(error_table([record.ks[i] for i in shown], errors, reference, "Neural-PCA"))

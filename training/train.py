@@ -7,7 +7,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tfnpca._config import FLOWS, RECIPES, VARIANTS, check_names
-from tfnpca._console import Parser, add_reading_flags, name_list, run, start_tensorflow, whole_number
+from tfnpca._console import (
+    Parser,
+    add_reading_flags,
+    name_list,
+    run,
+    start_tensorflow,
+    whole_number,
+)
 from tfnpca._errors import InputError
 
 _FLOW_ONLY = ("flow", "steps", "learning_rate", "post_pca", "replicas", "budget")
@@ -32,7 +39,9 @@ def _parser() -> Parser:
         "--dataset", help="fashion_mnist, mnist, digits, two_spirals, or a TFDS image data set"
     )
     data.add_argument(
-        "--data", type=Path, help="a CSV, TSV, text, Parquet, xlsx, npy or npz file, or an image folder"
+        "--data",
+        type=Path,
+        help="a CSV, TSV, text, Parquet, xlsx, npy or npz file, or an image folder",
     )
     add = parser.add_argument_group("data").add_argument
     add("--data-dir", type=Path, help="a folder of idx files, or a TFDS folder, for --dataset")
@@ -47,12 +56,18 @@ def _parser() -> Parser:
     add("--recipe", choices=RECIPES, default="default")
     add("--variant", choices=VARIANTS, default="neural-pca", help="others need --recipe=paper")
     add("--flow", choices=FLOWS, help="default: spline, but ffjord for the paper's two_spirals")
-    add("--budget", choices=("small", "paper"), help="for --recipe=paper on images (default: paper)")
+    add(
+        "--budget", choices=("small", "paper"), help="for --recipe=paper on images (default: paper)"
+    )
     add("--components", type=whole_number(1), help="the number of components that you will keep")
     add("--post-pca", action="store_true", help="finish a paper variant with PCA of its codes")
     add = parser.add_argument_group("training").add_argument
     add("--seed", type=whole_number(0), default=0)
-    add("--steps", type=whole_number(0), help="0 gives linear PCA (default: by the size of the data)")
+    add(
+        "--steps",
+        type=whole_number(0),
+        help="0 gives linear PCA (default: by the size of the data)",
+    )
     add("--batch-size", type=whole_number(1), help="over all replicas")
     add("--learning-rate", type=_positive)
     add("--replicas", type=whole_number(1), help="logical CPU devices (default: every GPU, or 1)")
@@ -88,7 +103,11 @@ def _check(args: argparse.Namespace) -> None:
 
 def default_output(args: argparse.Namespace) -> Path:
     """The data's name, and whatever else is not the default."""
-    name = args.dataset.replace("/", "-").replace(":", "-") if args.dataset else args.data.resolve().stem
+    name = (
+        args.dataset.replace("/", "-").replace(":", "-")
+        if args.dataset
+        else args.data.resolve().stem
+    )
     extras = {
         "autoencoder": args.model == "autoencoder",
         args.recipe: args.recipe != "default",

@@ -34,18 +34,29 @@ class Run:
         if self._receipt.exists() and is_taken(self.folder):
             before = json.loads(self._receipt.read_text())["flags"]
             if before != self.flags:
-                raise InputError(f"{self.folder} was trained with {' '.join(before)}. Choose another --output.")
+                raise InputError(
+                    f"{self.folder} was trained with {' '.join(before)}. Choose another --output."
+                )
             note(f"{self.folder.name}: already finished.")
             return
         note(f"{self.folder.name}: training.")
         start = time.monotonic()
-        command = [sys.executable, "-m", "training.train", *self.flags, f"--output={self.folder}", "--resume"]
+        command = [
+            sys.executable,
+            "-m",
+            "training.train",
+            *self.flags,
+            f"--output={self.folder}",
+            "--resume",
+        ]
         done = subprocess.run(command, capture_output=quiet, text=True, check=False)
         if done.returncode:
             reason = (done.stderr or "").strip().splitlines()[-1:] or [f"status {done.returncode}"]
             raise TrainingError(f"{self.folder.name} did not finish: {reason[0]}")
         with atomic_file(self._receipt) as partial:
-            partial.write_text(json.dumps({"flags": self.flags, "seconds": time.monotonic() - start}))
+            partial.write_text(
+                json.dumps({"flags": self.flags, "seconds": time.monotonic() - start})
+            )
 
 
 def finish_all(runs: Sequence[Run], *, together: bool = False) -> None:

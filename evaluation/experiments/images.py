@@ -43,7 +43,9 @@ def _claims(by_seed: list[dict[str, Any]]) -> Table:
     n = by_seed[0]["models"]["neural-pca"]["components"]
 
     def accuracy(name: str, curve: str, k: int, probe: str) -> float:
-        return float(100 * np.mean([seed["models"][name][curve][str(k)][probe] for seed in by_seed]))
+        return float(
+            100 * np.mean([seed["models"][name][curve][str(k)][probe] for seed in by_seed])
+        )
 
     rows = []
     for probe in ("mlp", "svm"):
@@ -52,15 +54,28 @@ def _claims(by_seed: list[dict[str, Any]]) -> Table:
             ours = found.pop("neural-pca")
             rival = max(found, key=found.__getitem__)
             claim = f"{probe.upper()}: 5 points above every variant with {cut} removed"
-            rows.append((claim, ours, f"{found[rival]:.1f} ({rival})", ours - found[rival] >= _CLAIMED_GAIN))
-        most = max(k for k in map(int, by_seed[0]["models"]["neural-pca"]["leading_removed"]) if k <= 16)
-        cut_off, whole = accuracy("neural-pca", "leading_removed", most, probe), accuracy("neural-pca", "leading_kept", n, probe)
+            rows.append(
+                (claim, ours, f"{found[rival]:.1f} ({rival})", ours - found[rival] >= _CLAIMED_GAIN)
+            )
+        most = max(
+            k for k in map(int, by_seed[0]["models"]["neural-pca"]["leading_removed"]) if k <= 16
+        )
+        cut_off, whole = (
+            accuracy("neural-pca", "leading_removed", most, probe),
+            accuracy("neural-pca", "leading_kept", n, probe),
+        )
         claim = f"{probe.upper()}: falls by 5 points with {most} leading components removed"
-        rows.append((claim, cut_off, f"{whole:.1f} (none removed)", whole - cut_off >= _CLAIMED_GAIN))
+        rows.append(
+            (claim, cut_off, f"{whole:.1f} (none removed)", whole - cut_off >= _CLAIMED_GAIN)
+        )
     return Table(
-        "Accuracy in percent. The paper gives no number for a quick decline; 5 points is our reading.",
+        "Accuracy in percent. The paper gives no number for a quick decline; "
+        "5 points is our reading.",
         ["Claim", "Neural-PCA", "Against", "Holds here"],
-        [[claim, f"{ours:.1f}", other, "yes" if holds else "no"] for claim, ours, other, holds in rows],
+        [
+            [claim, f"{ours:.1f}", other, "yes" if holds else "no"]
+            for claim, ours, other, holds in rows
+        ],
     )
 
 
@@ -68,7 +83,9 @@ def run(args: argparse.Namespace) -> tuple[str, list[Section], dict[str, Any]]:
     small, seeds = args.budget == "small", args.seeds or 1
     dataset = open_named(args.experiment, args.data_dir, halve=small)
     shape = dataset.train.shape
-    config = make_config(shape, len(dataset.train), recipe="paper", budget=args.budget, steps=args.steps)
+    config = make_config(
+        shape, len(dataset.train), recipe="paper", budget=args.budget, steps=args.steps
+    )
     few = small and args.experiment == "mnist"
     variants = ["neural-pca", "baseline"] if few else list(reversed(VARIANTS))
     if not small:
@@ -81,20 +98,26 @@ def run(args: argparse.Namespace) -> tuple[str, list[Section], dict[str, Any]]:
     common += [f"--data-dir={args.data_dir.resolve()}"] if args.data_dir else []
     common += [f"--steps={args.steps}"] if args.steps else []
     flags = {v: ["--recipe=paper", f"--budget={args.budget}", f"--variant={v}"] for v in variants}
+    flags["default"] = []
     runs = [
         {
-            name: Run(args.output / "models" / f"{name}-seed{seed}", [*common, *own, f"--seed={seed}"])
-            for name, own in (flags | {"default": []}).items()
+            name: Run(
+                args.output / "models" / f"{name}-seed{seed}", [*common, *own, f"--seed={seed}"]
+            )
+            for name, own in flags.items()
         }
         for seed in range(seeds)
     ]
     finish_all([one for group in runs for one in group.values()])
-    reports = [evaluate_models({name: one.folder for name, one in g.items()}, dataset) for g in runs]
+    reports = [
+        evaluate_models({name: one.folder for name, one in g.items()}, dataset) for g in runs
+    ]
     metrics = [numbers for _, numbers in reports]
     size = "×".join(map(str, padded_shape(config, shape)[:2]))
     text = (
         f"Each variant had {config.steps:,} steps of {config.batch_size:,} images at {size}, with "
-        f"{config.couplings} couplings of {config.hidden} channels on each of {config.levels} levels. "
+        f"{config.couplings} couplings of {config.hidden} channels on each of "
+        f"{config.levels} levels. "
         "The paper has 100,000 steps of 1,800 at 32×32, with 7 couplings of 96 channels. "
         f"Seeds: {seeds}. The later sections show seed 0."
     )

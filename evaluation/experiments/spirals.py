@@ -1,6 +1,7 @@
 """Two-Spiral: Figure 2 of Li and Hooi (2022)."""
 
 import argparse
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +37,7 @@ _MEASURES = {
     "svm_first": "Linear SVM accuracy with the first component, in percent.",
     "information_first": "The information score of the first component, as published. Our critic "
     "is not the paper's, so compare within a column only.",
-    "nats": "Negative log-likelihood of the test points, under a solver checked against a finer one.",
+    "nats": "Negative log-likelihood of the test rows, with a solver checked against a finer one.",
     "seconds": "Seconds for the whole training command.",
 }
 _FRAMES = 5
@@ -63,7 +64,9 @@ def _tables(results: dict[str, list[dict[str, float]]], seeds: int) -> list[Tabl
         for variant, found in results.items():
             values = [result[key] for result in found]
             shown = [*values, np.median(values), *_PUBLISHED[variant][i : i + 1]]
-            rows.append([variant, *(f"{value:.{0 if key == 'seconds' else 2}f}" for value in shown)])
+            rows.append(
+                [variant, *(f"{value:.{0 if key == 'seconds' else 2}f}" for value in shown)]
+            )
         header = ["Variant", *(f"seed {seed}" for seed in range(seeds)), "median", "paper"]
         tables.append(Table(caption, header[: len(rows[0])], rows))
     return tables
@@ -80,7 +83,7 @@ def unrolling(folders: dict[str, Path], material: Material) -> Figure:
         assert isinstance(model.flow, Continuous)
         states = [tf.constant(model.frame.to_units(material.rows.test))]
         times = np.linspace(1, 0, _FRAMES).tolist()
-        for start, end in zip(times, times[1:], strict=False):
+        for start, end in pairwise(times):
             states.append(model.flow.move(states[-1], start, end, model.flow.steps // 4))
         states.append(model.encode(tf.constant(material.rows.test)))
         for panel, points in zip(row, states, strict=True):
@@ -97,10 +100,17 @@ def unrolling(folders: dict[str, Path], material: Material) -> Figure:
 
 def run(args: argparse.Namespace) -> tuple[str, list[Section], dict[str, Any]]:
     seeds = args.seeds or 5
-    common = ["--dataset=two_spirals", "--recipe=paper", *([f"--steps={args.steps}"] if args.steps else [])]
+    common = [
+        "--dataset=two_spirals",
+        "--recipe=paper",
+        *([f"--steps={args.steps}"] if args.steps else []),
+    ]
     runs = {
         variant: [
-            Run(args.output / "models" / f"{variant}-seed{seed}", [*common, f"--variant={variant}", f"--seed={seed}"])
+            Run(
+                args.output / "models" / f"{variant}-seed{seed}",
+                [*common, f"--variant={variant}", f"--seed={seed}"],
+            )
             for seed in range(seeds)
         ]
         for variant in reversed(VARIANTS)
@@ -108,10 +118,14 @@ def run(args: argparse.Namespace) -> tuple[str, list[Section], dict[str, Any]]:
     finish_all([one for group in runs.values() for one in group], together=True)
     dataset = open_named("two_spirals")
     material = Material.of(dataset)
-    results = {variant: [_measure(one, material) for one in group] for variant, group in runs.items()}
+    results = {
+        variant: [_measure(one, material) for one in group] for variant, group in runs.items()
+    }
     first = {variant: group[0].folder for variant, group in runs.items()}
     with style():
-        caption = "Seed 0 of each variant: the test points through the flow's time, and their codes."
+        caption = (
+            "Seed 0 of each variant: the test points through the flow's time, and their codes."
+        )
         picture = Picture.of(unrolling(first, material), caption)
     text = (
         f"Every seed of every variant, on {len(dataset.test):,} test points, beside Figure 2 of Li "

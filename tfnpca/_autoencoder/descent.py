@@ -61,7 +61,9 @@ def _gradient(
     gradient = tape.gradient(loss, kernels)
     if switches.rotation_gradient:
         # Bao et al. (2020): turn correlated pairs until the earlier one has the larger variance.
-        gradient -= kernels @ (tf.linalg.band_part(moments, -1, 0) - tf.linalg.band_part(moments, 0, -1))
+        gradient -= kernels @ (
+            tf.linalg.band_part(moments, -1, 0) - tf.linalg.band_part(moments, 0, -1)
+        )
     return gradient, change
 
 
@@ -129,7 +131,9 @@ class Descender:
         start = self._rng.normal(size=(1 if self._switches.tied else 2, features, components))
         result = Descent(start / np.linalg.norm(start, axis=1, keepdims=True))
         one_by_one = self._switches.sequential and not self._switches.rotation_gradient
-        for first, last in [(i, i + 1) for i in range(components)] if one_by_one else [(0, components)]:
+        for first, last in (
+            [(i, i + 1) for i in range(components)] if one_by_one else [(0, components)]
+        ):
             result.converged &= self._stage(result, first, last)
         return result
 
@@ -138,7 +142,9 @@ class Descender:
         positions = np.concatenate([self._rng.choice(rows, size, False) for _ in range(count)])
         return self._prepare(self._rows.take(positions)).reshape(count, size, -1)
 
-    def _exact(self, kernels: np.ndarray, active: np.ndarray, size: float) -> tuple[np.ndarray, float]:
+    def _exact(
+        self, kernels: np.ndarray, active: np.ndarray, size: float
+    ) -> tuple[np.ndarray, float]:
         gradient, loss = np.zeros_like(kernels), 0.0
         for chunk in self._rows.chunks():
             x, share = self._prepare(chunk), len(chunk) / len(self._rows)

@@ -21,7 +21,15 @@ from tfnpca._manifest import Manifest
 from tfnpca._statistics import orient
 from tfnpca._transformer import Transformer, check_count, check_positive, draw_seed
 
-_SAVED = ("components_", "decoder_", "mean_", "scale_", "explained_variance_", "explained_variance_ratio_", "loss_curve_")
+_SAVED = (
+    "components_",
+    "decoder_",
+    "mean_",
+    "scale_",
+    "explained_variance_",
+    "explained_variance_ratio_",
+    "loss_curve_",
+)
 
 
 class PCAAutoencoder(Transformer):
@@ -129,9 +137,18 @@ class PCAAutoencoder(Transformer):
 
         def report(vectors: int, loss: float) -> None:
             if self.verbose:
-                print(f"vector {vectors}/{count}  error {loss * total / features:.6g}", file=sys.stderr)
+                print(
+                    f"vector {vectors}/{count}  error {loss * total / features:.6g}",
+                    file=sys.stderr,
+                )
 
-        flags = self.tied, self.orthogonal, self.unit_length, self.sequential, self.rotation_gradient
+        flags = (
+            self.tied,
+            self.orthogonal,
+            self.unit_length,
+            self.sequential,
+            self.rotation_gradient,
+        )
         result = Descender(
             rows,
             prepare,
@@ -202,7 +219,7 @@ class PCAAutoencoder(Transformer):
         served = _Served(self.model_, self._shape)
         module, signatures = serving_module(served, served, self._shape)
         module.weights = [variable.value for variable in self.model_.variables]
-        description = {"kind": "autoencoder", "shape": list(self._shape)}
+        description: Manifest = {"kind": "autoencoder", "shape": list(self._shape)}
         description |= {"components": self.n_components_, "converged": self.converged_}
         arrays = {name: getattr(self, name) for name in _SAVED}
         write_folder(folder, module, signatures, description | extras, arrays)
@@ -211,8 +228,13 @@ class PCAAutoencoder(Transformer):
     def _restore(cls, manifest: Manifest, arrays: Arrays) -> "PCAAutoencoder":
         estimator = cls(**manifest["parameters"])
         estimator._restore_origin(manifest)
-        vars(estimator).update({name: arrays[name] for name in _SAVED}, _networks=[])
-        estimator.n_components_, estimator.converged_ = manifest["components"], manifest["converged"]
+        for name in _SAVED:
+            setattr(estimator, name, arrays[name])
+        estimator._networks = []
+        estimator.n_components_, estimator.converged_ = (
+            manifest["components"],
+            manifest["converged"],
+        )
         return estimator
 
     def __getstate__(self) -> dict[str, Any]:

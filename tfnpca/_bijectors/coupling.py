@@ -1,5 +1,6 @@
 """Coupling layers: part of the input stays, and sets a monotone map of the rest."""
 
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -89,8 +90,11 @@ def _permute(x: tf.Tensor, order: np.ndarray) -> tf.Tensor:
     return tf.gather(x, order, axis=-1)
 
 
+@cache  # couplings of one shape then share one compilation
 def _compiled_kernels(transform: Monotone) -> tuple[Any, Any]:
     # Plain closures, so that saving a model does not try to save the functions themselves.
-    normalize = tf.function(transform.normalize, jit_compile=True, autograph=False)
-    generate = tf.function(transform.generate, jit_compile=True, autograph=False)
+    normalize, generate = (
+        tf.function(partial(kernel), jit_compile=True, autograph=False)
+        for kernel in (transform.normalize, transform.generate)
+    )
     return (lambda x, raw: normalize(x, raw)), (lambda y, raw: generate(y, raw))

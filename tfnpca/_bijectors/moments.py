@@ -12,7 +12,8 @@ def replica_sum(value: Any) -> Any:
     context = tf.distribute.get_replica_context()
     if context is None or context.num_replicas_in_sync == 1:
         return value
-    return context.all_reduce(tf.distribute.ReduceOp.SUM, value)
+    placed = tf.nest.map_structure(tf.identity, value)  # a constant has no device of its own
+    return context.all_reduce(tf.distribute.ReduceOp.SUM, placed)
 
 
 def as_rows(data: Any) -> tf.Tensor:

@@ -25,9 +25,9 @@ class _Bin(NamedTuple):
     right_slope: tf.Tensor
 
 
-def _bounded(raw: tf.Tensor) -> tf.Tensor:
-    """Keeps parameters within ±2: large ones make the spline's inverse NaN."""
-    return 2 * tf.tanh(raw / 2)
+def bounded(raw: tf.Tensor, limit: float = 2.0) -> tf.Tensor:
+    """Keeps parameters within ±limit. Large ones make the spline's inverse NaN."""
+    return limit * tf.tanh(raw / limit)
 
 
 @dataclass(frozen=True)
@@ -38,12 +38,15 @@ class Monotone:
         bins: Bins of the spline, or 0 for none.
         bound: The spline acts on (-bound, bound), and is the identity outside.
         affine: Whether a shift and a scale come first.
+        reach: The limit on the affine step: on its log-scale and, four times over, on its shift.
+            Without one, an unusual row can be thrown further out by each coupling in turn.
         bin_gain: A factor on the logits of the bins' widths and heights.
     """
 
     bins: int = 4
     bound: float = 3.0
     affine: bool = True
+    reach: float = 1.0
     bin_gain: float = 1.0
 
     @property
@@ -56,8 +59,8 @@ class Monotone:
         parts = tf.unstack(raw, self.size)
         log_det = tf.zeros_like(x)
         if self.affine:
-            log_det = _bounded(parts[-1])
-            x = (x + parts[-2]) * tf.exp(log_det)
+            shift, log_det = self._affine(parts)
+            x = (x + shift) * tf.exp(log_det)
         if not self.bins:
             return x, log_det
         b = self._find_bin(x, parts, by_height=False)
@@ -81,7 +84,10 @@ class Monotone:
             root = tf.sqrt(tf.square(tilt) + 4 * tf.square(slope) * up * (1 - up))
             t = 2 * slope * up / (2 * slope * up + tilt + root)
             y = tf.where(b.inside, b.left + b.width * t, y)
-        return y * tf.exp(-_bounded(parts[-1])) - parts[-2] if self.affine else y
+        if not self.affine:
+            return y
+        shift, log_scale = self._affine(parts)
+        return y * tf.exp(-log_scale) - shift
 
     def as_bijector(self, raw: tf.Tensor) -> tfp.bijectors.Bijector:
         """The same map from TFP's own bijectors; its `forward` is `normalize`."""
@@ -92,19 +98,22 @@ class Monotone:
             start = tf.constant(-self.bound, raw.dtype)
             chain.append(tfp.bijectors.RationalQuadraticSpline(widths, heights, slopes, start))
         if self.affine:
-            chain.append(tfp.bijectors.Scale(log_scale=_bounded(parts[-1])))
-            chain.append(tfp.bijectors.Shift(parts[-2]))
+            shift, log_scale = self._affine(parts)
+            chain += [tfp.bijectors.Scale(log_scale=log_scale), tfp.bijectors.Shift(shift)]
         return tfp.bijectors.Chain(chain)
 
+    def _affine(self, parts: list[tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
+        return bounded(parts[-2], 4 * self.reach), bounded(parts[-1], self.reach)
+
     def _sizes(self, logits: list[tf.Tensor]) -> list[tf.Tensor]:
-        weights = [tf.exp(_bounded(self.bin_gain * logit)) for logit in logits]
+        weights = [tf.exp(bounded(self.bin_gain * logit)) for logit in logits]
         span = 2 * self.bound
         share = span * (1 - self.bins * _MIN_BIN) / tf.add_n(weights)
         return [span * _MIN_BIN + share * weight for weight in weights]
 
     def _knots(self, parts: list[tf.Tensor]) -> tuple[list[tf.Tensor], ...]:
         k = self.bins
-        slopes = [tf.exp(_bounded(part)) for part in parts[2 * k : 3 * k - 1]]
+        slopes = [tf.exp(bounded(part)) for part in parts[2 * k : 3 * k - 1]]
         return self._sizes(parts[:k]), self._sizes(parts[k : 2 * k]), slopes
 
     def _find_bin(self, value: tf.Tensor, parts: list[tf.Tensor], *, by_height: bool) -> _Bin:

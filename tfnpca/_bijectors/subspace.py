@@ -11,6 +11,9 @@ import numpy as np
 import tensorflow as tf
 
 from tfnpca._bijectors.base import Layer, like
+from tfnpca._bijectors.spline import bounded
+
+_REACH = 6.0  # the largest shift, which keeps an unusual row from being thrown far out
 
 
 class Basis(tf.Module):
@@ -45,8 +48,8 @@ class Subspace(Layer):
     def __init__(
         self, basis: Basis, inner: Layer, predictor: Any = None, refiner: Any = None
     ) -> None:
-        networks = [network for network in (predictor, refiner) if network is not None]
-        super().__init__([w for part in (basis, inner, *networks) for w in part.weights])
+        parts: list[Any] = [basis, inner, predictor, refiner]
+        super().__init__([w for part in parts if part is not None for w in part.weights])
         self._basis = basis
         self._inner = inner
         self._predictor = predictor
@@ -56,9 +59,9 @@ class Subspace(Layer):
         leading = self._basis.read(x)
         rest = x - self._basis.write(leading)
         if self._predictor is not None:
-            rest += self._basis.rest(self._predictor(leading))
+            rest += self._basis.rest(bounded(self._predictor(leading), _REACH))
         if self._refiner is not None:
-            leading += self._refiner(rest)
+            leading += bounded(self._refiner(rest), _REACH)
         leading, log_det = self._inner.normalize(leading)
         return rest + self._basis.write(leading), log_det
 
@@ -67,7 +70,7 @@ class Subspace(Layer):
         rest = z - self._basis.write(leading)
         leading = self._inner.generate(leading)
         if self._refiner is not None:
-            leading -= self._refiner(rest)
+            leading -= bounded(self._refiner(rest), _REACH)
         if self._predictor is not None:
-            rest -= self._basis.rest(self._predictor(leading))
+            rest -= self._basis.rest(bounded(self._predictor(leading), _REACH))
         return rest + self._basis.write(leading)

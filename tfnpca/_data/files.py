@@ -43,7 +43,9 @@ def read_data(path: Path, reading: Reading) -> Data:
 
 def _refuse_columns(reading: Reading) -> None:
     if reading.label_column or reading.drop_columns or reading.keep_columns:
-        raise InputError("Images have no columns to choose. Their subfolders' names are the labels.")
+        raise InputError(
+            "Images have no columns to choose. Their subfolders' names are the labels."
+        )
 
 
 def _open_workbook(path: Path, reading: Reading) -> Sheet:
@@ -92,7 +94,9 @@ def _open_parquet(path: Path) -> Sheet:
 
         def text(i: int) -> list[str]:
             cells = batch[i].to_pylist()
-            return [plain(c) if isinstance(c, float) else "" if c is None else str(c) for c in cells]
+            return [
+                plain(c) if isinstance(c, float) else "" if c is None else str(c) for c in cells
+            ]
 
         return Chunk(np.arange(len(batch)) + start, numbers, text)
 

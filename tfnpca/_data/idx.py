@@ -36,7 +36,9 @@ def read_idx(folder: Path) -> tuple[Data, int | None]:
     """The images of one or two splits and, for two, the size of the training split."""
     paths = image_files(folder)
     if len(paths) > 2 or (len(paths) == 2 and "train" not in paths[0].name):
-        raise InputError(f"Cannot tell which idx files in {folder} are the training and test splits.")
+        raise InputError(
+            f"Cannot tell which idx files in {folder} are the training and test splits."
+        )
     images, labels = [], []
     for path in paths:
         images.append(_read(path, 3)[..., np.newaxis])

@@ -33,7 +33,9 @@ def _common_mode(folder: Path, names: list[str]) -> str:
         with _opened(folder, name) as image:
             grey = image.mode in ("1", "L", "LA")
             if image.mode == "P":
-                grey = bool(np.ptp(np.reshape(image.getpalette() or [0] * 3, (-1, 3)), axis=1).max() == 0)
+                grey = bool(
+                    np.ptp(np.reshape(image.getpalette() or [0] * 3, (-1, 3)), axis=1).max() == 0
+                )
             mode = "F" if image.mode in _DEEP else "L" if grey else "RGB"
             check_width((*image.size, 3 if mode == "RGB" else 1))
             modes.setdefault(mode, name)

@@ -38,22 +38,34 @@ def _numeric_columns(lines: list[Line]) -> list[int]:
     return sorted(i for i, count in balance.items() if count > 0)
 
 
-def _first_row(sample: list[Line]) -> int:
-    """Skips comments, titles and short "key: value" rows."""
-    usual = Counter(_filled(cells) for _, cells in sample[-200:]).most_common(1)[0][0]
-    numeric = _numeric_columns(sample[len(sample) // 2 :])
-    for i, (_, cells) in enumerate(sample):
-        texts = [j for j, cell in enumerate(cells) if _is_text(cell)]
-        below = sample[i + 1][1] if i + 1 < len(sample) else []
-        # A row of data has no text among its numbers, and nothing that looks like names below it.
-        names_follow = _filled(below) >= _filled(cells) and not any(map(is_number, below))
-        names_follow &= any(map(_is_text, below)) and bool(numeric)
-        sparse = _filled(cells) < usual and (_filled(cells) == 1 or 2 * _filled(cells) <= usual)
-        stray = bool(set(texts) & set(numeric)) or not any(map(is_number, cells))
-        comment = cells[0].startswith("#") and _filled(cells) != usual
-        if not (comment or (texts and sparse and stray) or (texts and names_follow)):
-            return i
-    return 0
+def _without_preamble(sample: list[Line], notes: list[str]) -> list[Line]:
+    """Drops the titles and comments above the table, and any row of units below its header."""
+    body = sample[len(sample) // 2 :]
+    usual = Counter(_filled(cells) for _, cells in body).most_common(1)[0][0]
+    numeric = _numeric_columns(body)
+
+    def is_data(cells: list[str]) -> bool:
+        probes = [cells[i] for i in numeric if i < len(cells)]
+        numbers, texts = sum(map(is_number, probes)), sum(map(_is_text, probes))
+        heading = _filled(cells) <= min(2, usual // 2) and _is_text(cells[0])  # "Year:, 2020"
+        return not heading and (numbers > texts or (not texts and _filled(cells) == usual > 1))
+
+    data = next((i for i, (_, cells) in enumerate(sample) if is_data(cells)), 0) if numeric else 0
+    wide = [i for i in range(data) if _filled(sample[i][1]) > min(max(1, usual // 2), usual - 1)]
+    wide = [i for i in wide if _filled(sample[i][1]) == usual or sample[i][1][0][:1] != "#"]
+    start = wide[-1] if wide else data
+    kept = sample[start:]
+    if len(wide) > 1 and _looks_like_units([cell for cell in kept[0][1] if cell]):
+        notes.append(f"Skipped row {kept[0][0]}, as units.")
+        start = wide[-2]
+        kept[0] = sample[start]
+    if start:
+        notes.append(f"Skipped what stands above row {kept[0][0]}, as a title.")
+    return kept
+
+
+def _looks_like_units(cells: list[str]) -> bool:
+    return len(set(cells)) < len(cells) or all(cell[0] in "([" for cell in cells)
 
 
 def _has_header(first: Line, body: list[Line], notes: list[str]) -> bool:
@@ -121,10 +133,8 @@ def sheet_of(lines: Iterable[Line], reading: Reading, *, semicolons: bool = Fals
     if not sample:
         raise InputError("The file has no rows.")
     sample += islice(stream, _SAMPLE_CELLS // len(sample[-1][1]))
-    notes, start = [], _first_row(sample)
-    if start:
-        notes.append(f"Skipped what stands above row {sample[start][0]}, as a title.")
-    first, *body = sample[start:]
+    notes: list[str] = []
+    first, *body = _without_preamble(sample, notes)
     header = reading.header == "yes" if reading.header else _has_header(first, body, notes)
     body = body if header else [first, *body]
     lengths = Counter(_extent(cells) for _, cells in body)
@@ -139,8 +149,8 @@ def sheet_of(lines: Iterable[Line], reading: Reading, *, semicolons: bool = Fals
     chosen = reading.drop_columns
     skipped = {i for i, name in enumerate(names) if name in chosen or str(i + 1) in chosen}
     numeric = [i for i in _numeric_columns(body) if i not in skipped]
-    cells = ((n, [row[i] for i in numeric if i < len(row)]) for n, row in body)
-    decimal = reading.decimal or detect_decimal(cells, semicolons=semicolons)
+    numbers = ((n, [row[i] for i in numeric if i < len(row)]) for n, row in body)
+    decimal = reading.decimal or detect_decimal(numbers, semicolons=semicolons)
     sheet = Sheet(names, _chunks(chain(body, stream), width, decimal, notes), header, notes=notes)
     if header and first[1][0] in ("", "Unnamed: 0") and body and _counts_rows(body, decimal):
         sheet.index_columns = [0]

@@ -14,7 +14,18 @@ from tfnpca._data.table import Reading
 from tfnpca._errors import InputError
 
 SYSTEM_FOLDERS = {"fashion_mnist": Path("/usr/share/datasets/fashion-mnist")}
-_CLOTHES = "T-shirt Trouser Pullover Dress Coat Sandal Shirt Sneaker Bag Boot".split()
+_CLOTHES = [
+    "T-shirt",
+    "Trouser",
+    "Pullover",
+    "Dress",
+    "Coat",
+    "Sandal",
+    "Shirt",
+    "Sneaker",
+    "Bag",
+    "Boot",
+]
 _SPIRAL_ROWS = 10_000, 2_000
 
 
@@ -63,7 +74,9 @@ def _halved(images: np.ndarray) -> np.ndarray:
     """Means of 2×2 pixels, as whole grey levels."""
     _, height, width, channels = images.shape
     blocks = (
-        x[:, : height // 2 * 2, : width // 2 * 2].reshape(-1, height // 2, 2, width // 2, 2, channels)
+        x[:, : height // 2 * 2, : width // 2 * 2].reshape(
+            -1, height // 2, 2, width // 2, 2, channels
+        )
         for x in Rows.of(images).chunks()
     )
     return spool(np.rint(x.mean(axis=(2, 4))).astype(images.dtype) for x in blocks)
@@ -106,6 +119,8 @@ def open_source(source: dict[str, Any], path: Path | None, folder: Path | None) 
     """The data that a manifest describes. `path` or `folder` says where it is now."""
     share = source["test_share"]
     if path is not None or "path" in source:
-        return open_file(path or Path(source["path"]), Reading(**source.get("reading", {})), share=share)
+        return open_file(
+            path or Path(source["path"]), Reading(**source.get("reading", {})), share=share
+        )
     folder = folder or (Path(source["data_dir"]) if source["data_dir"] else None)
     return open_named(source["dataset"], folder, share=share, halve=source["halve"])

@@ -43,7 +43,7 @@ def _encoding(path: Path) -> str:
         if _decodes(path, encoding):
             return encoding
     raise InputError(
-        f"{path} is not text. The formats are CSV, TSV, space-separated text, Parquet, xlsx, npy, "
+        "This is not text. The formats are CSV, TSV, space-separated text, Parquet, xlsx, npy, "
         "npz and a folder of images."
     )
 
@@ -58,28 +58,32 @@ def _split(lines: Iterable[str], separator: str) -> Iterator[Line]:
             yield start, cells
             start = reader.line_num + 1
     except csv.Error as error:
-        raise InputError(f"Row {start} cannot be read ({error}). Look for a stray quote.") from error
+        raise InputError(
+            f"Row {start} cannot be read ({error}). Look for a stray quote."
+        ) from error
 
 
-def _fit(lines: list[str], separator: str) -> float:
-    """How much of the text this separator turns into numbers, in rows of one width above 1."""
-    rows = [cells for _, cells in _split(lines, separator) if any(cells)][-50:]
-    width, count = Counter(map(len, rows)).most_common(1)[0] if rows else (1, 0)
+def _fit(lines: list[str], separator: str) -> tuple[bool, float]:
+    """Whether this separator gives all rows one width, and how well it isolates their numbers."""
+    rows = [cells for _, cells in _split(lines, separator) if any(cells)]
+    last = rows[-50:]
+    width, count = Counter(map(len, last)).most_common(1)[0] if rows else (1, 0)
     if width == 1:
-        return 0.0
-    cells = [cell.strip() for row in rows if len(row) == width for cell in row[:200]]
-    return count / len(rows) * (0.01 + sum(map(is_number, cells)) / max(sum(map(bool, cells)), 1))
+        return False, 0.0
+    cells = [cell.strip() for row in last if len(row) == width for cell in row[:200]]
+
+    def digits(some: Iterable[str]) -> int:
+        return sum(map(str.isdigit, "".join(some)))
+
+    share = digits(filter(is_number, cells)) / max(digits(cells), 1)
+    return share > 0 and all(len(row) == width for row in rows), count / len(last) * (0.01 + share)
 
 
 def _separator(lines: list[str]) -> str:
+    # Commas and spaces also occur inside numbers, so the others come first and win a tie.
     fits = {separator: _fit(lines, separator) for separator in "\t;|, "}
-    # Commas and spaces also occur inside numbers, so any other separator that fits comes first.
-    for separator in "\t;|":
-        if fits[separator] > 0.02 and (separator != "\t" or fits["\t"] >= 0.5 * max(fits.values())):
-            return separator
-    if fits[","] > 0.02 and fits[","] >= 0.9 * fits[" "]:
-        return ","
-    return max(fits, key=fits.__getitem__) if any(fits.values()) else "\t"
+    # One width throughout, header included, is strong evidence; only a title spoils it.
+    return max(fits, key=lambda separator: fits[separator][1] + fits[separator][0] * 0.9)
 
 
 def open_text(path: Path, reading: Reading) -> Sheet:
@@ -114,6 +118,8 @@ def _whole_rows(rows: Iterable[Line]) -> Iterator[Line]:
         for cell in cells:
             if "\n" in cell and len(cells) > 1:
                 inner = cell.splitlines()[1:]
-                if any(len(re.findall(r"[,;\t|]", line)) >= max(len(cells) - 1, 2) for line in inner):
+                if any(
+                    len(re.findall(r"[,;\t|]", line)) >= max(len(cells) - 1, 2) for line in inner
+                ):
                     raise InputError(f"Row {number} opens a quote that runs into the rows below.")
         yield number, cells

@@ -38,7 +38,10 @@ class Result:
         start = 0
         for chunk in self.chunks:
             stop = start + len(chunk)
-            yield [cells[start:stop] for cells in self.carried.values()], chunk.reshape(len(chunk), -1)
+            yield (
+                [cells[start:stop] for cells in self.carried.values()],
+                chunk.reshape(len(chunk), -1),
+            )
             start = stop
 
 
@@ -62,7 +65,10 @@ def _write_text(path: Path, result: Result) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
         # Text is always quoted, so that no spreadsheet splits it and finds a formula inside.
         writer = csv.writer(
-            file, delimiter=_SEPARATORS[path.suffix.lower()], quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n"
+            file,
+            delimiter=_SEPARATORS[path.suffix.lower()],
+            quoting=csv.QUOTE_NONNUMERIC,
+            lineterminator="\n",
         )
         writer.writerow(map(defused, [*result.carried, *result.columns]))
         for carried, values in result.parts():
@@ -110,7 +116,11 @@ def _write_array(file: IO[bytes], result: Result) -> None:
     shape = () if list(result.columns) == ["log_prob"] else result.shape
     for i, chunk in enumerate(result.chunks):
         if not i:
-            header = {"descr": chunk.dtype.str, "fortran_order": False, "shape": (result.count, *shape)}
+            header = {
+                "descr": chunk.dtype.str,
+                "fortran_order": False,
+                "shape": (result.count, *shape),
+            }
             np.lib.format.write_array_header_1_0(file, header)
         file.write(np.ascontiguousarray(chunk).tobytes())
 
@@ -123,7 +133,9 @@ def _write_images(folder: Path, result: Result) -> None:
         low, high = 0, 255  # grey levels stay as they are; any other range is stretched to them
     digits, number = len(str(result.count)), 0
     for chunk in result.chunks:
-        for image in np.rint(np.clip((chunk - low) / (high - low or 1), 0, 1) * 255).astype(np.uint8):
+        for image in np.rint(np.clip((chunk - low) / (high - low or 1), 0, 1) * 255).astype(
+            np.uint8
+        ):
             number += 1
             pixels = image[..., 0] if image.shape[-1] == 1 else image
             Image.fromarray(pixels).save(folder / f"{number:0{digits}}.png")
@@ -148,7 +160,9 @@ def write(path: Path, result: Result) -> list[str]:
                     with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                         np.save(member, np.array(cells))
         else:
-            {".xlsx": _write_workbook, ".parquet": _write_parquet}.get(suffix, _write_text)(partial, result)
+            {".xlsx": _write_workbook, ".parquet": _write_parquet}.get(suffix, _write_text)(
+                partial, result
+            )
     if result.carried and suffix in ("", ".npy"):
         return [f"This format has no room for the columns {', '.join(result.carried)}."]
     return []

@@ -39,7 +39,9 @@ class Batches:
         self._order = lru_cache(maxsize=2)(self._shuffle)
 
     def _shuffle(self, epoch: int) -> np.ndarray:
-        return np.random.default_rng([self._config.seed, _ORDER, epoch]).permutation(len(self._rows))
+        return np.random.default_rng([self._config.seed, _ORDER, epoch]).permutation(
+            len(self._rows)
+        )
 
     def positions(self, step: int) -> np.ndarray:
         size = self._config.batch_size
@@ -59,7 +61,9 @@ class Batches:
         config, size = self._config, self._config.batch_size
         rng = np.random.default_rng([config.seed, _NOISE, step])
         top = largest_truncation(config, self._frame.features)
-        kept = np.exp(rng.uniform(0, np.log(top + 1), size)).astype(np.int32)
+        offset = config.truncation_offset
+        draws = np.exp(rng.uniform(np.log(1 + offset), np.log(top + 1 + offset), size))
+        kept = np.clip(draws - offset, 1, top).astype(np.int32)
         if config.components == top:
             kept[rng.random(size) < 0.5] = top  # the number that the user will keep
         noise = self._frame.draw_noise(size, rng)

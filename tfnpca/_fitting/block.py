@@ -15,6 +15,7 @@ from tfnpca._fitting.start import scaled
 from tfnpca._statistics import principal_axes as eigenvectors
 
 EPSILON = 1e-10  # added to a batch's variance
+_ANCHORED = 64  # leading components whose variances the spectrum term holds
 
 
 class Coded(NamedTuple):
@@ -111,9 +112,11 @@ class RunningBlock:
         self._mean, self._log_det = zeros(features), zeros()
         self.whiten = zeros(features, features)
         self._colour = zeros(largest_truncation(config, features), features)
+        self._start: np.ndarray | None = None
+        self._drift = zeros(min(_ANCHORED, features))
         self.weights = [self._log_scale]
         self.state = [self._first, self._second]
-        self.refreshed = [self._mean, self._log_det, self.whiten, self._colour]
+        self.refreshed = [self._mean, self._log_det, self.whiten, self._colour, self._drift]
         self._second.assign(tf.cast(correlation, self._dtype))
         self.refresh()
 
@@ -139,6 +142,15 @@ class RunningBlock:
         log_det = tf.reduce_sum(log_gain) + self._log_det
         return Coded(white, log_det, normalized, undo)
 
+    def spectrum_loss(self, coded: Coded) -> tf.Tensor:
+        """How far the leading variances have moved from the data's own, in squared logarithms.
+
+        No other term minds their scale, yet it is their variance that keeps them in order.
+        """
+        squares = tf.reduce_sum(tf.square(coded.white[:, : self._drift.shape[0]]), axis=0)
+        variances = replica_sum(squares) / self._config.batch_size
+        return tf.reduce_mean(tf.square(tf.math.log(variances + 1e-3) + self._drift))
+
     def next_state(self, coded: Coded) -> list[tf.Tensor]:
         """The running moments with this batch in them."""
         x = tf.cast(coded.normalized, self._dtype)
@@ -160,6 +172,9 @@ class RunningBlock:
         covariance += 1e-10 * np.eye(len(first))
         values, rotation = eigenvectors(scaled(covariance, self._units))
         spread = np.sqrt(np.maximum(values, 1e-10 * self._units.min() ** 2))
+        log_variances = 2 * np.log(spread[: self._drift.shape[0]])
+        self._start = log_variances if self._start is None else self._start
+        self._drift.assign((log_variances - self._start).astype("f4"))
         leading = self._colour.shape[0]
         self.whiten.assign((self._units[:, None] * rotation / spread).astype("f4"))
         self._colour.assign(((rotation * spread)[:, :leading].T / self._units).astype("f4"))

@@ -28,7 +28,7 @@ class Progress:
 
 
 class Checkpoints:
-    """Saves to `path` whenever `interval` seconds have passed; a worker that is no chief only reads.
+    """Saves to `path` every `interval` seconds; a worker that is not the chief only reads.
 
     The clock decides only when to save, never what is computed.
     """
@@ -80,12 +80,18 @@ class Checkpoints:
 
 def identify(rows: Rows, config: Config) -> dict[str, Any]:
     """All that decides a run's result."""
-    return {"the data's fingerprint": rows.fingerprint, "the row count": len(rows), **asdict(config)}
+    return {
+        "the data's fingerprint": rows.fingerprint,
+        "the row count": len(rows),
+        **asdict(config),
+    }
 
 
 def require_same(before: dict[str, Any], now: dict[str, Any]) -> None:
     """Refuses to go on with a run whose data or settings have changed."""
-    changed = [f"{k} was {v!r} and is now {now.get(k)!r}" for k, v in before.items() if now.get(k) != v]
+    changed = [
+        f"{k} was {v!r} and is now {now.get(k)!r}" for k, v in before.items() if now.get(k) != v
+    ]
     if changed:
         raise InputError(
             f"Cannot resume, because this is not the same run: {'; '.join(changed)}. "

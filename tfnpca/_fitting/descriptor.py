@@ -61,7 +61,9 @@ class Descriptor:
 
     def neighbours(self, rows: Rows) -> np.ndarray:
         """For each row, the positions of the rows nearest to it by the cosine."""
-        pools = np.array_split(np.random.default_rng(0).permutation(len(rows)), -(-len(rows) // _POOL))
+        pools = np.array_split(
+            np.random.default_rng(0).permutation(len(rows)), -(-len(rows) // _POOL)
+        )
         count = min(_NEIGHBOURS, len(pools[-1]) - 1)
         found = np.empty((len(rows), count), np.int32)
         nearest = graph(lambda a, b: tf.math.top_k(tf.matmul(a, b, transpose_b=True), count + 1)[1])

@@ -83,7 +83,8 @@ class _Run:
                 checkpoints.save(progress, values_of(trainer.variables))
             if failed:
                 raise TrainingError(
-                    f"The loss or its gradient was not finite for {bad_steps} steps in a row, up to "
+                    f"The loss or its gradient was not finite for {bad_steps} steps in a row, "
+                    "up to "
                     f"step {progress.step}. Those steps were skipped, so the weights are the last "
                     "good ones. Lower the learning rate, or look for extreme values in the data."
                 )
@@ -95,7 +96,9 @@ class _Run:
 def _curve_ks(features: int, components: int | None) -> list[int]:
     """Every small k, then ever fewer."""
     sparse = np.geomspace(32, max(features, 32), 12).round().astype(int).tolist()
-    return sorted({*range(min(features, 32) + 1), components or 0, *(k for k in sparse if k <= features)})
+    return sorted(
+        {*range(min(features, 32) + 1), components or 0, *(k for k in sparse if k <= features)}
+    )
 
 
 def fit(
@@ -141,7 +144,7 @@ def fit(
             contender = run.calibrate_briefly()
 
     ks = _curve_ks(frame.features, config.components) if len(held_out) else []
-    curves = [
+    curves: list[list[float]] = [
         score(model, held_out.sample(1000), ks).errors.mean(axis=0).tolist() if ks else []
         for model in (contender, rival)
     ]

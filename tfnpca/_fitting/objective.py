@@ -84,6 +84,10 @@ class Objective:
         if config.reconstruction_weight and h.shape[1] > 1:
             rows["error_over_pca"] = self._reconstruction(coded, batch)
             rows["loss"] += config.reconstruction_weight * rows["error_over_pca"]
+        if config.spectrum_weight and config.batch_moments:
+            assert isinstance(self._block, RunningBlock)
+            rows["spectrum"] = tf.zeros_like(nll) + self._block.spectrum_loss(coded)
+            rows["loss"] += config.spectrum_weight * rows["spectrum"]
         if self._edges is not None:
             assert isinstance(self._block, RunningBlock)
             target = self._edges.descriptor(batch.clean)
@@ -139,6 +143,10 @@ class Objective:
         return [*totals, *found[2:]], outcome
 
 
-def _gradient(tape: tf.GradientTape, target: Any, sources: list[Any], seeds: Any = None) -> list[Any]:
-    found = tape.gradient(target, sources, seeds, unconnected_gradients=tf.UnconnectedGradients.ZERO)
+def _gradient(
+    tape: tf.GradientTape, target: Any, sources: list[Any], seeds: Any = None
+) -> list[Any]:
+    found = tape.gradient(
+        target, sources, seeds, unconnected_gradients=tf.UnconnectedGradients.ZERO
+    )
     return [tf.convert_to_tensor(gradient) for gradient in found]

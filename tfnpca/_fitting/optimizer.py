@@ -40,7 +40,9 @@ class Adam:
             gradient = raw * tf.cast(shrink, raw.dtype)
             first = _MOMENTUM * self._moments[i] + (1 - _MOMENTUM) * gradient
             second = decay * self._moments[len(gradients) + i] + (1 - decay) * tf.square(gradient)
-            weights.append(weight - tf.cast(size, raw.dtype) * first / (tf.sqrt(second) + 1e-8))
+            decays = self._config.weight_decay and "kernel" in weight.name
+            start = weight * (1 - rate * self._config.weight_decay) if decays else weight
+            weights.append(start - tf.cast(size, raw.dtype) * first / (tf.sqrt(second) + 1e-8))
             firsts.append(first)
             seconds.append(second)
         return [*weights, count, *firsts, *seconds]

@@ -51,6 +51,8 @@ def score(model: Model, rows: Rows, ks: Sequence[int]) -> Scores:
             leading = z.numpy()[:, : max(group)]
             cut = np.concatenate([leading * (np.arange(max(group)) < k) for k in group])
             decoded = model.decode(tf.constant(cut)).numpy().reshape(len(group), *x.shape)
-            columns += list(np.square((decoded - x) / error_unit).reshape(len(group), len(x), -1).mean(2))
+            columns += list(
+                np.square((decoded - x) / error_unit).reshape(len(group), len(x), -1).mean(2)
+            )
         errors.append(np.stack(columns, axis=1))
     return Scores(tuple(ks), np.concatenate(errors), np.concatenate(noisy), np.concatenate(plain))

@@ -12,6 +12,7 @@ from tfnpca._config import Config
 from tfnpca._fitting.descriptor import Descriptor
 
 _KS = (2, 4, 8, 16, 32, 64)
+_NEIGHBOUR_KS = (8, 16)
 _DECAY = 0.95
 # The heavy-tailed similarity of two codes is (1 + distance² / _REACH) ** -_SHARPNESS.
 _REACH = 0.2
@@ -41,14 +42,14 @@ class EdgeTerm:
 
 def neighbour_loss(white: tf.Tensor, batch_size: int) -> tf.Tensor:
     """InfoNCE on the first k components: row i of the global batch must pick out row i + half."""
-    ks = [min(k, white.shape[1]) for k in _KS[:-1]]
+    ks = [min(k, white.shape[1]) for k in _NEIGHBOUR_KS]
     leading, half = white[:, : ks[-1]], batch_size // 2
     context = tf.distribute.get_replica_context()
     if context is not None and context.num_replicas_in_sync > 1:
         leading = context.all_gather(leading, axis=0)
     losses = []
     for k in ks:
-        weights = np.arange(1, k + 1) ** -0.5
+        weights = np.arange(1, k + 1) ** -0.25
         codes = leading[:, :k] * np.sqrt(weights / weights.sum()).astype("f4")
         codes *= tf.math.rsqrt(k * tf.reduce_mean(tf.square(codes)))
         first, second = codes[:half], codes[half : 2 * half]

@@ -16,7 +16,7 @@ from tfnpca._model import Block, Model
 from tfnpca._statistics import principal_axes
 
 # Shares of the range of grey levels: crowded near black, where the density changes fastest.
-_GREY_KNOTS = np.array([0.01, 0.035, 0.1, 0.25, 0.5, 0.8])
+_GREY_KNOTS = np.array([0.01, 0.035, 0.1, 0.25, 0.5, 0.8, 1.0])
 
 
 def noisy_covariance(summary: Summary, frame: Frame) -> np.ndarray:
@@ -58,7 +58,9 @@ def initial_flow(
         try:
             return CustomFlow(copy.deepcopy(custom), frame.features)
         except (TypeError, NotImplementedError) as error:
-            raise InputError(f"The flow is trained as a copy, and cannot be copied: {error}") from error
+            raise InputError(
+                f"The flow is trained as a copy, and cannot be copied: {error}"
+            ) from error
     if config.architecture not in ("table", "image"):
         return build_flow(config, frame.padded)
     return build_flow(config, frame.padded, _anchors(summary, frame, config))
@@ -78,9 +80,10 @@ def _anchors(summary: Summary, frame: Frame, config: Config) -> Anchors:
 
 
 def _knots(summary: Summary, frame: Frame) -> np.ndarray:
-    """In the data's units. In an image, the darkest level's own bin gets three pieces."""
+    """In the data's units. An image's darkest and brightest levels get pieces of their own."""
     low, high, width = summary.low.min(), summary.high.max(), frame.noise.max()
     if len(frame.shape) != 3:
         return np.linspace(low - width, high + width, MARGINAL_PIECES + 1)
     darkest = low + width * np.array([-0.5, -0.25, 0.25, 0.5])
-    return np.append(darkest, darkest[-1] + max(high - low, width) * np.append(_GREY_KNOTS, 1))
+    greys = darkest[-1] + max(high - low - width, width) * _GREY_KNOTS
+    return np.concatenate([darkest, greys, [greys[-1] + width]])

@@ -15,7 +15,7 @@ from tfnpca._bijectors.subspace import Basis, Subspace
 from tfnpca._config import Config
 from tfnpca._flows.networks import VelocityField, dense_network, residual_network
 
-MARGINAL_PIECES = 10
+MARGINAL_PIECES = 11
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,9 @@ def build_flow(config: Config, shape: tuple[int, ...], anchors: Anchors | None =
     if config.architecture == "image":
         layers.append(Marginal(anchors.knots))
         for keep in _pixel_masks(shape)[: config.pixel_couplings]:
-            layers.append(dense_coupling(keep, config.hidden, Monotone(bins=0), rng, gain=0.3))
+            layers.append(
+                dense_coupling(keep, config.hidden, Monotone(bins=0, reach=1.5), rng, gain=0.3)
+            )
     if not config.starts_as_pca:
         return Stack([*layers, coupling_stack(features, config, rng)])
     return Stack([*layers, _subspace(config, anchors, rng)])
@@ -86,7 +88,8 @@ def coupling_stack(features: int, config: Config, rng: np.random.Generator) -> S
     splits = [keep for keep in splits if 0 < keep.sum() < features]
     layers = []
     for i in range(config.couplings):
-        transform = Monotone(config.bins * (i >= config.couplings - config.spline_couplings))
+        bins = config.bins * (i >= config.couplings - config.spline_couplings)
+        transform = Monotone(bins, reach=config.reach)
         keep = splits[i // 2 % len(splits)]
         layers.append(dense_coupling(keep ^ bool(i % 2), config.hidden, transform, rng, gain=0.5))
     return Stack(layers)

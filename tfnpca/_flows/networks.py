@@ -8,8 +8,10 @@ import tensorflow as tf
 
 from tfnpca._bijectors.base import like
 from tfnpca._errors import InputError
+from tfnpca._flows.winograd import TILE, Tiling
 
 _INPUT_LIMIT = 10.0  # rows far outside the training range must not overflow the network
+_WINOGRAD_FROM = 48  # channels; with fewer, its transforms cost more than it saves
 ZOOM = 1.5  # the standard deviation at which the velocity field sees its input
 
 
@@ -71,7 +73,35 @@ def residual_network(
         outer = keras.layers.Conv2D(hidden, 3, **layout, **_options(rng, variance=1e-3))
         x = x + outer(inner(keras.ops.relu(x)))
     end = keras.layers.Conv2D(outputs, 1, **layout, **_options(None))(x)
-    return Network(keras.Model(start, end))
+    model = keras.Model(start, end)
+    tiles = hidden >= _WINOGRAD_FROM and shape[0] % TILE == shape[1] % TILE == 0
+    if tiles and not tf.config.get_visible_devices("GPU"):
+        return TiledNetwork(model, Tiling(*shape[:2]))
+    return Network(model)
+
+
+class TiledNetwork(Network):
+    """The same function of the same weights as `residual_network`'s model, faster on a CPU."""
+
+    def __init__(self, model: keras.Model, tiling: Tiling) -> None:
+        super().__init__(model)
+        self._tiling = tiling
+        self._run = self._tiled
+
+    def _tiled(self, images: tf.Tensor) -> tf.Tensor:
+        first, *middle, last = zip(self.weights[::2], self.weights[1::2], strict=True)
+
+        def pointwise(x: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
+            flat = tf.nn.bias_add(tf.reshape(x, [-1, x.shape[-1]]) @ kernel[0, 0], bias)
+            return tf.reshape(flat, [x.shape[0], -1, bias.shape[0]])
+
+        def convolve(x: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
+            return tf.nn.bias_add(self._tiling.convolve(tf.nn.relu(x), kernel), bias)
+
+        x = pointwise(self._tiling.pack(images), *first)
+        for inner, outer in zip(middle[::2], middle[1::2], strict=True):
+            x += convolve(convolve(x, *inner), *outer)
+        return self._tiling.unpack(pointwise(x, *last))
 
 
 class VelocityField(tf.Module):
@@ -81,7 +111,9 @@ class VelocityField(tf.Module):
     With `still`, the field starts at zero.
     """
 
-    def __init__(self, features: int, hidden: int, rng: np.random.Generator, *, still: bool) -> None:
+    def __init__(
+        self, features: int, hidden: int, rng: np.random.Generator, *, still: bool
+    ) -> None:
         super().__init__()
         # A small first layer starts the field smooth. It then learns to unwind curved data, where
         # a rough one learns to close the gaps between its arms.
