@@ -157,7 +157,7 @@ class _Field(nn.Module):
 
     def forward(self, time: Any, x: Any) -> Any:
         w1, b1, w2, b2, w3, b3 = self.weights
-        hidden = torch.tanh(ZOOM * x @ w1[:-1] + ((1 - time) * w1[-1] + b1))
+        hidden = torch.tanh(ZOOM * x @ w1[:-1] + (time * w1[-1] + b1))
         return -(torch.tanh(hidden @ w2 + b2) @ w3 + b3) / ZOOM
 
     def with_trace(self, time: Any, state: tuple[Any, Any]) -> tuple[Any, Any]:

@@ -132,13 +132,12 @@ def test_hutchinson_estimate_has_the_exact_trace_as_its_mean():
     )
 
 
-def test_winograd_conditioner_is_the_keras_model_and_has_its_gradients(monkeypatch):
+def test_winograd_conditioner_is_the_keras_model_and_has_its_gradients():
     x, found = tf.constant(rng().normal(size=(3, 8, 12, 2)), tf.float32), []
-    for threshold, kind in ((1, networks.TiledNetwork), (99, networks.Network)):
-        monkeypatch.setattr(networks, "_WINOGRAD_FROM", threshold)
-        network = networks.residual_network((8, 12, 2), 5, 6, 2, rng())
+    for compiled, kind in ((True, networks.TiledNetwork), (False, networks.Network)):
+        network = networks.residual_network((8, 12, 2), 5, 48, 1, rng(), compiled=compiled)
         assert type(network) is kind
-        shake(network.weights)
+        shake(network.weights, 0.02)
         with tf.GradientTape() as tape:
             y = network(x)
             loss = tf.reduce_sum(tf.sin(y))

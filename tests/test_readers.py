@@ -77,7 +77,9 @@ def test_any_floats_come_back_exactly(tmp_path_factory, rows, marks):
     assert read_data(path, Reading()).values.tolist()[:-1] == rows
 
 
-@pytest.mark.parametrize("text", ["id,v\na|1,5\nb|2,6\n", "id,v\nitem 123,5\nitem 45,6\n", "id;v\n1,a;5\n2,b;6\n"])
+@pytest.mark.parametrize(
+    "text", ["id,v\na|1,5\nb|2,6\n", "id,v\nitem 123,5\nitem 45,6\n", "id;v\n1,a;5\n2,b;6\n"]
+)
 def test_a_separator_inside_text_splits_nothing(read, text):
     assert read(text).values.tolist() == [[5], [6]]
 

@@ -37,7 +37,7 @@ def test_the_untrained_image_flow_is_the_identity():
 @pytest.mark.parametrize(
     ("x", "settings"),
     [
-        (curved(200), {"batch_size": 33}),
+        (curved(200), {"batch_size": 33, "steps": 1000, "spline_couplings": 0}),
         (curved(200), {"recipe": "paper", "flow": "ffjord", "training_solver_steps": 2}),
         (blobs(200), {"subspace": 4, "spline_couplings": 0, "batch_size": 32}),
     ],

@@ -24,6 +24,11 @@ def graph(function: Callable[..., Any], *specs: tf.TensorSpec, xla: bool = False
     return tf.function(partial(function), specs or None, autograph=False, jit_compile=xla)
 
 
+def traced(function: Callable[..., Any], *specs: tf.TensorSpec, xla: bool = False) -> Any:
+    """A finished graph. A `tf.function` in its place would be traced again on saving."""
+    return graph(function, xla=xla).get_concrete_function(*specs)
+
+
 class FlowGraphs(tf.Module):
     """The flow's two directions as float32 graphs, traced once."""
 
@@ -31,8 +36,8 @@ class FlowGraphs(tf.Module):
         super().__init__()
         self.weights = list(flow.weights)
         rows = tf.TensorSpec([None, features], tf.float32)
-        self.normalize = graph(lambda x: flow.normalize(x), rows)
-        self.generate = graph(lambda z: flow.generate(z), rows)
+        self.normalize = traced(flow.normalize, rows)
+        self.generate = traced(flow.generate, rows)
 
     def blockwise(
         self, features: int, *, xla: bool, small_blocks: bool = False
@@ -47,8 +52,8 @@ class FlowGraphs(tf.Module):
         rows = tf.TensorSpec([None, features], tf.float32)
 
         def wrap(direction: Any) -> Callable[..., Any]:
-            inner = graph(lambda x: direction(x), rows, xla=True) if xla else direction
-            loop = graph(lambda x: _over_blocks(inner, x, xla, small_blocks), rows)
+            inner = traced(lambda x: direction(x), rows, xla=True) if xla else direction
+            loop = traced(lambda x: _over_blocks(inner, x, xla, small_blocks), rows)
 
             def run(x: tf.Tensor) -> Any:
                 result = loop(tf.cast(x, tf.float32))
@@ -66,9 +71,9 @@ def _over_blocks(function: Any, x: tf.Tensor, pad: bool, small_blocks: bool) -> 
     if not pad:
         size = tf.maximum(1, (count + blocks - 1) // blocks)
     stacked = tf.reshape(tf.pad(x, [[0, blocks * size - count], [0, 0]]), [blocks, size, features])
-    outputs = function.get_concrete_function().structured_outputs
+    outputs = function.structured_outputs
     dtypes = tf.nest.map_structure(lambda _: tf.float32, outputs)
-    results = tf.map_fn(function, stacked, fn_output_signature=dtypes, parallel_iterations=4)
+    results = tf.map_fn(lambda block: function(block), stacked, fn_output_signature=dtypes, parallel_iterations=4)
 
     def rows(result: tf.Tensor) -> tf.Tensor:
         return tf.reshape(result, [-1, features] if result.shape.rank == 3 else [-1])[:count]

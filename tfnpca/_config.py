@@ -128,6 +128,7 @@ _PAPER_TABLES: dict[str, Any] = {"steps": 2000, "spline_couplings": 6, "learning
 _PAPER_SPIRALS: dict[str, Any] = {
     "smallest_base_scale": math.sqrt(0.1),
     "batch_size": 100,
+    "steps": 1500,  # more fit the density better, but mix the arms in the first component
 }
 
 

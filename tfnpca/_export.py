@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfnpca._bijectors.base import Layer
-from tfnpca._compiled import FlowGraphs, graph, suits_xla
+from tfnpca._compiled import FlowGraphs, graph, suits_xla, traced
 from tfnpca._config import Config
 from tfnpca._data.frame import Frame
 from tfnpca._errors import InputError
@@ -62,7 +62,7 @@ def read_arrays(folder: Path) -> Arrays:
 
 def _for_any_float(function: Callable[..., tf.Tensor], shape: Sequence[int | None]) -> Any:
     """Float32 and float64 each give their own dtype. Integers are taken as float32."""
-    floats = {d: graph(function, tf.TensorSpec(shape, d)) for d in (tf.float32, tf.float64)}
+    floats = {d: traced(function, tf.TensorSpec(shape, d)) for d in (tf.float32, tf.float64)}
 
     def dispatch(x: tf.Tensor) -> tf.Tensor:
         return (
@@ -94,13 +94,14 @@ def serving_module(direct: Any, served: Any, shape: tuple[int, ...]) -> tuple[tf
             signatures[name] = _signature(getattr(served, name), key or name, given)
     if hasattr(direct, "sample"):
         specs = tf.TensorSpec([], tf.int32, "count"), tf.TensorSpec([2], tf.int32, "seed")
-        module.sample = graph(lambda count, seed: direct.sample(count, seed), *specs)
+        sample = traced(direct.sample, *specs)
+        module.sample = graph(lambda count, seed: sample(count, seed), *specs)
         signatures["sample"] = _signature(served.sample, "x", *specs)
     return module, signatures | {"serving_default": signatures["encode"]}
 
 
 def _signature(function: Callable[..., tf.Tensor], key: str, *specs: tf.TensorSpec) -> Any:
-    return graph(lambda *inputs: {key: function(*inputs)}).get_concrete_function(*specs)
+    return traced(lambda *inputs: {key: function(*inputs)}, *specs)
 
 
 def write_folder(
@@ -121,8 +122,9 @@ def export(model: Model, folder: Path, extras: Manifest) -> None:
     """Saves the model. `extras` join the manifest."""
     description, arrays = dismantle(model)
     flow = model.flow
-    if any(isinstance(weight, tf.distribute.DistributedValues) for weight in flow.weights):
-        flow = assemble(description, arrays).flow  # the same weights, in plain variables
+    mirrored = any(isinstance(weight, tf.distribute.DistributedValues) for weight in flow.weights)
+    if mirrored or model.config.architecture == "multiscale":
+        flow = assemble(description, arrays).flow  # the same weights, in a plain flow
     features, xla = model.frame.features, suits_xla(model.config)
     graphs = FlowGraphs(flow, features)
     served = Model(

@@ -25,7 +25,7 @@ def edges(images: tf.Tensor) -> tf.Tensor:
     """
     count, channels = tf.shape(images)[0], images.shape[-1]
     cell = max(2, round(max(images.shape[1:3]) / 7))
-    lifted = tf.sqrt(tf.maximum(images, 0.0))
+    lifted = tf.sqrt(tf.maximum(images - 1e-5, 0.0))  # or the root would magnify rounding at 0
     grey = tf.pad(tf.reduce_mean(lifted, axis=-1), [[0, 0], [1, 1], [1, 1]])
     across = grey[:, 1:-1, 2:] - grey[:, 1:-1, :-2]
     down = grey[:, 2:, 1:-1] - grey[:, :-2, 1:-1]

@@ -62,7 +62,7 @@ def initial_flow(
                 f"The flow is trained as a copy, and cannot be copied: {error}"
             ) from error
     if config.architecture not in ("table", "image"):
-        return build_flow(config, frame.padded)
+        return build_flow(config, frame.padded, for_training=True)
     return build_flow(config, frame.padded, _anchors(summary, frame, config))
 
 

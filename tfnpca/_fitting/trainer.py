@@ -25,7 +25,9 @@ from tfnpca._fitting.start import initial_flow, noisy_covariance, scaled
 from tfnpca._model import Model
 from tfnpca._statistics import principal_axes, tail_sums
 
+_MIN_XLA_STEPS = 1000  # a shorter run on a table ends before compiling would have paid off
 _MAX_XLA_EIGH = 128  # XLA's own eigh is far slower than LAPACK's on wider data
+_DISTRIBUTED = (tf.distribute.MirroredStrategy, tf.distribute.MultiWorkerMirroredStrategy)
 
 
 class Trainer:
@@ -51,7 +53,9 @@ class Trainer:
         covariance = noisy_covariance(summary, frame)
         self._alone = not isinstance(strategy, _DISTRIBUTED)
         slow_eigh = config.rotation == "batch" and frame.features > _MAX_XLA_EIGH
-        whole = suits_xla(config) and self._alone and not slow_eigh
+        brief = config.architecture == "table" and config.steps < _MIN_XLA_STEPS
+        self._xla = suits_xla(config) and not brief
+        whole = self._xla and self._alone and not slow_eigh
         with strategy.scope():
             self.flow = initial_flow(summary, frame, config, custom)
             self.block: PaperBlock | RunningBlock = (
@@ -67,7 +71,7 @@ class Trainer:
                 tail_sums(principal_axes(scaled(covariance, frame.gain))[0]),
                 EdgeTerm(descriptor, frame.features, config) if descriptor else None,
                 # A tape cannot reach into a compiled loop, so the solver stays a plain graph.
-                compile_flow=not whole and config.architecture == "table",
+                compile_flow=self._xla and not whole and config.architecture != "continuous",
             )
             self._adam = Adam(self.objective.weights, config)
         if config.architecture == "multiscale":
@@ -76,14 +80,14 @@ class Trainer:
         self._updated = [*self._adam.weights, *self._adam.state, *self.objective.state]
         self.variables = [*self._updated, *self.block.refreshed]
         self.model_weights = [w for w in self.flow.weights if w.trainable] + self.block.weights
-        self._propose = self._proposal if whole else graph(self._proposal, xla=True)
+        self._propose = self._proposal if whole else graph(self._proposal, xla=not brief)
         self._step = graph(self._run_step, xla=whole)
         self.retrace()
 
     def retrace(self) -> None:
         """Builds the graphs that calibration and validation run."""
         graphs = FlowGraphs(self.flow, self._frame.features)
-        self._run = graphs.blockwise(self._frame.features, xla=suits_xla(self.config))
+        self._run = graphs.blockwise(self._frame.features, xla=self._xla)
 
     def batches(self, start: int) -> Iterator[Any]:
         if self._alone:
@@ -151,9 +155,6 @@ class Trainer:
             outputs = (normalize(tf.constant(batch.clean + batch.noise))[0] for batch in last)
             block = paper_block(outputs, self.block, config)
         return Model(replace(config, **changes), frame, self.flow, block, self._run)
-
-
-_DISTRIBUTED = (tf.distribute.MirroredStrategy, tf.distribute.MultiWorkerMirroredStrategy)
 
 
 def values_of(variables: list[tf.Variable]) -> list[np.ndarray]:

@@ -44,14 +44,23 @@ def subspace_size(config: Config, features: int) -> int:
     return features if features <= 2 * config.subspace else config.subspace
 
 
-def build_flow(config: Config, shape: tuple[int, ...], anchors: Anchors | None = None) -> Layer:
-    """The flow on flattened rows of `shape`, seeded by the config."""
+def build_flow(
+    config: Config,
+    shape: tuple[int, ...],
+    anchors: Anchors | None = None,
+    *,
+    for_training: bool = False,
+) -> Layer:
+    """The flow on flattened rows of `shape`, seeded by the config.
+
+    With `for_training`, a multiscale flow has compiled parts, which a SavedModel should not hold.
+    """
     rng = np.random.default_rng([config.seed, 0])
     features = math.prod(shape)
     if config.architecture == "identity":
         return Stack([])
     if config.architecture == "multiscale":
-        return _multiscale(config, shape, rng)
+        return _multiscale(config, shape, rng, for_training)
     if config.architecture == "continuous":
         return Continuous(
             VelocityField(features, config.hidden, rng, still=config.starts_as_pca),
@@ -112,7 +121,9 @@ def _pixel_masks(shape: tuple[int, ...]) -> list[np.ndarray]:
     return [keep for mask in masks if not mask.all() for keep in (mask, ~mask)]
 
 
-def _multiscale(config: Config, shape: tuple[int, ...], rng: np.random.Generator) -> Multiscale:
+def _multiscale(
+    config: Config, shape: tuple[int, ...], rng: np.random.Generator, compiled: bool
+) -> Multiscale:
     """RQ-NSF(C), after Durkan et al. (2019)."""
     transform = Monotone(bins=config.bins, affine=False, bin_gain=config.hidden**-0.5)
     levels = []
@@ -121,10 +132,15 @@ def _multiscale(config: Config, shape: tuple[int, ...], rng: np.random.Generator
         layers: list[Layer] = []
         for _ in range(config.couplings):
             network = residual_network(
-                (height, width, half), transform.size * half, config.hidden, config.blocks, rng
+                (height, width, half),
+                transform.size * half,
+                config.hidden,
+                config.blocks,
+                rng,
+                compiled=compiled,
             )
             keep = np.arange(channels) < half
-            coupling = Coupling(keep, network, transform, event_ndims=3, compile_transform=True)
+            coupling = Coupling(keep, network, transform, event_ndims=3, compile_transform=compiled)
             layers += [ActNorm(channels), ChannelMix(channels, rng), coupling]
         levels.append(Stack([*layers, ChannelMix(channels, rng)], event_ndims=3))
     return Multiscale(shape, levels)

@@ -1,5 +1,6 @@
 """The Keras 3 networks inside the flows. A conditioner starts with an output of zero."""
 
+from functools import cache, partial
 from typing import Any
 
 import keras
@@ -51,18 +52,29 @@ def _options(rng: np.random.Generator | None, variance: float = 1.0) -> dict[str
     return {"kernel_initializer": kernel, "dtype": "float32"}
 
 
+def _silu(x: tf.Tensor) -> tf.Tensor:
+    """TensorFlow's own has a custom gradient, which makes every load of a SavedModel warn."""
+    return x * tf.sigmoid(x)
+
+
 def dense_network(
     inputs: int, outputs: int, hidden: int, rng: np.random.Generator, *, gain: float = 1.0
 ) -> Network:
     """Two hidden layers. `gain` scales the output, and so the pace at which it learns."""
     x = start = keras.Input((inputs,), dtype="float32")
     for _ in range(2):
-        x = keras.layers.Dense(hidden, "silu", **_options(rng))(x)
+        x = keras.layers.Dense(hidden, _silu, **_options(rng))(x)
     return Network(keras.Model(start, keras.layers.Dense(outputs, **_options(None))(x)), gain=gain)
 
 
 def residual_network(
-    shape: tuple[int, int, int], outputs: int, hidden: int, blocks: int, rng: np.random.Generator
+    shape: tuple[int, int, int],
+    outputs: int,
+    hidden: int,
+    blocks: int,
+    rng: np.random.Generator,
+    *,
+    compiled: bool,
 ) -> Network:
     """The conditioner of RQ-NSF(C): pre-activation 3×3 residual blocks between 1×1 convolutions."""
     start = keras.Input(shape, dtype="float32")
@@ -75,33 +87,38 @@ def residual_network(
     end = keras.layers.Conv2D(outputs, 1, **layout, **_options(None))(x)
     model = keras.Model(start, end)
     tiles = hidden >= _WINOGRAD_FROM and shape[0] % TILE == shape[1] % TILE == 0
-    if tiles and not tf.config.get_visible_devices("GPU"):
-        return TiledNetwork(model, Tiling(*shape[:2]))
+    if compiled and tiles and not tf.config.get_visible_devices("GPU"):
+        return TiledNetwork(model)
     return Network(model)
 
 
 class TiledNetwork(Network):
     """The same function of the same weights as `residual_network`'s model, faster on a CPU."""
 
-    def __init__(self, model: keras.Model, tiling: Tiling) -> None:
+    def __init__(self, model: keras.Model) -> None:
         super().__init__(model)
-        self._tiling = tiling
-        self._run = self._tiled
+        self._run = lambda x: _tiled_forward(*x.shape[1:])(x, [w.value() for w in self.weights])
 
-    def _tiled(self, images: tf.Tensor) -> tf.Tensor:
-        first, *middle, last = zip(self.weights[::2], self.weights[1::2], strict=True)
 
-        def pointwise(x: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
-            flat = tf.nn.bias_add(tf.reshape(x, [-1, x.shape[-1]]) @ kernel[0, 0], bias)
-            return tf.reshape(flat, [x.shape[0], -1, bias.shape[0]])
+@cache  # the couplings of one level share one compilation
+def _tiled_forward(height: int, width: int, channels: int) -> Any:
+    tiling = Tiling(height, width)
 
-        def convolve(x: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
-            return tf.nn.bias_add(self._tiling.convolve(tf.nn.relu(x), kernel), bias)
+    def pointwise(x: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
+        flat = tf.reshape(x, [-1, x.shape[-1]]) @ kernel[0, 0] + bias
+        return tf.reshape(flat, [height * width, -1, bias.shape[0]])
 
-        x = pointwise(self._tiling.pack(images), *first)
+    def convolve(x: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
+        return tiling.convolve(tf.nn.relu(x), kernel) + bias
+
+    def forward(images: tf.Tensor, weights: list[tf.Tensor]) -> tf.Tensor:
+        first, *middle, last = zip(weights[::2], weights[1::2], strict=True)
+        x = pointwise(tiling.pack(images), *first)
         for inner, outer in zip(middle[::2], middle[1::2], strict=True):
             x += convolve(convolve(x, *inner), *outer)
-        return self._tiling.unpack(pointwise(x, *last))
+        return tiling.unpack(pointwise(x, *last))
+
+    return tf.function(partial(forward), jit_compile=True, autograph=False)
 
 
 class VelocityField(tf.Module):
@@ -128,7 +145,7 @@ class VelocityField(tf.Module):
     def _layers(self, time: tf.Tensor, x: tf.Tensor) -> tuple[tf.Tensor, ...]:
         w1, b1, w2, b2, w3, b3 = (like(weight, x) for weight in self.weights)
         w1, w_time, w3, b3 = w1[:-1] * ZOOM, w1[-1], w3 / ZOOM, b3 / ZOOM
-        first = tf.tanh(x @ w1 + (time * w_time + b1))
+        first = tf.tanh(x @ w1 + ((1 - time) * w_time + b1))
         second = tf.tanh(first @ w2 + b2)
         return second @ w3 + b3, 1 - tf.square(first), 1 - tf.square(second), w1, w2, w3
 

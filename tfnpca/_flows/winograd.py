@@ -54,6 +54,8 @@ class Tiling:
         patches = tf.gather(tf.pad(x, [[0, 1], [0, 0], [0, 0]]), self._patches)
         values = tf.matmul(_INPUT, tf.reshape(patches, [points, -1]))
         factors = tf.matmul(_KERNEL, tf.reshape(kernel, [9, -1]))
-        products = tf.reshape(values, [points, -1, inputs]) @ tf.reshape(factors, [points, inputs, outputs])
+        products = tf.reshape(values, [points, -1, inputs]) @ tf.reshape(
+            factors, [points, inputs, outputs]
+        )
         tiles = tf.matmul(_OUTPUT, tf.reshape(products, [points, -1]))
         return tf.reshape(tiles, [len(self._order), -1, outputs])
