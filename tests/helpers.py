@@ -58,8 +58,8 @@ def write_idx(path, array):
 
 
 def start(*arguments, env=None, cwd=ROOT):
-    """Starts `python arguments` as a user would, with none of the tests' own settings."""
-    clean = {k: v for k, v in os.environ.items() if not k.startswith(("TF_", "TPU_"))}
+    """Starts `python arguments` as a user would, with TensorFlow's logging left on."""
+    clean = {k: v for k, v in os.environ.items() if k not in ("TF_CPP_MIN_LOG_LEVEL", "TF_CONFIG")}
     return subprocess.Popen(
         [sys.executable, *map(str, arguments)],
         env=clean | {"PYTHONPATH": str(ROOT)} | (env or {}),

@@ -46,7 +46,7 @@ BIJECTORS = {
         (4, 4, 1), 4, architecture="image", pixel_couplings=2, spline_couplings=0
     ),
     "multiscale": lambda: built(
-        (4, 4, 1), architecture="multiscale", levels=2, couplings=1, blocks=1
+        (4, 4, 1), architecture="multiscale", levels=2, couplings=1, blocks=1, bins=2
     ),
     "continuous": lambda: built((N,), architecture="continuous", solver_steps=12),
 }

@@ -4,14 +4,16 @@ import json
 import signal
 import socket
 import time
+from functools import partial
 
 import numpy as np
 import pytest
-from helpers import blobs, curved, finish, start
+from helpers import TINY, blobs, curved, finish, start
 from PIL import Image
 
 import tfnpca
 from tfnpca.__main__ import main as apply
+from tfnpca._config import make_config
 from training.run_folder import RunFolder
 from training.train import main
 
@@ -164,7 +166,9 @@ def test_a_wrong_flag_is_one_line(flags, message, tmp_path):
 
 def test_colour_images_train_export_and_decode_to_files(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    images = blobs(400, side=6, channels=3)
+    grain = np.random.default_rng(0).integers(0, 16, (400, 6, 6, 3), dtype=np.uint8)
+    images = blobs(400, side=6, channels=3) // 2 + grain
+    monkeypatch.setattr("training.job.make_config", partial(make_config, **TINY | {"hidden": 64}))
     (tmp_path / "spots").mkdir()
     for i, image in enumerate(images):
         Image.fromarray(image).save(f"spots/{i}.png")

@@ -73,7 +73,9 @@ def _over_blocks(function: Any, x: tf.Tensor, pad: bool, small_blocks: bool) -> 
     stacked = tf.reshape(tf.pad(x, [[0, blocks * size - count], [0, 0]]), [blocks, size, features])
     outputs = function.structured_outputs
     dtypes = tf.nest.map_structure(lambda _: tf.float32, outputs)
-    results = tf.map_fn(lambda block: function(block), stacked, fn_output_signature=dtypes, parallel_iterations=4)
+    results = tf.map_fn(
+        lambda block: function(block), stacked, fn_output_signature=dtypes, parallel_iterations=4
+    )
 
     def rows(result: tf.Tensor) -> tf.Tensor:
         return tf.reshape(result, [-1, features] if result.shape.rank == 3 else [-1])[:count]

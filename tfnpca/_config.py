@@ -88,7 +88,6 @@ _DEFAULT_IMAGES: dict[str, Any] = {
     "pixel_couplings": 2,
     "batch_moments": True,
     "scale_rate": 5.0,
-    "refresh_every": 100,
     "reconstruction_weight": 25.0,
     "reach": 0.8,
     "weight_decay": 0.05,
@@ -203,7 +202,8 @@ def check_names(recipe: str, variant: str) -> None:
 
 
 def _sized_default(features: int, rows: int, images: bool) -> dict[str, Any]:
-    values = dict(_DEFAULT_IMAGES) if images else {"refresh_every": max(25, features // 8)}
+    values = dict(_DEFAULT_IMAGES) if images else {}
+    values["refresh_every"] = max(100 if images else 25, features // 8)
     values["batch_size"] = 128 if images or rows < 5000 else 256
     values["max_truncation"] = min(128, features if features <= 16 else max(16, features // 2))
     if rows < max(MIN_ROWS_TO_TRAIN, features):

@@ -64,6 +64,8 @@ def train(args: argparse.Namespace, folder: RunFolder) -> int:
         except Stopped as stop:
             note(f"{stop} The run is saved: add --resume to the same command to go on.")
             return 128 + (monitor.signal or signal.SIGTERM)
+        except tf.errors.ResourceExhaustedError as error:  # a full disk, or no memory
+            raise OSError(f"Out of space or memory: {error.message}") from error
         wait_for_workers(strategy)
     if folder.chief:
         folder.checkpoint.unlink(missing_ok=True)

@@ -15,6 +15,9 @@ from tfnpca._errors import InputError, TrainingError
 from tfnpca._files import atomic_file
 from tfnpca._manifest import is_taken
 
+# Runs that share the machine would otherwise waste it on each other's spinning threads.
+_ONE_THREAD = {f"{name}_THREADS": "1" for name in ("TF_NUM_INTRAOP", "TF_NUM_INTEROP", "OMP_NUM")}
+
 
 @dataclass(frozen=True)
 class Run:
@@ -49,7 +52,13 @@ class Run:
             f"--output={self.folder}",
             "--resume",
         ]
-        done = subprocess.run(command, capture_output=quiet, text=True, check=False)
+        done = subprocess.run(
+            command,
+            capture_output=quiet,
+            text=True,
+            check=False,
+            env=os.environ | (_ONE_THREAD if quiet else {}),
+        )
         if done.returncode:
             reason = (done.stderr or "").strip().splitlines()[-1:] or [f"status {done.returncode}"]
             raise TrainingError(f"{self.folder.name} did not finish: {reason[0]}")

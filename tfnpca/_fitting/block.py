@@ -98,9 +98,10 @@ class RunningBlock:
         self._units = self._spread * gain
         correlation = scaled(covariance, 1 / self._spread)
         smallest = max(np.linalg.eigvalsh(correlation)[0], 0)
-        # Rescaling one of two collinear columns by more than their noise would wreck the density.
+        # Rescaling one of two collinear columns by more than their noise would wreck the density,
+        # and a batch's own variances rescale every column by several percent.
         self._rate = min(config.scale_rate, 100 * math.sqrt(smallest))
-        self._batch_moments = config.batch_moments and smallest > 1e-4
+        self._batch_moments = config.batch_moments and smallest > 2e-3
         self._dtype = tf.float64 if features <= 256 or smallest < 1e-4 else tf.float32
 
         def zeros(*shape: int, dtype: tf.DType = tf.float32) -> tf.Variable:
