@@ -51,6 +51,7 @@ class Config:
     max_truncation: int = 128
     truncation_offset: int = 0  # k plus this is log-uniform, so more of it favours larger k
     spectrum_weight: float = 0.0
+    gap_weight: float = 0.0
     edge_weight: float = 0.0
     neighbour_weight: float = 0.0
     steps: int = 1500
@@ -212,6 +213,7 @@ def _sized_default(features: int, rows: int, images: bool) -> dict[str, Any]:
         values["steps"] = min(values["steps"], max(300, rows // 4))
     else:
         values["steps"] = min(max(200, rows * 8 // min(max(features, 8), 20)), 4000)
+        values["gap_weight"] = 2.0 if features <= 8 else 0.0
         values["hidden"] = 64 if features <= 16 or rows < 1000 else 128
     return values
 

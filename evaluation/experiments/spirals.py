@@ -126,11 +126,15 @@ def run(args: argparse.Namespace) -> tuple[str, list[Section], dict[str, Any]]:
         caption = (
             "Seed 0 of each variant: the test points through the flow's time, and their codes."
         )
-        picture = Picture.of(unrolling(first, material), caption)
+        each = {f"seed {seed}": one.folder for seed, one in enumerate(runs["neural-pca"])}
+        pictures = [
+            Picture.of(unrolling(first, material), caption),
+            Picture.of(unrolling(each, material), "The same for every seed of Neural-PCA."),
+        ]
     text = (
         f"Every seed of every variant, on {len(dataset.test):,} test points, beside Figure 2 of Li "
         "and Hooi (2022). Labels select no run. The later sections show seed 0."
     )
     sections, metrics = evaluate_models(first, dataset)
-    summary = Section("The seven variants", text, [*_tables(results, seeds), picture])
+    summary = Section("The seven variants", text, [*_tables(results, seeds), *pictures])
     return "Two-Spiral", [summary, *sections], {"runs": results, "datasets": [metrics]}

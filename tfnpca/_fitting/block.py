@@ -15,6 +15,7 @@ from tfnpca._fitting.start import scaled
 from tfnpca._statistics import principal_axes as eigenvectors
 
 EPSILON = 1e-10  # added to a batch's variance
+_GAP = math.log(2)
 _ANCHORED = 64  # leading components whose variances the spectrum term holds
 
 
@@ -148,9 +149,21 @@ class RunningBlock:
 
         No other term minds their scale, yet it is their variance that keeps them in order.
         """
+        return tf.reduce_mean(tf.square(self._log_growth(coded)))
+
+    def gap_loss(self, coded: Coded) -> tf.Tensor:
+        """How far neighbouring variances fall short of a clear ratio.
+
+        Where they are nearly equal, as on a Swiss roll, their axes are arbitrary, and the final
+        rotation would not be the one that the flow was trained with.
+        """
+        logs = self._log_growth(coded) + tf.constant(self._start, tf.float32)
+        return tf.reduce_sum(tf.square(tf.nn.relu(_GAP - (logs[:-1] - logs[1:]))))
+
+    def _log_growth(self, coded: Coded) -> tf.Tensor:
+        """The leading variances of this batch over those at the start."""
         squares = tf.reduce_sum(tf.square(coded.white[:, : self._drift.shape[0]]), axis=0)
-        variances = replica_sum(squares) / self._config.batch_size
-        return tf.reduce_mean(tf.square(tf.math.log(variances + 1e-3) + self._drift))
+        return tf.math.log(replica_sum(squares) / self._config.batch_size + 1e-3) + self._drift
 
     def next_state(self, coded: Coded) -> list[tf.Tensor]:
         """The running moments with this batch in them."""

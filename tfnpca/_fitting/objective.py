@@ -18,6 +18,7 @@ from tfnpca._fitting.shape_terms import EdgeTerm, neighbour_loss
 # In the loss, PCA's error counts as at least this share of the total variance; float32 is noise
 # not far below it.
 _ERROR_FLOOR = 1e-9
+_ROWS_FOR_A_VARIANCE = 32
 
 
 class Outcome(NamedTuple):
@@ -84,10 +85,14 @@ class Objective:
         if config.reconstruction_weight and h.shape[1] > 1:
             rows["error_over_pca"] = self._reconstruction(coded, batch)
             rows["loss"] += config.reconstruction_weight * rows["error_over_pca"]
-        if config.spectrum_weight and config.batch_moments:
-            assert isinstance(self._block, RunningBlock)
-            rows["spectrum"] = tf.zeros_like(nll) + self._block.spectrum_loss(coded)
-            rows["loss"] += config.spectrum_weight * rows["spectrum"]
+        if isinstance(self._block, RunningBlock) and config.batch_size >= _ROWS_FOR_A_VARIANCE:
+            for name, weight, loss in (
+                ("spectrum", config.spectrum_weight, self._block.spectrum_loss),
+                ("gaps", config.gap_weight, self._block.gap_loss),
+            ):
+                if weight:
+                    rows[name] = tf.zeros_like(nll) + loss(coded)
+                    rows["loss"] += weight * rows[name]
         if self._edges is not None:
             assert isinstance(self._block, RunningBlock)
             target = self._edges.descriptor(batch.clean)
