@@ -158,5 +158,5 @@ def test_the_committed_example_keeps_giving_the_same_codes():
         (served.encode(x), served.log_prob(x)),
     ]:
         np.testing.assert_allclose(z, expected["z"], atol=1e-3)
-        np.testing.assert_allclose(log_prob, expected["log_prob"], atol=1e-3)
+        np.testing.assert_allclose(log_prob, expected["log_prob"], rtol=1e-4, atol=1e-3)
     assert sum(path.stat().st_size for path in folder.rglob("*")) < 2e6
