@@ -18,7 +18,10 @@ _EMBEDDING = 32
 
 def _embed(weights: Weights, x: Any, z: Any) -> tuple[tf.Tensor, tf.Tensor]:
     """The data is mapped into the code's space, and both then share one embedding."""
-    return apply(weights[4:], apply(weights[:4], x)), apply(weights[4:], z)
+    # Adam's steps add up over a wide code, and would drive the softplus to where it has no slope.
+    calm = tf.minimum(1.0, tf.sqrt(8 / tf.cast(tf.shape(z)[1], tf.float32)))
+    mapped = calm * apply(weights[:4], x)
+    return apply(weights[4:], calm * mapped), apply(weights[4:], calm * z)
 
 
 def _fit_loss(weights: Weights, x: Any, z: Any, floor: float) -> tf.Tensor:

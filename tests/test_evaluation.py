@@ -29,6 +29,11 @@ def test_information_of_correlated_gaussians_and_of_shuffled_pairs(correlation):
     assert 0 <= mutual_information(*pair, published=True, shuffled=True) < 0.15
 
 
+def test_the_critic_does_not_collapse_on_a_wide_code():
+    x = split(np.random.default_rng(0).normal(size=(9000, 300)))
+    assert mutual_information(x, x, published=False) > 1
+
+
 @pytest.mark.parametrize("width", [2, 130])
 def test_probes_reach_the_bayes_accuracy_at_any_scale(width):
     rng = np.random.default_rng(0)

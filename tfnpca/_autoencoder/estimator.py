@@ -43,7 +43,7 @@ class PCAAutoencoder(Transformer):
         sequential: Whether to train one vector at a time, with the earlier ones frozen.
         rotation_gradient: Whether to train all the vectors at once, ordered by the
             rotation-augmented gradient of Bao et al. (2020). It replaces `sequential`, and is
-            faster unless the variances span many orders of magnitude.
+            faster while the variances are of similar size.
         standardize: Whether to divide each column by its standard deviation first.
         batch_size: Rows in a mini-batch.
         max_epochs: The limit for each stage of training. Reaching it gives a `ConvergenceWarning`.
