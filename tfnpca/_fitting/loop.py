@@ -84,9 +84,9 @@ class _Run:
             if failed:
                 raise TrainingError(
                     f"The loss or its gradient was not finite for {bad_steps} steps in a row, "
-                    "up to "
-                    f"step {progress.step}. Those steps were skipped, so the weights are the last "
-                    "good ones. Lower the learning rate, or look for extreme values in the data."
+                    f"up to step {progress.step}. Those steps were skipped, so the weights are "
+                    "the last good ones. Lower the learning rate, or look for extreme values in "
+                    "the data."
                 )
             if stop:
                 raise Stopped(progress.step)
@@ -144,10 +144,12 @@ def fit(
             contender = run.calibrate_briefly()
 
     ks = _curve_ks(frame.features, config.components) if len(held_out) else []
-    curves: list[list[float]] = [
-        score(model, held_out.sample(1000), ks).errors.mean(axis=0).tolist() if ks else []
-        for model in (contender, rival)
-    ]
+
+    def curve(of: Model) -> list[float]:
+        return score(of, held_out.sample(1000), ks).errors.mean(axis=0).tolist() if ks else []
+
+    linear_errors = curve(rival)
+    curves = linear_errors if contender is rival else curve(contender), linear_errors
     model = _finish(run.trainer, rows, frame) if run else linear
     mean = whole.moments.mean.reshape(frame.padded)[frame.window].ravel().tolist()
     record = Record(identity, len(rows), kept_step, mean, eigenvalues.tolist(), ks, *curves)
