@@ -132,10 +132,11 @@ def test_hutchinson_estimate_has_the_exact_trace_as_its_mean():
     )
 
 
-def test_winograd_conditioner_is_the_keras_model_and_has_its_gradients():
-    x, found = tf.constant(rng().normal(size=(3, 8, 12, 2)), tf.float32), []
+@pytest.mark.parametrize("shape", [(8, 12, 2), (2, 6, 2)], ids=["4x4 tiles", "2x2 tiles"])
+def test_winograd_conditioner_is_the_keras_model_and_has_its_gradients(shape):
+    x, found = tf.constant(rng().normal(size=(3, *shape)), tf.float32), []
     for compiled, kind in ((True, networks.TiledNetwork), (False, networks.Network)):
-        network = networks.residual_network((8, 12, 2), 5, 48, 1, rng(), compiled=compiled)
+        network = networks.residual_network(shape, 5, 32, 1, rng(), compiled=compiled)
         assert type(network) is kind
         shake(network.weights, 0.02)
         with tf.GradientTape() as tape:

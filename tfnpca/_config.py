@@ -120,7 +120,7 @@ _SMALL_BUDGET: dict[str, Any] = {
     "hidden": 32,
     "couplings": 2,
     "blocks": 1,
-    "steps": 2000,
+    "steps": 2500,
     "chunk_size": None,
     "learning_rate": 3e-3,
 }

@@ -9,10 +9,10 @@ import tensorflow as tf
 
 from tfnpca._bijectors.base import like
 from tfnpca._errors import InputError
-from tfnpca._flows.winograd import TILE, Tiling
+from tfnpca._flows.winograd import Tiling
 
 _INPUT_LIMIT = 10.0  # rows far outside the training range must not overflow the network
-_WINOGRAD_FROM = 48  # channels; with fewer, its transforms cost more than it saves
+_WINOGRAD_FROM = 32  # channels; with fewer, its transforms cost more than it saves
 ZOOM = 1.5  # the standard deviation at which the velocity field sees its input
 
 
@@ -86,7 +86,7 @@ def residual_network(
         x = x + outer(inner(keras.ops.relu(x)))
     end = keras.layers.Conv2D(outputs, 1, **layout, **_options(None))(x)
     model = keras.Model(start, end)
-    tiles = hidden >= _WINOGRAD_FROM and shape[0] % TILE == shape[1] % TILE == 0
+    tiles = hidden >= _WINOGRAD_FROM and shape[0] % 2 == shape[1] % 2 == 0
     if compiled and tiles and not tf.config.get_visible_devices("GPU"):
         return TiledNetwork(model)
     return Network(model)
