@@ -13,6 +13,7 @@ import tempfile
 import threading
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import psutil
@@ -39,8 +40,15 @@ def write_rows(path: Path, count: int) -> None:
                 writer.write_table(pa.table(list(part.T.copy()), schema=schema))
 
 
-def watch(*arguments: str) -> tuple[float, dict[str, float]]:
-    """The command's peak memory in MB, and when each line's first word was printed."""
+class Watched(NamedTuple):
+    """A command's peak memory, its output, and when each line's first word was printed."""
+
+    megabytes: float
+    lines: list[str]
+    seen: dict[str, float]
+
+
+def watch(*arguments: str) -> Watched:
     command = [sys.executable, "-u", "-m", *arguments]
     child = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     lines, seen = [], {}
@@ -60,7 +68,7 @@ def watch(*arguments: str) -> tuple[float, dict[str, float]]:
     listener.join()
     if child.returncode or "The" in seen:  # "The model is linear PCA": no flow was calibrated
         raise SystemExit("".join(lines))
-    return peak / 2**20, seen
+    return Watched(peak / 2**20, lines, seen)
 
 
 def main() -> None:
@@ -75,8 +83,8 @@ def main() -> None:
                 data, model = Path(folder, f"rows.{suffix}"), f"{folder}/model"
                 write_rows(data, count)
                 flags = f"--data={data}", f"--output={model}", "--steps=200", "--components=4"
-                training, seen = watch("training.train", *flags)
-                encoding, _ = watch(
+                training, _, seen = watch("training.train", *flags)
+                encoding, *_ = watch(
                     "tfnpca", "encode", model, str(data), f"--output={folder}/z.npy"
                 )
             seconds = seen["Exporting."] - seen["Calibrating."]

@@ -3,6 +3,8 @@
     python benchmarks/speed.py --output=speed.json
 
 Needs the `benchmarks` extra. Every contender has the same architecture, batch, dtype and threads.
+Keep the machine idle: PyTorch's threads wait for each other by spinning, and on a busy machine it
+looks many times slower than it is.
 """
 
 import argparse
@@ -69,6 +71,7 @@ def main() -> None:
     parser.add_argument("--output", type=Path, required=True)
     parser.add_argument("--cases", type=name_list, default=tuple(CASES), help=", ".join(CASES))
     parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--threads", type=int, default=os.cpu_count() or 1)
     parser.add_argument(
         "--torch-compile",
         type=name_list,
@@ -81,9 +84,8 @@ def main() -> None:
     start_tensorflow()
     import tensorflow as tf
 
-    threads = os.cpu_count() or 1
-    torch.set_num_threads(threads)
-    tf.config.threading.set_intra_op_parallelism_threads(threads)
+    torch.set_num_threads(args.threads)
+    tf.config.threading.set_intra_op_parallelism_threads(args.threads)
     results = []
     for case in args.cases:
         for row in compare(case, CASES[case](case in args.torch_compile), args.rounds):

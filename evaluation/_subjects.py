@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfnpca._config import make_config
 from tfnpca._data.frame import Frame, flatten
 from tfnpca._data.rows import Rows
 from tfnpca._export import assemble, read_arrays
-from tfnpca._fitting.loop import fit
+from tfnpca._fitting.start import linear_pca
 from tfnpca._flows.custom import RestoredFlow
 from tfnpca._manifest import Manifest, component_count, read_manifest
 from tfnpca._model import Model
@@ -45,9 +44,7 @@ class Subject:
 
     @classmethod
     def linear(cls, rows: Rows, *, standardize: bool) -> "Subject":
-        model = fit(
-            rows, make_config(rows.shape, len(rows), steps=0, standardize=standardize)
-        ).linear
+        model = linear_pca(rows, standardize=standardize)
         return cls(LINEAR, model, model.frame.features, model, {})
 
     @property

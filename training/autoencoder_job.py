@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from tfnpca._autoencoder.estimator import PCAAutoencoder
-from tfnpca._config import make_config
 from tfnpca._console import note
 from tfnpca._data.dataset import Dataset
-from tfnpca._fitting.loop import fit
 from tfnpca._fitting.scores import doubling, score
+from tfnpca._fitting.start import linear_pca
 from training.display import error_table
 from training.run_folder import RunFolder
 
@@ -39,9 +38,11 @@ def train_autoencoder(
 
 
 def _show(model: PCAAutoencoder, dataset: Dataset) -> None:
-    train, ks = dataset.train, doubling(model.n_components_)
-    config = make_config(train.shape, len(train), steps=0, standardize=model.standardize)
-    linear = score(fit(train, config).linear, dataset.test, ks).errors.mean(axis=0)
+    ks, yardstick = (
+        doubling(model.n_components_),
+        linear_pca(dataset.train, standardize=model.standardize),
+    )
+    linear = score(yardstick, dataset.test, ks).errors.mean(axis=0)
     x = dataset.test.take().reshape(len(dataset.test), -1)
     z = model._encode(x)
     decoded = (model.inverse_transform(z[:, :k]).reshape(x.shape) for k in ks)

@@ -9,6 +9,7 @@ import tensorflow_probability as tfp
 from tfnpca._bijectors.base import Layer, Stack
 from tfnpca._config import Config
 from tfnpca._data.frame import NOISE_FLOOR, Frame, Summary
+from tfnpca._data.rows import Rows
 from tfnpca._errors import InputError
 from tfnpca._flows.build import MARGINAL_PIECES, Anchors, build_flow, subspace_size
 from tfnpca._flows.custom import CustomFlow
@@ -47,6 +48,13 @@ def linear_model(summary: Summary, frame: Frame, config: Config) -> tuple[Model,
     variance = np.diag(noisy_covariance(summary, frame)).copy()
     block = Block(mean, variance, np.sqrt(variance) * frame.gain, rotation, np.sqrt(descending))
     return Model(replace(config, architecture="identity"), frame, Stack([]), block), eigenvalues
+
+
+def linear_pca(rows: Rows, *, standardize: bool) -> Model:
+    """The yardstick: what the default recipe gives with no steps."""
+    summary = Summary(rows.shape).add(rows)
+    frame = Frame.measure(summary, rows.shape, standardize=standardize, per_pixel=True)
+    return linear_model(summary, frame, Config(standardize=standardize, steps=0))[0]
 
 
 def initial_flow(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -30,6 +30,25 @@ _MAX_XLA_EIGH = 128  # XLA's own eigh is far slower than LAPACK's on wider data
 _DISTRIBUTED = (tf.distribute.MirroredStrategy, tf.distribute.MultiWorkerMirroredStrategy)
 
 
+class _Compiled(NamedTuple):
+    """What runs under XLA: the whole step, or else its parts; and the passes over the data."""
+
+    step: bool
+    flow: bool
+    update: bool
+    passes: bool
+
+    @classmethod
+    def choose(cls, config: Config, features: int, *, alone: bool) -> "_Compiled":
+        if config.architecture == "table" and config.steps < _MIN_XLA_STEPS:
+            return cls(step=False, flow=False, update=False, passes=False)
+        suits = suits_xla(config)
+        step = suits and alone and not (config.rotation == "batch" and features > _MAX_XLA_EIGH)
+        # A tape cannot reach into a compiled loop, so the solver stays a plain graph.
+        flow = suits and not step and config.architecture != "continuous"
+        return cls(step, flow, update=not step, passes=suits)
+
+
 class Trainer:
     """Holds the flow, the PCA block and the optimizer. `variables` is all that a step changes."""
 
@@ -52,10 +71,7 @@ class Trainer:
         self._batches = Batches(rows, frame, config, neighbours)
         covariance = noisy_covariance(summary, frame)
         self._alone = not isinstance(strategy, _DISTRIBUTED)
-        slow_eigh = config.rotation == "batch" and frame.features > _MAX_XLA_EIGH
-        brief = config.architecture == "table" and config.steps < _MIN_XLA_STEPS
-        self._xla = suits_xla(config) and not brief
-        whole = self._xla and self._alone and not slow_eigh
+        self._xla = _Compiled.choose(config, frame.features, alone=self._alone)
         with strategy.scope():
             self.flow = initial_flow(summary, frame, config, custom)
             self.block: PaperBlock | RunningBlock = (
@@ -70,8 +86,7 @@ class Trainer:
                 config,
                 tail_sums(principal_axes(scaled(covariance, frame.gain))[0]),
                 EdgeTerm(descriptor, frame.features, config) if descriptor else None,
-                # A tape cannot reach into a compiled loop, so the solver stays a plain graph.
-                compile_flow=self._xla and not whole and config.architecture != "continuous",
+                compile_flow=self._xla.flow,
             )
             self._adam = Adam(self.objective.weights, config)
         if config.architecture == "multiscale":
@@ -80,14 +95,14 @@ class Trainer:
         self._updated = [*self._adam.weights, *self._adam.state, *self.objective.state]
         self.variables = [*self._updated, *self.block.refreshed]
         self.model_weights = [w for w in self.flow.weights if w.trainable] + self.block.weights
-        self._propose = self._proposal if whole else graph(self._proposal, xla=not brief)
-        self._step = graph(self._run_step, xla=whole)
+        self._propose = graph(self._proposal, xla=True) if self._xla.update else self._proposal
+        self._step = graph(self._run_step, xla=self._xla.step)
         self.retrace()
 
     def retrace(self) -> None:
         """Builds the graphs that calibration and validation run."""
         graphs = FlowGraphs(self.flow, self._frame.features)
-        self._run = graphs.blockwise(self._frame.features, xla=self._xla)
+        self._run = graphs.blockwise(self._frame.features, xla=self._xla.passes)
 
     def batches(self, start: int) -> Iterator[Any]:
         if self._alone:
