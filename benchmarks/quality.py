@@ -93,7 +93,10 @@ def _umap(x: np.ndarray, k: int, seconds: float) -> Fitted:
 
 
 def _autoencoder(x: np.ndarray, k: int, seconds: float) -> Fitted:
-    """Two hidden layers each way, trained for `seconds`; the best epoch on 15% of the rows."""
+    """Two hidden layers each way; the best epoch, by the error on 15% of the rows.
+
+    It may train for `seconds`, and stops sooner only after 50 epochs without a better error.
+    """
     import keras
 
     keras.utils.set_random_seed(0)
@@ -105,15 +108,16 @@ def _autoencoder(x: np.ndarray, k: int, seconds: float) -> Fitted:
 
     encoder, decoder = network(n, k), network(k, n)
     model, start = keras.Sequential([encoder, decoder]), time.perf_counter()
-    model.compile(keras.optimizers.Adam(), "mse", steps_per_execution=8)
+    model.compile(keras.optimizers.Adam(2e-3), "mse", steps_per_execution=8)
 
-    def schedule(epoch: int, rate: float) -> float:
-        used = (time.perf_counter() - start) / seconds
-        model.stop_training = used >= 1
-        return float(2e-3 * np.cos(np.pi / 2 * min(used, 1)) ** 2)
+    def watch_clock(*_: Any) -> None:
+        model.stop_training |= time.perf_counter() - start >= seconds
 
-    keep_best = keras.callbacks.EarlyStopping(patience=10**6, restore_best_weights=True)
-    callbacks = [keras.callbacks.LearningRateScheduler(schedule), keep_best]
+    callbacks = [
+        keras.callbacks.ReduceLROnPlateau(factor=0.3, patience=15),
+        keras.callbacks.EarlyStopping(patience=50, restore_best_weights=True),
+        keras.callbacks.LambdaCallback(on_epoch_end=watch_clock),
+    ]
     rows = np.random.default_rng(0).permutation((x - mean) / spread).astype("f4")
     model.fit(rows, rows, 128, 10**6, 0, callbacks, validation_split=0.15)
     return Fitted(
@@ -153,7 +157,7 @@ def compare(name: str, args: argparse.Namespace) -> list[dict[str, Any]]:
         found = {"tfnpca": _judge(ours, material, flat, k) | {"seconds": seconds}}
         for method, fit in _RIVALS.items():
             start = time.perf_counter()
-            fitted = fit(flat[0], k, seconds / len(_KS[name]) if images else seconds)
+            fitted = fit(flat[0], k, seconds)
             found[method] = {"seconds": time.perf_counter() - start} | _judge(
                 fitted, material, flat, k
             )
@@ -179,9 +183,11 @@ def main() -> None:
     start_tensorflow()
     warnings.simplefilter("ignore")
     print("data             k method       error/PCA   MLP   SVM seconds      nats")
-    rows = [row for name in args.data for row in compare(name, args)]
-    if args.output:
-        args.output.write_text(json.dumps(rows, indent=1) + "\n")
+    rows = []
+    for name in args.data:
+        rows += compare(name, args)
+        if args.output:
+            args.output.write_text(json.dumps(rows, indent=1) + "\n")
 
 
 if __name__ == "__main__":

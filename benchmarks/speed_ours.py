@@ -13,7 +13,8 @@ import tensorflow as tf
 import tensorflow_probability as tfp
 from speed_cases import Contender
 
-from tfnpca._bijectors.base import Layer, Stack
+from tfnpca._bijectors.base import Layer
+from tfnpca._bijectors.coupling import DenseCouplings
 from tfnpca._bijectors.spline import Monotone
 from tfnpca._compiled import graph
 from tfnpca._config import Config, make_config
@@ -52,7 +53,7 @@ def _baseline(x: np.ndarray, **settings: Any) -> Config:
 def _tabular_flow() -> Layer:
     index, transform = np.arange(sizes.FEATURES), Monotone(sizes.BINS, affine=False)
     masks = (index % 2 == i % 2 for i in range(sizes.COUPLINGS))
-    flow = Stack([dense_coupling(keep, sizes.HIDDEN, transform, _RNG) for keep in masks])
+    flow = DenseCouplings([dense_coupling(keep, sizes.HIDDEN, transform, _RNG) for keep in masks])
     for weight in flow.weights:  # away from the identity, as the peers start
         weight.assign_add(_RNG.normal(0, 0.02, weight.shape).astype("f4"))
     return flow

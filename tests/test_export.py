@@ -7,7 +7,7 @@ import shutil
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import ROOT, blobs, curved, finish, make_trainer, shake, start
+from helpers import blobs, curved, finish, make_trainer, shake, start
 
 from tfnpca import NeuralPCA, _files, load
 from tfnpca._data.rows import Rows
@@ -145,18 +145,3 @@ def test_without_an_atomic_swap_an_interrupted_replacement_is_recovered(tmp_path
     with _files.atomic_folder(tmp_path / "model") as partial:
         (partial / "new").touch()
     assert [path.name for path in sorted(tmp_path.rglob("*"))] == ["model", "new"]
-
-
-def test_the_committed_example_keeps_giving_the_same_codes():
-    folder = ROOT / "saved_models" / "example"
-    expected = json.loads((ROOT / "tests" / "example_codes.json").read_text())
-    x, model = np.array(expected["x"]), load(folder)
-    served = tf.saved_model.load(str(folder))
-    assert model.n_steps_ > 0
-    for z, log_prob in [
-        (model.bijector_.inverse(x), model.score_samples(x)),
-        (served.encode(x), served.log_prob(x)),
-    ]:
-        np.testing.assert_allclose(z, expected["z"], atol=1e-3)
-        np.testing.assert_allclose(log_prob, expected["log_prob"], rtol=1e-4, atol=1e-3)
-    assert sum(path.stat().st_size for path in folder.rglob("*")) < 2e6

@@ -11,6 +11,7 @@ from tfnpca._config import Config
 
 _SMALL_BLOCK = 32
 _BLOCK = 256
+_LARGE_BLOCK = 1024
 
 
 def suits_xla(config: Config) -> bool:
@@ -40,20 +41,21 @@ class FlowGraphs(tf.Module):
         self.generate = traced(flow.generate, rows)
 
     def blockwise(
-        self, features: int, *, xla: bool, small_blocks: bool = False
+        self, features: int, *, xla: bool, fitted: bool = False
     ) -> tuple[Callable[..., Any], Callable[..., Any]]:
         """Both directions on blocks of rows, which also bounds their memory.
 
         Args:
             features: The width of a row.
             xla: Whether to compile. Blocks are then padded to a fixed size.
-            small_blocks: Whether a few rows get a smaller block, at the cost of a second compile.
+            fitted: Whether the block's size follows the number of rows, at the cost of up to two
+                more compilations.
         """
         rows = tf.TensorSpec([None, features], tf.float32)
 
         def wrap(direction: Any) -> Callable[..., Any]:
             inner = traced(lambda x: direction(x), rows, xla=True) if xla else direction
-            loop = traced(lambda x: _over_blocks(inner, x, xla, small_blocks), rows)
+            loop = traced(lambda x: _over_blocks(inner, x, xla, fitted), rows)
 
             def run(x: tf.Tensor) -> Any:
                 result = loop(tf.cast(x, tf.float32))
@@ -64,9 +66,15 @@ class FlowGraphs(tf.Module):
         return wrap(self.normalize), wrap(self.generate)
 
 
-def _over_blocks(function: Any, x: tf.Tensor, pad: bool, small_blocks: bool) -> Any:
+def _fitted_block(count: tf.Tensor) -> tf.Tensor:
+    """Large blocks keep the threads busier, and are used unless their padding would undo that."""
+    large = 4 * (-count % _LARGE_BLOCK) < count
+    return tf.where(large, _LARGE_BLOCK, tf.where(count <= _SMALL_BLOCK, _SMALL_BLOCK, _BLOCK))
+
+
+def _over_blocks(function: Any, x: tf.Tensor, pad: bool, fitted: bool) -> Any:
     count, features = tf.shape(x)[0], x.shape[1]
-    size = tf.where(count <= _SMALL_BLOCK, _SMALL_BLOCK, _BLOCK) if small_blocks else _BLOCK
+    size = _fitted_block(count) if fitted else _BLOCK
     blocks = tf.maximum(1, (count + size - 1) // size)
     if not pad:
         size = tf.maximum(1, (count + blocks - 1) // blocks)

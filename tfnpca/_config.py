@@ -8,6 +8,7 @@ from tfnpca._errors import InputError
 
 MAX_FEATURES = 4096
 MIN_ROWS_TO_TRAIN = 100
+EDITION = 2  # of the recipes' values; a run resumes under the edition that began it
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class Config:
 
     recipe: str = "default"
     variant: str = "neural-pca"
+    edition: int = 1
     seed: int = 0
     standardize: bool = False
     components: int | None = None  # training concentrates on this many
@@ -54,6 +56,7 @@ class Config:
     gap_weight: float = 0.0
     edge_weight: float = 0.0
     neighbour_weight: float = 0.0
+    descriptor: str = "edges"  # of an image, for those two terms: edges or patches
     steps: int = 1500
     batch_size: int = 256
     chunk_size: int | None = None  # rows whose activations are held at once
@@ -94,8 +97,9 @@ _DEFAULT_IMAGES: dict[str, Any] = {
     "weight_decay": 0.05,
     "spectrum_weight": 5.0,
     "truncation_offset": 4,
-    "edge_weight": 7.0,
-    "neighbour_weight": 2.0,
+    "descriptor": "patches",
+    "edge_weight": 18.0,
+    "neighbour_weight": 3.0,
     "steps": 7000,
 }
 _PAPER: dict[str, Any] = {
@@ -124,6 +128,13 @@ _SMALL_BUDGET: dict[str, Any] = {
     "chunk_size": None,
     "learning_rate": 3e-3,
 }
+# Where edition 1 differs.
+_FIRST_DEFAULT_IMAGES: dict[str, Any] = {
+    "descriptor": "edges",
+    "edge_weight": 7.0,
+    "neighbour_weight": 2.0,
+}
+_FIRST_SMALL_BUDGET: dict[str, Any] = {"steps": 2000}
 _PAPER_TABLES: dict[str, Any] = {"steps": 2000, "spline_couplings": 6, "learning_rate": 2e-3}
 _PAPER_SPIRALS: dict[str, Any] = {
     "smallest_base_scale": math.sqrt(0.1),
@@ -159,6 +170,7 @@ def make_config(
     flow: str | None = None,
     dataset: str | None = None,
     budget: str | None = None,
+    edition: int = EDITION,
     **overrides: Any,
 ) -> Config:
     """The settings for `rows` rows of `shape`. An override of None leaves the recipe's value."""
@@ -179,12 +191,14 @@ def make_config(
             padded = math.prod(padded_shape(Config(**values), shape))
             # As many rows for each dimension as the paper has, 1,800 for 1,024.
             values |= _SMALL_BUDGET | {"batch_size": padded * 1800 // 1024}
+            values |= _FIRST_SMALL_BUDGET if edition == 1 else {}
     else:
         values = _sized_default(features, rows, images)
+        values |= _FIRST_DEFAULT_IMAGES if edition == 1 and images else {}
     if flow != "spline":
         values |= {"architecture": "continuous" if flow == "ffjord" else flow, "hidden": 64}
     values |= {name: value for name, value in overrides.items() if value is not None}
-    config = Config(recipe=recipe, variant=variant, **values)
+    config = Config(recipe=recipe, variant=variant, edition=edition, **values)
     if config.starts_as_pca and config.batch_size < 32:
         config = replace(config, batch_moments=False)
     _check(config, shape, rows)

@@ -130,9 +130,7 @@ def export(model: Model, folder: Path, extras: Manifest) -> None:
     served = Model(
         model.config, model.frame, flow, model.block, graphs.blockwise(features, xla=False)
     )
-    direct = (
-        served.running(graphs.blockwise(features, xla=True, small_blocks=True)) if xla else served
-    )
+    direct = served.running(graphs.blockwise(features, xla=True, fitted=True)) if xla else served
     module, signatures = serving_module(direct, served, model.frame.shape)
     module.flow, module.statistics = graphs, served.statistics
     write_folder(folder, module, signatures, description | extras, arrays)

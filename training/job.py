@@ -3,6 +3,7 @@
 import argparse
 import signal
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import tensorflow as tf
@@ -52,10 +53,12 @@ def train(args: argparse.Namespace, folder: RunFolder) -> int:
         return train_autoencoder(args, dataset, folder, extras)
     names = ["recipe", "variant", "flow", "dataset", "budget", "seed", "steps", "batch_size"]
     names += ["learning_rate", "components", "standardize", "post_pca"]
-    config = make_config(
-        dataset.train.shape, len(dataset.train), **{n: getattr(args, n) for n in names}
-    )
+    settings = {name: getattr(args, name) for name in names}
+    configure = partial(make_config, dataset.train.shape, len(dataset.train), **settings)
+    config = configure(edition=folder.edition())
     if not folder.already_done(identify(dataset.train, config)):
+        if not (folder.resume and folder.checkpoint.exists()):
+            config = configure()  # a new run, even if it replaces an older model
         folder.start()
         monitor = RunMonitor(folder.logs if folder.chief else None)
         try:

@@ -9,8 +9,9 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from tfnpca._config import EDITION
 from tfnpca._errors import InputError
-from tfnpca._fitting.checkpoint import require_same
+from tfnpca._fitting.checkpoint import read_checkpoint, require_same
 from tfnpca._manifest import check_destination, is_taken, read_manifest
 
 
@@ -61,13 +62,26 @@ class RunFolder:
     def check_output(self, overwrite: bool) -> None:
         check_destination(self.output, overwrite=overwrite, hint="--overwrite")
 
+    def _exported_identity(self) -> dict[str, Any]:
+        return dict(read_manifest(self.output).get("record", {}).get("identity", {}))
+
+    def edition(self) -> int:
+        """Of the recipes: the one that began the run to resume, else today's."""
+        if self.resume and self.checkpoint.exists():
+            begun = read_checkpoint(self.checkpoint)[0]["identity"]
+        elif self.resume and is_taken(self.output):
+            begun = self._exported_identity()
+        else:
+            return EDITION
+        return int(begun.get("edition", 1))
+
     def already_done(self, identity: dict[str, Any]) -> bool:
         """Whether `--resume` finds that this very run has been exported."""
         if not (self.resume and is_taken(self.output)):
             return False
         if self.overwrite and self.checkpoint.exists():
             return False
-        before = read_manifest(self.output).get("record", {}).get("identity", {})
+        before = self._exported_identity()
         if not self.overwrite:
             require_same(before or {"the model": "saved from Python"}, identity)
         done = bool(before) and before.items() <= identity.items()

@@ -30,6 +30,10 @@ def bounded(raw: tf.Tensor, limit: float = 2.0) -> tf.Tensor:
     return limit * tf.tanh(raw / limit)
 
 
+def _positive(raw: tf.Tensor) -> tf.Tensor:
+    return tf.exp(bounded(raw))
+
+
 @dataclass(frozen=True)
 class Monotone:
     """The identity when all raw parameters are zero. `raw` has shape `[size, *x.shape]`.
@@ -56,14 +60,14 @@ class Monotone:
 
     def normalize(self, x: tf.Tensor, raw: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """The value and the log-derivative of each element."""
-        parts = tf.unstack(raw, self.size)
+        logits, inner, affine = self._parts(raw)
         log_det = tf.zeros_like(x)
         if self.affine:
-            shift, log_det = self._affine(parts)
+            shift, log_det = self._affine(affine)
             x = (x + shift) * tf.exp(log_det)
         if not self.bins:
             return x, log_det
-        b = self._find_bin(x, parts, by_height=False)
+        b = self._find_bin(x, logits, inner, by_height=False)
         slope = b.height / b.width
         t = (b.position - b.left) / b.width
         mix = t * (1 - t)
@@ -74,9 +78,9 @@ class Monotone:
         return tf.where(b.inside, y, x), log_det + tf.where(b.inside, log_slope, 0)
 
     def generate(self, y: tf.Tensor, raw: tf.Tensor) -> tf.Tensor:
-        parts = tf.unstack(raw, self.size)
+        logits, inner, affine = self._parts(raw)
         if self.bins:
-            b = self._find_bin(y, parts, by_height=True)
+            b = self._find_bin(y, logits, inner, by_height=True)
             slope = b.height / b.width
             up = (b.position - b.bottom) / b.height
             # The root of the quadratic, written so that the radicand is a sum of positive terms.
@@ -86,47 +90,55 @@ class Monotone:
             y = tf.where(b.inside, b.left + b.width * t, y)
         if not self.affine:
             return y
-        shift, log_scale = self._affine(parts)
+        shift, log_scale = self._affine(affine)
         return y * tf.exp(-log_scale) - shift
 
     def as_bijector(self, raw: tf.Tensor) -> tfp.bijectors.Bijector:
         """The same map from TFP's own bijectors; its `forward` is `normalize`."""
-        parts = tf.unstack(raw, self.size)
+        logits, inner, affine = self._parts(raw)
         chain = []
         if self.bins:
-            widths, heights, slopes = (tf.stack(p, axis=-1) for p in self._knots(parts))
+            knots = *self._sizes(logits), tf.unstack(_positive(inner), self.bins - 1)
+            widths, heights, slopes = (tf.stack(p, axis=-1) for p in knots)
             start = tf.constant(-self.bound, raw.dtype)
             chain.append(tfp.bijectors.RationalQuadraticSpline(widths, heights, slopes, start))
         if self.affine:
-            shift, log_scale = self._affine(parts)
+            shift, log_scale = self._affine(affine)
             chain += [tfp.bijectors.Scale(log_scale=log_scale), tfp.bijectors.Shift(shift)]
         return tfp.bijectors.Chain(chain)
 
-    def _affine(self, parts: list[tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
-        return bounded(parts[-2], 4 * self.reach), bounded(parts[-1], self.reach)
+    def _affine(self, raw: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        shift, log_scale = tf.unstack(raw, 2)
+        return bounded(shift, 4 * self.reach), bounded(log_scale, self.reach)
 
-    def _sizes(self, logits: list[tf.Tensor]) -> list[tf.Tensor]:
-        weights = [tf.exp(bounded(self.bin_gain * logit)) for logit in logits]
-        span = 2 * self.bound
-        share = span * (1 - self.bins * _MIN_BIN) / tf.add_n(weights)
-        return [span * _MIN_BIN + share * weight for weight in weights]
+    def _parts(self, raw: tf.Tensor) -> list[tf.Tensor]:
+        """The parameters of the bins' sizes, of the inner slopes, and of the affine step."""
+        return tf.split(raw, [2 * self.bins, max(self.bins - 1, 0), 2 * self.affine])
 
-    def _knots(self, parts: list[tf.Tensor]) -> tuple[list[tf.Tensor], ...]:
-        k = self.bins
-        slopes = [tf.exp(bounded(part)) for part in parts[2 * k : 3 * k - 1]]
-        return self._sizes(parts[:k]), self._sizes(parts[k : 2 * k]), slopes
+    def _sizes(self, logits: tf.Tensor) -> list[list[tf.Tensor]]:
+        """The widths and the heights."""
+        # Most of the spline's work. As one operation, XLA shares it between threads.
+        both = tf.unstack(_positive(self.bin_gain * logits), 2 * self.bins)
+        span, sizes = 2 * self.bound, []
+        for weights in (both[: self.bins], both[self.bins :]):
+            share = span * (1 - self.bins * _MIN_BIN) / tf.add_n(weights)
+            sizes.append([span * _MIN_BIN + share * weight for weight in weights])
+        return sizes
 
-    def _find_bin(self, value: tf.Tensor, parts: list[tf.Tensor], *, by_height: bool) -> _Bin:
-        widths, heights, inner = self._knots(parts)
-        one = tf.ones_like(value)
-        slopes = [one, *inner, one]
+    def _find_bin(
+        self, value: tf.Tensor, logits: tf.Tensor, inner: tf.Tensor, *, by_height: bool
+    ) -> _Bin:
+        widths, heights = self._sizes(logits)
+        zero = tf.zeros_like(value)
+        slopes = [zero, *tf.unstack(inner, self.bins - 1), zero]  # still raw: only two are needed
         inside = tf.abs(value) < self.bound
         position = tf.where(inside, value, 0)
-        left = bottom = -self.bound * one
+        left = bottom = zero - self.bound
         found = [left, bottom, widths[0], heights[0], slopes[0], slopes[1]]
         for i in range(1, self.bins):
             left, bottom = left + widths[i - 1], bottom + heights[i - 1]
             reached = position >= (bottom if by_height else left)
             here = [left, bottom, widths[i], heights[i], slopes[i], slopes[i + 1]]
             found = [tf.where(reached, new, old) for new, old in zip(here, found, strict=True)]
+        found[4:] = tf.unstack(_positive(tf.stack(found[4:])), 2)
         return _Bin(inside, position, *found)

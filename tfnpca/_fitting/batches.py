@@ -10,16 +10,18 @@ import tensorflow as tf
 from tfnpca._config import Config
 from tfnpca._data.frame import Frame
 from tfnpca._data.rows import Rows, chunk_rows
+from tfnpca._fitting.descriptor import nearest_rows
 
 _ORDER, _NOISE, _PASS, _PARTNER = 1, 2, 3, 5  # separate streams of one seed
 
 
 class Batch(NamedTuple):
-    """Rows in the flow's units, each with its noise and the number of components it keeps."""
+    """Rows in the flow's units, with their noise, numbers of components kept, and descriptors."""
 
     clean: tf.Tensor
     noise: tf.Tensor
     kept: tf.Tensor
+    described: tf.Tensor
 
 
 def largest_truncation(config: Config, features: int) -> int:
@@ -29,13 +31,17 @@ def largest_truncation(config: Config, features: int) -> int:
 class Batches:
     """Every batch is full: one that reaches the end of an epoch runs on into the next.
 
-    With `neighbours`, a batch's second half holds a neighbour of each row in its first half.
+    With a neighbour term, a batch's second half holds a neighbour, by `described`, of each row in
+    its first half.
     """
 
     def __init__(
-        self, rows: Rows, frame: Frame, config: Config, neighbours: np.ndarray | None = None
+        self, rows: Rows, frame: Frame, config: Config, described: np.ndarray | None = None
     ) -> None:
-        self._rows, self._frame, self._config, self._neighbours = rows, frame, config, neighbours
+        self._rows, self._frame, self._config = rows, frame, config
+        self._described = np.empty((len(rows), 0), "f4") if described is None else described
+        paired = described is not None and config.neighbour_weight
+        self._neighbours = nearest_rows(self._described) if paired else None
         self._order = lru_cache(maxsize=2)(self._shuffle)
 
     def _shuffle(self, epoch: int) -> np.ndarray:
@@ -68,8 +74,9 @@ class Batches:
             kept[rng.random(size) < 0.5] = top  # the number that the user will keep
         noise = self._frame.draw_noise(size, rng)
         part = slice(shard * size // shards, (shard + 1) * size // shards)
-        clean = self._frame.to_units(self._rows.take(self.positions(step)[part]))
-        return Batch(clean, noise[part], kept[part])
+        positions = self.positions(step)[part]
+        clean = self._frame.to_units(self._rows.take(positions))
+        return Batch(clean, noise[part], kept[part], np.asarray(self._described[positions]))
 
     def dataset(self, start: int, context: tf.distribute.InputContext) -> tf.data.Dataset:
         """From step `start`, the shards of this worker's replicas in turn."""
@@ -81,11 +88,12 @@ class Batches:
             return self.at(int(index) // local, first + int(index) % local, shards)
 
         size = self._config.batch_size
-        shape = [None if size % shards else size // shards, self._frame.features]
+        count, features = None if size % shards else size // shards, self._frame.features
+        shapes = [count, features], [count, features], [count], [count, self._described.shape[1]]
 
         def element(index: tf.Tensor) -> Batch:
-            parts = tf.numpy_function(read, [index], [tf.float32, tf.float32, tf.int32])
-            return Batch(*map(tf.ensure_shape, parts, [shape, shape, shape[:1]]))
+            parts = tf.numpy_function(read, [index], [tf.float32, tf.float32, tf.int32, tf.float32])
+            return Batch(*map(tf.ensure_shape, parts, shapes))
 
         return _stream(start * local, self._config.steps * local, element)
 

@@ -45,16 +45,7 @@ class Checkpoints:
         self._identity = identity
         if not (self._resume and self.path.exists()):
             return None
-        try:
-            with np.load(self.path, allow_pickle=False) as file:
-                arrays = dict(file)
-            header = json.loads(str(arrays["header"]))
-        except (zipfile.BadZipFile, ValueError, KeyError, EOFError) as error:
-            raise InputError(
-                f"The checkpoint {self.path} is damaged ({error}). Start again with --overwrite."
-            ) from error
-        if header["format_version"] > FORMAT_VERSION:
-            raise InputError(f"The checkpoint {self.path} needs a newer release of tfnpca.")
+        header, arrays = read_checkpoint(self.path)
         require_same(header["identity"], identity)
 
         def group(name: str) -> list[np.ndarray]:
@@ -76,6 +67,21 @@ class Checkpoints:
             arrays |= {f"{name}{i:05}": value for i, value in enumerate(values)}
         with atomic_file(self.path) as partial:
             np.savez(partial, **arrays)
+
+
+def read_checkpoint(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """The header and the arrays."""
+    try:
+        with np.load(path, allow_pickle=False) as file:
+            arrays = dict(file)
+        header = json.loads(str(arrays["header"]))
+    except (zipfile.BadZipFile, ValueError, KeyError, EOFError) as error:
+        raise InputError(
+            f"The checkpoint {path} is damaged ({error}). Start again with --overwrite."
+        ) from error
+    if header["format_version"] > FORMAT_VERSION:
+        raise InputError(f"The checkpoint {path} needs a newer release of tfnpca.")
+    return header, arrays
 
 
 def identify(rows: Rows, config: Config) -> dict[str, Any]:

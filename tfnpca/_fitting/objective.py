@@ -95,10 +95,9 @@ class Objective:
                     rows["loss"] += weight * rows[name]
         if self._edges is not None:
             assert isinstance(self._block, RunningBlock)
-            target = self._edges.descriptor(batch.clean)
-            rows["edges"] = self._edges(coded.white, self._block.whiten, target)
+            rows["edges"] = self._edges(coded.white, self._block.whiten, batch.described)
             rows["loss"] += config.edge_weight * rows["edges"]
-            state += self._edges.next_state(coded.normalized, target)
+            state += self._edges.next_state(coded.normalized, batch.described)
         if config.neighbour_weight and config.batch_size >= 4:
             rows["neighbours"] = tf.zeros_like(nll) + neighbour_loss(coded.white, config.batch_size)
             rows["loss"] += config.neighbour_weight * rows["neighbours"]

@@ -9,7 +9,6 @@ import tensorflow as tf
 
 from tfnpca._bijectors.moments import replica_sum
 from tfnpca._config import Config
-from tfnpca._fitting.descriptor import Descriptor
 
 _KS = (2, 4, 8, 16, 32, 64)
 _NEIGHBOUR_KS = (8, 16)
@@ -22,9 +21,9 @@ _SHARPNESS = 3.0
 class EdgeTerm:
     """The error of the best linear prediction of the descriptor from the first k components."""
 
-    def __init__(self, descriptor: Descriptor, features: int, config: Config) -> None:
-        self.descriptor, self._batch_size = descriptor, config.batch_size
-        self._cross = tf.Variable(tf.zeros([features, descriptor.width]), trainable=False)
+    def __init__(self, features: int, width: int, config: Config) -> None:
+        self._batch_size = config.batch_size
+        self._cross = tf.Variable(tf.zeros([features, width]), trainable=False)
         self.state = [self._cross]
 
     def __call__(self, white: tf.Tensor, whiten: tf.Tensor, target: tf.Tensor) -> tf.Tensor:

@@ -17,7 +17,7 @@ from tfnpca._errors import InputError
 from tfnpca._fitting.batches import Batch, Batches, one_pass
 from tfnpca._fitting.block import PaperBlock, RunningBlock
 from tfnpca._fitting.calibration import paper_block, pooled_block
-from tfnpca._fitting.descriptor import Descriptor
+from tfnpca._fitting.descriptor import describe
 from tfnpca._fitting.objective import Objective
 from tfnpca._fitting.optimizer import Adam, learning_rate
 from tfnpca._fitting.shape_terms import EdgeTerm
@@ -66,9 +66,8 @@ class Trainer:
         if config.batch_size < replicas:
             raise InputError(f"A batch of {config.batch_size} cannot feed {replicas} replicas.")
         shaped = config.edge_weight or config.neighbour_weight
-        descriptor = Descriptor(rows, summary, frame) if shaped else None
-        neighbours = descriptor.neighbours(rows) if descriptor and config.neighbour_weight else None
-        self._batches = Batches(rows, frame, config, neighbours)
+        described = describe(rows, summary, config.descriptor) if shaped else None
+        self._batches = Batches(rows, frame, config, described)
         covariance = noisy_covariance(summary, frame)
         self._alone = not isinstance(strategy, _DISTRIBUTED)
         self._xla = _Compiled.choose(config, frame.features, alone=self._alone)
@@ -85,7 +84,7 @@ class Trainer:
                 frame,
                 config,
                 tail_sums(principal_axes(scaled(covariance, frame.gain))[0]),
-                EdgeTerm(descriptor, frame.features, config) if descriptor else None,
+                None if described is None else EdgeTerm(frame.features, described.shape[1], config),
                 compile_flow=self._xla.flow,
             )
             self._adam = Adam(self.objective.weights, config)

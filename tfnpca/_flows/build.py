@@ -7,7 +7,7 @@ import numpy as np
 
 from tfnpca._bijectors.base import Layer, Stack
 from tfnpca._bijectors.continuous import Continuous
-from tfnpca._bijectors.coupling import Coupling
+from tfnpca._bijectors.coupling import Coupling, DenseCouplings
 from tfnpca._bijectors.marginal import Marginal
 from tfnpca._bijectors.multiscale import ActNorm, ChannelMix, Multiscale, level_shapes
 from tfnpca._bijectors.spline import Monotone
@@ -73,10 +73,9 @@ def build_flow(
     layers: list[Layer] = []
     if config.architecture == "image":
         layers.append(Marginal(anchors.knots))
-        for keep in _pixel_masks(shape)[: config.pixel_couplings]:
-            layers.append(
-                dense_coupling(keep, config.hidden, Monotone(bins=0, reach=1.5), rng, gain=0.3)
-            )
+        affine, masks = Monotone(bins=0, reach=1.5), _pixel_masks(shape)[: config.pixel_couplings]
+        couplings = [dense_coupling(keep, config.hidden, affine, rng, gain=0.3) for keep in masks]
+        layers.append(DenseCouplings(couplings))
     if not config.starts_as_pca:
         return Stack([*layers, coupling_stack(features, config, rng)])
     return Stack([*layers, _subspace(config, anchors, rng)])
@@ -101,7 +100,7 @@ def coupling_stack(features: int, config: Config, rng: np.random.Generator) -> S
         transform = Monotone(bins, reach=config.reach)
         keep = splits[i // 2 % len(splits)]
         layers.append(dense_coupling(keep ^ bool(i % 2), config.hidden, transform, rng, gain=0.5))
-    return Stack(layers)
+    return DenseCouplings(layers)
 
 
 def _subspace(config: Config, anchors: Anchors, rng: np.random.Generator) -> Subspace:

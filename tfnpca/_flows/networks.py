@@ -1,5 +1,6 @@
 """The Keras 3 networks inside the flows. A conditioner starts with an output of zero."""
 
+from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
@@ -39,8 +40,27 @@ class Network(tf.Module):
         self._gain = gain
 
     def __call__(self, x: tf.Tensor) -> tf.Tensor:
+        return self._guarded(self._run, x)
+
+    def _guarded(self, run: Callable[[tf.Tensor], tf.Tensor], x: tf.Tensor) -> tf.Tensor:
         bounded = tf.cast(tf.clip_by_value(x, -_INPUT_LIMIT, _INPUT_LIMIT), tf.float32)
-        return tf.cast(self._gain * self._run(bounded), x.dtype)
+        return tf.cast(self._gain * run(bounded), x.dtype)
+
+
+class DenseNetwork(Network):
+    """The model of `dense_network`, which can also take rows as columns."""
+
+    def transposed(self, x: tf.Tensor) -> tf.Tensor:
+        """From `[inputs, rows]` to `[outputs, rows]`."""
+
+        def run(x: tf.Tensor) -> tf.Tensor:
+            layers = zip(self.weights[::2], self.weights[1::2], strict=True)
+            for i, (kernel, bias) in enumerate(layers):
+                x = tf.matmul(kernel, _silu(x) if i else x, transpose_a=True)
+                x += tf.expand_dims(bias, 1)
+            return x
+
+        return self._guarded(run, x)
 
 
 def _options(rng: np.random.Generator | None, variance: float = 1.0) -> dict[str, Any]:
@@ -59,12 +79,13 @@ def _silu(x: tf.Tensor) -> tf.Tensor:
 
 def dense_network(
     inputs: int, outputs: int, hidden: int, rng: np.random.Generator, *, gain: float = 1.0
-) -> Network:
+) -> DenseNetwork:
     """Two hidden layers. `gain` scales the output, and so the pace at which it learns."""
     x = start = keras.Input((inputs,), dtype="float32")
     for _ in range(2):
         x = keras.layers.Dense(hidden, _silu, **_options(rng))(x)
-    return Network(keras.Model(start, keras.layers.Dense(outputs, **_options(None))(x)), gain=gain)
+    end = keras.layers.Dense(outputs, **_options(None))(x)
+    return DenseNetwork(keras.Model(start, end), gain=gain)
 
 
 def residual_network(
