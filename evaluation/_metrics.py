@@ -121,7 +121,10 @@ def measure(
         result["round_trip_error"] = float(np.abs(subject.decode(codes.test) - x).max())
     if subject.config.get("recipe") == "paper" and material.labels is not None:
         rotated = Split(*map(PCA(svd_solver="covariance_eigh").fit(codes.train).transform, codes))
-        result["post_hoc_pca"] = {str(k): classify(material, rotated.columns(slice(k))) for k in ks}
+        some = [k for k in ks if len(ks) < 6 or k in (4, 16, round(PAPER_KEPT_SHARE * n))]
+        result["post_hoc_pca"] = {
+            str(k): classify(material, rotated.columns(slice(k))) for k in some
+        }
     alignment = batch_alignment(codes.train, subject.config.get("batch_size", 128))
     result["batch_alignment"] = np.median(alignment, axis=0).tolist()
     return result

@@ -132,19 +132,19 @@ def _probes(material: Material, results: Results, raw: Mapping[str, float]) -> S
     for curve, xlabel, caption in (
         ("leading_kept", "leading components kept", "With trailing components removed."),
         ("leading_removed", "leading components removed", "With leading components removed."),
-        ("post_hoc_pca", "components kept", "After PCA of each finished model's codes."),
+        ("post_hoc_pca", "components kept after PCA", "After PCA of each finished model's codes."),
     ):
-        if any(result.get(curve) for result in results.values()):
-            section.items.append(
-                Picture.of(_charts.probe_chart(results, curve, xlabel, raw), caption)
+        points = {name: result[curve] for name, result in results.items() if result.get(curve)}
+        if not points:
+            continue
+        section.items.append(Picture.of(_charts.probe_chart(results, curve, xlabel, raw), caption))
+        for probe in ("mlp", "svm") if material.labels is not None else ():
+            title = (
+                f"{_charts.PROBES[probe]} in percent, by the {xlabel}; on the raw inputs, "
+                f"{100 * raw[probe]:.1f}."
             )
+            section.items.append(_by_k(title, points, partial(_percent, probe)))
     kept = {name: result["leading_kept"] for name, result in results.items()}
-    if material.labels is not None:
-        for probe in ("mlp", "svm"):
-            caption = (
-                f"{_charts.PROBES[probe]} in percent; on the raw inputs, {100 * raw[probe]:.1f}."
-            )
-            section.items.append(_by_k(caption, kept, partial(_percent, probe)))
     controls = [result["shuffled_control"] for result in results.values()]
     worst = [
         max((c[key] for c in controls), key=abs)

@@ -4,13 +4,14 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import curved
+from helpers import blobs, curved, write_idx
 from scipy.stats import norm
 from sklearn.decomposition import PCA
 
 from evaluation import evaluate, reproduce
 from evaluation._information import mutual_information
 from evaluation._probes import Split, mlp_accuracy, svm_accuracy
+from evaluation.experiments import images
 from tfnpca._data.sources import open_named
 from training import train
 
@@ -101,3 +102,31 @@ def test_the_spiral_experiment_trains_once(tmp_path, monkeypatch, capsys):
         reproduce.main([*flags, "--steps=3"]) == 0 and "already finished" in capsys.readouterr().err
     )
     assert reproduce.main([*flags, "--steps=4"]) == 1 and "--steps=3" in capsys.readouterr().err
+
+
+def test_the_image_experiment_judges_each_claim_against_the_best_variant(tmp_path, monkeypatch):
+    def result(whole, cut, headless):
+        def both(accuracy):
+            return {"mlp": accuracy, "svm": accuracy - 0.1}
+
+        kept = {"256": both(whole), "100": both(cut)}
+        removed = {"2": both(whole), "16": both(headless), "128": both(0.2)}
+        return {"components": 256, "leading_kept": kept, "leading_removed": removed}
+
+    models = {
+        "neural-pca": result(0.90, 0.88, 0.86),
+        "baseline": result(0.87, 0.70, 0.87),
+        "default": result(0.99, 0.99, 0.99),  # no variant of the paper's, so no rival
+    }
+    runs = []
+    monkeypatch.setattr(images, "finish_all", runs.extend)
+    monkeypatch.setattr(images, "evaluate_models", lambda *_: ([], {"models": models}))
+    monkeypatch.setattr(images.Run, "seconds", 0.0)
+    write_idx(tmp_path / "t10k-images-idx3-ubyte.gz", blobs(600, side=28)[..., 0])
+    write_idx(tmp_path / "t10k-labels-idx1-ubyte.gz", np.arange(600) % 10)
+    assert reproduce.main(["mnist", f"--data-dir={tmp_path}", f"--output={tmp_path}"]) == 0
+    assert [run.folder.name for run in runs] == [f"{name}-seed0" for name in models]
+    assert all("--halve-images" in run.flags for run in runs)
+    page = (tmp_path / "report.html").read_text()
+    assert re.findall(r">(yes|no)<", page) == ["no", "yes", "no"] * 2
+    assert "70.0 (baseline)" in page

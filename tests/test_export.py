@@ -22,6 +22,7 @@ x32, serve = x.astype("f4"), model.signatures
 z = model.encode(x32)
 np.savez(sys.argv[3], z=z, z64=model.encode(x),
     one=model.encode(x32[5:6]), none=model.encode(x32[:0]),
+    many=model.encode(np.tile(x32, (3, 1))),
     back=model.decode(z), cut=model.decode(z[:, :1]), log_prob=model.log_prob(x32),
     sample=model.sample(8, [0, 1]), again=model.sample(8, [0, 1]), other=model.sample(8, [0, 2]),
     served_z=serve["encode"](x=x32)["z"], served_cut=serve["decode"](z=z[:, :1])["x"],
@@ -40,6 +41,7 @@ def test_tensorflow_alone_serves_the_same_model(trained, saved, tmp_path):
         ("z", trained.bijector_.inverse(X)),
         ("z64", out["z"]),
         ("one", out["z"][5:6]),
+        ("many", np.tile(out["z"], (3, 1))),
         ("back", X),
         ("cut", trained.inverse_transform(codes)),
         ("log_prob", trained.score_samples(X)),
