@@ -31,7 +31,7 @@ def write_rows(path: Path, count: int) -> None:
     mixing = rng.normal(size=(4, _COLUMNS)).astype("f4")
     array = np.lib.format.open_memmap(path.with_suffix(".npy"), "w+", "f4", (count, _COLUMNS))
     for part in np.array_split(array, max(1, count // _CHUNK)):
-        noise = 0.05 * rng.standard_normal(part.shape, "f4")
+        noise = 0.5 * rng.standard_normal(part.shape, "f4")
         part[:] = np.abs(rng.standard_normal((len(part), 4), "f4") @ mixing) + noise
     if path.suffix == ".parquet":
         schema = pa.schema((f"c{i}", pa.float32()) for i in range(_COLUMNS))
