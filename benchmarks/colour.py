@@ -20,8 +20,8 @@ from sklearn.feature_extraction.image import extract_patches_2d
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--images", type=int, default=8000)
-    parser.add_argument("--steps", type=int, default=400)
+    parser.add_argument("--images", type=int, default=16_000)
+    parser.add_argument("--steps", type=int, default=240)
     args = parser.parse_args()
     crops = np.concatenate(
         [
@@ -35,9 +35,8 @@ def main() -> None:
         for i, crop in enumerate(crops):
             Image.fromarray(crop).save(data / f"{i}.png")
         start = time.monotonic()
-        run = watch(
-            "training.train", f"--data={data}", f"--output={model}", f"--steps={args.steps}"
-        )
+        flags = f"--data={data}", f"--output={model}", f"--steps={args.steps}", "--components=2"
+        run = watch("training.train", *flags)
         print("".join(run.lines), end="")
         print(f"Training took {time.monotonic() - start:.0f} s and {run.megabytes:,.0f} MB.")
         watch("tfnpca", "encode", str(model), str(data), f"--output={codes}")

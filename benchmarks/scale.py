@@ -28,7 +28,7 @@ _COLUMNS, _CHUNK = 256, 50_000
 def write_rows(path: Path, count: int) -> None:
     """A curved surface in 256 columns, so that the flow has something to gain."""
     rng = np.random.default_rng(0)
-    mixing = rng.normal(size=(4, _COLUMNS)).astype("f4")
+    mixing = (rng.normal(size=(4, _COLUMNS)) * [[3], [1], [0.5], [0.3]]).astype("f4")
     array = np.lib.format.open_memmap(path.with_suffix(".npy"), "w+", "f4", (count, _COLUMNS))
     for part in np.array_split(array, max(1, count // _CHUNK)):
         noise = 0.5 * rng.standard_normal(part.shape, "f4")
@@ -82,7 +82,7 @@ def main() -> None:
             with tempfile.TemporaryDirectory() as folder:
                 data, model = Path(folder, f"rows.{suffix}"), f"{folder}/model"
                 write_rows(data, count)
-                flags = f"--data={data}", f"--output={model}", "--steps=200", "--components=4"
+                flags = f"--data={data}", f"--output={model}", "--steps=200", "--components=2"
                 training, _, seen = watch("training.train", *flags)
                 encoding, *_ = watch(
                     "tfnpca", "encode", model, str(data), f"--output={folder}/z.npy"

@@ -12,7 +12,7 @@ from tfnpca._errors import InputError, TrainingError
 from tfnpca._fitting import batches
 from tfnpca._fitting.checkpoint import Checkpoints
 from tfnpca._fitting.loop import fit
-from tfnpca._fitting.monitor import Monitor
+from tfnpca._fitting.monitor import Monitor, Stopped
 from tfnpca._fitting.trainer import values_of
 
 MULTISCALE = {"recipe": "paper", "levels": 1, "couplings": 1, "blocks": 1, "batch_size": 50}
@@ -152,3 +152,25 @@ def test_a_bad_batch_changes_nothing_and_persistent_ones_stop_the_run(monkeypatc
 def test_impossible_settings_are_refused_with_the_reason(shape, settings, message):
     with pytest.raises(InputError, match=message):
         make_config(shape, 5000, **settings)
+
+
+def test_the_shape_terms_give_way_when_the_error_is_above_pcas_and_resume_so(tmp_path):
+    class Watcher(Monitor):
+        def stepped(self, step, terms):
+            rest = terms["nats_per_dimension"] + 25 * terms["error_over_pca"]
+            weights[step] = (terms["loss"] - rest) / terms["edges"]
+            self.stop_requested = step == 7
+
+        def validated(self, step, values):
+            above[step] = max(v for name, v in values.items() if "over_pca" in name) > 1
+
+    weights, above = {}, {}
+    x = np.random.default_rng(0).integers(256, size=(300, 3, 3, 1))  # no flow can beat PCA on noise
+    terms = {"edge_weight": 100.0, "neighbour_weight": 0.0, "spectrum_weight": 0.0}
+    config = tiny_config(x, steps=32, spline_couplings=0, warmup_steps=0, **terms)
+    with pytest.raises(Stopped):
+        fit(Rows.of(x), config, monitor=Watcher(), checkpoints=Checkpoints(tmp_path / "c"))
+    resumed = Checkpoints(tmp_path / "c", resume=True)
+    fit(Rows.of(x), config, monitor=Watcher(), checkpoints=resumed)
+    assert above[4] and above[8]
+    assert [weights[step] for step in (4, 5, 9)] == pytest.approx([100, 10, 1], rel=1e-3)

@@ -57,6 +57,7 @@ class Config:
     edge_weight: float = 0.0
     neighbour_weight: float = 0.0
     descriptor: str = "edges"  # of an image, for those two terms: edges or patches
+    shape_backoff: float = 1.0  # their factor after each validation with more error than PCA's
     steps: int = 1500
     batch_size: int = 256
     chunk_size: int | None = None  # rows whose activations are held at once
@@ -98,6 +99,7 @@ _DEFAULT_IMAGES: dict[str, Any] = {
     "spectrum_weight": 5.0,
     "truncation_offset": 4,
     "descriptor": "patches",
+    "shape_backoff": 0.1,
     "edge_weight": 18.0,
     "neighbour_weight": 3.0,
     "steps": 7000,
@@ -131,6 +133,7 @@ _SMALL_BUDGET: dict[str, Any] = {
 # Where edition 1 differs.
 _FIRST_DEFAULT_IMAGES: dict[str, Any] = {
     "descriptor": "edges",
+    "shape_backoff": 1.0,
     "edge_weight": 7.0,
     "neighbour_weight": 2.0,
 }

@@ -24,6 +24,7 @@ class Progress:
     step: int = 0
     best_step: int = 0
     best_gain: float = 0.0
+    shape_share: float = 1.0
     best_weights: list[np.ndarray] = field(default_factory=list)
 
 

@@ -62,6 +62,9 @@ class _Run:
             progress.best_step, progress.best_gain = progress.step, found
             progress.best_weights = values_of(self.trainer.model_weights)
         ratios = scores.errors.mean(axis=0) / np.maximum(linear.errors.mean(axis=0), 1e-300)
+        if ratios.max() > 1:  # as on textures, where the shape terms cost more than the flow gains
+            progress.shape_share *= self.trainer.config.shape_backoff
+            self.trainer.objective.shape_share.assign(progress.shape_share)
         values = {f"error_over_pca_{k}": float(r) for k, r in zip(linear.ks, ratios, strict=True)}
         values["bits_per_dimension"] = bits_per_dimension(scores.log_prob, self._features)
         self._monitor.validated(progress.step, values)
@@ -70,6 +73,7 @@ class _Run:
         trainer, progress, steps = self.trainer, self.progress, self.trainer.config.steps
         validations = {-(-steps * (i + 1) // _VALIDATIONS) for i in range(_VALIDATIONS)}
         bad_steps = 0
+        trainer.objective.shape_share.assign(progress.shape_share)
         self._monitor.started(progress.step, steps)
         for batch in trainer.batches(progress.step):
             terms = trainer.step(progress.step, batch, self._monitor.stop_requested)

@@ -57,6 +57,7 @@ class Objective:
         self._head_weights = block.weights
         self.weights = self._flow_weights + self._head_weights
         self.state = block.state + (edges.state if edges else [])
+        self.shape_share = tf.Variable(1.0, trainable=False)  # of the edge and neighbour weights
         total = linear_errors[0]
         self._error_weight = (frame.gain**2 / total).astype("f4")
         self._linear_errors = np.maximum(linear_errors / total, _ERROR_FLOOR).astype("f4")
@@ -96,11 +97,11 @@ class Objective:
         if self._edges is not None:
             assert isinstance(self._block, RunningBlock)
             rows["edges"] = self._edges(coded.white, self._block.whiten, batch.described)
-            rows["loss"] += config.edge_weight * rows["edges"]
+            rows["loss"] += config.edge_weight * self.shape_share * rows["edges"]
             state += self._edges.next_state(coded.normalized, batch.described)
         if config.neighbour_weight and config.batch_size >= 4:
             rows["neighbours"] = tf.zeros_like(nll) + neighbour_loss(coded.white, config.batch_size)
-            rows["loss"] += config.neighbour_weight * rows["neighbours"]
+            rows["loss"] += config.neighbour_weight * self.shape_share * rows["neighbours"]
         return Outcome({k: tf.reduce_sum(v) / config.batch_size for k, v in rows.items()}, state)
 
     def gradients(self, batch: Batch) -> tuple[list[tf.Tensor], Outcome]:
