@@ -82,7 +82,7 @@ def main() -> None:
             with tempfile.TemporaryDirectory() as folder:
                 data, model = Path(folder, f"rows.{suffix}"), f"{folder}/model"
                 write_rows(data, count)
-                flags = f"--data={data}", f"--output={model}", "--steps=200", "--components=2"
+                flags = f"--data={data}", f"--output={model}", "--steps=300", "--components=1"
                 training, _, seen = watch("training.train", *flags)
                 encoding, *_ = watch(
                     "tfnpca", "encode", model, str(data), f"--output={folder}/z.npy"

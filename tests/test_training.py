@@ -174,3 +174,16 @@ def test_the_shape_terms_give_way_when_the_error_is_above_pcas_and_resume_so(tmp
     fit(Rows.of(x), config, monitor=Watcher(), checkpoints=resumed)
     assert above[4] and above[8]
     assert [weights[step] for step in (4, 5, 9)] == pytest.approx([100, 10, 1], rel=1e-3)
+
+
+def test_a_checkpoint_and_the_gaussian_get_their_covariance_from_the_same_rows(monkeypatch):
+    """From all the rows, the Gaussian would be 0.2 nats ahead of an untrained flow here."""
+
+    def gain(candidate, linear, *_):
+        lost.append(np.mean(linear.log_prob - candidate.log_prob))
+        return 0.0
+
+    lost, x = [], np.random.default_rng(0).normal(size=(40_000, 100))
+    monkeypatch.setattr("tfnpca._fitting.loop.gain", gain)
+    fit(Rows.of(x), tiny_config(x, steps=1, learning_rate=0.0, spline_couplings=0, components=1))
+    assert lost == pytest.approx([0], abs=0.01)

@@ -1,6 +1,6 @@
 """From rows to a calibrated model. The commands and the estimator all come through `fit`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import tensorflow as tf
@@ -44,15 +44,21 @@ class _Run:
         self, trainer: Trainer, rows: Rows, held_out: Rows, linear: Model, monitor: Monitor
     ) -> None:
         self.trainer, self.progress = trainer, Progress()
-        self._rows, self._held_out, self._monitor = rows, held_out, monitor
+        self._held_out, self._monitor = held_out, monitor
         self._features = linear.frame.features
+        self._few = rows.sample(max(10_000, 10 * self._features))
         self._linear: Scores | None = None
         if trainer.config.starts_as_pca:
             ks = doubling(largest_truncation(trainer.config, self._features))
             self._linear = score(linear, held_out, ks)
+            if len(self._few) < len(rows):
+                # A covariance from N rows costs about n²/4N nats, and a checkpoint's has only these.
+                summary = Summary(rows.shape).add(self._few)
+                like = score(linear_model(summary, linear.frame, trainer.config)[0], held_out, [1])
+                self._linear = replace(like, ks=self._linear.ks, errors=self._linear.errors)
 
     def calibrate_briefly(self) -> Model:
-        return self.trainer.calibrate(self._rows.sample(max(10_000, 10 * self._features)))
+        return self.trainer.calibrate(self._few)
 
     def _validate(self, linear: Scores) -> None:
         progress = self.progress
