@@ -52,7 +52,7 @@ class _Run:
             ks = doubling(largest_truncation(trainer.config, self._features))
             self._linear = score(linear, held_out, ks)
             if len(self._few) < len(rows):
-                # A covariance from N rows costs about n²/4N nats, and a checkpoint's has only these.
+                # A covariance from N rows costs about n²/4N nats, and a checkpoint has only these.
                 summary = Summary(rows.shape).add(self._few)
                 like = score(linear_model(summary, linear.frame, trainer.config)[0], held_out, [1])
                 self._linear = replace(like, ks=self._linear.ks, errors=self._linear.errors)
