@@ -30,7 +30,7 @@ def main() -> None:
         ]
     )
     with tempfile.TemporaryDirectory() as temporary:
-        data, model, codes, back = (Path(temporary, n) for n in ("in", "model", "z.npy", "x.npy"))
+        data, model = Path(temporary, "crops"), Path(temporary, "model")
         data.mkdir()
         for i, crop in enumerate(crops):
             Image.fromarray(crop).save(data / f"{i}.png")
@@ -39,9 +39,6 @@ def main() -> None:
         run = watch("training.train", *flags)
         print("".join(run.lines), end="")
         print(f"Training took {time.monotonic() - start:.0f} s and {run.megabytes:,.0f} MB.")
-        watch("tfnpca", "encode", str(model), str(data), f"--output={codes}")
-        watch("tfnpca", "decode", str(model), str(codes), f"--output={back}")
-        print(f"Largest round-trip error: {np.abs(np.load(back) - crops).max():.3f} grey levels.")
 
 
 if __name__ == "__main__":

@@ -28,6 +28,17 @@ def _seconds(call: Callable[[], Any], repeats: int) -> float:
     return (time.perf_counter() - start) / repeats
 
 
+def _round(contenders: dict[str, Contender], repeats: dict[str, int]) -> dict[str, float]:
+    """The mean seconds of each one's call. They take turns, so that all meet the same machine."""
+    turns = max(contender.period for contender in contenders.values())
+    means = dict.fromkeys(repeats, 0.0)
+    for _ in range(turns):
+        for name, count in repeats.items():
+            time.sleep(0.05 / turns)  # the last library's threads spin a while before they sleep
+            means[name] += _seconds(contenders[name].call, count) / turns
+    return means
+
+
 def compare(case: str, contenders: dict[str, Contender], rounds: int) -> list[dict[str, Any]]:
     """The first contender is ours. A speed-up is the median, over the rounds, of their ratios."""
     counts = {name: contender.parameters for name, contender in contenders.items()}
@@ -42,12 +53,9 @@ def compare(case: str, contenders: dict[str, Contender], rounds: int) -> list[di
                 raise
             print(f"{case}: {name} failed: {str(error).splitlines()[0]}")
             continue
-        repeats[name] = max(1, round(0.3 / _seconds(contender.call, 2)))
-    times: dict[str, list[float]] = {name: [] for name in repeats}
-    for _ in range(rounds):
-        for name, count in repeats.items():
-            time.sleep(0.05)  # the last library's threads spin for a while before they sleep
-            times[name].append(_seconds(contenders[name].call, count))
+        repeats[name] = max(1, round(0.3 / contender.period / _seconds(contender.call, 2)))
+    by_round = [_round(contenders, repeats) for _ in range(rounds)]
+    times = {name: [found[name] for found in by_round] for name in repeats}
     ours, *peers = times
     return [
         {

@@ -1,10 +1,12 @@
 """tfnpca's side of `speed.py`, through the real trainer and the real export, and plain TFP."""
 
+import itertools
 import tempfile
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import keras
 import numpy as np
@@ -23,7 +25,7 @@ from tfnpca._data.rows import Rows
 from tfnpca._data.sources import two_spirals
 from tfnpca._export import export
 from tfnpca._fitting.block import Coded, RunningBlock
-from tfnpca._fitting.trainer import Trainer
+from tfnpca._fitting.trainer import Trainer, assign, values_of
 from tfnpca._flows.build import dense_coupling
 
 _RNG = np.random.default_rng(0)
@@ -65,14 +67,16 @@ def _tabular_trainer() -> Trainer:
     return _trainer(x, _baseline(x, batch_size=sizes.TABULAR_BATCH), _tabular_flow())
 
 
-def _plain_tfp(flow: Layer) -> tfp.distributions.Distribution:
+def _plain_tfp(flow: Any, features: int = sizes.FEATURES) -> tfp.distributions.Distribution:
     """The flow through its bijector methods, which run TFP's own spline."""
-    base = tfp.distributions.MultivariateNormalDiag(tf.zeros(sizes.FEATURES))
+    base = tfp.distributions.MultivariateNormalDiag(tf.zeros(features))
     return tfp.distributions.TransformedDistribution(base, flow)
 
 
-def _tfp_step(distribution: Any, weights: list[tf.Variable], x: np.ndarray, xla: bool) -> Contender:
-    optimizer, batch = keras.optimizers.Adam(1e-4), tf.constant(x, tf.float32)
+def _tfp_step(
+    distribution: Any, weights: list[tf.Variable], x: np.ndarray, xla: bool, rate: float = 1e-4
+) -> Contender:
+    optimizer, batch = keras.optimizers.Adam(rate), tf.constant(x, tf.float32)
     optimizer.build(weights)
 
     def step(x: tf.Tensor) -> tf.Tensor:
@@ -99,19 +103,36 @@ def image_step() -> dict[str, Contender]:
     return {"tfnpca": _stepper(_trainer(x, _baseline(x, batch_size=sizes.IMAGE_BATCH)))}
 
 
+def _ffjord() -> Trainer:
+    x = two_spirals(4000).values
+    return _trainer(x, _baseline(x, dataset="two_spirals", batch_size=sizes.FFJORD_BATCH))
+
+
+def _frozen(trainer: Trainer) -> Trainer:
+    """Steps go on costing the same, but leave the field as it is."""
+    trainer.config = replace(trainer.config, learning_rate=0.0)
+    return trainer
+
+
 @cache
 def trained_ffjord() -> Trainer:
     """Partly trained, so that the solvers meet a field as hard as a real one."""
-    x = two_spirals(4000).values
-    trainer = _trainer(x, _baseline(x, dataset="two_spirals", batch_size=sizes.FFJORD_BATCH))
+    trainer = _ffjord()
     for index, batch in zip(range(600), trainer.batches(0), strict=False):
         trainer.step(index, batch)
-    trainer.config = replace(trainer.config, learning_rate=0.0)  # the field must stay the same
     return trainer
 
 
 def ffjord_step() -> dict[str, Contender]:
-    return {"tfnpca": _stepper(trained_ffjord())}
+    """Plain TFP is `tfb.FFJORD` with its own adaptive solver and exact trace, at its defaults."""
+    fresh, weights = _frozen(_ffjord()), trained_ffjord().flow.weights  # its first call compiles
+    assign(fresh.flow.weights, values_of(weights))
+    flow = tfp.bijectors.FFJORD(
+        fresh.flow._field, trace_augmentation_fn=tfp.bijectors.ffjord.trace_jacobian_exact
+    )
+    x = next(fresh.batches(0)).clean.numpy()
+    plain = _tfp_step(_plain_tfp(flow, 2), fresh.flow.weights, x, xla=False, rate=0.0)
+    return {"tfnpca": _stepper(fresh), "plain TFP": plain}
 
 
 @cache
@@ -151,15 +172,15 @@ def pca_block() -> dict[str, Contender]:
     """
     x = _RNG.integers(256, size=(4096, 28, 28, 1), dtype=np.uint8)
     config = make_config(x.shape[1:], 55_000, learning_rate=1e-5)
-    trainers = {"tfnpca": _trainer(x, config), "no PCA block": _trainer(x, config)}
-    trainers["no PCA block"].objective._block.__class__ = _NoBlock
+    trainers = {"tfnpca": _trainer(x, config)}
+    with mock.patch("tfnpca._fitting.trainer.RunningBlock", _NoBlock):
+        trainers["no PCA block"] = _trainer(x, config)
 
     def stepper(trainer: Trainer) -> Contender:
         batch, every = next(trainer.batches(0)), config.refresh_every
-        steps = range(3 * every, 4 * every)  # one whole period between refreshes
-        return Contender(
-            lambda: [trainer.step(i, batch) for i in steps], _count(trainer.flow.weights)
-        )
+        steps = itertools.count(3 * every)
+        count = _count(trainer.flow.weights)
+        return Contender(lambda: trainer.step(next(steps), batch), count, period=every)
 
     return {name: stepper(trainer) for name, trainer in trainers.items()}
 
@@ -167,13 +188,17 @@ def pca_block() -> dict[str, Contender]:
 class _NoBlock(RunningBlock):
     """No BatchNorm, no rotation, no covariance and no refresh; every loss term stays."""
 
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.state = []
+
     def __call__(self, h: tf.Tensor) -> Coded:
         return Coded(
             h, tf.zeros([]), h, lambda kept: h * tf.sequence_mask(kept, h.shape[1], h.dtype)
         )
 
     def next_state(self, coded: Coded) -> list[tf.Tensor]:
-        return [variable.value() for variable in self.state]
+        return []
 
     def refresh(self) -> None:
         """There is nothing to refresh."""

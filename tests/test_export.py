@@ -147,3 +147,16 @@ def test_without_an_atomic_swap_an_interrupted_replacement_is_recovered(tmp_path
     with _files.atomic_folder(tmp_path / "model") as partial:
         (partial / "new").touch()
     assert [path.name for path in sorted(tmp_path.rglob("*"))] == ["model", "new"]
+
+
+def test_colour_images_of_32_by_32_take_a_step_and_invert_from_the_export(tmp_path):
+    grain = np.random.default_rng(0).integers(0, 64, (3300, 32, 32, 3), dtype=np.uint8)
+    x = blobs(3300, side=32, channels=3) // 2 + grain
+    trainer = make_trainer(x, spline_couplings=0, batch_size=32)
+    shake(trainer.flow.weights, 0.01)
+    assert trainer.step(0, next(trainer.batches(0)))["finite"]
+    export(trainer.calibrate(Rows.of(x)), tmp_path / "model", {})
+    served = tf.saved_model.load(str(tmp_path / "model"))
+    z = served.encode(x[:8])
+    assert z.shape == (8, 3072) and np.abs(served.decode(z[:, :2]) - x[:8]).max() > 10
+    np.testing.assert_allclose(served.decode(z), x[:8], atol=0.1)
