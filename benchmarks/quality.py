@@ -11,6 +11,7 @@ import json
 import time
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -47,6 +48,17 @@ def _material(name: str, mnist_dir: Path | None) -> Any:
     fitted = seeded_split(x)[0].take()
     x = (x - fitted.mean(axis=0)) / fitted.std(axis=0)
     return Material.of(Dataset(name, Data(x, labels=y), *seeded_split(x), {}))
+
+
+def _at_most(material: Any, count: int) -> Any:
+    from evaluation._probes import Split
+
+    chosen = [np.random.default_rng(0).permutation(len(x))[:count] for x in material.rows]
+    rows, labels = (
+        Split(*(part[index] for part, index in zip(split, chosen, strict=True)))
+        for split in (material.rows, material.labels)
+    )
+    return replace(material, rows=rows, labels=labels)
 
 
 def _ours(x: np.ndarray, shape: tuple[int, ...], k: int | None, steps: int | None) -> Fitted:
@@ -145,7 +157,7 @@ def _judge(fitted: Fitted, material: Any, flat: list[np.ndarray], k: int) -> dic
 
 
 def compare(name: str, args: argparse.Namespace) -> list[dict[str, Any]]:
-    material = _material(name, args.mnist_dir)
+    material = _at_most(_material(name, args.mnist_dir), args.rows)
     shape, rows = material.rows.train.shape[1:], []
     flat = [x.reshape(len(x), -1).astype(np.float64) for x in material.rows]
     images, ours, seconds = len(shape) == 3, None, 0.0
@@ -178,6 +190,7 @@ def main() -> None:
     parser.add_argument("--output", type=Path)
     parser.add_argument("--data", type=name_list, default=tuple(_KS), help=", ".join(_KS))
     parser.add_argument("--mnist-dir", type=Path, help="a folder of idx files (default: TFDS)")
+    parser.add_argument("--rows", type=int, default=10_000, help="the most to fit, and to test")
     parser.add_argument("--image-steps", type=int, help="default: by the number of images")
     args = parser.parse_args()
     start_tensorflow()
