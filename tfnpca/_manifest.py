@@ -9,7 +9,7 @@ from typing import Any
 from tfnpca import __version__
 from tfnpca._errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 _REQUIRED = ("kind", "shape", "columns", "source", "files")
 

@@ -38,10 +38,8 @@ def train_autoencoder(
 
 
 def _show(model: PCAAutoencoder, dataset: Dataset) -> None:
-    ks, yardstick = (
-        doubling(model.n_components_),
-        linear_pca(dataset.train, standardize=model.standardize),
-    )
+    ks = doubling(model.n_components_)
+    yardstick = linear_pca(dataset.train, standardize=model.standardize)
     linear = score(yardstick, dataset.test, ks).errors.mean(axis=0)
     x = dataset.test.take().reshape(len(dataset.test), -1)
     z = model._encode(x)

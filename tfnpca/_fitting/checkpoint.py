@@ -14,7 +14,7 @@ from tfnpca._data.rows import Rows
 from tfnpca._errors import InputError
 from tfnpca._files import atomic_file
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass
