@@ -164,13 +164,13 @@ def test_the_shape_terms_give_way_when_the_error_is_above_pcas_and_resume_so(tmp
         def validated(self, step, values):
             above[step] = max(v for name, v in values.items() if "over_pca" in name) > 1
 
-    weights, above = {}, {}
+    weights, above, path = {}, {}, tmp_path / "checkpoint.npz"
     x = np.random.default_rng(0).integers(256, size=(300, 3, 3, 1))  # no flow can beat PCA on noise
     terms = {"edge_weight": 100.0, "neighbour_weight": 0.0, "spectrum_weight": 0.0}
     config = tiny_config(x, steps=32, spline_couplings=0, warmup_steps=0, **terms)
     with pytest.raises(Stopped):
-        fit(Rows.of(x), config, monitor=Watcher(), checkpoints=Checkpoints(tmp_path / "c"))
-    resumed = Checkpoints(tmp_path / "c", resume=True)
+        fit(Rows.of(x), config, monitor=Watcher(), checkpoints=Checkpoints(path))
+    resumed = Checkpoints(path, resume=True)
     fit(Rows.of(x), config, monitor=Watcher(), checkpoints=resumed)
     assert above[4] and above[8]
     assert [weights[step] for step in (4, 5, 9)] == pytest.approx([100, 10, 1], rel=1e-3)
