@@ -121,10 +121,7 @@ def measure(
         result["round_trip_error"] = float(np.abs(subject.decode(codes.test) - x).max())
     if subject.config.get("recipe") == "paper" and material.labels is not None:
         rotated = Split(*map(PCA(svd_solver="covariance_eigh").fit(codes.train).transform, codes))
-        some = [k for k in ks if len(ks) < 6 or k in (4, 16, round(PAPER_KEPT_SHARE * n))]
-        result["post_hoc_pca"] = {
-            str(k): classify(material, rotated.columns(slice(k))) for k in some
-        }
+        result["post_hoc_pca"] = {str(k): classify(material, rotated.columns(slice(k))) for k in ks}
     alignment = batch_alignment(codes.train, subject.config.get("batch_size", 128))
     result["batch_alignment"] = np.median(alignment, axis=0).tolist()
     return result
