@@ -2,7 +2,6 @@
 
 import itertools
 import tempfile
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -103,15 +102,10 @@ def image_step() -> dict[str, Contender]:
     return {"tfnpca": _stepper(_trainer(x, _baseline(x, batch_size=sizes.IMAGE_BATCH)))}
 
 
-def _ffjord() -> Trainer:
+def _ffjord(**settings: Any) -> Trainer:
     x = two_spirals(4000).values
-    return _trainer(x, _baseline(x, dataset="two_spirals", batch_size=sizes.FFJORD_BATCH))
-
-
-def _frozen(trainer: Trainer) -> Trainer:
-    """Steps go on costing the same, but leave the field as it is."""
-    trainer.config = replace(trainer.config, learning_rate=0.0)
-    return trainer
+    config = _baseline(x, dataset="two_spirals", batch_size=sizes.FFJORD_BATCH, **settings)
+    return _trainer(x, config)
 
 
 @cache
@@ -125,8 +119,8 @@ def trained_ffjord() -> Trainer:
 
 def ffjord_step() -> dict[str, Contender]:
     """Plain TFP is `tfb.FFJORD` with its own adaptive solver and exact trace, at its defaults."""
-    fresh, weights = _frozen(_ffjord()), trained_ffjord().flow.weights  # its first call compiles
-    assign(fresh.flow.weights, values_of(weights))
+    fresh = _ffjord(learning_rate=0.0)  # its first call compiles, and no call changes the field
+    assign(fresh.flow.weights, values_of(trained_ffjord().flow.weights))
     flow = tfp.bijectors.FFJORD(
         fresh.flow._field, trace_augmentation_fn=tfp.bijectors.ffjord.trace_jacobian_exact
     )
