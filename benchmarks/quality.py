@@ -19,7 +19,7 @@ import numpy as np
 from sklearn import datasets
 from sklearn.decomposition import PCA, KernelPCA
 
-from tfnpca._console import name_list, start_tensorflow
+from tfnpca._cli.console import name_list, start_tensorflow
 
 _KS = {
     "fashion_mnist": (2, 16),
@@ -38,9 +38,9 @@ class Fitted(NamedTuple):
 
 
 def _material(name: str, mnist_dir: Path | None) -> Any:
-    from evaluation._metrics import Material
-    from tfnpca._data.dataset import Data, Dataset, seeded_split
-    from tfnpca._data.sources import open_named
+    from tfnpca._evaluation.metrics import Material
+    from tfnpca._io.dataset import Data, Dataset, seeded_split
+    from tfnpca._io.sources import open_named
 
     if name in ("fashion_mnist", "mnist", "digits"):
         return Material.of(open_named(name, mnist_dir if name == "mnist" else None))
@@ -51,7 +51,7 @@ def _material(name: str, mnist_dir: Path | None) -> Any:
 
 
 def _at_most(material: Any, count: int) -> Any:
-    from evaluation._probes import Split
+    from tfnpca._evaluation.probes import Split
 
     chosen = [np.random.default_rng(0).permutation(len(x))[:count] for x in material.rows]
     rows, labels = (
@@ -65,8 +65,8 @@ def _ours(x: np.ndarray, shape: tuple[int, ...], k: int | None, steps: int | Non
     import tensorflow as tf
 
     from tfnpca._config import make_config
-    from tfnpca._data.rows import Rows
     from tfnpca._fitting.loop import fit
+    from tfnpca._rows import Rows
 
     config = make_config(shape, len(x), components=k, steps=steps)
     model = fit(Rows.of(x.reshape(-1, *shape)), config).model
@@ -141,8 +141,8 @@ _RIVALS = {"PCA": _pca, "KernelPCA": _kernel_pca, "UMAP": _umap, "autoencoder": 
 
 
 def _judge(fitted: Fitted, material: Any, flat: list[np.ndarray], k: int) -> dict[str, Any]:
-    from evaluation._metrics import classify
-    from evaluation._probes import Split
+    from tfnpca._evaluation.metrics import classify
+    from tfnpca._evaluation.probes import Split
 
     codes, test = Split(*(fitted.encode(x)[:, :k] for x in flat)), flat[2]
     result: dict[str, Any] = classify(material, codes)

@@ -18,7 +18,7 @@ from typing import Any
 
 from speed_cases import CASES, Contender
 
-from tfnpca._console import name_list, start_tensorflow
+from tfnpca._cli.console import name_list, start_tensorflow
 
 
 def _seconds(call: Callable[[], Any], repeats: int) -> float:

@@ -19,13 +19,13 @@ from tfnpca._bijectors.coupling import DenseCouplings
 from tfnpca._bijectors.spline import Monotone
 from tfnpca._compiled import graph
 from tfnpca._config import Config, make_config
-from tfnpca._data.frame import Frame, Summary
-from tfnpca._data.rows import Rows
-from tfnpca._data.sources import two_spirals
 from tfnpca._export import export
 from tfnpca._fitting.block import Coded, RunningBlock
 from tfnpca._fitting.trainer import Trainer, assign, values_of
 from tfnpca._flows.build import dense_coupling
+from tfnpca._frame import Frame, Summary
+from tfnpca._io.sources import two_spirals
+from tfnpca._rows import Rows
 
 _RNG = np.random.default_rng(0)
 

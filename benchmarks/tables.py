@@ -16,14 +16,14 @@ from sklearn import datasets
 from sklearn.decomposition import PCA
 from sklearn.model_selection import train_test_split
 
-from tfnpca._console import name_list, start_tensorflow
+from tfnpca._cli.console import name_list, start_tensorflow
 
 BUNDLED = ("iris", "wine", "breast_cancer", "diabetes", "linnerud", "digits", "swiss_roll")
 
 
 def load_table(spec: str) -> np.ndarray:
-    from tfnpca._data.files import read_data
-    from tfnpca._data.table import Reading
+    from tfnpca._io.files import read_data
+    from tfnpca._io.table import Reading
 
     if spec == "swiss_roll":
         return np.asarray(datasets.make_swiss_roll(2000, noise=0.05, random_state=0)[0])

@@ -1,1 +1,1 @@
-"""Probes, figures and reports for saved models."""
+"""The evaluation commands."""

@@ -1,104 +1,10 @@
-"""`python -m evaluation.evaluate MODEL_DIR...`: writes `metrics.json` and `report.html`."""
+"""`python -m evaluation.evaluate`, which is `tfnpca evaluate`."""
 
-import argparse
-import json
-import sys
-from collections.abc import Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING
+from functools import partial
 
-from tfnpca._console import Parser, add_reading_flags, name_list, note, run, start_tensorflow
-from tfnpca._errors import InputError
-from tfnpca._manifest import Manifest, read_manifest
+from tfnpca._cli import main as commands
 
-if TYPE_CHECKING:
-    from tfnpca._data.dataset import Dataset
-
-
-def _parser() -> Parser:
-    parser = Parser(prog="python -m evaluation.evaluate", description="Report on saved models.")
-    add = parser.add_argument
-    add("models", type=Path, nargs="+", metavar="MODEL_DIR")
-    add("--output", type=Path, help="the report's folder (default: reports/<first model>)")
-    add("--data", type=Path, help="the data, if it has moved or the model was saved from Python")
-    add("--data-dir", type=Path, help="the folder of a named data set, if it has moved")
-    add("--label-column", help="the classes for the probes, if training was not told of them")
-    add("--drop-columns", type=name_list, default=(), help="for a file without column names")
-    add_reading_flags(parser)
-    return parser
-
-
-def _names(folders: list[Path]) -> dict[str, Path]:
-    """Each model by its folder's name, or by its path where names clash."""
-    unique = list({folder.resolve(): folder for folder in folders}.values())
-    short = [folder.resolve().name for folder in unique]
-    clear = (
-        n if short.count(n) == 1 and n != "linear PCA" else f"{f}/"
-        for n, f in zip(short, unique, strict=True)
-    )
-    return dict(zip(clear, unique, strict=True))
-
-
-def _find_data(manifest: Manifest, args: argparse.Namespace) -> "Dataset":
-    from tfnpca._data.dataset import TEST_SHARE
-    from tfnpca._data.sources import open_source
-
-    if manifest["source"] is None and args.data is None:
-        raise InputError("This model was saved from Python, so name its data with --data.")
-    source = {"test_share": TEST_SHARE, **(manifest["source"] or {})}
-    if args.data is None and "path" in source and not Path(source["path"]).exists():
-        raise InputError(f"The model's data is no longer at {source['path']}. Name it with --data.")
-    flags = {k: getattr(args, k) for k in ("label_column", "drop_columns", "header", "decimal")}
-    flags["missing"] = args.missing if args.missing != "error" else None
-    reading = source.get("reading", {}) | {name: value for name, value in flags.items() if value}
-    source["reading"] = reading | {"wanted": manifest["columns"]}
-    dataset = open_source(source, args.data, args.data_dir)
-    if list(dataset.train.shape) != manifest["shape"]:
-        raise InputError(
-            f"The model takes rows of shape {manifest['shape']}, "
-            f"and the data has {list(dataset.train.shape)}."
-        )
-    if dataset.source["test_fingerprint"] != source.get("test_fingerprint"):
-        dataset.data.notes.append(
-            "Caution: these are not test rows that the model is known to have held out, so it may "
-            "have been trained on some of them."
-        )
-    for line in dataset.data.notes:
-        note(line)
-    return dataset
-
-
-def main(argv: Sequence[str] | None = None) -> int:
-    args = _parser().parse_args(argv)
-
-    def command() -> None:
-        folders = _names(args.models)
-        manifests = {name: read_manifest(folder) for name, folder in folders.items()}
-        output = args.output or Path("reports", args.models[0].resolve().name)
-        groups: dict[str, list[str]] = {}  # models of the same rows share their charts
-        for name, manifest in manifests.items():
-            rows = (manifest["source"] or {}).get("test_fingerprint")
-            groups.setdefault(
-                json.dumps([rows, manifest["shape"], manifest["columns"]]), []
-            ).append(name)
-        start_tensorflow()
-        from evaluation._page import write_report
-        from evaluation._report import evaluate_models
-
-        datasets = [_find_data(manifests[names[0]], args) for names in groups.values()]
-        output.mkdir(parents=True, exist_ok=True)
-        sections, metrics = [], []
-        for names, dataset in zip(groups.values(), datasets, strict=True):
-            parts, numbers = evaluate_models({name: folders[name] for name in names}, dataset)
-            for part in parts if len(groups) > 1 else ():
-                part.title = f"{dataset.name}: {part.title}"
-            sections += parts
-            metrics.append(numbers)
-        title = f"tfnpca on {', '.join(dict.fromkeys(dataset.name for dataset in datasets))}"
-        print(f"Wrote {write_report(output, title, sections, {'datasets': metrics})}")
-
-    return run(command)
-
+main = partial(commands.main, only="evaluate", prog="python -m evaluation.evaluate")
 
 if __name__ == "__main__":
-    sys.exit(main())
+    raise SystemExit(main())

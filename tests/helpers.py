@@ -9,9 +9,9 @@ import numpy as np
 import tensorflow as tf
 
 from tfnpca._config import make_config, padded_shape
-from tfnpca._data.frame import Frame, Summary
-from tfnpca._data.rows import Rows
 from tfnpca._fitting.trainer import Trainer
+from tfnpca._frame import Frame, Summary
+from tfnpca._rows import Rows
 
 ROOT = Path(__file__).parent.parent
 TINY = {"hidden": 8, "outer_hidden": 8, "couplings": 2, "spline_couplings": 1}

@@ -12,8 +12,8 @@ import tensorflow as tf
 from helpers import curved
 
 from tfnpca.__main__ import main
-from tfnpca._data.files import read_data
-from tfnpca._data.table import Reading
+from tfnpca._io.files import read_data
+from tfnpca._io.table import Reading
 
 NAMES = ["a", "=b", "<i>$c$"]
 FRAME = pd.DataFrame(curved(40, seed=3), columns=NAMES)

@@ -8,12 +8,12 @@ from scipy.integrate import solve_ivp
 from scipy.spatial.transform import Rotation
 
 from tfnpca._config import Config
-from tfnpca._data.rows import Rows
 from tfnpca._fitting.calibration import mean_rotation
 from tfnpca._fitting.scores import Scores
 from tfnpca._fitting.selection import gain
 from tfnpca._fitting.solver_check import refine_solver
 from tfnpca._flows.build import build_flow
+from tfnpca._rows import Rows
 from tfnpca._statistics import Moments, nearest_rotation, principal_axes
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from sklearn.neighbors import NearestNeighbors
 
-from tfnpca._data.frame import Summary
-from tfnpca._data.rows import Rows
 from tfnpca._fitting.descriptor import describe, nearest_rows
+from tfnpca._frame import Summary
+from tfnpca._rows import Rows
 
 
 def described(x):

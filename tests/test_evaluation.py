@@ -9,10 +9,10 @@ from scipy.stats import norm
 from sklearn.decomposition import PCA
 
 from evaluation import evaluate, reproduce
-from evaluation._information import mutual_information
-from evaluation._probes import Split, mlp_accuracy, svm_accuracy
-from evaluation.experiments import images
-from tfnpca._data.sources import open_named
+from tfnpca._evaluation.experiments import images
+from tfnpca._evaluation.information import mutual_information
+from tfnpca._evaluation.probes import Split, mlp_accuracy, svm_accuracy
+from tfnpca._io.sources import open_named
 from training import train
 
 
@@ -71,8 +71,10 @@ def test_a_report_on_an_unlabelled_table_keeps_the_users_names_as_text(
 
 def test_an_autoencoder_is_trained_and_evaluated_from_its_manifest(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("evaluation._metrics.mutual_information", lambda *_, **__: 0.0)  # for speed
-    monkeypatch.setattr("evaluation._metrics.mlp_accuracy", lambda *_: 0.0)
+    monkeypatch.setattr(
+        "tfnpca._evaluation.metrics.mutual_information", lambda *_, **__: 0.0
+    )  # for speed
+    monkeypatch.setattr("tfnpca._evaluation.metrics.mlp_accuracy", lambda *_: 0.0)
     assert train.main(["--dataset=digits", "--model=autoencoder", "--components=2"]) == 0
     assert evaluate.main(["saved_models/digits-autoencoder"]) == 0
     report = tmp_path / "reports" / "digits-autoencoder"
@@ -93,8 +95,10 @@ def test_the_autoencoder_experiment_tells_the_settings_apart(tmp_path):
 
 
 def test_the_spiral_experiment_trains_once(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr("evaluation.experiments.spirals.VARIANTS", {"neural-pca": {}})
-    monkeypatch.setattr("evaluation.experiments.spirals.evaluate_models", lambda *_: ([], {}))
+    monkeypatch.setattr("tfnpca._evaluation.experiments.spirals.VARIANTS", {"neural-pca": {}})
+    monkeypatch.setattr(
+        "tfnpca._evaluation.experiments.spirals.evaluate_models", lambda *_: ([], {})
+    )
     flags = ["two_spirals", "--seeds=1", f"--output={tmp_path}"]
     assert reproduce.main([*flags, "--steps=3"]) == 0
     assert "95.55" in (tmp_path / "report.html").read_text()

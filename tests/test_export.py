@@ -10,8 +10,8 @@ import tensorflow as tf
 from helpers import blobs, curved, finish, make_trainer, shake, start
 
 from tfnpca import NeuralPCA, _files, load
-from tfnpca._data.rows import Rows
 from tfnpca._export import export
+from tfnpca._rows import Rows
 
 pytestmark = pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 X = curved(300, seed=2)

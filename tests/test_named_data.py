@@ -11,8 +11,8 @@ import pytest
 import tensorflow_datasets as tfds
 from helpers import blobs, write_idx
 
-from tfnpca._data import sources, tfds_source
 from tfnpca._errors import InputError
+from tfnpca._io import sources, tfds_source
 
 IMAGES = blobs(30, side=28)
 LABELS = np.arange(30) % 10

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from tfnpca._data.files import read_data
-from tfnpca._data.table import Reading
 from tfnpca._errors import InputError
+from tfnpca._io.files import read_data
+from tfnpca._io.table import Reading
 
 CLEAN = "größe,weight,kind\n1.5,-2,a\n1200.25,4,b\n3,6e-3,a\n"
 VALUES = [[1.5, -2], [1200.25, 4], [3, 0.006]]

@@ -36,7 +36,7 @@ def test_a_first_release_checkpoint_finishes_as_that_release_did(tmp_path, monke
     """It holds step 140 of 150, under an image recipe that has since changed."""
     monkeypatch.chdir(tmp_path)
     small = TINY | {"hidden": 16, "spline_couplings": 0}
-    monkeypatch.setattr("training.job.make_config", partial(make_config, **small))
+    monkeypatch.setattr("tfnpca._cli.job.make_config", partial(make_config, **small))
     x = blobs(400, side=6)
     np.save("spots.npy", x)
     (tmp_path / "m.run").mkdir()

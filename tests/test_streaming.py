@@ -10,10 +10,10 @@ import tensorflow_datasets as tfds
 from PIL import Image
 
 from tfnpca._config import make_config
-from tfnpca._data import sources
-from tfnpca._data.frame import Frame, Summary
-from tfnpca._data.table import Reading
 from tfnpca._fitting.batches import Batches, one_pass
+from tfnpca._frame import Frame, Summary
+from tfnpca._io import sources
+from tfnpca._io.table import Reading
 
 
 def as_npy(x, folder):

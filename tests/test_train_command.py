@@ -13,21 +13,21 @@ from PIL import Image
 
 import tfnpca
 from tfnpca.__main__ import main as apply
+from tfnpca._cli.run_folder import RunFolder
 from tfnpca._config import make_config
-from training.run_folder import RunFolder
 from training.train import main
 
 # The real command, with a small flow that compiles quickly, and a checkpoint at every step.
 # KILL names the call before which the process is killed outright, and how many calls to let by.
 COMMAND = """
 import os, signal, sys
-from tfnpca._console import start_tensorflow
+from tfnpca._cli.console import start_tensorflow
 start_tensorflow()
-import numpy, training.job, training.train
+import numpy, tfnpca._cli.job, training.train
 from tfnpca._fitting.checkpoint import Checkpoints
-config = training.job.make_config
+config = tfnpca._cli.job.make_config
 small = {"hidden": 8, "couplings": 2, "spline_couplings": 0, "learning_rate": 0.02}
-training.job.make_config = lambda *a, **k: config(*a, **k | small)
+tfnpca._cli.job.make_config = lambda *a, **k: config(*a, **k | small)
 if "KILL" in os.environ:
     Checkpoints.due = lambda self: True
     name, calls = os.environ["KILL"].split()
@@ -168,7 +168,9 @@ def test_colour_images_train_export_and_decode_to_files(tmp_path, monkeypatch, c
     monkeypatch.chdir(tmp_path)
     grain = np.random.default_rng(0).integers(0, 16, (400, 6, 6, 3), dtype=np.uint8)
     images = blobs(400, side=6, channels=3) // 2 + grain
-    monkeypatch.setattr("training.job.make_config", partial(make_config, **TINY | {"hidden": 64}))
+    monkeypatch.setattr(
+        "tfnpca._cli.job.make_config", partial(make_config, **TINY | {"hidden": 64})
+    )
     (tmp_path / "spots").mkdir()
     for i, image in enumerate(images):
         Image.fromarray(image).save(f"spots/{i}.png")

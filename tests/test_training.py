@@ -7,13 +7,13 @@ from helpers import blobs, curved, make_trainer, shake, tiny_config
 from sklearn.decomposition import PCA
 
 from tfnpca._config import VARIANTS, make_config
-from tfnpca._data.rows import Rows
 from tfnpca._errors import InputError, TrainingError
 from tfnpca._fitting import batches
 from tfnpca._fitting.checkpoint import Checkpoints
 from tfnpca._fitting.loop import fit
 from tfnpca._fitting.monitor import Monitor, Stopped
 from tfnpca._fitting.trainer import values_of
+from tfnpca._rows import Rows
 
 MULTISCALE = {"recipe": "paper", "levels": 1, "couplings": 1, "blocks": 1, "batch_size": 50}
 

@@ -1,4 +1,6 @@
-"""Errors that the user can mend. The commands print them as one line, without a traceback."""
+"""What we tell the user. The commands print these errors as one line, without a traceback."""
+
+import sys
 
 
 class InputError(ValueError):
@@ -7,3 +9,7 @@ class InputError(ValueError):
 
 class TrainingError(RuntimeError):
     """Training cannot go on, or its result cannot be trusted."""
+
+
+def note(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)

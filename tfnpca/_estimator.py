@@ -14,7 +14,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from tfnpca._compiled import FlowGraphs, suits_xla
 from tfnpca._config import FLOWS, make_config
-from tfnpca._data.rows import Rows
 from tfnpca._errors import InputError
 from tfnpca._export import assemble, dismantle, export
 from tfnpca._fitting.loop import Record, fit
@@ -22,6 +21,7 @@ from tfnpca._fitting.monitor import ProgressMonitor
 from tfnpca._flows.custom import CustomFlow, RestoredFlow
 from tfnpca._manifest import Manifest
 from tfnpca._model import Model
+from tfnpca._rows import Rows
 from tfnpca._transformer import Transformer, check_count, check_positive, draw_seed
 
 _COMPILE_FROM = 2_000_000  # values; for fewer, compiling costs more than it saves

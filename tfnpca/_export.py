@@ -11,10 +11,10 @@ import tensorflow as tf
 from tfnpca._bijectors.base import Layer
 from tfnpca._compiled import FlowGraphs, graph, suits_xla, traced
 from tfnpca._config import Config
-from tfnpca._data.frame import Frame
 from tfnpca._errors import InputError
 from tfnpca._files import atomic_folder
 from tfnpca._flows.build import build_flow
+from tfnpca._frame import Frame
 from tfnpca._manifest import Manifest, write_manifest
 from tfnpca._model import Block, Model
 

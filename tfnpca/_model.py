@@ -14,7 +14,7 @@ from tfnpca._bijectors.base import Layer, like
 from tfnpca._bijectors.batch_norm import BatchNormBijector
 from tfnpca._bijectors.pca import PCABijector
 from tfnpca._config import Config
-from tfnpca._data.frame import Frame, margins
+from tfnpca._frame import Frame, margins
 
 
 @dataclass(frozen=True)

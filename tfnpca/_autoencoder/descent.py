@@ -15,7 +15,7 @@ import tensorflow as tf
 
 from tfnpca._autoencoder.network import orthogonality_penalty
 from tfnpca._compiled import graph
-from tfnpca._data.rows import Rows
+from tfnpca._rows import Rows
 
 _STEPS_PER_EPOCH = 100
 _MOMENTUM = 0.8

@@ -13,11 +13,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from tfnpca._autoencoder.descent import Descender, Switches
 from tfnpca._autoencoder.network import LinearAutoencoder
-from tfnpca._data.rows import Rows
 from tfnpca._errors import InputError
 from tfnpca._export import Arrays, serving_module, write_folder
 from tfnpca._flows.networks import require_tensorflow_backend
 from tfnpca._manifest import Manifest
+from tfnpca._rows import Rows
 from tfnpca._statistics import orient
 from tfnpca._transformer import Transformer, check_count, check_positive, draw_seed
 

@@ -8,9 +8,9 @@ import numpy as np
 import tensorflow as tf
 
 from tfnpca._config import Config
-from tfnpca._data.frame import Frame
-from tfnpca._data.rows import Rows, chunk_rows
 from tfnpca._fitting.descriptor import nearest_rows
+from tfnpca._frame import Frame
+from tfnpca._rows import Rows, chunk_rows
 
 _ORDER, _NOISE, _PASS, _PARTNER = 1, 2, 3, 5  # separate streams of one seed
 

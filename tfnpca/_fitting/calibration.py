@@ -7,11 +7,11 @@ import numpy as np
 import tensorflow as tf
 
 from tfnpca._config import Config
-from tfnpca._data.rows import spool
 from tfnpca._errors import TrainingError
 from tfnpca._fitting.block import EPSILON, PaperBlock
 from tfnpca._fitting.start import scaled
 from tfnpca._model import Block
+from tfnpca._rows import spool
 from tfnpca._statistics import Moments, nearest_rotation, principal_axes
 
 

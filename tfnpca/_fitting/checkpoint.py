@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from tfnpca._config import Config
-from tfnpca._data.rows import Rows
 from tfnpca._errors import InputError
 from tfnpca._files import atomic_file
+from tfnpca._rows import Rows
 
 FORMAT_VERSION = 2
 

@@ -9,9 +9,9 @@ import numpy as np
 import tensorflow as tf
 
 from tfnpca._compiled import graph, traced
-from tfnpca._data.frame import Summary
-from tfnpca._data.rows import Rows, spool
 from tfnpca._fitting.image_features import PatchFeatures, edges
+from tfnpca._frame import Summary
+from tfnpca._rows import Rows, spool
 from tfnpca._statistics import principal_axes
 
 _WIDTH = 64  # principal components of the features

@@ -8,8 +8,6 @@ import tensorflow_probability as tfp
 
 from tfnpca._bijectors.continuous import Continuous
 from tfnpca._config import Config, padded_shape
-from tfnpca._data.frame import Frame, Summary
-from tfnpca._data.rows import Rows
 from tfnpca._errors import TrainingError
 from tfnpca._fitting.batches import largest_truncation
 from tfnpca._fitting.checkpoint import Checkpoints, Progress, identify
@@ -20,7 +18,9 @@ from tfnpca._fitting.selection import gain
 from tfnpca._fitting.solver_check import refine_solver
 from tfnpca._fitting.start import linear_model
 from tfnpca._fitting.trainer import Trainer, assign, values_of
+from tfnpca._frame import Frame, Summary
 from tfnpca._model import Model
+from tfnpca._rows import Rows
 
 _VALIDATION_SHARE = 0.15
 _MAX_VALIDATION_ROWS = 2000

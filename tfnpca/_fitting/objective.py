@@ -10,10 +10,10 @@ import tensorflow as tf
 from tfnpca._bijectors.base import Layer
 from tfnpca._compiled import graph
 from tfnpca._config import Config
-from tfnpca._data.frame import Frame
 from tfnpca._fitting.batches import Batch
 from tfnpca._fitting.block import Coded, PaperBlock, RunningBlock
 from tfnpca._fitting.shape_terms import EdgeTerm, neighbour_loss
+from tfnpca._frame import Frame
 
 # In the loss, PCA's error counts as at least this share of the total variance; float32 is noise
 # not far below it.

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import tensorflow as tf
 
-from tfnpca._data.frame import flatten
-from tfnpca._data.rows import Rows, chunk_rows
+from tfnpca._frame import flatten
 from tfnpca._model import Model
+from tfnpca._rows import Rows, chunk_rows
 
 
 @dataclass(frozen=True)

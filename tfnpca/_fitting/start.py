@@ -8,12 +8,12 @@ import tensorflow_probability as tfp
 
 from tfnpca._bijectors.base import Layer, Stack
 from tfnpca._config import Config
-from tfnpca._data.frame import NOISE_FLOOR, Frame, Summary
-from tfnpca._data.rows import Rows
 from tfnpca._errors import InputError
 from tfnpca._flows.build import MARGINAL_PIECES, Anchors, build_flow, subspace_size
 from tfnpca._flows.custom import CustomFlow
+from tfnpca._frame import NOISE_FLOOR, Frame, Summary
 from tfnpca._model import Block, Model
+from tfnpca._rows import Rows
 from tfnpca._statistics import principal_axes
 
 # Shares of the range of grey levels: crowded near black, where the density changes fastest.

@@ -11,8 +11,6 @@ import tensorflow_probability as tfp
 from tfnpca._bijectors.moments import replica_sum
 from tfnpca._compiled import FlowGraphs, graph, suits_xla
 from tfnpca._config import Config
-from tfnpca._data.frame import Frame, Summary
-from tfnpca._data.rows import Rows
 from tfnpca._errors import InputError
 from tfnpca._fitting.batches import Batch, Batches, one_pass
 from tfnpca._fitting.block import PaperBlock, RunningBlock
@@ -22,7 +20,9 @@ from tfnpca._fitting.objective import Objective
 from tfnpca._fitting.optimizer import Adam, learning_rate
 from tfnpca._fitting.shape_terms import EdgeTerm
 from tfnpca._fitting.start import initial_flow, noisy_covariance, scaled
+from tfnpca._frame import Frame, Summary
 from tfnpca._model import Model
+from tfnpca._rows import Rows
 from tfnpca._statistics import principal_axes, tail_sums
 
 _MIN_XLA_STEPS = 1000  # a shorter run on a table ends before compiling would have paid off

@@ -1,0 +1,50 @@
+"""`encode|decode|score|sample`: applies a saved model to files."""
+
+import argparse
+from pathlib import Path
+
+from tfnpca._cli.console import (
+    Parser,
+    name_list,
+    start_tensorflow,
+    whole_number,
+)
+from tfnpca._cli.reading import add_reading_flags
+from tfnpca._errors import InputError
+from tfnpca._manifest import read_manifest
+
+
+def add_flags(parser: Parser, command: str) -> None:
+    add = parser.add_argument
+    add("model", type=Path, metavar="MODEL_DIR")
+    add(
+        "--output",
+        type=Path,
+        required=True,
+        help="a .csv, .tsv, .txt, .parquet, .xlsx, .npy or .npz file, or a folder for images",
+    )
+    add("--overwrite", action="store_true", help="replace an existing output file")
+    if command in ("encode", "decode"):
+        add("--components", type=whole_number(1), help="how many leading components to use")
+    if command == "sample":
+        add("--count", type=whole_number(1), default=100, help="default: 100")
+        add("--seed", type=whole_number(0), default=0)
+        return
+    add("input", type=Path, metavar="INPUT", help="any file or folder that training reads")
+    add("--keep-columns", type=name_list, default=(), help="copied to the output, such as an ID")
+    add("--drop-columns", type=name_list, default=(), help="for a file without column names")
+    add_reading_flags(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from tfnpca._io.writers import check_output
+
+    manifest = read_manifest(args.model)
+    if manifest["kind"] == "autoencoder" and args.command in ("score", "sample"):
+        raise InputError(f"An autoencoder has no density, so it cannot {args.command}.")
+    images = args.command in ("decode", "sample") and len(manifest["shape"]) == 3
+    check_output(args.output, images=images, overwrite=args.overwrite)
+    start_tensorflow()
+    from tfnpca._cli.apply_job import apply
+
+    apply(args, manifest)

@@ -1,0 +1,39 @@
+"""The table of commands. Each module has `add_flags(parser, command)` and `run(args)`."""
+
+from collections.abc import Sequence
+
+from tfnpca._cli import apply, evaluate, reproduce, train
+from tfnpca._cli.console import Parser
+from tfnpca._errors import InputError, TrainingError, note
+
+_COMMANDS = {
+    "train": (train, "Train and export a model."),
+    "evaluate": (evaluate, "Report on saved models."),
+    "reproduce": (reproduce, "Train and compare an experiment's models, skipping finished runs."),
+    "encode": (apply, "Turn rows into their leading components."),
+    "decode": (apply, "Turn leading components back into rows."),
+    "score": (apply, "Give the log-density of each row, in nats."),
+    "sample": (apply, "Draw new rows from the density."),
+}
+
+
+def main(argv: Sequence[str] | None = None, *, only: str = "", prog: str = "tfnpca") -> int:
+    """The exit status. With `only`, `argv` holds the flags of that one command."""
+    if only:
+        parser = Parser(prog=prog, description=_COMMANDS[only][1])
+        parser.set_defaults(command=only)
+        _COMMANDS[only][0].add_flags(parser, only)
+    else:
+        parser = Parser(prog=prog, description="Nonlinear PCA that inverts exactly.")
+        commands = parser.add_subparsers(dest="command", required=True)
+        for name, (module, meaning) in _COMMANDS.items():
+            module.add_flags(commands.add_parser(name, help=meaning, description=meaning), name)
+    args = parser.parse_args(argv)
+    try:
+        return _COMMANDS[args.command][0].run(args) or 0
+    except (InputError, TrainingError, OSError) as error:  # faults that the user can mend
+        note(f"error: {' '.join(str(error).split())}")
+        return 1
+    except KeyboardInterrupt:
+        note("Interrupted.")
+        return 130

@@ -1,0 +1,124 @@
+"""`train`: trains a model and exports it as a SavedModel."""
+
+import argparse
+import math
+from pathlib import Path
+
+from tfnpca._cli.console import (
+    Parser,
+    name_list,
+    start_tensorflow,
+    whole_number,
+)
+from tfnpca._cli.reading import add_reading_flags
+from tfnpca._config import FLOWS, RECIPES, VARIANTS, check_names
+from tfnpca._errors import InputError
+
+_FLOW_ONLY = ("flow", "steps", "learning_rate", "post_pca", "replicas", "budget")
+
+
+def _positive(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise argparse.ArgumentTypeError(f"expected a positive number, got {text!r}")
+    return float(text)
+
+
+def _share(text: str) -> float:
+    if not 0 <= float(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a share from 0 to below 1, got {text!r}")
+    return float(text)
+
+
+def add_flags(parser: Parser, command: str) -> None:
+    data = parser.add_mutually_exclusive_group(required=True)
+    data.add_argument(
+        "--dataset", help="fashion_mnist, mnist, digits, two_spirals, or a TFDS image data set"
+    )
+    data.add_argument(
+        "--data",
+        type=Path,
+        help="a CSV, TSV, text, Parquet, xlsx, npy or npz file, or an image folder",
+    )
+    add = parser.add_argument_group("data").add_argument
+    add("--data-dir", type=Path, help="a folder of idx files, or a TFDS folder, for --dataset")
+    add("--label-column", help="a name, or a number from 1 (-1 is last); only evaluation reads it")
+    add("--drop-columns", type=name_list, default=(), help="names or numbers, with commas between")
+    add("--standardize", action="store_true", help="measure errors in standard deviations")
+    add("--test-share", type=_share, default=0.2, help="held out, if the data has no test split")
+    add("--halve-images", action="store_true", help="average 2×2 pixels of a --dataset")
+    add_reading_flags(parser)
+    add = parser.add_argument_group("model").add_argument
+    add("--model", choices=("neural-pca", "autoencoder"), default="neural-pca")
+    add("--recipe", choices=RECIPES, default="default")
+    add("--variant", choices=VARIANTS, default="neural-pca", help="others need --recipe=paper")
+    add("--flow", choices=FLOWS, help="default: spline, but ffjord for the paper's two_spirals")
+    add(
+        "--budget", choices=("small", "paper"), help="for --recipe=paper on images (default: paper)"
+    )
+    add("--components", type=whole_number(1), help="the number of components that you will keep")
+    add("--post-pca", action="store_true", help="finish a paper variant with PCA of its codes")
+    add = parser.add_argument_group("training").add_argument
+    add("--seed", type=whole_number(0), default=0)
+    add(
+        "--steps",
+        type=whole_number(0),
+        help="0 gives linear PCA (default: by the size of the data)",
+    )
+    add("--batch-size", type=whole_number(1), help="over all replicas")
+    add("--learning-rate", type=_positive)
+    add("--replicas", type=whole_number(1), help="logical CPU devices (default: every GPU, or 1)")
+    add = parser.add_argument_group("output").add_argument
+    add("--output", type=Path, help="the model's folder (default: saved_models/<name>)")
+    add("--resume", action="store_true", help="go on from the last checkpoint, if there is one")
+    add("--overwrite", action="store_true", help="replace an existing model")
+
+
+def _check(args: argparse.Namespace) -> None:
+    """What can be refused without waiting for TensorFlow."""
+    check_names(args.recipe, args.variant)
+    if args.data and not args.data.exists():
+        raise InputError(f"There is no file or folder at {args.data}.")
+    for_files = ("label_column", "drop_columns", "header", "decimal")
+    rules = [
+        (args.dataset, for_files, "--data"),
+        (args.data, ("data_dir", "halve_images"), "--dataset"),
+        (args.recipe != "paper", ("post_pca", "budget"), "--recipe=paper"),
+        (args.model == "autoencoder", _FLOW_ONLY, "--model=neural-pca"),
+    ]
+    for applies, names, needed in rules:
+        for name in names:
+            value = getattr(args, name)
+            if applies and value is not None and value is not False and value != ():
+                raise InputError(f"--{name.replace('_', '-')} goes only with {needed}.")
+    if args.model == "autoencoder" and args.recipe != "default":
+        raise InputError("--recipe goes only with --model=neural-pca.")
+    if args.model == "autoencoder" and not args.components:
+        raise InputError("--model=autoencoder needs --components=K.")
+
+
+def default_output(args: argparse.Namespace) -> Path:
+    """The data's name, and whatever else is not the default."""
+    name = (
+        args.dataset.replace("/", "-").replace(":", "-")
+        if args.dataset
+        else args.data.resolve().stem
+    )
+    extras = {
+        "autoencoder": args.model == "autoencoder",
+        args.recipe: args.recipe != "default",
+        args.variant: args.variant != "neural-pca",
+        f"seed{args.seed}": args.seed != 0,
+    }
+    return Path("saved_models", "-".join([name, *(part for part, on in extras.items() if on)]))
+
+
+def run(args: argparse.Namespace) -> int:
+    from tfnpca._cli.run_folder import RunFolder
+
+    _check(args)
+    output = args.output or default_output(args)
+    with RunFolder(output, resume=args.resume, overwrite=args.overwrite) as folder:
+        start_tensorflow()
+        from tfnpca._cli.job import train
+
+        return train(args, folder)

@@ -1,0 +1,127 @@
+"""MNIST and Fashion-MNIST: Figure 3 of Li and Hooi (2022)."""
+
+import argparse
+import math
+import time
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfnpca._bijectors.multiscale import level_shapes
+from tfnpca._compiled import graph
+from tfnpca._config import VARIANTS, Config, make_config, padded_shape
+from tfnpca._errors import note
+from tfnpca._evaluation.experiments.runs import Run, finish_all
+from tfnpca._evaluation.metrics import PAPER_KEPT_SHARE
+from tfnpca._evaluation.page import Section, Table
+from tfnpca._evaluation.report import evaluate_models
+from tfnpca._io.sources import open_named
+
+_CLAIMED_GAIN = 5.0  # points; the paper says 5 to 10
+
+
+def _seconds_per_step(config: Config, shape: tuple[int, ...]) -> float:
+    """Times one of the flow's 3×3 convolutions, which are nearly all of its work, and scales up."""
+    levels = level_shapes(padded_shape(config, shape), config.levels)
+    images = tf.ones([64, *levels[0][:2], config.hidden])
+    kernel = tf.ones([3, 3, config.hidden, config.hidden])
+    convolve = graph(lambda x: tf.nn.conv2d(x, kernel, 1, "SAME"))
+    convolve(images)
+    start = time.perf_counter()
+    for _ in range(10):
+        convolve(images).numpy()
+    per_position = (time.perf_counter() - start) / (10 * math.prod(images.shape[:3]))
+    passes = 4 if config.chunk_size else 3  # forward, backward twice over, and any recomputation
+    positions = config.batch_size * sum(height * width for height, width, _ in levels)
+    return per_position * positions * config.couplings * 2 * config.blocks * passes
+
+
+def _claims(by_seed: list[dict[str, Any]]) -> Table:
+    """The paper's three claims, judged on the mean over the seeds."""
+    models = [name for name in by_seed[0]["models"] if name in VARIANTS]
+    n = by_seed[0]["models"]["neural-pca"]["components"]
+
+    def accuracy(name: str, curve: str, k: int, probe: str) -> float:
+        return float(
+            100 * np.mean([seed["models"][name][curve][str(k)][probe] for seed in by_seed])
+        )
+
+    rows = []
+    for probe in ("mlp", "svm"):
+        for k, cut in ((n, "nothing"), (round(PAPER_KEPT_SHARE * n), "the trailing 61%")):
+            found = {name: accuracy(name, "leading_kept", k, probe) for name in models}
+            ours = found.pop("neural-pca")
+            rival = max(found, key=found.__getitem__)
+            claim = f"{probe.upper()}: 5 points above every variant with {cut} removed"
+            rows.append(
+                (claim, ours, f"{found[rival]:.1f} ({rival})", ours - found[rival] >= _CLAIMED_GAIN)
+            )
+        most = max(
+            k for k in map(int, by_seed[0]["models"]["neural-pca"]["leading_removed"]) if k <= 16
+        )
+        cut_off, whole = (
+            accuracy("neural-pca", "leading_removed", most, probe),
+            accuracy("neural-pca", "leading_kept", n, probe),
+        )
+        claim = f"{probe.upper()}: falls by 5 points with {most} leading components removed"
+        rows.append(
+            (claim, cut_off, f"{whole:.1f} (none removed)", whole - cut_off >= _CLAIMED_GAIN)
+        )
+    return Table(
+        "Accuracy in percent. The paper gives no number for a quick decline; "
+        "5 points is our reading.",
+        ["Claim", "Neural-PCA", "Against", "Holds here"],
+        [
+            [claim, f"{ours:.1f}", other, "yes" if holds else "no"]
+            for claim, ours, other, holds in rows
+        ],
+    )
+
+
+def run(args: argparse.Namespace) -> tuple[str, list[Section], dict[str, Any]]:
+    small, seeds = args.budget == "small", args.seeds or 1
+    dataset = open_named(args.experiment, args.data_dir, halve=small)
+    shape = dataset.train.shape
+    config = make_config(
+        shape, len(dataset.train), recipe="paper", budget=args.budget, steps=args.steps
+    )
+    few = small and args.experiment == "mnist"
+    variants = ["neural-pca", "baseline"] if few else list(reversed(VARIANTS))
+    if not small:
+        hours = _seconds_per_step(config, shape) * config.steps * len(variants) * seeds / 3600
+        note(
+            f"{len(variants) * seeds} runs of {config.steps:,} steps will take at least "
+            f"{hours:,.1f} hours ({hours / 24:,.1f} days) on one of this machine's devices."
+        )
+    common = [f"--dataset={args.experiment}", *["--halve-images"] * small]
+    common += [f"--data-dir={args.data_dir.resolve()}"] if args.data_dir else []
+    common += [f"--steps={args.steps}"] if args.steps else []
+    flags = {v: ["--recipe=paper", f"--budget={args.budget}", f"--variant={v}"] for v in variants}
+    flags["default"] = []
+    runs = [
+        {
+            name: Run(
+                args.output / "models" / f"{name}-seed{seed}", [*common, *own, f"--seed={seed}"]
+            )
+            for name, own in flags.items()
+        }
+        for seed in range(seeds)
+    ]
+    finish_all([one for group in runs for one in group.values()])
+    reports = [
+        evaluate_models({name: one.folder for name, one in g.items()}, dataset) for g in runs
+    ]
+    metrics = [numbers for _, numbers in reports]
+    size = "×".join(map(str, padded_shape(config, shape)[:2]))
+    text = (
+        f"Each variant had {config.steps:,} steps of {config.batch_size:,} images at {size}, with "
+        f"{config.couplings} couplings of {config.hidden} channels on each of "
+        f"{config.levels} levels. "
+        "The paper has 100,000 steps of 1,800 at 32×32, with 7 couplings of 96 channels. "
+        f"Seeds: {seeds}. The later sections show seed 0."
+    )
+    summary = Section("The paper's claims", text, [_claims(metrics)])
+    seconds = [{name: one.seconds for name, one in group.items()} for group in runs]
+    title = f"Neural-PCA's image experiments on {args.experiment}"
+    return title, [summary, *reports[0][0]], {"seconds": seconds, "datasets": metrics}

@@ -1,0 +1,127 @@
+"""Every figure in `metrics.json`."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.decomposition import PCA
+
+from tfnpca._errors import InputError
+from tfnpca._evaluation.information import mutual_information
+from tfnpca._evaluation.probes import Split, mlp_accuracy, svm_accuracy
+from tfnpca._evaluation.subjects import Subject
+from tfnpca._fitting.scores import bits_per_dimension, doubling
+from tfnpca._io.dataset import Dataset
+
+PAPER_KEPT_SHARE = 400 / 1024  # the paper's largest named cut removes 624 of 1,024 components
+_PROBE_ROWS = 10_000
+_PROBE_VALIDATION_ROWS = 2000
+_MAX_CLASSES = 200
+
+Curve = dict[str, dict[str, float]]  # for each number of components, each probe's result
+
+
+@dataclass(frozen=True)
+class Material:
+    """The rows that evaluation uses. The probes' validation rows come out of the training split."""
+
+    dataset: Dataset
+    rows: Split
+    labels: Split | None
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> "Material":
+        if len(dataset.test) < 2 or len(dataset.train) < 10:
+            raise InputError(
+                f"Evaluation needs 10 training rows and 2 test rows; {dataset.name} has "
+                f"{len(dataset.train)} and {len(dataset.test)}. Train with a larger --test-share."
+            )
+        rest, validation = dataset.train.split(
+            min(len(dataset.train) // 5, _PROBE_VALIDATION_ROWS), 1
+        )
+        parts = rest.sample(_PROBE_ROWS), validation, dataset.test.sample(10_000)
+        labels = None
+        if (known := dataset.data.labels) is not None:
+            labels = Split(*(known[part.index] for part in parts))
+            classes = len(set(labels.train) - {-1})
+            # More classes than that mean a quantity or an ID, not a class.
+            usable = 2 <= classes <= min(_MAX_CLASSES, len(labels.train) // 3)
+            labels = labels if usable and all((part >= 0).any() for part in labels) else None
+        return cls(dataset, Split(*(part.take() for part in parts)), labels)
+
+    def codes(self, subject: Subject) -> Split:
+        return Split(*map(subject.encode, self.rows))
+
+
+def kept_counts(subject: Subject) -> list[int]:
+    counts = {*doubling(min(subject.components, 128)), subject.components}
+    if subject.config.get("recipe") == "paper" and subject.components > 8:
+        counts.add(round(PAPER_KEPT_SHARE * subject.components))
+    return sorted(counts | {subject.config.get("components") or 1})
+
+
+def classify(material: Material, codes: Split) -> dict[str, float]:
+    if material.labels is None:
+        return {}
+    return {
+        "mlp": mlp_accuracy(codes, material.labels),
+        "svm": svm_accuracy(codes, material.labels),
+    }
+
+
+def _information(material: Material, codes: Split, *, shuffled: bool = False) -> dict[str, float]:
+    return {
+        name: mutual_information(material.rows, codes, published=published, shuffled=shuffled)
+        for name, published in (("information", False), ("information_as_published", True))
+    }
+
+
+def _probe(material: Material, codes: Split) -> dict[str, float]:
+    return classify(material, codes) | _information(material, codes)
+
+
+def errors(
+    subject: Subject, x: np.ndarray, z: np.ndarray, ks: Iterable[int], unit: Any
+) -> dict[str, float]:
+    return {str(k): float(np.mean(np.square((subject.decode(z[:, :k]) - x) / unit))) for k in ks}
+
+
+def batch_alignment(codes: np.ndarray, batch_size: int) -> np.ndarray:
+    """`[batches, components]`: |cosine| between a batch's own axes and the model's rotation.
+
+    In code space the model's rotation is the identity, so this is the diagonal of each batch's.
+    """
+    rng, size = np.random.default_rng(0), min(batch_size, len(codes) // 2)
+    leading = codes[:, :256]  # the others barely touch the 32 axes that are reported
+    count = max(1, min(32, size - 1, leading.shape[1]))
+    batches = (leading[rng.choice(len(codes), size, False)] for _ in range(40))
+    return np.abs([np.diag(PCA(count, svd_solver="full").fit(b).components_) for b in batches])
+
+
+def measure(
+    subject: Subject, material: Material, codes: Split, ks: list[int], unit: Any
+) -> dict[str, Any]:
+    """`ks` are the numbers of leading components to keep; `unit` divides the errors."""
+    x, n = material.rows.test, subject.components
+    removed = [count for count in ((1,) if n < 8 else (2, 16, 128)) if count < n]
+    result: dict[str, Any] = {
+        "components": n,
+        "error": errors(
+            subject, x, codes.test, [k for k in ks if k < n or subject.model is None], unit
+        ),
+        "leading_kept": {str(k): _probe(material, codes.columns(slice(k))) for k in ks},
+        "leading_removed": {str(k): _probe(material, codes.columns(slice(k, n))) for k in removed},
+        "shuffled_control": _information(material, codes.columns(slice(16)), shuffled=True),
+    }
+    if subject.model is not None:
+        log_prob = subject.log_prob(x)
+        result["log_likelihood"] = float(log_prob.mean())
+        result["bits_per_dimension"] = bits_per_dimension(log_prob, n)
+        result["round_trip_error"] = float(np.abs(subject.decode(codes.test) - x).max())
+    if subject.config.get("recipe") == "paper" and material.labels is not None:
+        rotated = Split(*map(PCA(svd_solver="covariance_eigh").fit(codes.train).transform, codes))
+        result["post_hoc_pca"] = {str(k): classify(material, rotated.columns(slice(k))) for k in ks}
+    alignment = batch_alignment(codes.train, subject.config.get("batch_size", 128))
+    result["batch_alignment"] = np.median(alignment, axis=0).tolist()
+    return result

@@ -1,0 +1,73 @@
+"""Classifiers that measure how useful a code is. The test rows only ever give the final figure."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import SGDClassifier
+from sklearn.svm import LinearSVC
+
+from tfnpca._evaluation.small_networks import Weights, apply, standardized, train, two_layers
+
+_HIDDEN = 200
+_DROPOUT = 0.2
+_WIDEST_EXACT_SVM = 128  # liblinear takes minutes on wider codes
+
+
+class Split(NamedTuple):
+    """One array for each of the probes' three sets of rows."""
+
+    train: np.ndarray
+    validation: np.ndarray
+    test: np.ndarray
+
+    def columns(self, which: slice) -> "Split":
+        return Split(*(part[:, which] for part in self))
+
+
+def _labelled(codes: Split, labels: Split) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """Standardised codes and labels, without the rows that have no label."""
+    pairs = zip(standardized(*codes), labels, strict=True)
+    return [x[y >= 0] for x, y in pairs], [y[y >= 0] for y in labels]
+
+
+def _cross_entropy(weights: Weights, x: Any, y: Any, step: Any) -> tf.Tensor:
+    draws = tf.random.stateless_uniform([tf.shape(x)[0], _HIDDEN], [0, step], alg="philox")
+    logits = apply(weights, x, tf.cast(draws >= _DROPOUT, tf.float32) / (1 - _DROPOUT))
+    return -tf.reduce_mean(tf.reduce_sum(y * tf.nn.log_softmax(logits), axis=1))
+
+
+def mlp_accuracy(codes: Split, labels: Split, seed: int = 0) -> float:
+    """The paper's probe: 200 ReLU units and dropout of 0.2, chosen on the validation rows."""
+    x, y = _labelled(codes, labels)
+    classes, rng = 1 + max(part.max() for part in y), np.random.default_rng(seed)
+
+    def accuracy(weights: Weights, part: int) -> float:
+        return float(np.mean(np.argmax(apply(weights, x[part]), axis=1) == y[part]))
+
+    best = train(
+        _cross_entropy,
+        two_layers(x[0].shape[1], _HIDDEN, classes, rng),
+        (x[0], np.eye(classes, dtype="f4")[y[0]]),
+        lambda weights: accuracy(weights, 1),
+        steps=int(np.clip(30 * len(x[0]) // 200, 600, 1500)),
+        batch_size=200,
+        rate=4e-3,
+        rng=rng,
+    )
+    return accuracy(best, 2)
+
+
+def svm_accuracy(codes: Split, labels: Split) -> float:
+    """A linear SVM. Wide codes use averaged SGD, with the penalty chosen on validation."""
+    x, y = _labelled(codes, labels)
+    candidates = [LinearSVC(dual=False, tol=1e-3)]
+    if x[0].shape[1] > _WIDEST_EXACT_SVM:
+        options = {"average": 2 * len(x[0]), "max_iter": 10, "tol": None, "random_state": 0}
+        candidates = [SGDClassifier(alpha=alpha, **options) for alpha in (3e-3, 3e-2)]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        best = max(candidates, key=lambda svm: svm.fit(x[0], y[0]).score(x[1], y[1]))
+    return float(best.score(x[2], y[2]))

@@ -1,0 +1,179 @@
+"""Evaluates models of one data set, and lays the results out as sections of a page."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from tfnpca._errors import note
+from tfnpca._evaluation import charts
+from tfnpca._evaluation.charts import Results
+from tfnpca._evaluation.information import mutual_information
+from tfnpca._evaluation.metrics import Material, classify, kept_counts, measure
+from tfnpca._evaluation.page import Picture, Section, Table, style
+from tfnpca._evaluation.probes import Split
+from tfnpca._evaluation.subjects import LINEAR, Subject
+from tfnpca._evaluation.views import Encoded, views
+from tfnpca._io.dataset import Dataset
+
+
+def evaluate_models(
+    folders: Mapping[str, Path], dataset: Dataset
+) -> tuple[list[Section], dict[str, Any]]:
+    """The page's sections and the metrics, for named models that share `dataset`."""
+    material = Material.of(dataset)
+    subjects = [Subject.saved(folder, name) for name, folder in folders.items()]
+    standardize = bool(subjects[0].config.get("standardize"))
+    linear = Subject.linear(dataset.train, standardize=standardize)
+    unit = linear.frame.error_unit.reshape(dataset.train.shape)
+    all_ks = {k for subject in (*subjects, linear) for k in kept_counts(subject)}
+    results, encoded = {}, {}
+    for subject in (*subjects, linear):
+        note(f"Evaluating {subject.name}.")
+        codes = material.codes(subject)
+        ks = sorted(k for k in all_ks if k <= subject.components)
+        results[subject.name] = measure(subject, material, codes, ks, unit)
+        encoded[subject.name] = Encoded(subject, Split(*(part[:3000].copy() for part in codes)))
+    raw = classify(material, material.rows)
+    raw["information"] = mutual_information(material.rows, material.rows, published=False)
+    with style():
+        sections = [
+            _overview(subjects, material, results, standardize),
+            _probes(material, results, raw),
+            _rotations(results),
+            *(
+                _details(encoded[s.name], encoded[LINEAR], material, len(subjects) > 2)
+                for s in subjects
+            ),
+        ]
+    rows = {name: len(part) for name, part in material.rows._asdict().items()}
+    return sections, {"data": dataset.name, "rows": rows, "models": results, "raw_inputs": raw}
+
+
+def _by_k(
+    caption: str, points: Mapping[str, Mapping[str, Any]], show: Callable[[Any], str]
+) -> Table:
+    ks = sorted({k for values in points.values() for k in values}, key=int)
+    rows = [[name, *(show(v[k]) if k in v else "" for k in ks)] for name, v in points.items()]
+    return Table(caption, ["k", *ks], rows)
+
+
+def _overview(
+    subjects: list[Subject], material: Material, results: Results, standardize: bool
+) -> Section:
+    dataset = material.dataset
+    size = "×".join(map(str, dataset.train.shape))
+    split = "its own" if dataset.source["split"]["kind"] == "given" else "a seeded"
+    text = (
+        f"{dataset.name}: {len(dataset.train):,} training rows of {size} values, with {split} test "
+        f"split. Every figure is measured on {len(material.rows.test):,} test rows, with frozen "
+        f"statistics. {' '.join(dataset.data.notes)}"
+    )
+    rows = []
+    for name, result in results.items():
+        subject = next((s for s in subjects if s.name == name), None)
+        density = [
+            format(result[key], spec) if key in result else "none"
+            for key, spec in (
+                ("log_likelihood", ",.2f"),
+                ("bits_per_dimension", ".3f"),
+                ("round_trip_error", ".1e"),
+            )
+        ]
+        rows.append([name, *_training(subject), f"{result['components']:,}", *density])
+    header = ["Model", "Method", "Steps", "Components", "Log-likelihood", "Bits/dim", "Round trip"]
+    padded = any(s.model and s.frame.padded != s.frame.shape for s in subjects)
+    caption = (
+        "Log-likelihood is in nats for each row, with integers uniformly dequantised; linear PCA's "
+        "is its full Gaussian's. Round trip is the largest error of decode(encode(x))."
+        + " Padded images have more dimensions, so compare only rows with as many components."
+        * padded
+    )
+    unit = "standard deviations" if standardize else "the data's own units"
+    ratios = {name: r for name, r in charts.error_ratios(results).items() if name != LINEAR}
+    items: list[Picture | Table] = [
+        Table(caption, header, rows),
+        Picture.of(
+            charts.error_chart(results), f"Error with only k leading components, in {unit}."
+        ),
+        _by_k("Error over linear PCA's at the same k. Below 1 is better.", ratios, "{:.3f}".format),
+    ]
+    return Section("Reconstruction and likelihood", text, items)
+
+
+def _training(subject: Subject | None) -> list[str]:
+    if subject is None:
+        return ["exact", ""]
+    if subject.model is None:
+        return ["linear autoencoder", ""]
+    config, kept = subject.config, subject.manifest["record"]["kept_step"]
+    method = f"{config['recipe']} recipe" + f", {config['variant']}" * (config["recipe"] == "paper")
+    return [method, f"{kept:,}" + f" of {config['steps']:,}" * (kept != config["steps"])]
+
+
+def _percent(probe: str, found: Mapping[str, float]) -> str:
+    return f"{100 * found[probe]:.1f}"
+
+
+def _probes(material: Material, results: Results, raw: Mapping[str, float]) -> Section:
+    rows = material.rows
+    text = (
+        f"Each probe is fitted on the standardised codes of {len(rows.train):,} training rows, and "
+        f"chosen on {len(rows.validation):,} others. The information score is a density-ratio "
+        "estimate of the mutual information between a row and its cut code. The true value is "
+        "infinite, so compare scores only with each other."
+    )
+    if material.labels is None:
+        text += " The data has no class labels, so there are no classifiers."
+    else:
+        margin = 100 * (0.8 * 0.2 / len(rows.test)) ** 0.5
+        text += f" An accuracy near 80% has a standard error of {margin:.1f} points."
+    section = Section("Probes", text)
+    for curve, xlabel, caption in (
+        ("leading_kept", "leading components kept", "With trailing components removed."),
+        ("leading_removed", "leading components removed", "With leading components removed."),
+        ("post_hoc_pca", "components kept after PCA", "After PCA of each finished model's codes."),
+    ):
+        points = {name: result[curve] for name, result in results.items() if result.get(curve)}
+        if not points:
+            continue
+        section.items.append(Picture.of(charts.probe_chart(results, curve, xlabel, raw), caption))
+        for probe in ("mlp", "svm") if material.labels is not None else ():
+            title = (
+                f"{charts.PROBES[probe]} in percent, by the {xlabel}; on the raw inputs, "
+                f"{100 * raw[probe]:.1f}."
+            )
+            section.items.append(_by_k(title, points, partial(_percent, probe)))
+    kept = {name: result["leading_kept"] for name, result in results.items()}
+    controls = [result["shuffled_control"] for result in results.values()]
+    worst = [
+        max((c[key] for c in controls), key=abs)
+        for key in ("information_as_published", "information")
+    ]
+    caption = (
+        "The information score as published, whose ratio cannot fall below 1. On shuffled pairs, "
+        f"where the truth is 0, it gives at worst {worst[0]:.2f}, "
+        f"and the charts' score {worst[1]:.2f}."
+    )
+    section.items.append(
+        _by_k(caption, kept, lambda found: f"{found['information_as_published']:.2f}")
+    )
+    return section
+
+
+def _rotations(results: Results) -> Section:
+    caption = (
+        "How far single batches' own principal axes lie from the rotation that the model keeps, "
+        "over 40 batches of its training size. At 1 they agree; near 0, that component's direction "
+        "changes from batch to batch."
+    )
+    return Section("Rotations", items=[Picture.of(charts.alignment_chart(results), caption)])
+
+
+def _details(model: Encoded, linear: Encoded, material: Material, folded: bool) -> Section:
+    codes = {e.subject.name: e.codes.test for e in (model, linear)}
+    labels = None if material.labels is None else material.labels.test
+    scatter = charts.scatter_chart(codes, labels, material.dataset.data.classes)
+    caption = "The test rows in the first two components. Training never saw any labels."
+    items: list[Picture | Table] = [*views(model, linear, material), Picture.of(scatter, caption)]
+    return Section(model.subject.name, items=items, folded=folded)

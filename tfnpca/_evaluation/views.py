@@ -1,0 +1,153 @@
+"""What one model does to the data: grids of images, or for tables a plane of two columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from tfnpca._evaluation.charts import legend, panels
+from tfnpca._evaluation.metrics import Material
+from tfnpca._evaluation.page import Picture
+from tfnpca._evaluation.probes import Split
+from tfnpca._evaluation.subjects import Subject
+from tfnpca._io.table import unnamed
+
+_SWEEP = np.linspace(0.02, 0.98, 9)  # quantiles
+_BLEND = np.linspace(0, 1, 11)[:, np.newaxis]
+
+
+@dataclass(frozen=True)
+class Encoded:
+    subject: Subject
+    codes: Split
+
+    def sweep(self, component: int) -> np.ndarray:
+        """The rows along one component, with the others at their means."""
+        z = np.tile(self.codes.train.mean(axis=0), (len(_SWEEP), 1))
+        z[:, component] = np.quantile(self.codes.train[:, component], _SWEEP)
+        return self.subject.decode(z)
+
+    def blend(self, first: int, second: int) -> np.ndarray:
+        """The straight line between two test rows' codes."""
+        z = self.codes.test
+        return self.subject.decode((1 - _BLEND) * z[first] + _BLEND * z[second % len(z)])
+
+    def truncated(self, k: int, rows: int) -> np.ndarray:
+        return self.subject.decode(self.codes.test[:rows, :k])
+
+
+def picture_shape(material: Material) -> tuple[int, ...] | None:
+    if material.dataset.source.get("dataset") == "digits":
+        return 8, 8, 1
+    return material.rows.test.shape[1:] if material.rows.test.ndim == 4 else None
+
+
+def image_grid(columns: dict[str, dict[str, np.ndarray]], material: Material) -> Figure:
+    """Side by side, a block for each title, of named rows of images."""
+    height, width, channels = picture_shape(material) or ()
+    low, high = float(material.rows.train.min()), float(material.rows.train.max())
+    rows = max(len(block) for block in columns.values())
+    across = max(len(row) for block in columns.values() for row in block.values())
+    cell = min(0.5, 8.0 / (across * len(columns)))
+    figure, axes = panels(len(columns), rows * cell * height / width + 0.5, across * cell + 0.4)
+    for panel, (title, block) in zip(axes, columns.items(), strict=True):
+        images = np.stack(list(block.values())).reshape(len(block), -1, height, width, channels)
+        levels = np.clip((images - low) / (high - low or 1), 0, 1)
+        framed = np.pad(levels, [(0, 0), (0, 0), (0, 1), (0, 1), (0, 0)], constant_values=1)
+        sheet = framed.transpose(0, 2, 1, 3, 4).reshape(len(block) * (height + 1), -1, channels)
+        pixels = sheet[..., :3] if channels >= 3 else sheet[..., 0]
+        panel.imshow(pixels, cmap="gray", vmin=0, vmax=1, interpolation="nearest")
+        panel.set_yticks((np.arange(len(block)) + 0.5) * (height + 1) - 1, list(block))
+        panel.set(xticks=[], title=title[:50], frame_on=False)
+        panel.tick_params(length=0)
+    return figure
+
+
+def reconstruction_grid(pair: Sequence[Encoded], material: Material, ks: Sequence[int]) -> Figure:
+    original = {"original": material.rows.test[:10]}
+    blocks = {e.subject.name: original | {f"k = {k}": e.truncated(k, 10) for k in ks} for e in pair}
+    return image_grid(blocks, material)
+
+
+def _image_views(pair: Sequence[Encoded], material: Material, ks: list[int]) -> dict[str, Figure]:
+    leading = range(min(8, pair[0].subject.components))
+    blocks = {
+        "sweeps": lambda e: {f"component {i + 1}": e.sweep(i) for i in leading},
+        "blends": lambda e: {
+            " " * i: e.blend(2 * i % len(e.codes.test), 2 * i + 1) for i in range(5)
+        },
+        "samples": lambda e: {
+            " " * i: row for i, row in enumerate(np.split(e.subject.sample(50), 5))
+        },
+    }
+    if pair[0].subject.model is None:
+        del blocks["samples"]
+    grids = {
+        k: image_grid({e.subject.name: f(e) for e in pair}, material) for k, f in blocks.items()
+    }
+    return {"reconstructions": reconstruction_grid(pair, material, ks), **grids}
+
+
+def _table_views(pair: Sequence[Encoded], material: Material, ks: list[int]) -> dict[str, Figure]:
+    x = material.rows.test[:1000]
+    names = [name[:30] for name in material.dataset.data.columns or unnamed(x.shape[1])]
+    spread = material.rows.train.std(axis=0)
+    widest = np.argsort(-spread / pair[1].subject.frame.error_unit, kind="stable")
+    plane = sorted([widest[0], widest[min(1, len(widest) - 1)]])
+
+    def planes(layers: dict[str, list[np.ndarray]], look: str) -> Figure:
+        figure, axes = panels(
+            len(layers), width=min(4.2, 9.5 / len(layers)), height=3.4 if len(layers) < 4 else 2.6
+        )
+        for panel, (title, parts) in zip(axes, layers.items(), strict=True):
+            panel.plot(*x[:, plane].T, ".", color="0.8", markersize=4)
+            for part in parts:
+                panel.plot(*part[:, plane].T, look, markersize=3)
+            panel.set(title=title, xlabel=names[plane[0]], ylabel=names[plane[1]])
+        return figure
+
+    cuts = {
+        f"{e.subject.name[:20]}, k = {k}": [e.truncated(k, len(x))] for k in ks[:2] for e in pair
+    }
+    figures = {"reconstructions": planes(cuts, ".")}
+    figure, axes = panels(min(3, pair[0].subject.components), width=3.1, height=3.4)
+    shown = widest[:8]
+    for i, panel in enumerate(axes):
+        for encoded, look in zip(pair[::-1], ("--", "-"), strict=True):
+            change = (encoded.sweep(i) - material.rows.train.mean(axis=0)) / np.where(
+                spread > 0, spread, 1
+            )
+            panel.set_prop_cycle(None)
+            handles = panel.plot(
+                _SWEEP, change[:, shown], look, linewidth=1.6 if look == "-" else 0.8
+            )
+        panel.set(title=f"component {i + 1}", xlabel="quantile", ylabel="standard deviations")
+    legend(figure, handles, [names[j] for j in shown])
+    figures["sweeps"] = figure
+    paths = {
+        e.subject.name[:50]: [e.blend(2 * i % len(x), 2 * i + 1) for i in range(5)] for e in pair
+    }
+    figures["blends"] = planes(paths, ".-")
+    if pair[0].subject.model is not None:
+        figures["samples"] = planes(
+            {e.subject.name[:50]: [e.subject.sample(len(x))] for e in pair}, "."
+        )
+    return figures
+
+
+def views(model: Encoded, linear: Encoded, material: Material) -> list[Picture]:
+    """Reconstructions, sweeps, interpolations and samples, each beside linear PCA's."""
+    most = min(model.subject.components, linear.subject.components - 1)
+    ks = [k for k in (1, 2, 4, 8, 16, 32, 64) if k <= most] or [1]
+    images = picture_shape(material) is not None
+    figures = (_image_views if images else _table_views)((model, linear), material, ks)
+    plane = "" if images else " Shown in the two widest columns, over the test rows in grey."
+    captions = {
+        "reconstructions": "The first test rows, rebuilt from k components." + plane,
+        "sweeps": "What each leading component changes, from its 2nd to its 98th percentile, with "
+        "the others at their means." + ("" if images else " Dashed lines are linear PCA's."),
+        "blends": "Straight lines between the full codes of pairs of test rows." + plane,
+        "samples": "Seeded samples, unselected. Linear PCA's come from its Gaussian." + plane,
+    }
+    return [Picture.of(figure, captions[name]) for name, figure in figures.items()]

@@ -1,0 +1,71 @@
+"""Rows as read, and rows with a test split."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tfnpca._rows import Rows
+
+TEST_SHARE = 0.2
+_MAX_TEST_ROWS = 10_000
+_SPLIT_SEED = 0  # not the training seed: models of one data set share their test rows
+
+
+@dataclass(frozen=True)
+class Data:
+    """What a reader found.
+
+    Attributes:
+        values: `[rows, columns]` or `[rows, height, width, channels]`, all finite.
+        columns: A table's column names; `column_3` is the third of a file without a header.
+        labels: Each row's index into `classes`, or -1 where it has none.
+        classes: The labels' names.
+        carried: Columns that were asked for as text.
+        row_numbers: Where each row stood in the file, if any were dropped.
+        notes: All that was left out, filled in or assumed.
+    """
+
+    values: np.ndarray
+    columns: list[str] | None = None
+    labels: np.ndarray | None = None
+    classes: list[str] = field(default_factory=list)
+    carried: dict[str, list[str]] = field(default_factory=dict)
+    row_numbers: np.ndarray | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """`source` is JSON from which `open_source` finds the same rows and split again."""
+
+    name: str
+    data: Data
+    train: Rows
+    test: Rows
+    source: dict[str, Any]
+
+    def labels_of(self, rows: Rows) -> np.ndarray | None:
+        return None if self.data.labels is None else self.data.labels[rows.index]
+
+
+def seeded_split(values: np.ndarray, share: float = TEST_SHARE) -> tuple[Rows, Rows]:
+    return Rows.of(values).split(min(int(share * len(values)), _MAX_TEST_ROWS), _SPLIT_SEED)
+
+
+def split_at(values: np.ndarray, training_rows: int) -> tuple[Rows, Rows]:
+    rows = Rows.of(values)
+    return rows.subset(slice(training_rows)), rows.subset(slice(training_rows, None))
+
+
+def number_labels(names: list[str]) -> tuple[np.ndarray, list[str]]:
+    """Indices into the sorted classes. An empty name is no label."""
+    classes = sorted(set(names) - {""}, key=natural_order)
+    index = {name: i for i, name in enumerate(classes)}
+    return np.array([index.get(name, -1) for name in names], np.int32), classes
+
+
+def natural_order(text: str) -> list[Any]:
+    """A sort key that puts `2` before `10`."""
+    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"([0-9]+)", text))]

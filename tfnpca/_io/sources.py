@@ -1,0 +1,126 @@
+"""Finds a data set by name or path, and splits it."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tfnpca._errors import InputError
+from tfnpca._io.dataset import TEST_SHARE, Data, Dataset, seeded_split, split_at
+from tfnpca._io.files import read_data
+from tfnpca._io.idx import image_files, read_idx
+from tfnpca._io.table import Reading
+from tfnpca._rows import Rows, spool
+
+SYSTEM_FOLDERS = {"fashion_mnist": Path("/usr/share/datasets/fashion-mnist")}
+_CLOTHES = [
+    "T-shirt",
+    "Trouser",
+    "Pullover",
+    "Dress",
+    "Coat",
+    "Sandal",
+    "Shirt",
+    "Sneaker",
+    "Bag",
+    "Boot",
+]
+_SPIRAL_ROWS = 10_000, 2_000
+
+
+def two_spirals(count: int, seed: int = 0) -> Data:
+    """Two arms of one turn each, after Figure 2 of Li and Hooi (2022)."""
+    rng = np.random.default_rng(seed)
+    along, across, up = rng.random((3, count))
+    angle = 2 * np.pi * np.sqrt(along)
+    arm = np.arange(count, dtype=np.int32) % 2
+    points = np.stack([across / 2 - angle * np.cos(angle), up / 2 + angle * np.sin(angle)], 1) / 2
+    values = points * (1 - 2 * arm[:, None]) + rng.normal(0, 0.1, (count, 2))
+    return Data(values, ["x", "y"], arm, ["first arm", "second arm"])
+
+
+def _digits() -> Data:
+    from sklearn.datasets import load_digits
+
+    digits = load_digits()
+    classes = [str(name) for name in digits.target_names]
+    return Data(digits.data, list(digits.feature_names), digits.target.astype(np.int32), classes)
+
+
+def _find(name: str, folder: Path | None) -> tuple[Data, int | None]:
+    if name == "digits":
+        return _digits(), None
+    if name == "two_spirals":
+        return two_spirals(sum(_SPIRAL_ROWS)), _SPIRAL_ROWS[0]
+    if folder is not None and not folder.is_dir():
+        raise InputError(f"The data folder {folder} does not exist.")
+    place = folder or SYSTEM_FOLDERS.get(name)
+    if place is not None and image_files(place):
+        data, training_rows = read_idx(place)
+        named = name == "fashion_mnist" and len(data.classes) == len(_CLOTHES)
+        return replace(data, classes=_CLOTHES) if named else data, training_rows
+    if folder is not None and not (folder / name.split(":")[0]).is_dir():
+        raise InputError(
+            f"{folder} holds neither idx files, such as train-images-idx3-ubyte.gz, nor a prepared "
+            f"TFDS folder named {name}."
+        )
+    from tfnpca._io.tfds_source import read_tfds  # slow to import
+
+    return read_tfds(name, folder)
+
+
+def _halved(images: np.ndarray) -> np.ndarray:
+    """Means of 2×2 pixels, as whole grey levels."""
+    _, height, width, channels = images.shape
+    blocks = (
+        x[:, : height // 2 * 2, : width // 2 * 2].reshape(
+            -1, height // 2, 2, width // 2, 2, channels
+        )
+        for x in Rows.of(images).chunks()
+    )
+    return spool(np.rint(x.mean(axis=(2, 4))).astype(images.dtype) for x in blocks)
+
+
+def _dataset(
+    name: str, data: Data, training_rows: int | None, source: dict[str, Any], share: float
+) -> Dataset:
+    if training_rows is None:
+        train, test = seeded_split(data.values, share)
+    else:
+        train, test = split_at(data.values, training_rows)
+    split = {"kind": "given" if training_rows else "seeded", "train": len(train), "test": len(test)}
+    source |= {"test_share": share, "split": split, "test_fingerprint": test.fingerprint}
+    if data.values.ndim == 4:
+        source["range"] = [float(data.values.min()), float(data.values.max())]
+    return Dataset(name, data, train, test, source)
+
+
+def open_named(
+    name: str, folder: Path | None = None, *, share: float = TEST_SHARE, halve: bool = False
+) -> Dataset:
+    """A named data set. `share` of it becomes the test split, if it comes without one."""
+    data, training_rows = _find(name, folder)
+    if halve:
+        if data.values.ndim != 4 or data.values.dtype.kind != "u":
+            raise InputError(f"Only images can be halved, and {name} is a table.")
+        data = replace(data, values=_halved(data.values))
+    where = str(folder.resolve()) if folder else None
+    source = {"dataset": name, "data_dir": where, "halve": halve}
+    return _dataset(name, data, training_rows, source, share)
+
+
+def open_file(path: Path, reading: Reading, *, share: float = TEST_SHARE) -> Dataset:
+    source = {"path": str(path.resolve()), "reading": asdict(reading)}
+    return _dataset(path.resolve().stem, read_data(path, reading), None, source, share)
+
+
+def open_source(source: dict[str, Any], path: Path | None, folder: Path | None) -> Dataset:
+    """The data that a manifest describes. `path` or `folder` says where it is now."""
+    share = source["test_share"]
+    if path is not None or "path" in source:
+        return open_file(
+            path or Path(source["path"]), Reading(**source.get("reading", {})), share=share
+        )
+    folder = folder or (Path(source["data_dir"]) if source["data_dir"] else None)
+    return open_named(source["dataset"], folder, share=share, halve=source["halve"])

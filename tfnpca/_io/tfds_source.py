@@ -1,0 +1,101 @@
+"""Fixed-size image data sets from TensorFlow Datasets."""
+
+import difflib
+import threading
+import urllib.error
+import urllib.request
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow_datasets as tfds
+
+from tfnpca._config import check_width
+from tfnpca._errors import InputError
+from tfnpca._io.dataset import Data
+from tfnpca._rows import spool
+
+REACH_TIMEOUT = 10.0  # seconds; left to itself, TFDS retries for minutes
+
+
+def _builder(name: str, folder: Path | None) -> Any:
+    # Otherwise TFDS asks Google Cloud Storage about every builder, even one that is prepared.
+    tfds.core.utils.gcs_utils._is_gcs_disabled = True
+    known = tfds.list_builders(with_community_datasets=False)
+    base = name.split(":")[0].split("/")[0]
+    root = folder or Path(tfds.core.constants.DATA_DIR)
+    if base not in known and not (base and (root / base).is_dir()):
+        close = difflib.get_close_matches(base, ["digits", "two_spirals", *known], 1)
+        hint = f"Did you mean {close[0]}?" if close else "For a file, use --data."
+        raise InputError(f"Unknown data set {name!r}. {hint}")
+    try:
+        return tfds.builder(name, data_dir=str(root) if folder else None)
+    except (ValueError, AssertionError, ImportError, tfds.core.DatasetNotFoundError) as error:
+        raise InputError(f"TFDS cannot open {name}: {str(error).splitlines()[0]}") from error
+
+
+def _unreachable(url: str) -> str | None:
+    """Why the server of `url` does not answer, if it does not."""
+    outcome: list[str | None] = []
+
+    def ask() -> None:
+        try:
+            urllib.request.urlopen(url, timeout=REACH_TIMEOUT).close()
+        except urllib.error.HTTPError:
+            pass  # it answered, and may yet serve TFDS's own client
+        except (OSError, ValueError) as error:
+            outcome.append(str(getattr(error, "reason", error)))
+        outcome.append(None)
+
+    thread = threading.Thread(target=ask, daemon=True)  # a socket's timeout does not cover DNS
+    thread.start()
+    thread.join(REACH_TIMEOUT)
+    return outcome[0] if outcome else "timed out"
+
+
+def _download(builder: Any) -> None:
+    advice = "Prepare it with TFDS on a machine that is online, or name a folder with --data-dir."
+    if builder.name == "fashion_mnist":
+        advice += " On Debian or Ubuntu: apt-get install dataset-fashion-mnist."
+    urls = list(builder.url_infos or ())
+    reason = _unreachable(urls[0]) if urls else None
+    if reason is None:
+        try:
+            config = tfds.download.DownloadConfig(try_download_gcs=False)
+            builder.download_and_prepare(download_config=config)
+            return
+        except Exception as error:  # TFDS lets through whatever its downloaders and builders raise
+            reason = str(error).strip().splitlines()[0]
+    raise InputError(f"{builder.name} is not here, and the download failed ({reason}). {advice}")
+
+
+def read_tfds(name: str, folder: Path | None) -> tuple[Data, int | None]:
+    """The images, and the size of the training split if there is a test split too."""
+    builder = _builder(name, folder)
+    features = builder.info.features
+    shape = features["image"].shape if features is not None and "image" in features else None
+    if shape is None or len(shape) != 3 or None in shape:
+        raise InputError(f"{name} is not a data set of images that all have one size.")
+    check_width(shape)
+    if not builder.is_prepared():
+        _download(builder)
+    splits = builder.info.splits
+    first = "train" if "train" in splits else next(iter(splits))
+    second = [split for split in ("test", "validation") if split in splits and split != first][:1]
+    labelled = "label" in features and isinstance(features["label"], tfds.features.ClassLabel)
+    labels = []
+
+    def chunks() -> Iterator[np.ndarray]:
+        config = tfds.ReadConfig(try_autocache=False)
+        for split in (first, *second):
+            for batch in builder.as_dataset(split, batch_size=1024, read_config=config):
+                if labelled:
+                    labels.append(batch["label"].numpy().astype(np.int32))
+                yield batch["image"].numpy()
+
+    values = spool(chunks())
+    data = Data(values)
+    if labelled:
+        data = Data(values, labels=np.concatenate(labels), classes=list(features["label"].names))
+    return data, splits[first].num_examples if second else None

@@ -1,0 +1,168 @@
+"""Writes results a chunk at a time. The output appears whole or not at all."""
+
+import csv
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from tfnpca._errors import InputError
+from tfnpca._files import atomic_file, atomic_folder
+from tfnpca._io.numbers import is_number
+from tfnpca._manifest import is_taken
+
+_SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": " "}
+_SUFFIXES = (*_SEPARATORS, ".parquet", ".xlsx", ".npy", ".npz")
+_EXCEL_ROWS = 1_048_575
+
+
+@dataclass(frozen=True)
+class Result:
+    """`count` rows of `shape`, in chunks. `carried` is text to put in front of each row.
+
+    `levels` is the range of the training data, which image files need.
+    """
+
+    chunks: Iterable[np.ndarray]
+    count: int
+    shape: tuple[int, ...]
+    columns: Sequence[str]
+    carried: dict[str, list[str]] = field(default_factory=dict)
+    levels: Sequence[float] | None = None
+
+    def parts(self) -> Iterator[tuple[list[list[str]], np.ndarray]]:
+        """Each chunk's carried columns, and its rows as vectors."""
+        start = 0
+        for chunk in self.chunks:
+            stop = start + len(chunk)
+            yield (
+                [cells[start:stop] for cells in self.carried.values()],
+                chunk.reshape(len(chunk), -1),
+            )
+            start = stop
+
+
+def check_output(path: Path, *, images: bool, overwrite: bool) -> None:
+    if images and not path.suffix:
+        if is_taken(path):
+            raise InputError(f"{path} is not empty. Images are written only to a new folder.")
+    elif path.suffix.lower() not in _SUFFIXES or path.is_dir():
+        raise InputError(f"The output must be a file ending in one of {', '.join(_SUFFIXES)}.")
+    elif path.exists() and not overwrite:
+        raise InputError(f"{path} exists. Use --overwrite to replace it.")
+
+
+def defused(text: str) -> str:
+    """Puts a quote before text that a spreadsheet would run as a formula."""
+    risky = text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
+    return f"'{text}" if risky and not is_number(text) else text
+
+
+def _write_text(path: Path, result: Result) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        # Text is always quoted, so that no spreadsheet splits it and finds a formula inside.
+        writer = csv.writer(
+            file,
+            delimiter=_SEPARATORS[path.suffix.lower()],
+            quoting=csv.QUOTE_NONNUMERIC,
+            lineterminator="\n",
+        )
+        writer.writerow(map(defused, [*result.carried, *result.columns]))
+        for carried, values in result.parts():
+            # Through text, a float32 keeps its shortest form and gains no digits.
+            rows = values if values.dtype == np.float64 else values.astype(str).astype(np.float64)
+            for *texts, row in zip(*carried, rows.tolist(), strict=True):
+                writer.writerow([*map(defused, texts), *row])
+
+
+def _write_workbook(path: Path, result: Result) -> None:
+    import openpyxl
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
+
+    if result.count > _EXCEL_ROWS:
+        raise InputError(f"A sheet holds {_EXCEL_ROWS:,} rows. Write CSV or Parquet instead.")
+    book = openpyxl.Workbook(write_only=True)
+    page = book.create_sheet()
+
+    def as_text(text: str) -> Any:
+        cell = WriteOnlyCell(page, ILLEGAL_CHARACTERS_RE.sub("\ufffd", text))
+        cell.data_type = "s"  # never a formula
+        return cell
+
+    page.append([as_text(name) for name in (*result.carried, *result.columns)])
+    for carried, values in result.parts():
+        for *texts, row in zip(*carried, values.tolist(), strict=True):
+            page.append([*map(as_text, texts), *row])
+    book.save(path)
+
+
+def _write_parquet(path: Path, result: Result) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    names = [*result.carried, *result.columns]
+    tables = (pa.table([*carried, *values.T], names=names) for carried, values in result.parts())
+    first = next(tables)
+    with pq.ParquetWriter(path, first.schema) as writer:
+        writer.write_table(first)
+        for table in tables:
+            writer.write_table(table)
+
+
+def _write_array(file: IO[bytes], result: Result) -> None:
+    shape = () if list(result.columns) == ["log_prob"] else result.shape
+    for i, chunk in enumerate(result.chunks):
+        if not i:
+            header = {
+                "descr": chunk.dtype.str,
+                "fortran_order": False,
+                "shape": (result.count, *shape),
+            }
+            np.lib.format.write_array_header_1_0(file, header)
+        file.write(np.ascontiguousarray(chunk).tobytes())
+
+
+def _write_images(folder: Path, result: Result) -> None:
+    from PIL import Image
+
+    low, high = result.levels or (0, 255)
+    if low >= 0 and 1 < high <= 255:
+        low, high = 0, 255  # grey levels stay as they are; any other range is stretched to them
+    digits, number = len(str(result.count)), 0
+    for chunk in result.chunks:
+        for image in np.rint(np.clip((chunk - low) / (high - low or 1), 0, 1) * 255).astype(
+            np.uint8
+        ):
+            number += 1
+            pixels = image[..., 0] if image.shape[-1] == 1 else image
+            Image.fromarray(pixels).save(folder / f"{number:0{digits}}.png")
+
+
+def write(path: Path, result: Result) -> list[str]:
+    """Writes in the format that the suffix names, and returns any notes for the user."""
+    suffix = path.suffix.lower()
+    if clash := set(result.carried) & set(result.columns):
+        raise InputError(f"The output would have two columns named {clash.pop()!r}.")
+    with (atomic_file if suffix else atomic_folder)(path) as partial:
+        if not suffix:
+            _write_images(partial, result)
+        elif suffix == ".npy":
+            with partial.open("wb") as file:
+                _write_array(file, result)
+        elif suffix == ".npz":
+            with zipfile.ZipFile(partial, "w") as archive:
+                with archive.open("x.npy", "w", force_zip64=True) as member:
+                    _write_array(member, result)
+                for name, cells in result.carried.items():
+                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                        np.save(member, np.array(cells))
+        else:
+            {".xlsx": _write_workbook, ".parquet": _write_parquet}.get(suffix, _write_text)(
+                partial, result
+            )
+    if result.carried and suffix in ("", ".npy"):
+        return [f"This format has no room for the columns {', '.join(result.carried)}."]
+    return []
