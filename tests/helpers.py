@@ -3,18 +3,23 @@ import os
 import struct
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
 
-from tfnpca._config import make_config, padded_shape
+from tfnpca._fitting.loop import Run
 from tfnpca._fitting.trainer import Trainer
-from tfnpca._frame import Frame, Summary
+from tfnpca._recipes.base import Problem
+from tfnpca._recipes.choice import choose_plan
+from tfnpca._recipes.joint import JointStage
+from tfnpca._recipes.paper import Paper, PaperStage
+from tfnpca._recipes.request import Request
 from tfnpca._rows import Rows
+from tfnpca._specs import from_json, mapped, to_json
 
 ROOT = Path(__file__).parent.parent
-TINY = {"hidden": 8, "outer_hidden": 8, "couplings": 2, "spline_couplings": 1}
 
 
 def curved(count, seed=0):
@@ -33,23 +38,42 @@ def blobs(count, side=8, channels=1, seed=0):
     return np.rint(spots * rng.uniform(150, 255, (count, 1, 1, channels))).astype(np.uint8)
 
 
-def tiny_config(x, **settings):
-    return make_config(x.shape[1:], len(x), **{**TINY, **settings})
+def shrunk(value, hidden=8):
+    """A plan or a layer, as JSON, with narrow networks and only the last two couplings."""
+    if isinstance(value, list):
+        return [shrunk(item, hidden) for item in value]
+    if not isinstance(value, dict):
+        return value
+    value = {name: shrunk(item, hidden) for name, item in value.items()}
+    small = {"hidden": hidden, "blocks": 1, "couplings": value.get("couplings", [])[-2:]}
+    if value["kind"] == "Stack":  # a level of the multiscale flow
+        small["layers"] = value["layers"][-4:]
+    return value | {name: small[name] for name in small.keys() & value.keys()}
 
 
-def make_trainer(x, strategy=None, **settings):
-    config, rows = tiny_config(x, **settings), Rows.of(x)
-    summary = Summary(padded_shape(config, rows.shape)).add(rows)
-    frame = Frame.measure(summary, rows.shape, standardize=False, per_pixel=config.starts_as_pca)
-    return Trainer(rows, summary, frame, config, strategy or tf.distribute.get_strategy())
+def tiny_plan(x, hidden=8, changes=None, **asked):
+    plan = choose_plan(Request(**asked), x.shape[1:], len(x))
+    return replace(from_json(shrunk(to_json(plan), hidden)), **changes or {})
 
 
-def shake(weights, size=0.1):
-    """Moves weights off their start, where many layers are the identity."""
+def make_stage(x, **settings):
+    plan, rows = tiny_plan(x, **settings), Rows.of(x)
+    if isinstance(plan, Paper):
+        return PaperStage(plan, Problem(plan, rows, 0, plan.padded))
+    return JointStage(plan, Problem(plan, rows, 2), Run())
+
+
+def make_trainer(stage, strategy=None, xla=False):
+    strategy = strategy or tf.distribute.get_strategy()
+    return Trainer(stage.objective, stage.schedule.adam, stage.start, strategy, xla)
+
+
+def shaken(weights, size=0.1):
+    """Trained weights moved off their start, where many layers are the identity."""
     rng = np.random.default_rng(0)
-    for weight in weights:
-        if weight.trainable:
-            weight.assign_add(rng.normal(0, size, weight.shape).astype(weight.dtype.as_numpy_dtype))
+    return mapped(
+        lambda w: (w + rng.normal(0, size, w.shape)).astype("f4") if w.dtype == "f4" else w, weights
+    )
 
 
 def write_idx(path, array):

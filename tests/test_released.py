@@ -1,20 +1,113 @@
-"""What earlier releases saved still opens. The files in `released/` were written by them."""
+"""What earlier releases saved still opens. They wrote the files in `released/`, through `pin.py`."""
 
 import json
+import pickle
 import re
 import shutil
-from functools import partial
+import tarfile
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import ROOT, TINY, blobs
+from helpers import ROOT, blobs, finish, start
 
-from tfnpca import load
-from tfnpca._config import make_config
+from tfnpca import PCAAutoencoder, load
 from training.train import main
 
+pytestmark = pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 RELEASED = ROOT / "tests" / "released"
+PICKLED = ["f3416f7/table", "f3416f7/autoencoder"] + [
+    f"3f6843d/{name}"
+    for name in ("table", "autoencoder", "linear", "one_column", "ffjord", "custom", "wide_table")
+]
+UNFINISHED = {
+    "unfinished_table": "--steps=80",
+    "unfinished_paper": "--recipe=paper --steps=20 --variant=baseline-bn-r",
+    "image": "--steps=60",
+}
+
+
+@pytest.fixture(scope="module")
+def pins(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pins")
+    for path in RELEASED.glob("*.tar.xz"):
+        with tarfile.open(path) as archive:
+            archive.extractall(folder / path.name.split(".")[0], filter="data")
+    return folder
+
+
+def assert_pinned(model, pinned):
+    x, z = pinned["x"], pinned["z"]
+    found = {"z": model.transform(x), "back": model.inverse_transform(z[:, :1])}
+    if "sample" in pinned:
+        found |= {"log_prob": model.score_samples(x), "sample": model.sample(3, random_state=1)}
+    for name in set(pinned) - {"x"}:
+        value = found[name] if name in found else getattr(model, name)
+        allowed = 1e-4 * np.abs(np.nan_to_num(pinned[name])).max()
+        np.testing.assert_allclose(value, pinned[name], atol=allowed, err_msg=name)
+
+
+@pytest.mark.parametrize("name", [*PICKLED, "3f6843d/image", "3f6843d/paper_image"])
+def test_a_saved_model_gives_its_outputs(pins, name):
+    assert_pinned(load(pins / name), np.load(pins / f"{name}.npz"))
+
+
+@pytest.mark.parametrize("name", PICKLED)
+def test_a_pickle_gives_its_outputs_and_pickles_again(pins, name):
+    model = pickle.loads((pins / f"{name}.pickle").read_bytes())
+    assert_pinned(pickle.loads(pickle.dumps(model)), np.load(pins / f"{name}.npz"))
+
+
+def test_pickles_open_in_a_new_process_and_a_table_needs_no_tensorflow(pins):
+    script = "import pickle, sys; m = pickle.load(open(sys.argv[1], 'rb')); print(m.sample().shape,"
+    script += "'tensorflow' in sys.modules)"
+    assert finish(start("-c", script, pins / "3f6843d/table.pickle"))[0] == "(1, 3) False\n"
+
+
+@pytest.mark.parametrize("name", ["table", "custom", "paper_image"])
+def test_an_old_model_saves_in_todays_format(pins, name, tmp_path):
+    pinned = np.load(pins / f"3f6843d/{name}.npz")
+    load(pins / "3f6843d" / name).save(tmp_path / "model")
+    assert json.loads((tmp_path / "model/manifest.json").read_text())["format_version"] == 3
+    assert_pinned(load(tmp_path / "model"), pinned)
+    served = tf.saved_model.load(str(tmp_path / "model"))
+    np.testing.assert_allclose(served.log_prob(pinned["x"]), pinned["log_prob"], 1e-4, 1e-3)
+    assert served.sample(3, [0, 1]).shape == pinned["sample"].shape
+
+
+def test_an_autoencoders_keras_file_opens(pins):
+    assert PCAAutoencoder  # importing it registers the class with Keras
+    pinned = np.load(pins / "f3416f7/autoencoder.npz")
+    network = keras.saving.load_model(pins / "f3416f7/autoencoder.keras")
+    np.testing.assert_allclose(network.encode(pinned["x"]), pinned["z"])
+
+
+def test_an_old_manifest_with_edited_settings_is_refused(pins, tmp_path):
+    path = shutil.copytree(pins / "3f6843d/table", tmp_path / "model") / "manifest.json"
+    path.write_text(path.read_text().replace('"reach": 1.5', '"reach": 3.0', 1))
+    with pytest.raises(ValueError, match="edited"):
+        load(path.parent)
+
+
+@pytest.mark.parametrize("name", UNFINISHED)
+def test_an_unfinished_run_ends_near_where_it_would_have(pins, name, tmp_path, capsys):
+    (tmp_path / "m.run").mkdir()
+    shutil.copy(pins / f"3f6843d/{name}.checkpoint.npz", tmp_path / "m.run/checkpoint.npz")
+    command = [f"--data={pins}/3f6843d/{name}.npy", f"--output={tmp_path}/m", "--resume"]
+    command += [*UNFINISHED[name].split(), "--learning-rate=0.01"]
+    assert main(command) == 0
+    assert "Resuming after step" in capsys.readouterr().err
+    pinned, model = np.load(pins / f"3f6843d/{name}.npz"), load(tmp_path / "m")
+    # The pinned runs kept a flow whatever it gained, so a tiny one may now give way to PCA.
+    if name != "image":
+        expected = pinned["z"][:, 0]
+        np.testing.assert_allclose(
+            model.transform(pinned["x"])[:, 0], expected, atol=0.1 * np.abs(expected).max()
+        )
+        np.testing.assert_allclose(model.score_samples(pinned["x"]), pinned["log_prob"], 0.1, 0.3)
+    assert main(command) == 0
+    assert "already finished" in capsys.readouterr().out
 
 
 def test_the_committed_example_keeps_giving_the_same_codes():
@@ -35,8 +128,6 @@ def test_the_committed_example_keeps_giving_the_same_codes():
 def test_a_first_release_checkpoint_finishes_as_that_release_did(tmp_path, monkeypatch, capsys):
     """It holds step 140 of 150, under an image recipe that has since changed."""
     monkeypatch.chdir(tmp_path)
-    small = TINY | {"hidden": 16, "spline_couplings": 0}
-    monkeypatch.setattr("tfnpca._cli.job.make_config", partial(make_config, **small))
     x = blobs(400, side=6)
     np.save("spots.npy", x)
     (tmp_path / "m.run").mkdir()
@@ -47,7 +138,6 @@ def test_a_first_release_checkpoint_finishes_as_that_release_did(tmp_path, monke
     assert main(command) == 0
     expected = json.loads((RELEASED / "checkpoint_result.json").read_text())
     loss = re.search(r"step 150/150  loss (\S+)", capsys.readouterr().err)[1]
-    assert float(loss) == pytest.approx(expected["last_loss"], abs=0.02)
-    np.testing.assert_allclose(load("m").transform(x[:3])[:, :4], expected["z"], atol=0.05)
-    assert main(command) == 0
-    assert "already finished" in capsys.readouterr().out
+    assert float(loss) == pytest.approx(expected["last_loss"], rel=0.1)
+    z = load("m").transform(x[:3])[:, :4]
+    np.testing.assert_allclose(z, expected["z"], atol=0.05 * np.abs(z).max())

@@ -1,14 +1,17 @@
 """Nonlinear PCA that inverts exactly."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from tfnpca._format.old_pickles import keep_old_names
+
 if TYPE_CHECKING:
-    from tfnpca._autoencoder.estimator import PCAAutoencoder
     from tfnpca._bijectors.batch_norm import BatchNormBijector
     from tfnpca._bijectors.pca import PCABijector
-    from tfnpca._estimator import NeuralPCA
-    from tfnpca._loading import load
+    from tfnpca._estimators.autoencoder import PCAAutoencoder
+    from tfnpca._estimators.loading import load
+    from tfnpca._estimators.neural_pca import NeuralPCA
 
 __all__ = ["BatchNormBijector", "NeuralPCA", "PCAAutoencoder", "PCABijector", "load"]
 __version__ = "0.1.0"
@@ -16,11 +19,12 @@ __version__ = "0.1.0"
 # Imported on first use: TensorFlow takes seconds to load, and `--help` must not wait for it.
 _HOMES = {
     "BatchNormBijector": "_bijectors.batch_norm",
-    "NeuralPCA": "_estimator",
-    "PCAAutoencoder": "_autoencoder.estimator",
+    "NeuralPCA": "_estimators.neural_pca",
+    "PCAAutoencoder": "_estimators.autoencoder",
     "PCABijector": "_bijectors.pca",
-    "load": "_loading",
+    "load": "_estimators.loading",
 }
+keep_old_names(sys.modules[__name__])
 
 
 def __getattr__(name: str) -> object:

@@ -1,8 +1,9 @@
 """Random access to rows that may be larger than memory."""
 
 import hashlib
+import math
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,12 +11,30 @@ import numpy as np
 
 from tfnpca._errors import InputError
 
+MAX_FEATURES = 4096
 _CHUNK_VALUES = 2**20
+
+
+def check_width(shape: tuple[int, ...]) -> None:
+    """Refuses rows of this shape if their covariance would be too large to work with."""
+    if (features := math.prod(shape)) > MAX_FEATURES:
+        raise InputError(
+            f"The data has {features:,} dimensions, and the limit is {MAX_FEATURES:,}. "
+            "Shrink the images, or reduce the columns with linear PCA first."
+        )
 
 
 def chunk_rows(features: int) -> int:
     """How many rows to hold at a time."""
     return min(16_384, max(256, _CHUNK_VALUES // max(features, 1)))
+
+
+def in_chunks(
+    function: Callable[[np.ndarray], np.ndarray], x: np.ndarray, width: int
+) -> np.ndarray:
+    """`function` of all the rows, a few at a time. `width` is that of the widest array it makes."""
+    size = chunk_rows(width)
+    return np.concatenate([function(x[i : i + size]) for i in range(0, len(x), size)])
 
 
 @dataclass(frozen=True)

@@ -73,3 +73,8 @@ def nearest_rotation(matrix: np.ndarray) -> np.ndarray:
 def tail_sums(values: np.ndarray) -> np.ndarray:
     """`sum(values[k:])` for k from 0 to n. Of eigenvalues, that is PCA's error at each k."""
     return np.append(np.cumsum(values[::-1])[::-1], 0.0)
+
+
+def scaled(covariance: np.ndarray, gain: np.ndarray) -> np.ndarray:
+    """The covariance of the columns times `gain`."""
+    return np.asarray(covariance * gain * gain[:, None])

@@ -1,1 +1,1 @@
-"""Invertible maps. Pure mathematics: nothing here knows about data sets or training."""
+"""The layers under TensorFlow. TFP's `forward` maps latent to data, so `inverse` encodes."""

@@ -8,6 +8,9 @@ import tensorflow_probability as tfp
 
 from tfnpca._bijectors.base import Uncached, as_parameter, float_dtype
 from tfnpca._bijectors.moments import as_rows, mean_and_variance
+from tfnpca._bijectors.namespace import TF
+from tfnpca._layers.block import BatchNorm
+from tfnpca._specs import Weights, mapped
 
 
 class BatchNormBijector(Uncached, tfp.bijectors.AutoCompositeTensorBijector):
@@ -90,19 +93,18 @@ class BatchNormBijector(Uncached, tfp.bijectors.AutoCompositeTensorBijector):
         """The standard deviation of the result."""
         return self._scale
 
-    def _gain(self) -> tf.Tensor:
-        return tf.convert_to_tensor(self._scale) / tf.sqrt(self._variance)
+    def _weights(self) -> Weights:
+        values = {"mean": self._mean, "variance": self._variance, "scale": self._scale}
+        return mapped(tf.convert_to_tensor, values)
 
     def _forward(self, x: tf.Tensor) -> tf.Tensor:
-        return x / self._gain() + self._mean
+        return BatchNorm().generate(TF, self._weights(), x)
 
     def _inverse(self, y: tf.Tensor) -> tf.Tensor:
-        return (y - self._mean) * self._gain()
+        return BatchNorm().normalize(TF, self._weights(), y)[0]
 
     def _inverse_log_det_jacobian(self, y: tf.Tensor) -> tf.Tensor:
-        # A scalar gain counts once for each feature, and `mean` may hold the only batch axes.
-        ones = tf.ones(tf.shape(y)[-1:], self.dtype) * tf.ones_like(self._mean)
-        return tf.reduce_sum(tf.math.log(self._gain()) * ones, axis=-1)
+        return BatchNorm().normalize(TF, self._weights(), y)[1]
 
     def _parameter_control_dependencies(self, is_init: bool) -> list[Any]:
         if not self.validate_args:

@@ -7,16 +7,12 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 import tensorflow_probability as tfp
 
-from tfnpca._bijectors.base import Layer
-
-MAX_EXACT_TRACE = 16  # wider flows train on Hutchinson's estimate
-
 
 class _Solution(NamedTuple):
     states: Any
 
 
-def runge_kutta(
+def _runge_kutta(
     ode_fn: Callable[..., Any],
     initial_time: float,
     initial_state: Any,
@@ -48,56 +44,18 @@ def runge_kutta(
     return _Solution(tf.nest.map_structure(lambda state: state[tf.newaxis], final))
 
 
-class _FusedFFJORD(tfp.bijectors.FFJORD):
-    def inverse_and_log_det(self, y: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """Both from one solve; the public methods would each run their own."""
-        x, log_dets = self._augmented_inverse(y)
-        return x, tf.reduce_sum(log_dets["ildj"], axis=1)
+def follow(velocity: Callable[..., Any], x: tf.Tensor, start: float, end: float, steps: int) -> Any:
+    return _runge_kutta(velocity, start, x, [end], steps=steps).states[0]
 
 
-class Continuous(Layer):
-    """Moves rows along a learned velocity field for one unit of time.
+def ffjord(field: Callable[..., Any], x: tf.Tensor, steps: int) -> tuple[tf.Tensor, tf.Tensor]:
+    """From time 1 back to 0, with the log-det. `field` gives a velocity and terms of its trace."""
 
-    Args:
-        field: Has `weights`, `__call__(time, x)` for the velocity, and
-            `with_trace(time, x, probe)` for the velocity and the diagonal of its Jacobian.
-        training_steps: Solver steps while training.
-        steps: Solver steps for every other use, where the trace is always exact.
-    """
+    def backwards(time: tf.Tensor, state: tuple[tf.Tensor, tf.Tensor]) -> Any:
+        return tuple(-part for part in field(1 - time, state[0]))
 
-    def __init__(self, field: Any, *, training_steps: int, steps: int) -> None:
-        super().__init__(field.weights)
-        self._field = field
-        self._training_steps = training_steps
-        self.steps = steps
-
-    def _solve_back(
-        self, x: tf.Tensor, steps: int, probe: tf.Tensor | None
-    ) -> tuple[tf.Tensor, tf.Tensor]:
-        def augment(*_: Any) -> Callable[..., Any]:
-            # Only ever used for the inverse, which runs the field backwards from time 1.
-            def dynamics(time: tf.Tensor, state: tuple[tf.Tensor, tf.Tensor]) -> Any:
-                velocity, diagonal = self._field.with_trace(1 - time, state[0], probe)
-                return -velocity, -diagonal
-
-            return dynamics
-
-        ffjord = _FusedFFJORD(self._field, partial(runge_kutta, steps=steps), augment)
-        return ffjord.inverse_and_log_det(x)
-
-    def normalize(self, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        return self._solve_back(x, self.steps, None)
-
-    def normalize_in_training(self, x: tf.Tensor, probe: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        exact = x.shape[-1] <= MAX_EXACT_TRACE
-        return self._solve_back(x, self._training_steps, None if exact else probe)
-
-    def move(self, x: tf.Tensor, start: float, end: float, steps: int) -> tf.Tensor:
-        """Follows the field between two times: the data is at 1, the latent space at 0."""
-        return runge_kutta(self._field, start, x, [end], steps=steps).states[0]
-
-    def generate(self, z: tf.Tensor) -> tf.Tensor:
-        return self.move(z, 0.0, 1.0, self.steps)
-
-    def generate_in_training(self, z: tf.Tensor) -> tf.Tensor:
-        return self.move(z, 0.0, 1.0, self._training_steps)
+    solver = partial(_runge_kutta, steps=steps)
+    parts = (lambda time, x: field(time, x)[0]), solver, (lambda *_: backwards)
+    flow = tfp.bijectors.FFJORD(*parts, dtype=x.dtype)
+    # The bijector is new, so its cache is never stale, and lets the two calls share one solve.
+    return flow.inverse(x), flow.inverse_log_det_jacobian(x, 1)

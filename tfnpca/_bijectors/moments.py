@@ -16,6 +16,12 @@ def replica_sum(value: Any) -> Any:
     return context.all_reduce(tf.distribute.ReduceOp.SUM, placed)
 
 
+def replica_rows(x: tf.Tensor) -> tf.Tensor:
+    """The rows of all the replicas."""
+    context = tf.distribute.get_replica_context()
+    return x if context is None or context.num_replicas_in_sync == 1 else context.all_gather(x, 0)
+
+
 def as_rows(data: Any) -> tf.Tensor:
     """`[..., n]` data as a floating `[rows, n]` tensor."""
     x = tf.convert_to_tensor(data)

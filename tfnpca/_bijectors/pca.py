@@ -7,6 +7,8 @@ import tensorflow_probability as tfp
 
 from tfnpca._bijectors.base import Uncached, as_parameter, float_dtype
 from tfnpca._bijectors.moments import as_rows, principal_axes
+from tfnpca._bijectors.namespace import TF
+from tfnpca._layers.block import Rotation
 
 
 class PCABijector(Uncached, tfp.bijectors.AutoCompositeTensorBijector):
@@ -68,10 +70,13 @@ class PCABijector(Uncached, tfp.bijectors.AutoCompositeTensorBijector):
         return self._rotation
 
     def _rotate(self, x: tf.Tensor, *, back: bool) -> tf.Tensor:
-        rotation = tf.convert_to_tensor(self._rotation)
-        if rotation.shape.rank == 2:  # one large product, not one for each row
-            return tf.einsum("...j,ij->...i" if back else "...i,ij->...j", x, rotation)
-        return tf.linalg.matvec(rotation, x, transpose_a=not back)
+        w = {"rotation": tf.convert_to_tensor(self._rotation)}
+        width = w["rotation"].shape[-1]
+        x = tf.ensure_shape(x, x.shape[:-1].concatenate([width]))
+        alone = w["rotation"].shape.rank == 2  # then one large product, not one for each row
+        rows = tf.reshape(x, [-1, width or tf.shape(x)[-1]]) if alone else x[..., tf.newaxis, :]
+        y = Rotation().generate(TF, w, rows) if back else Rotation().normalize(TF, w, rows)[0]
+        return tf.ensure_shape(tf.reshape(y, tf.shape(x)), x.shape) if alone else y[..., 0, :]
 
     def _forward(self, x: tf.Tensor) -> tf.Tensor:
         return self._rotate(x, back=True)

@@ -3,15 +3,10 @@
 import argparse
 from pathlib import Path
 
-from tfnpca._cli.console import (
-    Parser,
-    name_list,
-    start_tensorflow,
-    whole_number,
-)
+from tfnpca._cli.console import Parser, name_list, start_tensorflow, whole_number
 from tfnpca._cli.reading import add_reading_flags
 from tfnpca._errors import InputError
-from tfnpca._manifest import read_manifest
+from tfnpca._format.manifest import read_manifest
 
 
 def add_flags(parser: Parser, command: str) -> None:
@@ -37,6 +32,7 @@ def add_flags(parser: Parser, command: str) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from tfnpca._format.description import runs_on_numpy
     from tfnpca._io.writers import check_output
 
     manifest = read_manifest(args.model)
@@ -44,7 +40,8 @@ def run(args: argparse.Namespace) -> None:
         raise InputError(f"An autoencoder has no density, so it cannot {args.command}.")
     images = args.command in ("decode", "sample") and len(manifest["shape"]) == 3
     check_output(args.output, images=images, overwrite=args.overwrite)
-    start_tensorflow()
+    if not runs_on_numpy(args.model):
+        start_tensorflow()
     from tfnpca._cli.apply_job import apply
 
     apply(args, manifest)

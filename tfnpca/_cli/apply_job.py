@@ -1,22 +1,21 @@
-"""Streams a file through a SavedModel."""
+"""Streams a file through a saved model."""
 
 import argparse
 import math
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from tfnpca._cli.reading import reading_options
 from tfnpca._errors import InputError, note
+from tfnpca._estimators.loading import load
+from tfnpca._format.manifest import Manifest
 from tfnpca._io.dataset import Data
 from tfnpca._io.files import read_data
 from tfnpca._io.table import Reading, unnamed
 from tfnpca._io.writers import Result, write
-from tfnpca._manifest import Manifest, component_count
-from tfnpca._rows import Rows, chunk_rows
+from tfnpca._rows import Rows
 
 
 def _component_names(count: int) -> list[str]:
@@ -30,11 +29,9 @@ def _read(args: argparse.Namespace, **more: Any) -> Data:
     return data
 
 
-def _read_rows(args: argparse.Namespace, manifest: Manifest) -> Data:
+def _read_rows(args: argparse.Namespace, manifest: Manifest, means: list[float]) -> Data:
     shape = tuple(manifest["shape"])
     wanted = manifest["columns"] or unnamed(math.prod(shape))
-    with np.load(args.model / "weights.npz") as arrays:
-        means = manifest.get("record", {}).get("mean") or arrays["mean_"].tolist()
     data = _read(args, wanted=wanted, means=means)
     found = data.values.shape[1:]
     if found != shape and (len(found) > 1 < len(shape) or math.prod(found) != math.prod(shape)):
@@ -53,45 +50,31 @@ def _read_codes(args: argparse.Namespace, most: int) -> Data:
     return replace(data, values=data.values[:, : args.components])
 
 
-def _samples(
-    model: Any, count: int, seed: int, manifest: Manifest, scale: np.ndarray
-) -> Iterator[Any]:
-    size, rng = chunk_rows(len(scale)), np.random.default_rng(seed)
-    for start in range(0, count, size):
-        codes = scale * rng.standard_normal((min(size, count - start), len(scale)))
-        yield model.decode(codes.astype(_dtype(manifest))).numpy()
-
-
-def _dtype(manifest: Manifest) -> type:
-    """Tables go through in float64, which keeps a small spread on a large offset."""
-    return np.float32 if len(manifest["shape"]) == 3 else np.float64
-
-
 def apply(args: argparse.Namespace, manifest: Manifest) -> None:
-    shape, most = tuple(manifest["shape"]), component_count(manifest)
+    model: Any = load(args.model)
+    shape, most = tuple(manifest["shape"]), model._width
     columns = manifest["columns"] or unnamed(math.prod(shape))
     if (getattr(args, "components", None) or 0) > most:
         raise InputError(f"The model has only {most} components.")
     if args.command == "sample":
-        model = tf.saved_model.load(str(args.model))
-        scale = model.statistics["base_scale"].numpy()
-        chunks = _samples(model, args.count, args.seed, manifest, scale)
-        result = Result(chunks, args.count, shape, columns)
+        result = Result(model._model.samples(args.count, args.seed), args.count, shape, columns)
     else:
-        data = _read_codes(args, most) if args.command == "decode" else _read_rows(args, manifest)
-        model = tf.saved_model.load(str(args.model))
-        inputs: Iterator[np.ndarray] = (
-            x.astype(_dtype(manifest)) for x in Rows.of(data.values).chunks()
+        if args.command == "decode":
+            data = _read_codes(args, most)
+        else:
+            data = _read_rows(args, manifest, model.mean_.tolist())
+        inputs = (
+            x.astype("f4" if len(shape) == 3 else "f8") for x in Rows.of(data.values).chunks()
         )
         if args.command == "encode":
-            count = args.components or manifest.get("config", {}).get("components") or most
-            chunks = (model.encode(x).numpy()[:, :count] for x in inputs)
+            count = args.components or model.n_components_
+            chunks = (model._encode(x, count) for x in inputs)
             shape, columns = (count,), _component_names(count)
         elif args.command == "score":
-            chunks = (model.log_prob(x).numpy()[:, np.newaxis] for x in inputs)
+            chunks = (model._model.log_prob(x)[:, np.newaxis] for x in inputs)
             shape, columns = (1,), ["log_prob"]
         else:
-            chunks = (model.decode(z).numpy() for z in inputs)
+            chunks = (model._decode(z) for z in inputs)
         carried = dict(data.carried)
         if data.row_numbers is not None:  # or nobody could tell which rows are left
             carried = {"row": [str(number) for number in data.row_numbers], **carried}

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from tfnpca._autoencoder.estimator import PCAAutoencoder
 from tfnpca._cli.display import error_table
 from tfnpca._cli.run_folder import RunFolder
 from tfnpca._errors import note
-from tfnpca._fitting.scores import doubling, score
-from tfnpca._fitting.start import linear_pca
+from tfnpca._estimators.autoencoder import PCAAutoencoder
 from tfnpca._io.dataset import Dataset
+from tfnpca._model.scores import doubling, errors
+from tfnpca._recipes.linear import linear_pca
 
 
 def train_autoencoder(
@@ -25,7 +25,8 @@ def train_autoencoder(
     if not folder.chief or folder.already_done(identity):
         return 0
     with warnings.catch_warnings(record=True) as caught:
-        model.set_params(verbose=1)._fit_rows(dataset.train).set_params(verbose=0)
+        model.set_params(verbose=1)._fit_rows(dataset.train)
+    model.set_params(verbose=0)
     for warning in caught:
         note(f"warning: {warning.message}")
     model._origin = extras | {"record": {"identity": identity}}
@@ -40,10 +41,10 @@ def train_autoencoder(
 def _show(model: PCAAutoencoder, dataset: Dataset) -> None:
     ks = doubling(model.n_components_)
     yardstick = linear_pca(dataset.train, standardize=model.standardize)
-    linear = score(yardstick, dataset.test, ks).errors.mean(axis=0)
+    linear = errors(yardstick, dataset.test, ks).mean(axis=0)
     x = dataset.test.take().reshape(len(dataset.test), -1)
-    z = model._encode(x)
+    z = model._model.encode(x.astype(float))
     decoded = (model.inverse_transform(z[:, :k]).reshape(x.shape) for k in ks)
-    errors = [float(np.mean(np.square((rows - x) / model.scale_))) for rows in decoded]
+    ours = [float(np.mean(np.square((rows - x) / model.scale_))) for rows in decoded]
     print(f"Mean squared error on {len(x):,} test rows:")
-    print(error_table(ks, errors, linear, "autoencoder"))
+    print(error_table(ks, ours, linear, "autoencoder"))

@@ -20,8 +20,7 @@ def choose_strategy(replicas: int | None) -> tf.distribute.Strategy:
             tf.config.list_physical_devices("CPU")[0], devices
         )
     names = [device.name for device in tf.config.list_logical_devices("CPU" if replicas else "GPU")]
-    # One device needs no mirror, and without it XLA can compile the whole step.
-    return tf.distribute.MirroredStrategy(names) if len(names) > 1 else tf.distribute.get_strategy()
+    return tf.distribute.MirroredStrategy(names or ["CPU:0"])
 
 
 def wait_for_workers(strategy: tf.distribute.Strategy) -> None:

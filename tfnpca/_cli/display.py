@@ -5,11 +5,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from types import FrameType
+from typing import Any
 
 import tensorflow as tf
 
 from tfnpca._errors import note
 from tfnpca._fitting.monitor import ProgressMonitor, Stopped
+from tfnpca._model.scores import bits_per_dimension, doubling, errors, log_probs
+from tfnpca._recipes.base import Fit
+from tfnpca._rows import Rows
 
 _LOG_EVERY = 10
 
@@ -73,11 +77,35 @@ class RunMonitor(ProgressMonitor):
                 signal.signal(number, handler)
 
 
-def error_table(
-    ks: Sequence[int], errors: Sequence[float], linear: Sequence[float], name: str
-) -> str:
+def error_table(ks: Sequence[int], ours: Any, linear: Any, name: str = "Neural-PCA") -> str:
     lines = [f"{'k':>6}  {name:>12}  {'linear PCA':>12}  {'ratio':>6}"]
-    for k, error, reference in zip(ks, errors, linear, strict=True):
+    for k, error, reference in zip(ks, ours, linear, strict=True):
         ratio = f"{error / reference:.3f}" if reference > 1e-12 * max(linear) else "-"
         lines.append(f"{k:>6}  {error:>12.5g}  {reference:>12.5g}  {ratio:>6}")
     return "\n".join(lines)
+
+
+def show_result(result: Fit, test: Rows) -> None:
+    record, frame, asked = result.record, result.model.frame, result.record.identity
+    if result.model.linear and record.steps:
+        print("The model is linear PCA: no checkpoint beat it on the validation rows.")
+    elif result.model.linear:
+        few = "by default, data with few rows gets none; see --steps"
+        print(f"The model is linear PCA: no steps were taken ({few}).")
+    elif record.ks:
+        print(f"Kept step {record.kept_step:,} of {record.steps:,}.")
+    ks = doubling(min(max(frame.features - 1, 1), max(64, asked["components"] or 0)))
+    ks = sorted({*ks, asked["components"] or 1})
+    unit = " in standard deviations" if asked["standardize"] else ""
+    if len(test):
+        slow = asked["recipe"] == "paper" and len(frame.shape) == 3
+        rows, pair = test.sample(128 if slow else 10_000), (result.model, result.linear)
+        print(f"Mean squared error{unit} on {len(rows):,} test rows:")
+        print(error_table(ks, *(errors(model, rows, ks).mean(axis=0) for model in pair)))
+        bits = [bits_per_dimension(log_probs(model, rows), frame.features) for model in pair]
+        padded = f" over {frame.features:,} padded dimensions" * (frame.padded != frame.shape)
+        print(f"Bits per dimension{padded}: {bits[0]:.3f} (a Gaussian: {bits[1]:.3f})")
+    elif record.ks:
+        curves = zip(record.ks, record.errors, record.linear_errors, strict=True)
+        print(f"Mean squared error{unit} on the validation rows:")
+        print(error_table(*zip(*(point for point in curves if point[0] in ks), strict=True)))

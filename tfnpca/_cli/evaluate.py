@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from tfnpca._cli.console import Parser, name_list, start_tensorflow
 from tfnpca._cli.reading import add_reading_flags, reading_options
 from tfnpca._errors import InputError, note
-from tfnpca._manifest import Manifest, read_manifest
+from tfnpca._format.manifest import Manifest, read_manifest
 
 if TYPE_CHECKING:
     from tfnpca._io.dataset import Dataset

@@ -9,10 +9,10 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from tfnpca._config import EDITION
 from tfnpca._errors import InputError
-from tfnpca._fitting.checkpoint import read_checkpoint, require_same
-from tfnpca._manifest import check_destination, is_taken, read_manifest
+from tfnpca._format.checkpoint import differences, read_checkpoint, require_same
+from tfnpca._format.manifest import check_destination, is_taken, read_manifest
+from tfnpca._format.migration import upgrade_identity
 
 
 def is_chief() -> bool:
@@ -62,30 +62,28 @@ class RunFolder:
     def check_output(self, overwrite: bool) -> None:
         check_destination(self.output, overwrite=overwrite, hint="--overwrite")
 
-    def _exported_identity(self) -> dict[str, Any]:
-        return dict(read_manifest(self.output).get("record", {}).get("identity", {}))
+    @property
+    def resuming(self) -> bool:
+        return self.resume and self.checkpoint.exists()
 
-    def edition(self) -> int:
-        """Of the recipes: the one that began the run to resume, else today's."""
-        if self.resume and self.checkpoint.exists():
-            begun = read_checkpoint(self.checkpoint)[0]["identity"]
-        elif self.resume and is_taken(self.output):
-            begun = self._exported_identity()
-        else:
-            return EDITION
-        return int(begun.get("edition", 1))
+    def begun(self) -> dict[str, Any]:
+        """The identity of the run that `--resume` finds, finished or not."""
+        found = read_checkpoint(self.checkpoint)[0] if self.resuming else {}
+        if self.resume and not found and is_taken(self.output):
+            found = read_manifest(self.output).get("record", {})
+        return upgrade_identity(found.get("identity", {}))
 
     def already_done(self, identity: dict[str, Any]) -> bool:
-        """Whether `--resume` finds that this very run has been exported."""
-        if not (self.resume and is_taken(self.output)):
+        """Whether `--resume` finds that this very run has been exported. It refuses another."""
+        if self.resuming:
+            require_same(self.begun(), identity)
+        if not (self.resume and is_taken(self.output)) or (self.overwrite and self.resuming):
             return False
-        if self.overwrite and self.checkpoint.exists():
-            return False
-        before = self._exported_identity()
+        exported = read_manifest(self.output).get("record", {}).get("identity")
+        before = upgrade_identity(exported or {"the model": "saved from Python"})
         if not self.overwrite:
-            require_same(before or {"the model": "saved from Python"}, identity)
-        done = bool(before) and before.items() <= identity.items()
-        if done:
+            require_same(before, identity)
+        if done := not differences(before, identity):
             print(f"{self.output} is already finished.")
         return done
 

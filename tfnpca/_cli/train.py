@@ -4,15 +4,10 @@ import argparse
 import math
 from pathlib import Path
 
-from tfnpca._cli.console import (
-    Parser,
-    name_list,
-    start_tensorflow,
-    whole_number,
-)
+from tfnpca._cli.console import Parser, name_list, start_tensorflow, whole_number
 from tfnpca._cli.reading import add_reading_flags
-from tfnpca._config import FLOWS, RECIPES, VARIANTS, check_names
 from tfnpca._errors import InputError
+from tfnpca._recipes.request import FLOWS, RECIPES, VARIANTS, Request
 
 _FLOW_ONLY = ("flow", "steps", "learning_rate", "post_pca", "replicas", "budget")
 
@@ -75,7 +70,6 @@ def add_flags(parser: Parser, command: str) -> None:
 
 def _check(args: argparse.Namespace) -> None:
     """What can be refused without waiting for TensorFlow."""
-    check_names(args.recipe, args.variant)
     if args.data and not args.data.exists():
         raise InputError(f"There is no file or folder at {args.data}.")
     for_files = ("label_column", "drop_columns", "header", "decimal")
@@ -94,6 +88,13 @@ def _check(args: argparse.Namespace) -> None:
         raise InputError("--recipe goes only with --model=neural-pca.")
     if args.model == "autoencoder" and not args.components:
         raise InputError("--model=autoencoder needs --components=K.")
+
+
+def _request(args: argparse.Namespace) -> Request:
+    spirals = args.recipe == "paper" and args.dataset == "two_spirals"
+    given = {name: value for name, value in vars(args).items() if name in vars(Request())}
+    given |= {"flow": args.flow or ("ffjord" if spirals else "spline"), "spirals": spirals}
+    return Request(**given | {"budget": args.budget or "paper"})
 
 
 def default_output(args: argparse.Namespace) -> Path:
@@ -115,10 +116,11 @@ def default_output(args: argparse.Namespace) -> Path:
 def run(args: argparse.Namespace) -> int:
     from tfnpca._cli.run_folder import RunFolder
 
+    request = _request(args)
     _check(args)
     output = args.output or default_output(args)
     with RunFolder(output, resume=args.resume, overwrite=args.overwrite) as folder:
         start_tensorflow()
         from tfnpca._cli.job import train
 
-        return train(args, folder)
+        return train(args, request, folder)

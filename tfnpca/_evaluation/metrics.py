@@ -11,8 +11,8 @@ from tfnpca._errors import InputError
 from tfnpca._evaluation.information import mutual_information
 from tfnpca._evaluation.probes import Split, mlp_accuracy, svm_accuracy
 from tfnpca._evaluation.subjects import Subject
-from tfnpca._fitting.scores import bits_per_dimension, doubling
 from tfnpca._io.dataset import Dataset
+from tfnpca._model.scores import bits_per_dimension, doubling
 
 PAPER_KEPT_SHARE = 400 / 1024  # the paper's largest named cut removes 624 of 1,024 components
 _PROBE_ROWS = 10_000

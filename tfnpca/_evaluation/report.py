@@ -106,7 +106,7 @@ def _training(subject: Subject | None) -> list[str]:
         return ["exact", ""]
     if subject.model is None:
         return ["linear autoencoder", ""]
-    config, kept = subject.config, subject.manifest["record"]["kept_step"]
+    config, kept = subject.config, subject.config["kept_step"]
     method = f"{config['recipe']} recipe" + f", {config['variant']}" * (config["recipe"] == "paper")
     return [method, f"{kept:,}" + f" of {config['steps']:,}" * (kept != config["steps"])]
 

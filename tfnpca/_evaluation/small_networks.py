@@ -12,12 +12,14 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfnpca._compiled import graph
+from tfnpca._bijectors.namespace import graph
+from tfnpca._fitting.optimizer import Adam, Schedule
 
 Weights = list[Any]
 Loss = Callable[[Weights, tf.Tensor, tf.Tensor, tf.Tensor], tf.Tensor]  # weights, x, y, step
 
 _ROUNDS = 15
+_ADAM = Adam(clip_norm=None)
 
 
 def two_layers(inputs: int, hidden: int, outputs: int, rng: np.random.Generator) -> Weights:
@@ -40,28 +42,24 @@ def standardized(train: np.ndarray, *others: np.ndarray) -> list[np.ndarray]:
 
 @cache
 def _round(loss: Loss, count: int) -> Any:
-    def run(state: Any, x: Any, y: Any, batches: Any, rates: Any, done: Any) -> Any:
-        def step(i: Any, weights: Weights, first: Weights, second: Weights) -> Any:
+    def run(weights: Any, state: Any, x: Any, y: Any, batches: Any, rates: Any, done: Any) -> Any:
+        def step(i: Any, weights: Any, state: Any) -> Any:
             with tf.GradientTape() as tape:
                 tape.watch(weights)
-                value = loss(weights, tf.gather(x, batches[i]), tf.gather(y, batches[i]), done + i)
-            gradients = tape.gradient(value, weights)
-            first = [0.9 * m + 0.1 * g for m, g in zip(first, gradients, strict=True)]
-            second = [0.99 * v + 0.01 * g * g for v, g in zip(second, gradients, strict=True)]
-            moves = zip(weights, first, second, strict=True)
-            return (
-                i + 1,
-                [w - rates[i] * m * tf.math.rsqrt(v + 1e-14) for w, m, v in moves],
-                first,
-                second,
-            )
+                rows = (tf.gather(part, batches[i]) for part in (x, y))
+                value = loss([weights[name] for name in names], *rows, done + i)
+            return i + 1, *_ADAM.update(weights, state, tape.gradient(value, weights), rates[i])[:2]
 
-        return tf.while_loop(lambda i, *_: i < tf.shape(batches)[0], step, (0, *state))[1:]
+        return tf.while_loop(lambda i, *_: i < tf.shape(batches)[0], step, (0, weights, state))[1:]
 
+    names = list(map(str, range(count)))
     matrix, index = tf.TensorSpec([None, None]), tf.TensorSpec([None, None], tf.int32)
-    scalars = tf.TensorSpec([None]), tf.TensorSpec([], tf.int32)
-    state: Any = tuple([matrix] * count for _ in range(3))
-    return graph(run, state, matrix, matrix, index, *scalars)
+    weights, scalars = (
+        dict.fromkeys(names, matrix),
+        (tf.TensorSpec([None]), tf.TensorSpec([], "int32")),
+    )
+    state = {"count": tf.TensorSpec([]), "first": weights, "second": weights}
+    return graph(run, weights, state, matrix, matrix, index, *scalars)
 
 
 def train(
@@ -78,14 +76,12 @@ def train(
     """Adam with a cosine decay. Returns the weights of the round with the highest `merit`."""
     x, y = map(tf.constant, rows)
     size, each = min(batch_size, len(x)), math.ceil(steps / _ROUNDS)
-    state = (weights, *([np.zeros_like(w) for w in weights] for _ in range(2)))
-    best, best_merit = weights, -np.inf
-    for done in range(0, each * _ROUNDS, each):
-        t = done + 1 + np.arange(each)
-        rates = rate * np.cos(np.pi / 2 * t / (each * _ROUNDS + 1)) ** 2
-        rates *= np.sqrt(1 - 0.99**t) / (1 - 0.9**t)
-        batches = np.array([rng.choice(len(x), size, False) for _ in t], np.int32)
-        state = tuple(_round(loss, len(weights))(state, x, y, batches, rates.astype("f4"), done))
-        if (value := merit(state[0])) >= best_merit:
-            best, best_merit = state[0], value
+    rates = Schedule(each * _ROUNDS, size, rate, warmup_steps=0).rates().reshape(_ROUNDS, each)
+    named = {str(i): weight for i, weight in enumerate(weights)}
+    state, best, best_merit = (named, _ADAM.start(named)), weights, -np.inf
+    for i in range(_ROUNDS):
+        batches = np.array([rng.choice(len(x), size, False) for _ in range(each)], np.int32)
+        state = _round(loss, len(named))(*state, x, y, batches, rates[i], i * each)
+        if (value := merit(now := [state[0][name] for name in named])) >= best_merit:
+            best, best_merit = now, value
     return best

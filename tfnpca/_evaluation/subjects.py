@@ -1,80 +1,67 @@
-"""The things that get evaluated, behind one face: SavedModels, and linear PCA."""
+"""The things that get evaluated, behind one face: saved models, and linear PCA."""
 
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
-from tfnpca._export import assemble, read_arrays
-from tfnpca._fitting.start import linear_pca
-from tfnpca._flows.custom import RestoredFlow
-from tfnpca._frame import Frame, flatten
-from tfnpca._manifest import Manifest, component_count, read_manifest
-from tfnpca._model import Model
-from tfnpca._rows import Rows
+from tfnpca._estimators.loading import load
+from tfnpca._model.frame import Frame
+from tfnpca._model.model import Model
+from tfnpca._model.scores import log_probs
+from tfnpca._recipes.linear import linear_pca
+from tfnpca._rows import Rows, in_chunks
 
 LINEAR = "linear PCA"
 
 
-def _in_chunks(function: Any, x: np.ndarray) -> np.ndarray:
-    chunks = (tf.constant(x[i : i + 2048], tf.float64) for i in range(0, len(x), 2048))
-    return np.concatenate([function(chunk).numpy() for chunk in chunks])
-
-
 @dataclass(frozen=True)
 class Subject:
-    """`graph` has `encode` and `decode`. `model` is None for an autoencoder: it has no density."""
+    """`coder` has `encode` and `decode`. `config` holds what is known of its training."""
 
     name: str
-    graph: Any
+    coder: Any
+    shape: tuple[int, ...]
     components: int
-    model: Model | None
-    manifest: Manifest
+    config: dict[str, Any]
 
     @classmethod
     def saved(cls, folder: Path, name: str) -> "Subject":
-        manifest = read_manifest(folder)
-        graph, model = tf.saved_model.load(str(folder)), None
-        if manifest["kind"] == "neural_pca":
-            # Around the SavedModel's own graph of the flow, so that nothing is rebuilt.
-            model = assemble(manifest, read_arrays(folder), RestoredFlow(graph.flow))
-        return cls(name, graph, component_count(manifest), model, manifest)
+        estimator = load(folder)
+        config = estimator.get_params()
+        if record := getattr(estimator, "_record", None):
+            config = record.identity | vars(record)
+        return cls(name, estimator._model, estimator._shape, estimator._width, config)
 
     @classmethod
     def linear(cls, rows: Rows, *, standardize: bool) -> "Subject":
         model = linear_pca(rows, standardize=standardize)
-        return cls(LINEAR, model, model.frame.features, model, {})
+        return cls(LINEAR, model, rows.shape, model.frame.features, {})
 
     @property
-    def config(self) -> dict[str, Any]:
-        return dict(self.manifest.get("config") or self.manifest.get("parameters") or {})
+    def model(self) -> Model | None:
+        """None for an autoencoder: it has no density."""
+        return self.coder if isinstance(self.coder, Model) else None
 
     @property
     def frame(self) -> Frame:
-        assert self.model is not None
-        return self.model.frame
+        return self.coder.frame
+
+    def _run(self, function: Any, x: np.ndarray) -> np.ndarray:
+        return in_chunks(
+            function, x.astype("f4" if len(self.shape) == 3 else "f8"), self.components
+        )
 
     def encode(self, x: np.ndarray) -> np.ndarray:
-        return _in_chunks(self.graph.encode, x)
+        return self._run(self.coder.encode, x)
 
     def decode(self, z: np.ndarray) -> np.ndarray:
-        return _in_chunks(self.graph.decode, z)
+        return self._run(self.coder.decode, z)
 
     def sample(self, count: int) -> np.ndarray:
-        assert self.model is not None
-        scale = self.model.block.base_scale
-        return self.decode(scale * np.random.default_rng(0).standard_normal((count, len(scale))))
+        return np.concatenate(list(self.coder.samples(count, seed=0)))
 
     def log_prob(self, x: np.ndarray) -> np.ndarray:
-        """Of the dequantised rows. Any padding gets its noise too, as it did in training."""
-        assert self.model is not None
-        frame, model = self.frame, self.model
-        noise = frame.draw_noise(len(x), np.random.default_rng(0)) * frame.unit
-        noisy = (flatten(x, frame.padded) + noise).reshape(-1, *frame.padded)
-        if frame.padded == frame.shape:
-            return _in_chunks(self.graph.log_prob, noisy)
-        return np.concatenate(
-            [_in_chunks(model.log_prob, noisy[i : i + 256]) for i in range(0, len(x), 256)]
-        )
+        """Of the dequantised rows."""
+        return log_probs(self.coder, Rows.of(x))

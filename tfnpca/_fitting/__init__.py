@@ -1,1 +1,1 @@
-"""The one training loop, and the parts that it is made of."""
+"""One loop that knows no recipe: batches, steps, checkpoints and replicas."""

@@ -1,157 +1,134 @@
 """The loss of one batch, and its gradient."""
 
-import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tfnpca._bijectors.base import Layer
-from tfnpca._compiled import graph
-from tfnpca._config import Config
-from tfnpca._fitting.batches import Batch
-from tfnpca._fitting.block import Coded, PaperBlock, RunningBlock
-from tfnpca._fitting.shape_terms import EdgeTerm, neighbour_loss
-from tfnpca._frame import Frame
-
-# In the loss, PCA's error counts as at least this share of the total variance; float32 is noise
-# not far below it.
-_ERROR_FLOOR = 1e-9
-_ROWS_FOR_A_VARIANCE = 32
+from tfnpca._bijectors.face import from_leading
+from tfnpca._bijectors.namespace import TensorFlow
+from tfnpca._layers.base import Stack
+from tfnpca._layers.external import Continuous
+from tfnpca._losses.base import Coded, Setting, Term
+from tfnpca._specs import Spec, Weights, mapped
 
 
-class Outcome(NamedTuple):
-    """One replica's share of the mean terms, and the next values of `Objective.state`."""
+class TrainingBlock(Spec):
+    """BatchNorm, the rotation and the Gaussian while they train."""
 
-    terms: dict[str, tf.Tensor]
-    state: list[tf.Tensor]
+    def __call__(self, w: Weights, state: Weights, h: tf.Tensor) -> tuple[Any, tf.Tensor]:
+        """A `TransformedDistribution` for the flow's outputs `h`, and `Coded.normalized`."""
+        raise NotImplementedError
+
+    def next_state(self, coded: Coded, own: Weights) -> Weights:
+        return {}
+
+    def compiles(self) -> bool:
+        return True
 
 
-class Objective:
-    """Negative log-likelihood per dimension, plus any reconstruction and shape terms.
+class Objective(Spec):
+    """The weighted terms, on the codes from `flow` and `block`. Weights go by those two names.
 
-    Args:
-        flow: The map `h`.
-        block: The PCA block behind it.
-        frame: The change of units in front of it.
-        config: The settings.
-        linear_errors: Linear PCA's summed squared error for k from 0 to n.
-        edges: The edge term, if it is used.
-        compile_flow: Whether to put the flow alone under XLA, which cannot span replicas.
+    Attributes:
+        chunk_size: The rows whose activations are held at once.
     """
 
-    def __init__(
-        self,
-        flow: Layer,
-        block: PaperBlock | RunningBlock,
-        frame: Frame,
-        config: Config,
-        linear_errors: np.ndarray,
-        edges: EdgeTerm | None = None,
-        *,
-        compile_flow: bool = False,
-    ) -> None:
-        self._block, self._config, self._edges = block, config, edges
-        self._flow_weights = [weight for weight in flow.weights if weight.trainable]
-        self._head_weights = block.weights
-        self.weights = self._flow_weights + self._head_weights
-        self.state = block.state + (edges.state if edges else [])
-        self.shape_share = tf.Variable(1.0, trainable=False)  # of the edge and neighbour weights
-        total = linear_errors[0]
-        self._error_weight = (frame.gain**2 / total).astype("f4")
-        self._linear_errors = np.maximum(linear_errors / total, _ERROR_FLOOR).astype("f4")
-        self._constant = float(np.log(frame.unit * math.sqrt(2 * math.pi)).sum())
-        wrap: Callable[..., Any] = (lambda f: graph(f, xla=True)) if compile_flow else (lambda f: f)
-        self._normalize = wrap(flow.normalize_in_training)
-        self._generate = wrap(flow.generate_in_training)
+    flow: Stack
+    block: TrainingBlock
+    terms: tuple[Term, ...]
+    batch_size: int
+    chunk_size: int | None = None
 
-    def _flow(self, clean: tf.Tensor, noise: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def start(self, setting: Setting) -> Weights:
+        return {t.name: t.start(setting) | {"weight": np.float32(t.weight)} for t in self.terms}
+
+    def draw(self, rng: np.random.Generator) -> Weights:
+        return {k: v for term in self.terms for k, v in term.draw(rng, self.batch_size).items()}
+
+    def _flow(self, direction: str, w: Weights, x: tf.Tensor, noise: tf.Tensor, xla: bool) -> Any:
         # The noise's signs are fair and independent, which is all that Hutchinson's probe needs.
-        return self._normalize(clean + noise, tf.where(noise < 0, -1.0, 1.0))
+        xp = TensorFlow(probe=tf.where(noise < 0, -1.0, 1.0))
+        # A tape cannot reach into a compiled loop, so a solver stays a plain graph.
+        xla = xla and not any(isinstance(layer, Continuous) for layer in self.flow.layers)
+        cast = mapped(lambda weight: xp.asarray(weight, tf.float32), w.get("flow", {}))
+        return xp.fused(self.flow, direction, xla)(cast, x)
 
-    def _reconstruction(self, coded: Coded, batch: Batch) -> tf.Tensor:
-        """Each row's squared error at its own k, over linear PCA's."""
-        assert coded.undo is not None
-        decoded = self._generate(coded.undo(batch.kept))
-        error = tf.reduce_sum(tf.square(decoded - batch.clean) * self._error_weight, axis=1)
-        return error / tf.gather(self._linear_errors, batch.kept)
+    def _head(self, w: Weights, state: Weights, batch: Weights, outputs: Any, xla: bool) -> Any:
+        """This replica's share of the mean terms, and the next state."""
+        h, log_det = outputs
+        block, normalized = self.block(w.get("block", {}), state["block"], h)
+        z = block.bijector.inverse(h)
+        log_det += block.bijector.inverse_log_det_jacobian(h, 1)
 
-    def _head(self, h: tf.Tensor, log_det: tf.Tensor, batch: Batch) -> Outcome:
-        config, coded = self._config, self._block(h)
-        energy = 0.5 * tf.reduce_sum(tf.square(coded.white), axis=1)
-        nll = (energy - log_det - coded.log_det + self._constant) / h.shape[1]
-        rows = {"loss": nll, "nats_per_dimension": nll}
-        state = self._block.next_state(coded)
-        if config.reconstruction_weight and h.shape[1] > 1:
-            rows["error_over_pca"] = self._reconstruction(coded, batch)
-            rows["loss"] += config.reconstruction_weight * rows["error_over_pca"]
-        if isinstance(self._block, RunningBlock) and config.batch_size >= _ROWS_FOR_A_VARIANCE:
-            for name, weight, loss in (
-                ("spectrum", config.spectrum_weight, self._block.spectrum_loss),
-                ("gaps", config.gap_weight, self._block.gap_loss),
-            ):
-                if weight:
-                    rows[name] = tf.zeros_like(nll) + loss(coded)
-                    rows["loss"] += weight * rows[name]
-        if self._edges is not None:
-            assert isinstance(self._block, RunningBlock)
-            rows["edges"] = self._edges(coded.white, self._block.whiten, batch.described)
-            rows["loss"] += config.edge_weight * self.shape_share * rows["edges"]
-            state += self._edges.next_state(coded.normalized, batch.described)
-        if config.neighbour_weight and config.batch_size >= 4:
-            rows["neighbours"] = tf.zeros_like(nll) + neighbour_loss(coded.white, config.batch_size)
-            rows["loss"] += config.neighbour_weight * self.shape_share * rows["neighbours"]
-        return Outcome({k: tf.reduce_sum(v) / config.batch_size for k, v in rows.items()}, state)
+        def decode(cut: tf.Tensor) -> tf.Tensor:
+            return self._flow("generate", w, from_leading(block, cut), batch["noise"], xla)
 
-    def gradients(self, batch: Batch) -> tuple[list[tf.Tensor], Outcome]:
-        """This replica's share of the gradient of the mean loss."""
-        if self._config.chunk_size and self._config.chunk_size < self._config.batch_size:
-            return self._chunked_gradients(batch, self._config.chunk_size)
-        with tf.GradientTape() as tape:
-            outcome = self._head(*self._flow(batch.clean, batch.noise), batch)
-        return _gradient(tape, outcome.terms["loss"], self.weights), outcome
+        scored = block.distribution.log_prob(z) + log_det, z / block.distribution.stddev()
+        coded = Coded(self.batch_size, batch, state, z, decode, *scored, normalized)
+        rows = {t.name: t(coded, state[t.name]) + tf.zeros_like(h[:, 0]) for t in self.terms}
+        terms = {name: tf.reduce_sum(values) / self.batch_size for name, values in rows.items()}
+        terms["loss"] = tf.add_n([state[name]["weight"] * terms[name] for name in rows])
+        following = {term.name: term.next_state(coded, state[term.name]) for term in self.terms}
+        return terms, following | {"block": self.block.next_state(coded, state["block"])}
 
-    def _chunked_gradients(self, batch: Batch, size: int) -> tuple[list[tf.Tensor], Outcome]:
-        """The same gradient, with only one chunk's activations in memory at a time.
+    def gradients(
+        self, w: Weights, trained: Weights, state: Weights, batch: Weights, xla: bool = False
+    ) -> tuple[Weights, Weights, Weights]:
+        """The gradient for the `trained` among the weights, the terms, and the next state.
 
-        The flow runs once without a tape, so that the moments and the rotation see the whole batch,
-        and then again chunk by chunk to carry the head's gradient back.
+        With `xla` the flow alone is compiled, since XLA cannot span replicas.
         """
-        count, features = tf.shape(batch.clean)[0], batch.clean.shape[1]
-        chunks = (count + size - 1) // size
+        x, noise = batch["clean"] + batch["noise"], batch["noise"]
+        if self.chunk_size and self.chunk_size < self.batch_size:
+            return self._in_chunks(w, trained, state, batch, self.chunk_size)
+        with tf.GradientTape() as tape:
+            tape.watch(trained)
+            outputs = self._flow("normalize", w, x, noise, xla)
+            terms, following = self._head(w, state, batch, outputs, xla)
+        return _gradient(tape, terms["loss"], trained), terms, following
+
+    def _in_chunks(
+        self, w: Weights, trained: Weights, state: Weights, batch: Weights, size: int
+    ) -> tuple[Weights, Weights, Weights]:
+        """The flow runs once without a tape, so that the moments and the rotation see the whole
+        batch, and then again chunk by chunk to carry the head's gradient back.
+        """
+        count, features = batch["clean"].shape
 
         def stacked(x: tf.Tensor) -> tf.Tensor:
             # Padded rows are cut off again below, and their gradient of zero adds nothing.
-            padding = [[0, chunks * size - count]] + [[0, 0]] * (x.shape.rank - 1)
+            padding = [[0, -count % size]] + [[0, 0]] * (x.shape.rank - 1)
             return tf.reshape(tf.pad(x, padding), [-1, size, *x.shape[1:]])
 
-        inputs = stacked(batch.clean), stacked(batch.noise)
-        h, log_det = tf.map_fn(lambda pair: self._flow(*pair), inputs, parallel_iterations=1)
-        outputs = [tf.reshape(h, [-1, features])[:count], tf.reshape(log_det, [-1])[:count]]
-        with tf.GradientTape(watch_accessed_variables=False) as tape:
-            tape.watch([*outputs, *self._head_weights])
-            outcome = self._head(outputs[0], outputs[1], batch)
-        found = _gradient(tape, outcome.terms["loss"], [*outputs, *self._head_weights])
-        upstream = [stacked(gradient) for gradient in found[:2]]
+        def flow(x: tf.Tensor) -> Any:
+            return self._flow("normalize", w, x, x, xla=False)
 
-        def add_chunk(i: tf.Tensor, totals: list[tf.Tensor]) -> tuple[tf.Tensor, list[tf.Tensor]]:
-            with tf.GradientTape() as inner:
-                again = list(self._flow(inputs[0][i], inputs[1][i]))
-            parts = _gradient(inner, again, self._flow_weights, [part[i] for part in upstream])
-            return i + 1, [total + part for total, part in zip(totals, parts, strict=True)]
-
-        zeros = [tf.zeros_like(weight) for weight in self._flow_weights]
-        _, totals = tf.while_loop(
-            lambda i, _: i < chunks, add_chunk, (0, zeros), parallel_iterations=1
+        inputs = stacked(batch["clean"] + batch["noise"])
+        h, log_det = tf.map_fn(
+            flow, inputs, parallel_iterations=1, fn_output_signature=(tf.float32,) * 2
         )
-        return [*totals, *found[2:]], outcome
+        outputs = tf.reshape(h, [-1, features])[:count], tf.reshape(log_det, [-1])[:count]
+        with tf.GradientTape() as tape:
+            tape.watch([outputs, trained])
+            terms, following = self._head(w, state, batch, outputs, xla=False)
+        upstream, direct = _gradient(tape, terms["loss"], [outputs, trained])
+        upstream = [stacked(gradient) for gradient in upstream]
+
+        def add_chunk(i: tf.Tensor, totals: Weights) -> tuple[tf.Tensor, Weights]:
+            with tf.GradientTape() as inner:
+                inner.watch(trained)
+                again = list(flow(inputs[i]))
+            parts = _gradient(inner, again, trained, [part[i] for part in upstream])
+            return i + 1, tf.nest.map_structure(tf.add, totals, parts)
+
+        chunks = inputs.shape[0]
+        found = tf.while_loop(
+            lambda i, _: i < chunks, add_chunk, (0, direct), parallel_iterations=1
+        )
+        return found[1], terms, following
 
 
-def _gradient(
-    tape: tf.GradientTape, target: Any, sources: list[Any], seeds: Any = None
-) -> list[Any]:
-    found = tape.gradient(
-        target, sources, seeds, unconnected_gradients=tf.UnconnectedGradients.ZERO
-    )
-    return [tf.convert_to_tensor(gradient) for gradient in found]
+def _gradient(tape: tf.GradientTape, target: Any, sources: Any, seeds: Any = None) -> Any:
+    found = tape.gradient(target, sources, seeds, tf.UnconnectedGradients.ZERO)
+    return tf.nest.map_structure(tf.convert_to_tensor, found)

@@ -1,48 +1,60 @@
-"""Adam as a pure function.
+"""Adam as a pure function, and its schedule.
 
 Keras's optimizers clip on each replica before reducing, and cannot take back a step whose
 gradient turns out not to be finite.
 """
 
-import math
+from typing import Any
 
+import keras
+import numpy as np
 import tensorflow as tf
 
-from tfnpca._config import Config
+from tfnpca._specs import Spec, Weights
 
 _MOMENTUM = 0.9
 
 
-def learning_rate(config: Config, step: int) -> float:
-    """A linear warm-up, and a cosine decay to zero."""
-    warmup = min(1.0, (step + 1) / max(config.warmup_steps, 1))
-    return config.learning_rate * warmup * 0.5 * (1 + math.cos(math.pi * step / config.steps))
+class Adam(Spec):
+    """`weight_decay` is decoupled from the gradient, and acts only on the networks' kernels."""
 
+    second_moment_decay: float = 0.99
+    clip_norm: float | None = 10.0
+    weight_decay: float = 0.0
 
-class Adam:
-    def __init__(self, weights: list[tf.Variable], config: Config) -> None:
-        self._config = config
-        self.weights = weights
-        self._count = tf.Variable(0.0, trainable=False)
-        self._moments = [tf.Variable(tf.zeros_like(w), trainable=False) for w in 2 * weights]
-        self.state = [self._count, *self._moments]
+    def start(self, weights: Weights) -> Weights:
+        zeros = {k: np.zeros(w.shape, tf.as_dtype(w.dtype).name) for k, w in weights.items()}
+        return {"count": np.float32(0), "first": zeros, "second": zeros}
 
-    def proposal(
-        self, gradients: list[tf.Tensor], norm: tf.Tensor, rate: tf.Tensor
-    ) -> list[tf.Tensor]:
-        """The next values of `weights + state`, for gradients whose global norm is `norm`."""
-        limit, decay = self._config.clip_norm, self._config.second_moment_decay
-        shrink = tf.constant(1.0) if limit is None else limit / tf.maximum(norm, limit)
-        count = self._count + 1
+    def update(self, weights: Weights, state: Weights, gradients: Weights, rate: Any) -> Any:
+        """The next weights and state, and the gradient's norm. Weights have flat names."""
+        squares = (tf.cast(tf.reduce_sum(tf.square(g)), tf.float32) for g in gradients.values())
+        norm, limit, decay = tf.sqrt(sum(squares, 0.0)), self.clip_norm, self.second_moment_decay
+        shrink = 1.0 if limit is None else limit / tf.maximum(norm, limit)
+        count = state["count"] + 1
         size = rate * tf.sqrt(1 - decay**count) / (1 - _MOMENTUM**count)
-        weights, firsts, seconds = [], [], []
-        for i, (weight, raw) in enumerate(zip(self.weights, gradients, strict=True)):
-            gradient = raw * tf.cast(shrink, raw.dtype)
-            first = _MOMENTUM * self._moments[i] + (1 - _MOMENTUM) * gradient
-            second = decay * self._moments[len(gradients) + i] + (1 - decay) * tf.square(gradient)
-            decays = self._config.weight_decay and "kernel" in weight.name
-            start = weight * (1 - rate * self._config.weight_decay) if decays else weight
-            weights.append(start - tf.cast(size, raw.dtype) * first / (tf.sqrt(second) + 1e-8))
-            firsts.append(first)
-            seconds.append(second)
-        return [*weights, count, *firsts, *seconds]
+        moved, first, second = {}, {}, {}
+        for name, weight in weights.items():
+            gradient = gradients[name] * tf.cast(shrink, weight.dtype)
+            first[name] = _MOMENTUM * state["first"][name] + (1 - _MOMENTUM) * gradient
+            second[name] = decay * state["second"][name] + (1 - decay) * tf.square(gradient)
+            if self.weight_decay and "kernel" in name:
+                weight = weight * (1 - rate * self.weight_decay)
+            step = tf.cast(size, weight.dtype) * first[name] / (tf.sqrt(second[name]) + 1e-8)
+            moved[name] = weight - step
+        return moved, {"count": count, "first": first, "second": second}, norm
+
+
+class Schedule(Spec):
+    """A linear warm-up, and a cosine decay to zero."""
+
+    steps: int
+    batch_size: int
+    learning_rate: float = 2e-3
+    warmup_steps: int = 50
+    adam: Adam = Adam()
+
+    def rates(self) -> np.ndarray:
+        done = np.arange(self.steps, dtype="f4")
+        cosine = keras.optimizers.schedules.CosineDecay(self.learning_rate, max(self.steps, 1))
+        return np.asarray(cosine(done) * np.minimum(1, (done + 1) / max(self.warmup_steps, 1)))

@@ -8,14 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from tfnpca._config import check_width
 from tfnpca._errors import InputError
 from tfnpca._io.dataset import Data, number_labels
 from tfnpca._io.images import read_images
 from tfnpca._io.layout import Line, sheet_of
 from tfnpca._io.table import Chunk, Reading, Sheet, listed, plain, read_sheet, unnamed
 from tfnpca._io.text import open_text
-from tfnpca._rows import Rows, chunk_rows
+from tfnpca._rows import Rows, check_width, chunk_rows
 
 
 def read_data(path: Path, reading: Reading) -> Data:

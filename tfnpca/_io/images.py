@@ -7,11 +7,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from tfnpca._config import check_width
 from tfnpca._errors import InputError
 from tfnpca._io.dataset import Data, natural_order, number_labels
 from tfnpca._io.table import listed
-from tfnpca._rows import spool
+from tfnpca._rows import check_width, spool
 
 _SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm"}
 _DEEP = ("I", "I;16", "I;16L", "I;16B", "F")  # more than 8 bits of grey

@@ -7,10 +7,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tfnpca._config import check_width
 from tfnpca._errors import InputError
 from tfnpca._io.dataset import Data, number_labels
-from tfnpca._rows import Rows, spool
+from tfnpca._rows import Rows, check_width, spool
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,9 @@ from typing import Any
 import numpy as np
 import tensorflow_datasets as tfds
 
-from tfnpca._config import check_width
 from tfnpca._errors import InputError
 from tfnpca._io.dataset import Data
-from tfnpca._rows import spool
+from tfnpca._rows import check_width, spool
 
 REACH_TIMEOUT = 10.0  # seconds; left to itself, TFDS retries for minutes
 

@@ -8,33 +8,34 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfnpca._bijectors.multiscale import level_shapes
-from tfnpca._compiled import graph
-from tfnpca._config import VARIANTS, Config, make_config, padded_shape
+from tfnpca._bijectors.namespace import graph
 from tfnpca._errors import note
 from tfnpca._evaluation.experiments.runs import Run, finish_all
 from tfnpca._evaluation.metrics import PAPER_KEPT_SHARE
 from tfnpca._evaluation.page import Section, Table
 from tfnpca._evaluation.report import evaluate_models
 from tfnpca._io.sources import open_named
+from tfnpca._layers.multiscale import level_shapes
+from tfnpca._recipes.paper import BUDGETS, LEVELS, Paper, paper_plan
+from tfnpca._recipes.request import VARIANTS, Request
 
 _CLAIMED_GAIN = 5.0  # points; the paper says 5 to 10
 
 
-def _seconds_per_step(config: Config, shape: tuple[int, ...]) -> float:
+def _seconds_per_step(plan: Paper, couplings: int, hidden: int, blocks: int) -> float:
     """Times one of the flow's 3×3 convolutions, which are nearly all of its work, and scales up."""
-    levels = level_shapes(padded_shape(config, shape), config.levels)
-    images = tf.ones([64, *levels[0][:2], config.hidden])
-    kernel = tf.ones([3, 3, config.hidden, config.hidden])
+    levels = level_shapes(plan.padded, LEVELS)
+    images = tf.ones([64, *levels[0][:2], hidden])
+    kernel = tf.ones([3, 3, hidden, hidden])
     convolve = graph(lambda x: tf.nn.conv2d(x, kernel, 1, "SAME"))
     convolve(images)
     start = time.perf_counter()
     for _ in range(10):
         convolve(images).numpy()
     per_position = (time.perf_counter() - start) / (10 * math.prod(images.shape[:3]))
-    passes = 4 if config.chunk_size else 3  # forward, backward twice over, and any recomputation
-    positions = config.batch_size * sum(height * width for height, width, _ in levels)
-    return per_position * positions * config.couplings * 2 * config.blocks * passes
+    passes = 4 if plan.chunk_size else 3  # forward, backward twice over, and any recomputation
+    positions = plan.schedule.batch_size * sum(height * width for height, width, _ in levels)
+    return per_position * positions * couplings * 2 * blocks * passes
 
 
 def _claims(by_seed: list[dict[str, Any]]) -> Table:
@@ -82,16 +83,16 @@ def _claims(by_seed: list[dict[str, Any]]) -> Table:
 def run(args: argparse.Namespace) -> tuple[str, list[Section], dict[str, Any]]:
     small, seeds = args.budget == "small", args.seeds or 1
     dataset = open_named(args.experiment, args.data_dir, halve=small)
-    shape = dataset.train.shape
-    config = make_config(
-        shape, len(dataset.train), recipe="paper", budget=args.budget, steps=args.steps
-    )
+    request = Request(recipe="paper", budget=args.budget, steps=args.steps)
+    plan, sizes = paper_plan(request, dataset.train.shape, len(dataset.train)), BUDGETS[args.budget]
     few = small and args.experiment == "mnist"
     variants = ["neural-pca", "baseline"] if few else list(reversed(VARIANTS))
     if not small:
-        hours = _seconds_per_step(config, shape) * config.steps * len(variants) * seeds / 3600
+        hours = (
+            _seconds_per_step(plan, **sizes) * plan.schedule.steps * len(variants) * seeds / 3600
+        )
         note(
-            f"{len(variants) * seeds} runs of {config.steps:,} steps will take at least "
+            f"{len(variants) * seeds} runs of {plan.schedule.steps:,} steps will take at least "
             f"{hours:,.1f} hours ({hours / 24:,.1f} days) on one of this machine's devices."
         )
     common = [f"--dataset={args.experiment}", *["--halve-images"] * small]
@@ -113,11 +114,10 @@ def run(args: argparse.Namespace) -> tuple[str, list[Section], dict[str, Any]]:
         evaluate_models({name: one.folder for name, one in g.items()}, dataset) for g in runs
     ]
     metrics = [numbers for _, numbers in reports]
-    size = "×".join(map(str, padded_shape(config, shape)[:2]))
+    size = "×".join(map(str, plan.padded[:2]))
     text = (
-        f"Each variant had {config.steps:,} steps of {config.batch_size:,} images at {size}, with "
-        f"{config.couplings} couplings of {config.hidden} channels on each of "
-        f"{config.levels} levels. "
+        f"Each variant had {plan.schedule.steps:,} steps of {plan.schedule.batch_size:,} images at {size}, with "
+        f"{sizes['couplings']} couplings of {sizes['hidden']} channels on each of {LEVELS} levels. "
         "The paper has 100,000 steps of 1,800 at 32×32, with 7 couplings of 96 channels. "
         f"Seeds: {seeds}. The later sections show seed 0."
     )

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tfnpca._errors import InputError, TrainingError, note
 from tfnpca._files import atomic_file
-from tfnpca._manifest import is_taken
+from tfnpca._format.manifest import is_taken
 
 # Runs that share the machine would otherwise waste it on each other's spinning threads.
 _ONE_THREAD = {f"{name}_THREADS": "1" for name in ("TF_NUM_INTRAOP", "TF_NUM_INTEROP", "OMP_NUM")}
@@ -43,17 +43,9 @@ class Run:
             return
         note(f"{self.folder.name}: training.")
         start = time.monotonic()
-        command = [
-            sys.executable,
-            "-m",
-            "tfnpca",
-            "train",
-            *self.flags,
-            f"--output={self.folder}",
-            "--resume",
-        ]
+        command = [sys.executable, "-m", "tfnpca", "train", f"--output={self.folder}", "--resume"]
         done = subprocess.run(
-            command,
+            [*command, *self.flags],
             capture_output=quiet,
             text=True,
             check=False,

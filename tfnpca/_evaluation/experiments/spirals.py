@@ -1,16 +1,15 @@
 """Two-Spiral: Figure 2 of Li and Hooi (2022)."""
 
 import argparse
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 from matplotlib.figure import Figure
 
-from tfnpca._bijectors.continuous import Continuous
-from tfnpca._config import VARIANTS
+from tfnpca._bijectors.namespace import TF
 from tfnpca._evaluation.experiments.runs import Run, finish_all
 from tfnpca._evaluation.information import mutual_information
 from tfnpca._evaluation.metrics import Material
@@ -18,9 +17,9 @@ from tfnpca._evaluation.page import Picture, Section, Table, style
 from tfnpca._evaluation.probes import svm_accuracy
 from tfnpca._evaluation.report import evaluate_models
 from tfnpca._evaluation.subjects import Subject
-from tfnpca._export import assemble, read_arrays
 from tfnpca._io.sources import open_named
-from tfnpca._manifest import read_manifest
+from tfnpca._recipes.request import VARIANTS
+from tfnpca._specs import mapped
 
 # As the paper reports them: SVM accuracy with both components, with the first, and information.
 _PUBLISHED = {
@@ -79,13 +78,13 @@ def unrolling(folders: dict[str, Path], material: Material) -> Figure:
     grid = figure.subplots(len(folders), _FRAMES + 1, squeeze=False)
     colours = np.array(["C0", "C1"])[material.labels.test]
     for row, (name, folder) in zip(grid, folders.items(), strict=True):
-        model = assemble(read_manifest(folder), read_arrays(folder))
-        assert isinstance(model.flow, Continuous)
-        states = [tf.constant(model.frame.to_units(material.rows.test))]
-        times = np.linspace(1, 0, _FRAMES).tolist()
-        for start, end in pairwise(times):
-            states.append(model.flow.move(states[-1], start, end, model.flow.steps // 4))
-        states.append(model.encode(tf.constant(material.rows.test)))
+        model = Subject.saved(folder, name).coder
+        flow = replace(model.layers[0], steps=model.layers[0].steps // 4)
+        weights = mapped(lambda w: TF.asarray(w, "float64"), model.weights["0"])
+        states = [TF.constant(model.frame.to_units(material.rows.test))]
+        for span in pairwise(np.linspace(1, 0, _FRAMES).tolist()):
+            states.append(flow.generate(TF, weights, states[-1], span))
+        states.append(model.encode(material.rows.test))
         for panel, points in zip(row, states, strict=True):
             panel.scatter(*np.transpose(points), s=1.5, c=colours, linewidths=0)
             panel.set(xticks=[], yticks=[])

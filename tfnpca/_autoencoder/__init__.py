@@ -1,1 +1,0 @@
-"""The PCA-like linear autoencoder."""

@@ -1,0 +1,73 @@
+"""Runs a layer as a graph that is traced once, on blocks of rows, which bounds its memory."""
+
+from functools import lru_cache, partial
+from typing import Any
+
+import tensorflow as tf
+
+from tfnpca._bijectors.namespace import TF, traced
+from tfnpca._layers.base import Layer, Stack
+from tfnpca._specs import Array, Weights, flatten, nest
+
+_SMALL_BLOCK, _BLOCK, _LARGE_BLOCK = 32, 256, 1024
+
+
+class Graphed(Layer):
+    """Takes NumPy's arrays as well as TensorFlow's.
+
+    Attributes:
+        xla: Whether to compile. Blocks are then padded to one of three sizes.
+        single: Whether to compute in float32 whatever the input, which halves the graphs to save.
+    """
+
+    layer: Layer
+    xla: bool = False
+    single: bool = False
+
+    def _run(self, direction: str, xp: Any, w: Weights, x: Array) -> Any:
+        dtype = tf.float32 if self.single else tf.as_dtype(x.dtype)
+        flat = {name: TF.asarray(weight, dtype) for name, weight in flatten(w, "0.").items()}
+        specs = tuple((name, tf.TensorSpec(value.shape, dtype)) for name, value in flat.items())
+        rows = tf.TensorSpec([None, x.shape[1]], dtype)
+        result = _graph(self.layer, direction, specs, rows, self.xla)(flat, TF.asarray(x, dtype))
+        return tf.nest.map_structure(lambda part: xp.asarray(part, x.dtype), result)
+
+    def normalize(self, xp: Any, w: Weights, x: Array) -> Any:
+        return self._run("normalize", xp, w, x)
+
+    def generate(self, xp: Any, w: Weights, z: Array) -> Array:
+        return self._run("generate", xp, w, z)
+
+
+@lru_cache(maxsize=32)
+def _plain(layer: Layer, direction: str, specs: Any, rows: tf.TensorSpec) -> Any:
+    return traced(
+        lambda w, x: getattr(Stack((layer,)), direction)(TF, nest(w), x), dict(specs), rows
+    )
+
+
+@lru_cache(maxsize=32)
+def _graph(layer: Layer, direction: str, specs: Any, rows: tf.TensorSpec, xla: bool) -> Any:
+    plain = _plain(layer, direction, specs, rows)
+    inner = traced(lambda w, x: plain(w, x), dict(specs), rows, xla=True) if xla else plain
+    return traced(partial(_over_blocks, inner, xla), dict(specs), rows)
+
+
+def _over_blocks(function: Any, xla: bool, w: Weights, x: tf.Tensor) -> Any:
+    count, features, size = tf.shape(x)[0], x.shape[1], _BLOCK
+    if xla:  # large blocks keep the threads busier, unless their padding would undo that
+        large = 4 * (-count % _LARGE_BLOCK) < count
+        size = tf.where(large, _LARGE_BLOCK, tf.where(count <= _SMALL_BLOCK, _SMALL_BLOCK, _BLOCK))
+    blocks = tf.maximum(1, (count + size - 1) // size)
+    if not xla:
+        size = tf.maximum(1, (count + blocks - 1) // blocks)
+    stacked = tf.reshape(tf.pad(x, [[0, blocks * size - count], [0, 0]]), [blocks, size, features])
+    dtypes = tf.nest.map_structure(lambda _: x.dtype, function.structured_outputs)
+    results = tf.map_fn(
+        lambda block: function(w, block), stacked, fn_output_signature=dtypes, parallel_iterations=4
+    )
+
+    def rows(result: tf.Tensor) -> tf.Tensor:
+        return tf.reshape(result, [-1, features] if result.shape.rank == 3 else [-1])[:count]
+
+    return tf.nest.map_structure(rows, results)

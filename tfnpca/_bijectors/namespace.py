@@ -1,0 +1,90 @@
+"""TensorFlow under NumPy's names, for the layers; and what only TensorFlow can do for them."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfnpca._bijectors.continuous import ffjord, follow
+from tfnpca._bijectors.spline import FusedSpline
+from tfnpca._bijectors.winograd import Tiling
+from tfnpca._specs import Spec
+
+_WINOGRAD_FROM = 32  # channels; with fewer, its transforms cost more than it saves
+_RENAMED = {
+    "clip": tf.clip_by_value,
+    "ffjord": ffjord,
+    "follow": follow,
+    "log": tf.math.log,
+    "log1p": tf.math.log1p,
+    "matrix_transpose": tf.linalg.matrix_transpose,
+    "max": tf.reduce_max,
+    "sum": tf.reduce_sum,
+    "take": tf.gather,
+    "relu": tf.nn.relu,
+    "space_to_depth": tf.nn.space_to_depth,
+    "depth_to_space": tf.nn.depth_to_space,
+}
+
+
+def graph(function: Callable[..., Any], *specs: Any, xla: bool = False) -> Any:
+    # TensorFlow counts traces for each code object, and would warn of retracing after a few fits.
+    # A partial has none, so each graph is counted on its own.
+    return tf.function(partial(function), specs or None, autograph=False, jit_compile=xla)
+
+
+def traced(function: Callable[..., Any], *specs: Any, xla: bool = False) -> Any:
+    """A finished graph. A `tf.function` in its place would be traced again on saving."""
+    return graph(function, xla=xla).get_concrete_function(*specs)
+
+
+class TensorFlow:
+    """With a `probe`, a batch of random signs, it is training: layers may trade precision for speed."""
+
+    def __init__(self, probe: Any = None) -> None:
+        self.probe = probe
+        self.Spline = partial(FusedSpline, self)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return _RENAMED.get(name) or getattr(tf, name)
+
+    def asarray(self, x: Any, dtype: Any) -> tf.Tensor:
+        return tf.cast(tf.convert_to_tensor(x, dtype_hint=dtype), dtype)
+
+    def split(self, x: tf.Tensor, starts: list[int], axis: int) -> list[tf.Tensor]:
+        return list(tf.split(x, np.diff([0, *starts, x.shape[axis]]).tolist(), axis))
+
+    def fused(self, spec: Spec, method: str, when: bool = True) -> Callable[..., Any]:
+        """The method, which training may put under XLA by itself."""
+        compiled = when and self.probe is not None
+        return _compiled(spec, method) if compiled else partial(getattr(spec, method), self)
+
+    def tiles(self, height: int, width: int, channels: int) -> bool:
+        """Whether convolutions of this size take Winograd's method."""
+        suits = height % 2 == width % 2 == 0 and channels >= _WINOGRAD_FROM
+        return suits and self.probe is not None and not tf.config.get_visible_devices("GPU")
+
+    def grid(self, height: int, width: int, channels: int) -> Any:
+        if self.tiles(height, width, channels):
+            return Tiling(height, width)
+        return SimpleNamespace(pack=tf.identity, unpack=tf.identity, convolve=_convolve)
+
+
+def _convolve(x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    """Always in float32: the CPU has no fast kernel for float64."""
+    return tf.cast(
+        tf.nn.conv2d(tf.cast(x, "float32"), tf.cast(kernel, "float32"), 1, "SAME"), x.dtype
+    )
+
+
+@cache  # couplings of one shape then share one compilation
+def _compiled(spec: Spec, method: str) -> Any:
+    return graph(partial(getattr(spec, method), TensorFlow(probe=True)), xla=True)
+
+
+TF = TensorFlow()

@@ -1,0 +1,150 @@
+"""What the two scikit-learn estimators share: checks at the door, seeds and saving."""
+
+import numbers
+from os import PathLike
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import scipy.sparse
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils._param_validation import Interval
+from sklearn.utils.validation import check_array, check_is_fitted, check_random_state, validate_data
+
+from tfnpca._errors import InputError
+from tfnpca._format.manifest import Manifest, check_destination
+from tfnpca._rows import Rows, check_width, in_chunks
+
+_FLOATS = [np.float64, np.float32]
+COUNT, WHOLE = (Interval(numbers.Integral, least, None, closed="left") for least in (1, 0))
+POSITIVE = Interval(numbers.Real, 0, None, closed="neither")
+SEED = [WHOLE, np.random.RandomState, np.random.Generator, None]
+
+
+def draw_seed(random_state: Any) -> int:
+    """As in scikit-learn, None draws from NumPy's global generator."""
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**31))
+    if isinstance(random_state, numbers.Integral):
+        return int(random_state)
+    return int(check_random_state(random_state).randint(2**31))
+
+
+class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """`_model` has `encode` and `decode`, and `_shape` is one row's shape."""
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]]
+    n_components_: int
+    _model: Any
+    _shape: tuple[int, ...]
+    _origin: Manifest  # the columns and the data source, as they go into a manifest
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components_
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        tags.input_tags.sparse = True
+        return tags
+
+    def _checked(self, X: Any, **options: Any) -> np.ndarray:
+        x = validate_data(self, X, dtype=_FLOATS, accept_sparse="csr", **options)
+        return np.asarray(x.toarray() if scipy.sparse.issparse(x) else x)
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fits the model to `X`: `[rows, features]`, or `[rows, height, width, channels]`.
+
+        `y` is never read. A fit that fails or is interrupted changes nothing.
+        """
+        self._validate_params()
+        fitted = type(self)(**self.get_params(deep=False))
+        fitted._fit_rows(Rows.of(fitted._rows_to_fit(X)))
+        vars(self).pop("feature_names_in_", None)
+        vars(self).update(vars(fitted))
+        return self
+
+    def _fit_rows(self, rows: Rows) -> None:
+        raise NotImplementedError
+
+    def _rows_to_fit(self, X: Any) -> np.ndarray:
+        shape = getattr(X, "shape", ())
+        check_width(shape[1:])  # before anything is copied
+        if len(shape) == 3:
+            raise InputError("X has 3 axes. Grey images need one for the channel: X[..., None].")
+        if len(shape) == 4:
+            x = check_array(X, allow_nd=True, ensure_min_samples=2)
+            self.n_features_in_ = x[0].size
+        else:
+            x = self._checked(X, ensure_min_samples=2)
+        check_width(x.shape[1:])
+        names = getattr(self, "feature_names_in_", None)
+        self._shape = x.shape[1:]
+        self._origin = {"columns": None if names is None else list(names), "source": None}
+        return np.asarray(x)
+
+    def _rows(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        if len(self._shape) == 3 and np.shape(X)[1:] in (self._shape, self._shape[:2]):
+            X = np.reshape(X, (len(X), -1))
+        return self._checked(X, reset=False).reshape(-1, *self._shape)
+
+    def _apply(self, method: Any, x: np.ndarray) -> np.ndarray:
+        """Tables go through in float64, whatever their own type."""
+        dtype = x.dtype if len(self._shape) == 3 else np.float64
+        return in_chunks(
+            lambda part: method(part.astype(dtype)).astype(x.dtype), x, self.n_features_in_
+        )
+
+    @property
+    def _width(self) -> int:
+        """How many components the model has."""
+        return self.n_components_
+
+    def _encode(self, x: np.ndarray, count: int) -> np.ndarray:
+        return self._apply(lambda part: self._model.encode(part)[:, :count], x)
+
+    def _decode(self, z: np.ndarray) -> np.ndarray:
+        return self._apply(self._model.decode, z)
+
+    def transform(self, X: Any) -> np.ndarray:
+        """The leading `n_components_` components of each row."""
+        x = self._rows(X)
+        return self._encode(x, self.n_components_)
+
+    def inverse_transform(self, X: Any) -> np.ndarray:
+        """The data for any number of leading components."""
+        check_is_fitted(self)
+        z = check_array(X, dtype=_FLOATS, input_name="Z")
+        if z.shape[1] > self._width:
+            raise InputError(
+                f"Z has {z.shape[1]} components, and the model has only {self._width}."
+            )
+        return self._decode(z)
+
+    def _restore_origin(self, manifest: Manifest) -> None:
+        self._shape = tuple(manifest["shape"])
+        self._origin = {key: manifest[key] for key in ("columns", "source")}
+        self.n_features_in_ = int(np.prod(self._shape))
+        names, embedded = manifest["columns"], "dataset" in (manifest["source"] or {})
+        if names and not embedded and not all(name.startswith("column_") for name in names):
+            self.feature_names_in_ = np.array(names, object)
+
+    def _plain_parameters(self) -> dict[str, Any]:
+        """The parameters that JSON can hold; a generator or a bijector is left out."""
+        values = self.get_params(deep=False).items()
+        plain = {k: v.item() if isinstance(v, np.generic) else v for k, v in values}
+        return {k: v for k, v in plain.items() if isinstance(v, int | float | str | None)}
+
+    def _export(self, folder: Path, extras: Manifest) -> None:
+        raise NotImplementedError
+
+    def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
+        """Writes a SavedModel folder, which `tfnpca.load` and `tf.saved_model.load` both open.
+
+        The folder appears whole or not at all. A model is replaced only with `overwrite`.
+        """
+        check_is_fitted(self)
+        check_destination(Path(path), overwrite=overwrite, hint="overwrite=True")
+        self._export(Path(path), self._origin | {"parameters": self._plain_parameters()})

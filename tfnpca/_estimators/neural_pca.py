@@ -1,0 +1,248 @@
+"""`NeuralPCA`, the scikit-learn estimator."""
+
+import numbers
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.decomposition import PCA
+from sklearn.preprocessing import scale
+from sklearn.utils._param_validation import HasMethods, Interval, RealNotInt, StrOptions
+from sklearn.utils.validation import check_is_fitted, check_scalar
+
+from tfnpca._errors import InputError
+from tfnpca._estimators.base import COUNT, POSITIVE, SEED, WHOLE, Transformer, draw_seed
+from tfnpca._format.description import Arrays, assemble, dismantle
+from tfnpca._format.manifest import Manifest
+from tfnpca._format.migration import upgrade
+from tfnpca._layers.external import Custom
+from tfnpca._model.model import Model
+from tfnpca._model.record import Record
+from tfnpca._recipes.request import FLOWS, Request
+from tfnpca._rows import Rows
+
+
+class NeuralPCA(Transformer):
+    """Nonlinear PCA that inverts exactly and has a density. It stands in for scikit-learn's `PCA`.
+
+    Training starts at linear PCA, and keeps a later state only if it is clearly better on held-out
+    rows. With fewer than 100 rows, or fewer rows than columns, the default is not to train.
+
+    Args:
+        n_components: How many components `transform` gives, and training concentrates on. None
+            gives all. A share such as 0.95 picks the fewest that explain that much, and `"mle"`
+            takes linear PCA's estimate.
+        whiten: Whether `transform` scales each component to unit variance.
+        standardize: Whether to weigh the columns equally, as PCA of the correlation matrix does.
+        flow: `"spline"`, `"ffjord"`, or a TFP bijector on vectors whose `inverse` maps
+            standardised data to latent. A copy of it is trained.
+        max_steps: The training steps. None adapts them to the data, and 0 is linear PCA.
+        batch_size: None adapts it to the data.
+        learning_rate: Adam's peak rate. None takes the recipe's.
+        random_state: An integer or a NumPy generator makes the fit and `sample` repeatable.
+        verbose: Whether to show progress on standard error.
+        copy: Accepted as in `PCA`. The input is never changed.
+        svd_solver: Accepted as in `PCA`. The decomposition is always exact.
+
+    Attributes:
+        mean_: The columns' means.
+        n_components_: The number of components that `transform` gives.
+        explained_variance_: The variance of each component, descending.
+        explained_variance_ratio_: The share of the squared error that each component removes.
+        held_out_errors_: Maps k to the mean squared error on the validation rows.
+        held_out_linear_errors_: The same for linear PCA.
+        n_steps_: The training step that was kept; 0 means that the model is linear PCA.
+
+    >>> X = np.random.default_rng(0).normal(size=(50, 3))
+    >>> NeuralPCA(n_components=2, random_state=0).fit_transform(X).shape
+    (50, 2)
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "n_components": [
+            COUNT,
+            Interval(RealNotInt, 0, 1, closed="neither"),
+            StrOptions({"mle"}),
+            None,
+        ],
+        "flow": [StrOptions(set(FLOWS)), HasMethods("inverse_log_det_jacobian")],
+        "max_steps": [WHOLE, None],
+        "batch_size": [COUNT, None],
+        "learning_rate": [POSITIVE, None],
+        "random_state": SEED,
+    }
+    _model: Model
+
+    def __init__(
+        self,
+        n_components: int | float | str | None = None,
+        *,
+        whiten: bool = False,
+        standardize: bool = False,
+        flow: Any = "spline",
+        max_steps: int | None = None,
+        batch_size: int | None = None,
+        learning_rate: float | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+        copy: bool = True,
+        svd_solver: str = "auto",
+    ) -> None:
+        self.n_components = n_components
+        self.whiten = whiten
+        self.standardize = standardize
+        self.flow = flow
+        self.max_steps = max_steps
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.random_state = random_state
+        self.verbose = verbose
+        self.copy = copy
+        self.svd_solver = svd_solver
+
+    def _wanted_components(self, x: np.ndarray) -> int | None:
+        """The number of components, where it is known before training."""
+        wanted, flat = self.n_components, x.reshape(len(x), -1)
+        if wanted == "mle":
+            return max(
+                1, int(PCA("mle").fit(scale(flat) if self.standardize else flat).n_components_)
+            )
+        if not isinstance(wanted, numbers.Integral):
+            return None
+        if int(wanted) > flat.shape[1]:
+            raise InputError(f"n_components={wanted} is more than n_features={flat.shape[1]}.")
+        return int(wanted)
+
+    def _fit_rows(self, rows: Rows) -> None:
+        from tfnpca._fitting.loop import Run
+        from tfnpca._fitting.monitor import Monitor, ProgressMonitor
+        from tfnpca._recipes.choice import choose_plan
+
+        own = None if isinstance(self.flow, str) else self.flow
+        request = Request(
+            flow=self.flow if own is None else "custom",
+            seed=draw_seed(self.random_state),
+            standardize=bool(self.standardize),
+            components=self._wanted_components(rows.array),
+            steps=None if self.max_steps is None else int(self.max_steps),
+            batch_size=self.batch_size and int(self.batch_size),
+            learning_rate=self.learning_rate and float(self.learning_rate),
+        )
+        run = Run(request.identity(rows), monitor=ProgressMonitor() if self.verbose else Monitor())
+        result = choose_plan(request, rows.shape, len(rows), own).fit(rows, run)
+        self._adopt(result.model, result.record, np.result_type(rows.array, "f4").name)
+
+    def _adopt(self, model: Model, record: Record, dtype: str) -> None:
+        self._model, self._record, self._dtype = model, record, dtype
+        self._variables: list[Any] = []  # of the TFP objects, made on first use
+        ratios, variances = record.explained_shares(model.linear), np.array(record.variances)
+        count = record.identity["components"] or model.frame.features
+        if isinstance(self.n_components, float | np.floating):
+            enough = np.searchsorted(np.cumsum(ratios), self.n_components, "right")
+            count = min(count, 1 + int(enough))
+        variances = variances * record.rows / (record.rows - 1)
+        self.n_components_, self.n_samples_, self.n_steps_ = count, record.rows, record.kept_step
+        self.mean_ = np.array(record.mean)
+        self.explained_variance_ = variances[:count]
+        self.explained_variance_ratio_ = ratios[:count]
+        self.singular_values_ = np.sqrt(variances[:count] * (record.rows - 1))
+        rest = variances[count : min(record.rows, len(variances))]
+        self.noise_variance_ = float(rest.mean()) if len(rest) else 0.0
+        self.held_out_errors_ = dict(zip(record.ks, record.errors, strict=True))
+        self.held_out_linear_errors_ = dict(zip(record.ks, record.linear_errors, strict=True))
+        # A component with no variance would blow up, so it is left at the scale of its noise.
+        real = variances > 1e-9 * model.spread**2
+        self._spread = np.where(real, np.sqrt(variances), model.spread)
+
+    @property
+    def components_(self) -> np.ndarray:
+        """Raises `AttributeError`: the components of a nonlinear model are not directions."""
+        raise AttributeError(
+            "NeuralPCA has no components_: each component is a curved coordinate, whose direction "
+            "differs from point to point. To see what one does, change it and call "
+            "inverse_transform."
+        )
+
+    @property
+    def bijector_(self) -> Any:
+        """A TFP bijector from all the unwhitened components to the data; its `inverse` encodes."""
+        return self.distribution_.bijector
+
+    @property
+    def distribution_(self) -> Any:
+        """The density of the data as a `TransformedDistribution`, in the dtype that was fitted."""
+        check_is_fitted(self)
+        from tfnpca._model.distribution import as_variables, distribution
+
+        self._variables[:] = self._variables or [as_variables(self._model)]
+        return distribution(self._model, self._variables[0], self._dtype)
+
+    @property
+    def _width(self) -> int:
+        return self._model.frame.features
+
+    def _encode(self, x: np.ndarray, count: int) -> np.ndarray:
+        z = super()._encode(x, count)
+        return z / self._spread[:count].astype(z.dtype) if self.whiten else z
+
+    def _decode(self, z: np.ndarray) -> np.ndarray:
+        return super()._decode(z * self._spread[: z.shape[1]].astype(z.dtype) if self.whiten else z)
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """The log-density of each row, in nats. It uses all the components."""
+        x = self._rows(X)
+        return self._apply(self._model.log_prob, x)
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean of `score_samples`."""
+        return float(np.mean(self.score_samples(X)))
+
+    def sample(self, n_samples: int = 1, *, random_state: Any = None) -> np.ndarray:
+        """New rows from the density. `random_state` defaults to the estimator's."""
+        check_is_fitted(self)
+        check_scalar(n_samples, "n_samples", numbers.Integral, min_val=1)
+        seed = draw_seed(self.random_state if random_state is None else random_state)
+        return np.concatenate(list(self._model.samples(n_samples, seed)), dtype=self._dtype)
+
+    def _export(self, folder: Path, extras: Manifest) -> None:
+        from tfnpca._format.saved_model import export
+
+        export(self._model, folder, extras | {"record": asdict(self._record), "dtype": self._dtype})
+
+    @classmethod
+    def _restore(cls, manifest: Manifest, arrays: Arrays, flow: Any = None) -> "NeuralPCA":
+        model, asked = assemble(manifest, arrays, flow), manifest["record"]["identity"]
+        from_command = {"n_components": asked["components"], "random_state": asked["seed"]}
+        from_command |= {name: asked[name] for name in ("standardize", "flow")}
+        estimator = cls(**manifest.get("parameters", from_command))
+        estimator._restore_origin(manifest)
+        dtype = manifest.get("dtype", np.dtype(model.frame.dtype).name)
+        estimator._adopt(model, Record(**manifest["record"]), dtype)
+        return estimator
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if "_model" not in state:
+            return state
+        first, bijector = self._model.layers[0], None
+        if (
+            isinstance(first, Custom)
+            and (bijector := getattr(first.flow, "bijector", None)) is None
+        ):
+            raise TypeError("A loaded model with a custom flow cannot be pickled. Use save.")
+        packed = {"_model": (*dismantle(self._model), bijector), "_record": asdict(self._record)}
+        return state | packed | {"_variables": []}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_model" in state:
+            (description, arrays, flow), record = state["_model"], state["_record"]
+            record = record if isinstance(record, dict) else vars(record)
+            description, arrays = upgrade(description | {"record": record}, arrays)
+            if flow is not None:
+                from tfnpca._bijectors.face import UsersFlow
+
+                flow = UsersFlow(flow, len(arrays["spread"]))
+            state = state | {"_model": assemble(description, arrays, flow), "_variables": []}
+            state["_record"] = Record(**description["record"])
+        super().__setstate__(state)

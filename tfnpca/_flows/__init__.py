@@ -1,1 +1,0 @@
-"""Builds the flow in front of the PCA block from a config."""

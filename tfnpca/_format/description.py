@@ -1,0 +1,52 @@
+"""A model as JSON and named arrays: what a saved folder and a pickle both hold."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tfnpca._format.manifest import Manifest, read_manifest
+from tfnpca._format.migration import upgrade
+from tfnpca._layers.external import Custom
+from tfnpca._model.frame import Frame
+from tfnpca._model.model import Model
+from tfnpca._specs import flatten, from_json, nest, to_json
+
+WEIGHTS = "weights.npz"
+_FRAME_ARRAYS = ("offset", "unit", "noise", "error_unit")
+
+Arrays = dict[str, np.ndarray]
+
+
+def dismantle(model: Model) -> tuple[Manifest, Arrays]:
+    frame = {name: getattr(model.frame, name) for name in _FRAME_ARRAYS}
+    description = {
+        "kind": "neural_pca",
+        "shape": list(model.frame.shape),
+        "padded_shape": list(model.frame.padded),
+        "layers": to_json(model.layers),
+        "density": to_json(model.density),
+    }
+    return description, flatten({"frame": frame, "layers": model.weights, "spread": model.spread})
+
+
+def assemble(description: Manifest, arrays: Arrays, flow: Any = None) -> Model:
+    """The reverse of `dismantle`. `flow` is what a `Custom` layer runs."""
+    tree = nest(arrays)
+    frame = Frame(tuple(description["shape"]), tuple(description["padded_shape"]), **tree["frame"])
+    layers = from_json(description["layers"])
+    layers = tuple(replace(x, flow=flow) if isinstance(x, Custom) else x for x in layers)
+    return Model(frame, layers, from_json(description["density"]), tree["layers"], tree["spread"])
+
+
+def read_saved(folder: Path) -> tuple[Manifest, Arrays]:
+    """A saved folder of any release, in today's format."""
+    manifest = read_manifest(folder)
+    with np.load(folder / WEIGHTS, allow_pickle=False) as file:
+        return upgrade(manifest, dict(file))
+
+
+def runs_on_numpy(folder: Path) -> bool:
+    layers = from_json(read_saved(folder)[0].get("layers", []))
+    return bool(layers) and all(layer.portable for layer in layers)

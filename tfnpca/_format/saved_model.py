@@ -1,0 +1,131 @@
+"""Writes a model's folder: a SavedModel, the same weights as plain arrays, and a manifest."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfnpca._bijectors.batch_norm import BatchNormBijector
+from tfnpca._bijectors.face import from_leading, gaussian_behind
+from tfnpca._bijectors.graphed import Graphed
+from tfnpca._bijectors.namespace import TF, graph, traced
+from tfnpca._bijectors.pca import PCABijector
+from tfnpca._files import atomic_folder
+from tfnpca._format.description import WEIGHTS, Arrays, dismantle
+from tfnpca._format.manifest import Manifest, write_manifest
+from tfnpca._layers.base import Layer, Stack
+from tfnpca._layers.density import Gaussian
+from tfnpca._layers.external import Custom
+from tfnpca._model.model import Model
+from tfnpca._model.projection import Projection
+from tfnpca._specs import Array, Weights, flatten, mapped
+
+
+class _Block(Gaussian, Layer):
+    """A model's last two layers and its Gaussian, as TFP's `TransformedDistribution`."""
+
+    def _distribution(self, w: Weights) -> Any:
+        return gaussian_behind([BatchNormBijector(**w["0"]), PCABijector(**w["1"])], w["scale"])
+
+    def normalize(self, xp: Any, w: Weights, x: Array) -> tuple[Array, Array]:
+        bijector = self._distribution(w).bijector
+        return bijector.inverse(x), bijector.inverse_log_det_jacobian(x, 1)
+
+    def generate(self, xp: Any, w: Weights, z: Array) -> Array:
+        return from_leading(self._distribution(w), z)
+
+    def log_prob(self, xp: Any, w: Weights, h: Array) -> Array:
+        return self._distribution(w).log_prob(h)
+
+    def draw(self, xp: Any, w: Weights, noise: Array, temperature: float) -> Array:
+        return self.generate(xp, w, super().draw(xp, w, noise, temperature))
+
+
+def _served(model: Model, variables: Weights, *, xla: bool) -> Model:
+    """The same model on TensorFlow, as two layers: the flow's graph, and the block."""
+    *flow, batch_norm, rotation = (w for _, w in Stack(model.layers).parts(variables))
+    layers = model.layers[:-2]
+    single = len(model.frame.shape) == 3 or not all(layer.portable for layer in layers)
+    xla = xla and all(layer.compiles for layer in layers)
+    first = Graphed(Stack(layers), xla, single) if layers else Stack()
+    block = {"0": batch_norm, "1": rotation, "scale": variables["spread"]}
+    weights = {"0": {str(i): w for i, w in enumerate(flow)}, "1": block, "density": block}
+    return Model(model.frame, (first, _Block(1)), _Block(1), weights, model.spread, TF)
+
+
+def _for_any_float(function: Callable[..., tf.Tensor], shape: Sequence[int | None]) -> Any:
+    """Float32 and float64 each give their own dtype. Integers are taken as float32."""
+    floats = {d: traced(function, tf.TensorSpec(shape, d)) for d in (tf.float32, tf.float64)}
+
+    def dispatch(x: tf.Tensor) -> tf.Tensor:
+        return floats[x.dtype](x) if x.dtype in floats else dispatch(tf.cast(x, "float32"))
+
+    result = graph(dispatch)
+    for dtype in (*floats, tf.uint8, tf.int32, tf.int64):
+        result.get_concrete_function(tf.TensorSpec(shape, dtype))
+    return result
+
+
+def _signature(function: Callable[..., tf.Tensor], key: str, *specs: tf.TensorSpec) -> Any:
+    return traced(lambda *inputs: {key: function(*inputs)}, *specs)
+
+
+def _sample(model: Model, count: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+    return model.draw(tf.random.stateless_normal([count, model.noise_width], seed))
+
+
+def _add_methods(module: tf.Module, direct: Any, served: Any, shape: tuple[int, ...]) -> Any:
+    """The methods run `direct`. Returns signatures that run `served`, which must not need XLA."""
+    signatures = {}
+    for name, given, key in (("encode", "x", "z"), ("decode", "z", "x"), ("log_prob", "x", None)):
+        if hasattr(direct, name):
+            spec = tf.TensorSpec([None, *shape] if given == "x" else [None, None], name=given)
+            setattr(module, name, _for_any_float(getattr(direct, name), spec.shape))
+            signatures[name] = _signature(getattr(served, name), key or name, spec)
+    if hasattr(direct, "draw"):
+        specs = tf.TensorSpec([], tf.int32, "count"), tf.TensorSpec([2], tf.int32, "seed")
+        sample = traced(partial(_sample, direct), *specs)
+        module.sample = graph(lambda count, seed: sample(count, seed), *specs)
+        signatures["sample"] = _signature(partial(_sample, served), "x", *specs)
+    return signatures | {"serving_default": signatures["encode"]}
+
+
+def _write(
+    folder: Path, module: tf.Module, signatures: Any, about: Manifest, arrays: Arrays
+) -> None:
+    """Replaces `folder` in one step, or not at all."""
+    with atomic_folder(folder) as partial:
+        try:
+            options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+            tf.saved_model.save(module, str(partial), signatures, options)
+        except tf.errors.OpError as error:  # how TensorFlow reports a full disk
+            raise OSError(f"Could not write {folder}: {error.message}") from error
+        np.savez(partial / WEIGHTS, allow_pickle=False, **arrays)
+        write_manifest(partial, {"columns": None, "source": None, **about})
+
+
+def export(model: Model, folder: Path, extras: Manifest) -> None:
+    """`extras` join the manifest."""
+    module, weights = tf.Module(), model.weights | {"spread": model.spread}
+    variables = mapped(lambda w: tf.Variable(w, trainable=w.dtype == np.float32), weights)
+    module.weights = list(flatten(variables).values())
+    if isinstance(custom := model.layers[0], Custom):  # what `load` gives that layer to run
+        module.flow, rows = tf.Module(), tf.TensorSpec([None, model.frame.features])
+        module.flow.weights = list(custom.flow.weights)
+        for name in ("normalize", "generate"):
+            setattr(module.flow, name, traced(partial(getattr(custom, name), TF, {}), rows))
+    pair = (_served(model, variables, xla=xla) for xla in (True, False))
+    signatures = _add_methods(module, next(pair), next(pair), model.frame.shape)
+    description, arrays = dismantle(model)
+    _write(folder, module, signatures, description | extras, arrays)
+
+
+def export_projection(model: Projection, folder: Path, about: Manifest, arrays: Arrays) -> None:
+    module = tf.Module()
+    module.weights = encoder, decoder = [tf.Variable(w) for w in (model.encoder, model.decoder)]
+    served = replace(model, encoder=encoder, decoder=decoder, xp=TF)
+    _write(folder, module, _add_methods(module, served, served, model.shape), about, arrays)

@@ -1,0 +1,29 @@
+"""The two layers that end every model. `BatchNormBijector` and `PCABijector` run these lines."""
+
+from typing import Any
+
+from tfnpca._layers.base import Layer
+from tfnpca._specs import Array, Weights
+
+
+class BatchNorm(Layer):
+    """`scale * (x - mean) / sqrt(variance)`."""
+
+    def normalize(self, xp: Any, w: Weights, x: Array) -> tuple[Array, Array]:
+        gain = w["scale"] / xp.sqrt(w["variance"])
+        # A scalar gain counts once for each feature, and `mean` may hold the only batch axes.
+        each = xp.log(gain) + xp.zeros(xp.shape(x)[-1:], x.dtype) + xp.zeros_like(w["mean"])
+        return (x - w["mean"]) * gain, xp.sum(each, axis=-1)
+
+    def generate(self, xp: Any, w: Weights, z: Array) -> Array:
+        return z * (xp.sqrt(w["variance"]) / w["scale"]) + w["mean"]
+
+
+class Rotation(Layer):
+    """`x @ rotation`. `generate` takes any number of leading components; the rest count as zero."""
+
+    def normalize(self, xp: Any, w: Weights, x: Array) -> tuple[Array, Array]:
+        return x @ w["rotation"], 0.0
+
+    def generate(self, xp: Any, w: Weights, z: Array) -> Array:
+        return z @ xp.matrix_transpose(w["rotation"][..., : xp.shape(z)[-1]])

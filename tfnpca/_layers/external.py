@@ -1,0 +1,82 @@
+"""Layers that a TFP bijector runs: FFJORD, and a user's own."""
+
+from dataclasses import field
+from typing import Any, ClassVar
+
+from tfnpca._layers.base import Layer, Start
+from tfnpca._layers.networks import first_weights
+from tfnpca._specs import Array, Weights
+
+_MAX_EXACT_TRACE = 16  # wider flows train on Hutchinson's estimate
+
+
+class Continuous(Layer):
+    """Moves rows along the velocity of a tanh network: the latent space is at time 0, the data at 1.
+
+    Attributes:
+        still: Whether the field starts at zero.
+        training_steps: Of the solver, while training.
+        steps: For every other use, where the trace is always exact.
+        zoom: The standard deviation at which the network sees its input.
+    """
+
+    portable: ClassVar[bool] = False
+    features: int
+    hidden: int = 64
+    still: bool = True
+    training_steps: int = 12
+    steps: int = 24
+    zoom: float = 1.5
+
+    def init(self, start: Start) -> Weights:
+        n, hidden = self.features, self.hidden
+        # A small first layer starts the field smooth. It then learns to unwind curved data, where
+        # a rough one learns to close the gaps between its arms.
+        variances = [min(1.0, 2 * (n + 1) / hidden), 1, 0 if self.still else 1]
+        return first_weights(start.rng, [(n + 1, hidden), (hidden, hidden), (hidden, n)], variances)
+
+    def field(self, xp: Any, w: Weights, time: Array, x: Array, probe: Array = None) -> Any:
+        """The velocity, and `[rows, n]` terms that sum to the trace of its Jacobian.
+
+        With a `probe` of random signs the sum is Hutchinson's estimate; without one it is exact.
+        """
+        w1, w2, w3 = w["kernel0"][:-1] * self.zoom, w["kernel1"], w["kernel2"] / self.zoom
+        first = xp.tanh(x @ w1 + ((1 - time) * w["kernel0"][-1] + w["bias0"]))
+        second = xp.tanh(first @ w2 + w["bias1"])
+        velocity = second @ w3 + w["bias2"] / self.zoom
+        first, second = 1 - xp.square(first), 1 - xp.square(second)
+        if probe is not None:
+            return velocity, probe * ((((probe @ w1) * first) @ w2 * second) @ w3)
+        # tr(W₁ D₁ W₂ D₂ W₃) = d₁ᵀ (W₂ ∘ (W₃W₁)ᵀ) d₂: one product, whatever the dimension.
+        trace = xp.sum((first @ (w2 * xp.transpose(w3 @ w1))) * second, axis=1, keepdims=True)
+        return velocity, trace / self.features + xp.zeros_like(x)
+
+    def _steps(self, xp: Any) -> int:
+        return self.steps if xp.probe is None else self.training_steps
+
+    def normalize(self, xp: Any, w: Weights, x: Array) -> Any:
+        probe = xp.probe if self.features > _MAX_EXACT_TRACE else None
+        return xp.ffjord(lambda time, x: self.field(xp, w, time, x, probe), x, self._steps(xp))
+
+    def generate(self, xp: Any, w: Weights, z: Array, span: tuple[float, float] = (0, 1)) -> Array:
+        return xp.follow(lambda time, x: self.field(xp, w, time, x)[0], z, *span, self._steps(xp))
+
+
+class Custom(Layer):
+    """`flow` has `weights`, `dtype`, `normalize` and `generate`. The SavedModel holds its graph."""
+
+    portable: ClassVar[bool] = False
+    compiles: ClassVar[bool] = False
+    flow: Any = field(default=None, repr=False)
+
+    def init(self, start: Start) -> Weights:
+        return {str(i): variable for i, variable in enumerate(self.flow.weights)}
+
+    def normalize(self, xp: Any, w: Weights, x: Array) -> Any:
+        return tuple(xp.asarray(y, x.dtype) for y in self.flow.normalize(self._input(xp, x)))
+
+    def generate(self, xp: Any, w: Weights, z: Array) -> Array:
+        return xp.asarray(self.flow.generate(self._input(xp, z)), z.dtype)
+
+    def _input(self, xp: Any, x: Array) -> Array:
+        return xp.asarray(x, getattr(self.flow, "dtype", "float32"))

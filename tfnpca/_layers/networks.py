@@ -1,0 +1,74 @@
+"""The networks inside the layers. Each starts with an output of zero."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tfnpca._specs import Array, Spec, Weights
+
+
+def first_weights(
+    rng: np.random.Generator, shapes: list[tuple[int, ...]], variances: list[float]
+) -> Weights:
+    """Uniform kernels that multiply the variance of their input by `variances`, and zero biases."""
+    weights = {}
+    for i, (shape, variance) in enumerate(zip(shapes, variances, strict=True)):
+        limit = math.sqrt(3 * variance / math.prod(shape[:-1]))
+        weights[f"kernel{i}"] = rng.uniform(-limit, limit, shape).astype("f4")
+        weights[f"bias{i}"] = np.zeros(shape[-1], "f4")
+    return weights
+
+
+def _silu(xp: Any, x: Array) -> Array:
+    half = 0.5 * x
+    return half + half * xp.tanh(half)
+
+
+class Dense(Spec):
+    """Two hidden SiLU layers.
+
+    Attributes:
+        gain: Scales the output, and so the pace at which it learns.
+        limit: Inputs are clipped to it, or rows far outside the training range would overflow.
+    """
+
+    hidden: int
+    gain: float = 1.0
+    limit: float = 10.0
+
+    def init(self, rng: np.random.Generator, inputs: int, outputs: int) -> Weights:
+        shapes = [(inputs, self.hidden), (self.hidden, self.hidden), (self.hidden, outputs)]
+        return first_weights(rng, [*shapes], [1, 1, 0])
+
+    def __call__(self, xp: Any, w: Weights, x: Array, *, transposed: bool = False) -> Array:
+        """With `transposed`, input and output have the rows as their last axis."""
+        x = xp.clip(x, -self.limit, self.limit)
+        for i in range(3):
+            x, kernel, bias = _silu(xp, x) if i else x, w[f"kernel{i}"], w[f"bias{i}"]
+            x = xp.transpose(kernel) @ x + bias[:, None] if transposed else x @ kernel + bias
+        return self.gain * x
+
+
+class Residual(Spec):
+    """The conditioner of RQ-NSF(C): pre-activation 3×3 residual blocks between 1×1 convolutions."""
+
+    hidden: int
+    blocks: int
+    limit: float = 10.0
+
+    def init(self, rng: np.random.Generator, inputs: int, outputs: int) -> Weights:
+        middle = [(3, 3, self.hidden, self.hidden)] * 2 * self.blocks
+        shapes = [(1, 1, inputs, self.hidden), *middle, (1, 1, self.hidden, outputs)]
+        return first_weights(rng, [*shapes], [1, *[1, 1e-3] * self.blocks, 0])
+
+    def __call__(self, xp: Any, w: Weights, images: Array) -> Array:
+        grid = xp.grid(*images.shape[1:3], self.hidden)  # lays images out for its convolution
+
+        def convolve(x: Array, i: int) -> Array:
+            return grid.convolve(x, w[f"kernel{i}"]) + w[f"bias{i}"]
+
+        x = convolve(grid.pack(xp.clip(images, -self.limit, self.limit)), 0)
+        for i in range(1, 2 * self.blocks, 2):
+            x += convolve(xp.relu(convolve(xp.relu(x), i)), i + 1)
+        return grid.unpack(convolve(x, 2 * self.blocks + 1))

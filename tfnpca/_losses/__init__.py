@@ -1,0 +1,1 @@
+"""One small class for each term of a loss. A recipe lists those that it wants."""

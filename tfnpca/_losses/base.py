@@ -1,0 +1,73 @@
+"""What a term is given, and what it gives."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import tensorflow as tf
+
+from tfnpca._specs import Spec, Weights
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What terms may know of the data.
+
+    Attributes:
+        unit: The frame's, which turns the flow's units into the data's.
+        gain: Turns the flow's units into those of errors.
+        linear_errors: Linear PCA's summed squared error, for k from 0 to n.
+        described: The width of the rows' descriptors.
+    """
+
+    unit: np.ndarray
+    gain: np.ndarray
+    linear_errors: np.ndarray
+    described: int = 0
+
+
+@dataclass(frozen=True)
+class Coded:
+    """What the model makes of one replica's share of a batch of `size` rows.
+
+    Attributes:
+        batch: `clean` rows in the flow's units, their `noise`, and whatever the terms drew.
+        state: Each term's under its name, and the PCA block's under "block".
+        z: The components.
+        decode: From any number of leading components to the flow's units.
+        white: The components over the base's scale.
+        normalized: The flow's output with unit variances, before the rotation.
+    """
+
+    size: int
+    batch: Weights
+    state: Weights
+    z: tf.Tensor
+    decode: Callable[[tf.Tensor], tf.Tensor]
+    log_prob: Any = None
+    white: Any = None
+    normalized: Any = None
+
+
+class Term(Spec):
+    """`backoff` multiplies the weight after each validation with more error than PCA's."""
+
+    name: ClassVar[str]
+    weight: float = 1.0
+    backoff: float = 1.0
+
+    def start(self, setting: Setting) -> Weights:
+        """The first state. Constants from the data go here, so that a graph serves any data."""
+        return {}
+
+    def draw(self, rng: np.random.Generator, size: int) -> Weights:
+        """Random values to add to a batch."""
+        return {}
+
+    def __call__(self, coded: Coded, own: Weights) -> tf.Tensor:
+        """Each row's loss, or one for all. `own` is this term's state."""
+        raise NotImplementedError
+
+    def next_state(self, coded: Coded, own: Weights) -> Weights:
+        return {}

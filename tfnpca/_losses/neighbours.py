@@ -1,0 +1,32 @@
+"""Keeps neighbours together. Row i of the global batch is paired with row i + half."""
+
+import numpy as np
+import tensorflow as tf
+
+from tfnpca._bijectors.moments import replica_rows
+from tfnpca._losses.base import Coded, Term
+from tfnpca._specs import Weights
+
+_KS = (8, 16)
+# The heavy-tailed similarity of two codes is (1 + distance² / _REACH) ** -_SHARPNESS.
+_REACH = 0.2
+_SHARPNESS = 3.0
+
+
+class Neighbours(Term):
+    """InfoNCE on the first k components: each row must pick out its partner."""
+
+    name = "neighbours"
+
+    def __call__(self, coded: Coded, own: Weights) -> tf.Tensor:
+        leading, half, losses = replica_rows(coded.white[:, : _KS[-1]]), coded.size // 2, []
+        for k in (min(k, leading.shape[1]) for k in _KS):
+            weights = np.arange(1, k + 1) ** -0.25
+            codes = leading[:, :k] * np.sqrt(weights / weights.sum()).astype("f4")
+            codes *= tf.math.rsqrt(k * tf.reduce_mean(tf.square(codes)))
+            first, second = codes[:half], codes[half : 2 * half]
+            squared = tf.reduce_sum(first**2, 1, keepdims=True) + tf.reduce_sum(second**2, 1)
+            squared -= 2 * tf.matmul(first, second, transpose_b=True)
+            logits = -_SHARPNESS * tf.math.log1p(tf.maximum(squared, 0) / _REACH)
+            losses.append(tf.reduce_logsumexp(logits, axis=1) - tf.linalg.diag_part(logits))
+        return tf.reduce_mean(losses)

@@ -1,0 +1,45 @@
+"""Nested dropout: each row keeps a random number of components, and is decoded."""
+
+import numpy as np
+import tensorflow as tf
+
+from tfnpca._losses.base import Coded, Setting, Term
+from tfnpca._specs import Weights
+
+# PCA's error counts as at least this share of the total variance; float32 is noise not far below.
+_ERROR_FLOOR = 1e-9
+
+
+class Reconstruction(Term):
+    """A row's squared error at its own k, over linear PCA's.
+
+    Attributes:
+        top: The largest k.
+        offset: k plus this is log-uniform, so more of it favours larger k.
+        top_share: Of the rows, which take `top` whatever they drew.
+    """
+
+    name = "error_over_pca"
+    top: int = 1
+    offset: int = 0
+    top_share: float = 0.0
+
+    def start(self, setting: Setting) -> Weights:
+        total = setting.linear_errors[0]
+        linear = np.maximum(setting.linear_errors[: self.top + 1] / total, _ERROR_FLOOR)
+        return {"columns": (setting.gain**2 / total).astype("f4"), "linear": linear.astype("f4")}
+
+    def draw(self, rng: np.random.Generator, size: int) -> Weights:
+        draws = np.exp(
+            rng.uniform(np.log(1 + self.offset), np.log(self.top + 1 + self.offset), size)
+        )
+        draws[rng.random(size) < self.top_share] = np.inf
+        return {"kept": np.clip(draws - self.offset, 1, self.top).astype(np.int32)}
+
+    def __call__(self, coded: Coded, own: Weights) -> tf.Tensor:
+        kept = coded.batch["kept"]
+        decoded = coded.decode(
+            coded.z[:, : self.top] * tf.sequence_mask(kept, self.top, tf.float32)
+        )
+        error = tf.reduce_sum(tf.square(decoded - coded.batch["clean"]) * own["columns"], axis=1)
+        return error / tf.gather(own["linear"], kept)

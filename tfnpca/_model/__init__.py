@@ -1,0 +1,1 @@
+"""A fitted model as data. Only `distribution.py` and `network.py` import TensorFlow."""

@@ -1,0 +1,143 @@
+"""What one pass over the data says about it, and the fixed change of units that follows."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tfnpca._errors import InputError
+from tfnpca._rows import Rows
+from tfnpca._specs import Array
+from tfnpca._statistics import Moments
+
+# Without some noise, the density of constant or collinear columns would have no bound.
+NOISE_FLOOR = 1e-4  # a standard deviation, as a share of the column's
+_LARGEST = 1e100  # squares of sums of larger values overflow
+
+
+def as_vectors(x: Array, padded: tuple[int, ...], xp: Any = np) -> Array:
+    """Images are first padded with zeros to the shape `padded`."""
+    if tuple(x.shape[1:]) != padded:
+        x = xp.pad(x, [(0, 0), *_margins(tuple(x.shape[1:]), padded)])
+    return xp.reshape(x, (-1, math.prod(padded)))
+
+
+def _margins(shape: tuple[int, ...], padded: tuple[int, ...]) -> list[tuple[int, int]]:
+    extras = (big - small for small, big in zip(shape, padded, strict=True))
+    return [(extra // 2, extra - extra // 2) for extra in extras]
+
+
+class Summary:
+    """Moments and ranges of the rows added so far."""
+
+    def __init__(self, padded: tuple[int, ...]) -> None:
+        features = math.prod(padded)
+        self.padded = padded
+        self.moments = Moments(features)
+        self.low, self.high = np.full(features, np.inf), np.full(features, -np.inf)
+        self.integer = np.ones(features, bool)
+
+    def add(self, rows: Rows) -> "Summary":
+        for chunk in rows.chunks():
+            x = as_vectors(chunk, self.padded)
+            self.low = np.minimum(self.low, x.min(axis=0))
+            self.high = np.maximum(self.high, x.max(axis=0))
+            usable = np.maximum(np.abs(self.low), np.abs(self.high)) < _LARGEST
+            if not usable.all():
+                raise InputError(
+                    f"Column {np.argmin(usable) + 1} holds NaN, infinity or a value beyond "
+                    f"{_LARGEST:g}."
+                )
+            if x.dtype.kind == "f":
+                self.integer &= (x == np.rint(x)).all(axis=0)
+            self.moments.add(x)
+        return self
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The flow sees `(x - offset) / unit`. Every array is float64, `[features]`.
+
+    Attributes:
+        shape: One row, as the user has it.
+        padded: One row, as the flow has it.
+        offset: The columns' means; one value for a whole image in the paper's recipe.
+        unit: The columns' standard deviations; one value for a whole image.
+        noise: The width of the uniform noise that training adds: 1 for integers.
+        error_unit: Errors and linear codes are in these units: 1, or standard deviations.
+    """
+
+    shape: tuple[int, ...]
+    padded: tuple[int, ...]
+    offset: np.ndarray
+    unit: np.ndarray
+    noise: np.ndarray
+    error_unit: np.ndarray
+
+    @classmethod
+    def measure(
+        cls, summary: Summary, shape: tuple[int, ...], *, standardize: bool, per_pixel: bool
+    ) -> "Frame":
+        offset = summary.moments.mean
+        spread = np.sqrt(np.diag(summary.moments.covariance))
+        varies = spread > 0
+        error_unit = np.where(varies & standardize, spread, 1.0)
+        # A constant column takes the smallest scale there is, so that its noise ranks last.
+        smallest = (spread / error_unit)[varies].min() if varies.any() else 1.0
+        noise = np.where(varies, spread, smallest) * NOISE_FLOOR * math.sqrt(12)
+        pixels = len(shape) == 3
+        integer = summary.integer.all() | (summary.integer & varies & (not pixels))
+        noise = np.where(integer, np.maximum(noise, 1.0), noise)
+        unit = np.sqrt(spread**2 + noise**2 / 12)
+        if pixels:
+            unit = np.full_like(unit, np.sqrt(np.mean(unit**2)))
+            offset = offset if per_pixel else np.full_like(offset, offset.mean())
+        return cls(shape, summary.padded, offset, unit, noise, error_unit)
+
+    @property
+    def features(self) -> int:
+        return len(self.offset)
+
+    @property
+    def window(self) -> tuple[slice, ...]:
+        """Where the data lies within the padded shape."""
+        pairs = zip(_margins(self.shape, self.padded), self.shape, strict=True)
+        return tuple(slice(before, before + side) for (before, _), side in pairs)
+
+    @property
+    def dtype(self) -> type:
+        """In which training and the commands apply a model."""
+        return np.float32 if len(self.shape) == 3 else np.float64
+
+    @property
+    def gain(self) -> np.ndarray:
+        """Turns the flow's units into the units of errors."""
+        return np.asarray(self.unit / self.error_unit)
+
+    @property
+    def noise_variance(self) -> np.ndarray:
+        """In the flow's units."""
+        return np.asarray((self.noise / self.unit) ** 2 / 12)
+
+    def to_units(self, x: Array, xp: Any = np) -> Array:
+        """Vectors in float64, which keeps a small spread on a large offset."""
+        return (xp.asarray(as_vectors(x, self.padded, xp), np.float64) - self.offset) / self.unit
+
+    def from_units(self, units: Array, xp: Any = np) -> Array:
+        flat = xp.asarray(units, np.float64) * self.unit + self.offset
+        return xp.reshape(flat, (-1, *self.padded))[:, *self.window]
+
+    def dequantised(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """The rows with their noise. Any padding gets its own, as it does in training."""
+        noisy = as_vectors(x, self.padded) + self.draw_noise(len(x), rng) * self.unit
+        return np.asarray(noisy.reshape(-1, *self.padded), x.dtype)
+
+    def draw_noise(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Dequantisation noise in the flow's units."""
+        width = (self.noise / self.unit).astype(np.float32)
+        return np.asarray((rng.random((count, self.features), np.float32) - 0.5) * width)
+
+    def covariance(self, moments: Moments) -> np.ndarray:
+        """The covariance of raw rows, in the flow's units."""
+        return np.asarray(moments.covariance / self.unit / self.unit[:, None])

@@ -1,0 +1,100 @@
+"""What every recipe starts from, and ends with."""
+
+import copy
+from dataclasses import dataclass
+
+import numpy as np
+
+from tfnpca._fitting.loop import Run
+from tfnpca._fitting.optimizer import Schedule
+from tfnpca._losses.base import Setting
+from tfnpca._model.frame import Frame, Summary
+from tfnpca._model.model import Model
+from tfnpca._model.record import Record
+from tfnpca._model.scores import errors
+from tfnpca._recipes.linear import linear_model
+from tfnpca._rows import Rows
+from tfnpca._specs import Spec, Weights
+from tfnpca._statistics import principal_axes, scaled, tail_sums
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The model, linear PCA on the same rows, and the record."""
+
+    model: Model
+    linear: Model
+    record: Record
+
+
+class Plan(Spec):
+    """Every setting of one fit. A checkpoint holds it, so a run resumes as it began."""
+
+    seed: int
+    standardize: bool
+    components: int | None
+    schedule: Schedule
+
+    def fit(self, rows: Rows, run: Run) -> Fit:
+        raise NotImplementedError
+
+
+class Problem:
+    """The rows, split for validation, with their frame and their linear PCA.
+
+    Attributes:
+        summary: Of the `training` rows. `whole` is of them all.
+        rival: Linear PCA of the training rows, against which `held_out` judges a model.
+        padded: If given, images get this shape, and one offset for all their pixels.
+    """
+
+    def __init__(
+        self, plan: Plan, rows: Rows, held_out: int, padded: tuple[int, ...] | None = None
+    ) -> None:
+        self.plan, self.rows = plan, rows
+        self.training, self.held_out = rows.split(held_out, [plan.seed, 6])
+        self.summary = Summary(padded or rows.shape).add(self.training)
+        self.whole = copy.deepcopy(self.summary).add(self.held_out)
+        self.frame = Frame.measure(
+            self.whole, rows.shape, standardize=plan.standardize, per_pixel=not padded
+        )
+        self.linear, self.eigenvalues = linear_model(self.whole, self.frame)
+        self.rival = linear_model(self.summary, self.frame)[0] if held_out else self.linear
+
+    @property
+    def covariance(self) -> np.ndarray:
+        """Of the dequantised training rows, in the flow's units."""
+        return self.frame.covariance(self.summary.moments) + np.diag(self.frame.noise_variance)
+
+    def batch(self, positions: np.ndarray, rng: np.random.Generator) -> Weights:
+        """Training rows in the flow's units, and noise that dequantises them."""
+        clean = self.frame.to_units(self.training.take(positions)).astype("f4")
+        return {"clean": clean, "noise": self.frame.draw_noise(len(clean), rng)}
+
+    def setting(self, described: int = 0) -> Setting:
+        variances = principal_axes(scaled(self.covariance, self.frame.gain))[0]
+        return Setting(self.frame.unit, self.frame.gain, tail_sums(variances), described)
+
+    def result(self, run: Run, model: Model, judged: Model, kept_step: int) -> Fit:
+        """`judged` is `model` as it was before it saw the held-out rows."""
+        frame, plan, few = self.frame, self.plan, self.held_out.sample(1000)
+        sparse = np.geomspace(32, max(frame.features, 32), 12).round().astype(int).tolist()
+        ks = sorted(k for k in {*range(33), plan.components or 0, *sparse} if k <= frame.features)
+        ks = ks if len(few) else []
+        curves = {
+            m: errors(m, few, ks).mean(0).tolist() if ks else [] for m in {judged, self.rival}
+        }
+        record = Record(
+            run.identity,
+            len(self.rows),
+            plan.schedule.steps,
+            plan.schedule.batch_size,
+            kept_step,
+            self.whole.moments.mean.reshape(frame.padded)[frame.window].ravel().tolist(),
+            self.eigenvalues.tolist(),
+            (self.eigenvalues if model.linear else model.spread**2).tolist(),
+            ks,
+            curves[judged],
+            curves[self.rival],
+        )
+        return Fit(model, self.linear, record)

@@ -1,0 +1,152 @@
+"""One stage that starts at linear PCA, and trains a flow for likelihood and reconstruction at once.
+
+Checkpoints are measured on held-out rows. The best is kept only if it clearly beats linear PCA.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tfnpca._fitting.batches import Batches
+from tfnpca._fitting.loop import Run, Stage, train
+from tfnpca._fitting.objective import Objective
+from tfnpca._fitting.trainer import Trainer
+from tfnpca._layers.base import Layer, Stack, Start
+from tfnpca._losses.base import Term
+from tfnpca._losses.neighbours import Neighbours
+from tfnpca._losses.reconstruction import Reconstruction
+from tfnpca._model.frame import Summary
+from tfnpca._model.model import Model
+from tfnpca._model.scores import bits_per_dimension, doubling, score
+from tfnpca._recipes.anchors import basis, knots
+from tfnpca._recipes.base import Fit, Plan, Problem
+from tfnpca._recipes.calibration import flow_outputs, pooled_block
+from tfnpca._recipes.descriptor import describe, nearest_rows
+from tfnpca._recipes.linear import linear_model
+from tfnpca._recipes.running_block import RunningBlock
+from tfnpca._recipes.selection import gain
+from tfnpca._recipes.solver_check import refined
+from tfnpca._rows import Rows
+from tfnpca._specs import Weights
+
+_VALIDATIONS = 8
+
+
+def reconstruction(
+    weight: float, features: int, components: int | None, offset: int = 0
+) -> Reconstruction:
+    """For k up to `components`, which half the rows take, or else up to half the columns."""
+    top = max(1, min(components or np.clip(features // 2, 16, 128), features - 1))
+    return Reconstruction(weight, top=int(top), offset=offset, top_share=0.5 * (components == top))
+
+
+class Joint(Plan):
+    """Attributes:
+    terms: A term on a batch's statistics is left out where the batch is too small to have any.
+    refresh_every: Steps between updates of the rotation.
+    descriptor: Of an image, for the terms that need one: "patches" or "edges".
+    """
+
+    flow: tuple[Layer, ...]
+    block: RunningBlock
+    terms: tuple[Term, ...]
+    refresh_every: int
+    descriptor: str | None = None
+
+    def fit(self, rows: Rows, run: Run) -> Fit:
+        problem = Problem(self, rows, held_out=min(round(0.15 * len(rows)), 2000))
+        if self.schedule.steps and len(problem.held_out) > 1:
+            stage = JointStage(self, problem, run)
+            weights = train(stage, run)
+            if kept_step := int(stage.notes["best_step"]):
+                x = problem.frame.to_units(rows.sample(512).take())
+                model = stage.calibrate(weights, rows, refined(self.flow, weights["flow"], x))
+                return problem.result(run, model, stage.calibrate(weights), kept_step)
+        return problem.result(run, problem.linear, problem.rival, 0)
+
+
+class JointStage(Stage):
+    name = "joint"
+
+    def __init__(self, plan: Joint, problem: Problem, run: Run) -> None:
+        self._plan, self._problem, self._monitor = plan, problem, run.monitor
+        self.schedule, self.notes = plan.schedule, {"best_step": 0, "best_gain": 0.0}
+        rows, frame, size = problem.training, problem.frame, plan.schedule.batch_size
+        least = {"spectrum": 32, "gaps": 32, "neighbours": 4}
+        terms = tuple(term for term in plan.terms if size >= least.get(term.name, 0))
+        self._described = np.empty((len(rows), 0), "f4")
+        if plan.descriptor:
+            self._described = describe(rows, problem.summary, plan.descriptor)
+        paired = any(isinstance(term, Neighbours) for term in terms)
+        neighbours = nearest_rows(self._described) if paired else None
+        self._batches = Batches(len(rows), size, plan.seed, neighbours)
+        block = plan.block if size >= 32 else replace(plan.block, batch_moments=False)
+        self._block, self._first_state = block.start(problem.covariance, frame.gain)
+        self.objective = Objective(Stack(plan.flow), self._block, terms, size)
+        anchors = *basis(problem, getattr(plan.flow[-1], "leading", 0)), knots(problem)
+        weights = {
+            "flow": Stack(plan.flow).init(Start(np.random.default_rng([plan.seed, 0]), *anchors))
+        }
+        weights["block"] = {"log_scale": np.zeros(frame.features, "f4")}
+        state = self.objective.start(problem.setting(self._described.shape[1]))
+        self.start = {"weights": weights, "state": state | {"block": self._first_state}}
+
+        self._error = next(term for term in terms if isinstance(term, Reconstruction))
+        self._few = rows.sample(max(10_000, 10 * frame.features))
+        self._linear = score(problem.rival, problem.held_out, doubling(self._error.top))
+        if len(self._few) < len(rows):
+            # A covariance from N rows costs about n²/4N nats, and a checkpoint has only these.
+            like = linear_model(Summary(rows.shape).add(self._few), frame)[0]
+            densities = score(like, problem.held_out, [1])
+            self._linear = replace(densities, ks=self._linear.ks, errors=self._linear.errors)
+
+    def batch(self, step: int, trainer: Trainer) -> Weights:
+        # The flow moves fastest at the start, and the statistics have to keep up.
+        every = self._plan.refresh_every
+        every = every if step > 3 * every else max(every // 4, 1)
+        if self.notes.pop("stale", False) or (step and step % every == 0):
+            now = (trainer.read(part, "block") for part in ("weights", "state"))
+            trainer.write({"state": {"block": self._block.refreshed(*now)}})
+        positions, rng = self._batches.positions(step), self._batches.rng(step)
+        batch = self._problem.batch(positions, rng) | self.objective.draw(rng)
+        return batch | {"described": np.asarray(self._described[positions])}
+
+    def calibrate(
+        self, weights: Weights, rows: Rows | None = None, flow: tuple[Layer, ...] | None = None
+    ) -> Model:
+        """Freezes the block on dequantised rows: by default, a sample of the training rows."""
+        frame, flow, rng = self._problem.frame, flow or self._plan.flow, np.random.default_rng(0)
+        chunks = (rows or self._few).chunks()
+        inputs = (frame.to_units(x) + frame.draw_noise(len(x), rng) for x in chunks)
+        block = pooled_block(
+            flow_outputs(flow, weights["flow"], inputs),
+            frame.features,
+            lambda variance: (
+                frame.gain * self._block.gain(weights["block"], self._first_state, variance)
+            ),
+        )
+        return Model.of(frame, flow, weights["flow"], block)
+
+    def review(self, step: int, trainer: Trainer) -> bool:
+        if step * _VALIDATIONS % self.schedule.steps >= _VALIDATIONS:
+            return False
+        weights, linear, features = (
+            trainer.read("weights"),
+            self._linear,
+            self._problem.frame.features,
+        )
+        scores = score(self.calibrate(weights), self._problem.held_out, linear.ks)
+        if (found := gain(scores, linear, self._error.weight, features)) > self.notes["best_gain"]:
+            self.notes |= {"best_step": step, "best_gain": found, "best": weights}
+        ratios = scores.errors.mean(axis=0) / np.maximum(linear.errors.mean(axis=0), 1e-300)
+        for term in self.objective.terms if ratios.max() > 1 else ():
+            weight = trainer.read("state", term.name)["weight"] * term.backoff
+            trainer.write({"state": {term.name: {"weight": weight}}})
+        values = {f"error_over_pca_{k}": float(r) for k, r in zip(linear.ks, ratios, strict=True)}
+        values["bits_per_dimension"] = bits_per_dimension(scores.log_prob, features)
+        self._monitor.validated(step, values)
+        return False
+
+    def finish(self, trainer: Trainer) -> Weights:
+        trainer.write({"weights": self.notes.get("best", {})})
+        return trainer.read("weights")

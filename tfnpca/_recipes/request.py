@@ -1,0 +1,67 @@
+"""What the user asked for. It needs no TensorFlow, so that the commands can check it at once."""
+
+import math
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from tfnpca._errors import InputError
+from tfnpca._rows import Rows, check_width
+
+RECIPES = ("default", "paper")
+FLOWS = ("spline", "ffjord")
+# The paper's ablations: whether there is BatchNorm, the rotation, and whether σ is 1 throughout.
+VARIANTS = {
+    "baseline": (False, "none", True),
+    "baseline-nig": (False, "none", False),
+    "baseline-bn": (True, "none", False),
+    "baseline-r": (False, "householder", False),
+    "baseline-bn-r": (True, "householder", False),
+    "neural-pca-ig": (True, "batch", True),
+    "neural-pca": (True, "batch", False),
+}
+
+
+@dataclass(frozen=True)
+class Request:
+    """None leaves a value to the recipe. `spirals` asks for the paper's Two-Spiral settings."""
+
+    recipe: str = "default"
+    variant: str = "neural-pca"
+    flow: str = "spline"
+    budget: str = "paper"
+    spirals: bool = False
+    seed: int = 0
+    standardize: bool = False
+    components: int | None = None
+    steps: int | None = None
+    batch_size: int | None = None
+    learning_rate: float | None = None
+    post_pca: bool = False
+
+    def __post_init__(self) -> None:
+        if self.variant != "neural-pca" and self.recipe != "paper":
+            raise InputError(
+                f"The variant {self.variant} belongs to the paper's method: add --recipe=paper."
+            )
+
+    def schedule(self, **values: Any) -> dict[str, Any]:
+        """A recipe's `values` for a schedule, under any that were asked for."""
+        asked = {name: getattr(self, name) for name in ("steps", "batch_size", "learning_rate")}
+        return values | {name: value for name, value in asked.items() if value is not None}
+
+    def check(self, shape: tuple[int, ...], rows: int) -> None:
+        check_width(shape)
+        if self.flow == "ffjord" and len(shape) == 3:
+            raise InputError("The FFJORD flow is for tables. Use the spline flow for images.")
+        if rows < 2:
+            raise InputError(f"Fitting needs at least 2 rows, got {rows} (n_samples={rows}).")
+        if (self.components or 0) > (most := math.prod(shape)):
+            raise InputError(
+                f"The number of components must be from 1 to {most}, got {self.components}."
+            )
+
+    def identity(self, rows: Rows) -> dict[str, Any]:
+        """All that decides a run's result, within one release."""
+        return {"the data's fingerprint": rows.fingerprint, "the row count": len(rows)} | asdict(
+            self
+        )
