@@ -1,64 +1,66 @@
-"""One contract for every bijector, checked against autodiff."""
+"""One contract for every bijector, checked against autodiff, NumPy and TFP's own classes."""
+
+import copy
+from unittest import mock
 
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import TINY, shake
+import tensorflow_probability as tfp
+from helpers import shaken
 from scipy.stats import ortho_group
 
 from tfnpca import BatchNormBijector, PCABijector
-from tfnpca._bijectors.base import Layer
-from tfnpca._bijectors.householder import Householder
-from tfnpca._bijectors.marginal import Marginal
-from tfnpca._bijectors.spline import Monotone
-from tfnpca._config import Config
-from tfnpca._flows import networks
-from tfnpca._flows.build import Anchors, build_flow, dense_coupling
+from tfnpca._bijectors import continuous
+from tfnpca._bijectors.face import LayerBijector
+from tfnpca._bijectors.namespace import TF, TensorFlow
+from tfnpca._layers import flows
+from tfnpca._layers.base import Stack, Start
+from tfnpca._layers.external import Continuous
+from tfnpca._layers.marginal import Marginal
+from tfnpca._layers.networks import Residual
+from tfnpca._layers.spline import Spline
+from tfnpca._recipes.paper_block import householder
+from tfnpca._specs import flatten, from_json, mapped, to_json
 
 N = 16
-KEEP = np.arange(N) % 3 == 0
 AXES = ortho_group.rvs(N, random_state=0)
 KNOTS = np.linspace(-2, 2, 12)[:, None] + np.zeros(N)
-
-
-def rng():
-    return np.random.default_rng(0)
-
-
-def variable(value):
-    return tf.Variable(value, dtype=tf.float64)
-
-
-def built(shape, leading=N, **settings):
-    config = Config(**{**TINY, "subspace": leading, **settings})
-    return build_flow(config, shape, Anchors(KNOTS, AXES[:, :leading] / 2, 2 * AXES[:, :leading].T))
-
-
-BIJECTORS = {
-    "pca": lambda: PCABijector(variable(AXES)),
-    "batch_norm": lambda: BatchNormBijector(*map(variable, rng().uniform(0.5, 2, (3, N)))),
-    "spline": lambda: dense_coupling(KEEP, 8, Monotone(affine=False), rng()),
-    "affine": lambda: dense_coupling(KEEP, 8, Monotone(bins=0), rng()),
-    "marginal": lambda: Marginal(KNOTS),
-    "householder": lambda: Householder(N, rng()),
-    "table": lambda: built((N,)),
-    "image": lambda: built(
-        (4, 4, 1), 4, architecture="image", pixel_couplings=2, spline_couplings=0
-    ),
-    "multiscale": lambda: built(
-        (4, 4, 1), architecture="multiscale", levels=2, couplings=1, blocks=1, bins=2
-    ),
-    "continuous": lambda: built((N,), architecture="continuous", solver_steps=12),
+LAYERS = {
+    "couplings": flows.ordered_couplings(N, 8, affine=2, splines=1, reach=1.5),
+    "marginal": Marginal(N),
+    "pixels": Stack(flows.pixel_layers((4, 4, 1), 8, couplings=2)[1:]),
+    "subspace": flows.subspace(N, 4, 8, flows.ordered_couplings(4, 8, 2, 0, 1.0)),
+    "multiscale": flows.multiscale((4, 4, 1), levels=2, couplings=1, hidden=8, blocks=1, bins=2),
+    "continuous": Continuous(N, hidden=8, steps=12),
 }
 
 
-@pytest.mark.parametrize("name", BIJECTORS)
+def rng(seed=0):
+    return np.random.default_rng(seed)
+
+
+def weights_of(layer, seed=0):
+    start = Start(rng(seed), AXES[:, :4] / 2, 2 * AXES[:, :4].T, KNOTS)
+    return shaken(layer.init(start), (0.02 if isinstance(layer, Marginal) else 0.1) / (1 + seed))
+
+
+def make(name, seed=0):
+    if name == "pca":
+        return PCABijector(tf.Variable(ortho_group.rvs(N, random_state=seed)))
+    if name == "batch_norm":
+        return BatchNormBijector(*map(tf.Variable, rng(seed).uniform(0.5, 2, (3, N))))
+    weights = weights_of(LAYERS[name], seed)
+    return LayerBijector(
+        LAYERS[name], mapped(lambda w: tf.Variable(w, trainable=w.dtype == "f4"), weights)
+    )
+
+
+@pytest.mark.parametrize("name", ["pca", "batch_norm", *LAYERS])
 def test_contract(name, tmp_path):
-    bijector = BIJECTORS[name]()
+    bijector, other = make(name), make(name, seed=1)
     weights = bijector.trainable_variables
     assert weights
-    if name != "pca":
-        shake(weights, 0.02 if name == "marginal" else 0.1)
     x = tf.constant(rng().normal(0, 1.5, (3, N)))
 
     # Each row once for each output, so that one backward pass gives whole Jacobians.
@@ -79,16 +81,13 @@ def test_contract(name, tmp_path):
     for gradient in tape.gradient(loss, weights):
         assert 0 < np.abs(tf.convert_to_tensor(gradient)).max() < np.inf
 
-    if isinstance(bijector, Layer):  # the fused path, in float32, agrees with TFP's
-        assert {id(w) for w in weights} == {id(w) for w in bijector.weights if w.trainable}
-        fused, fused_log_det = bijector.normalize(tf.cast(x, tf.float32))
-        np.testing.assert_allclose(fused, z, atol=1e-4)
-        np.testing.assert_allclose(fused_log_det, log_det, atol=1e-3)
-        np.testing.assert_allclose(bijector.generate(fused), x, atol=1e-3)
+    assert bijector == bijector.copy() and hash(bijector) == hash(bijector.copy())
+    assert bijector != other and np.abs(other.inverse(x) - z).max() > 0.01
+    deep = copy.deepcopy(bijector)
+    assert not {id(w) for w in deep.trainable_variables} & {id(w) for w in weights}
+    np.testing.assert_allclose(deep.inverse(x), z, atol=1e-5)
 
     path = tf.train.Checkpoint(bijector=bijector).write(str(tmp_path / "checkpoint"))
-    other = BIJECTORS[name]()
-    shake(other.trainable_variables, 0.01)
     tf.train.Checkpoint(bijector=other).read(path).assert_consumed()
     np.testing.assert_allclose(other.inverse(x), z, atol=1e-5)
 
@@ -101,47 +100,69 @@ def test_contract(name, tmp_path):
     np.testing.assert_allclose(loaded.encode(x), z, atol=1e-5)
 
 
+@pytest.mark.parametrize("name", [name for name, layer in LAYERS.items() if layer.portable])
+def test_numpy_runs_the_layer_that_json_gives_back(name):
+    layer, x = from_json(to_json(LAYERS[name])), rng().normal(0, 1.5, (5, N))
+    w = mapped(lambda weight: weight.astype(float), weights_of(layer))
+    z, log_det = layer.normalize(np, w, x)
+    np.testing.assert_allclose(z, make(name).inverse(x), atol=1e-10)
+    np.testing.assert_allclose(log_det, make(name).inverse_log_det_jacobian(x, 1), atol=1e-10)
+    np.testing.assert_allclose(layer.generate(np, w, z), x, atol=1e-10)
+
+
+def test_the_fused_spline_is_tfps():
+    raw, x = tf.constant(rng().normal(0, 2, (23, 500))), rng().uniform(-4, 4, 500)
+    ours = TF.Spline(Spline(bins=8), raw)
+    theirs = tfp.bijectors.RationalQuadraticSpline(
+        ours.bin_widths, ours.bin_heights, ours.knot_slopes, ours.range_min
+    )
+    assert isinstance(ours, type(theirs)) and np.abs(theirs.forward(x) - x).max() > 1
+    for method in ("forward", "inverse", "forward_log_det_jacobian", "inverse_log_det_jacobian"):
+        np.testing.assert_allclose(getattr(ours, method)(x), getattr(theirs, method)(x), atol=1e-9)
+    np.testing.assert_array_equal(ours.copy().forward(x), ours.forward(x))
+
+
 def test_spline_inverts_with_extreme_parameters():
-    transform = Monotone(bins=8, affine=False)
-    raw = tf.constant(rng().normal(0, 10, (transform.size, 20_000)), tf.float32)
+    spline = TF.Spline(Spline(bins=8), tf.constant(rng().normal(0, 10, (23, 20_000)), tf.float32))
     z = tf.constant(rng().uniform(-4, 4, 20_000), tf.float32)
-    x = transform.generate(z, raw)
-    np.testing.assert_allclose(transform.normalize(x, raw)[0], z, atol=1e-3)
+    np.testing.assert_allclose(spline.forward(spline.inverse(z)), z, atol=1e-3)
 
 
 def test_householder_is_the_product_of_its_reflections_and_block_diagonal():
-    layer = Householder(5, rng())
-    product = np.eye(5)
-    for v in layer.weights[0].numpy().T.astype(float):
+    vectors, product = rng().normal(size=(5, 5)), np.eye(5)
+    for v in vectors.T:
         product = product @ (np.eye(5) - 2 * np.outer(v, v) / (v @ v))
-    np.testing.assert_allclose(layer.inverse(tf.eye(5, dtype=tf.float64)), product, atol=1e-10)
-    wide = Householder(100, rng()).inverse(tf.eye(100, dtype=tf.float64)).numpy()
-    assert not wide[:50, 50:].any()
-    np.testing.assert_allclose(wide @ wide.T, np.eye(100), atol=1e-10)
+    found = householder({"0": vectors, "1": vectors}, tf.float64)
+    np.testing.assert_allclose(found, np.kron(np.eye(2), product), atol=1e-10)
+
+
+def test_ffjord_gives_value_and_log_det_from_one_solve():
+    layer, x = LAYERS["continuous"], tf.ones([2, N])
+    with mock.patch.object(continuous, "_runge_kutta", wraps=continuous._runge_kutta) as solver:
+        layer.normalize(TF, mapped(tf.constant, weights_of(layer)), x)
+    assert solver.call_count == 1
 
 
 def test_hutchinson_estimate_has_the_exact_trace_as_its_mean():
-    flow = build_flow(Config(architecture="continuous", hidden=8, training_solver_steps=4), (20,))
-    shake(flow.weights, 0.3)
+    layer = Continuous(20, hidden=8, training_steps=4)
+    w = mapped(tf.constant, shaken(layer.init(Start(rng())), 0.3))
     x = tf.constant(np.tile(rng().normal(size=20), (4000, 1)), tf.float32)
     probe = tf.constant(rng().choice([-1.0, 1.0], x.shape), tf.float32)
-    estimates = flow.normalize_in_training(x, probe)[1].numpy().astype(float)
+    estimates = layer.normalize(TensorFlow(probe), w, x)[1].numpy().astype(float)
     assert estimates.std() > 0.1
-    assert estimates.mean() == pytest.approx(
-        float(flow.normalize(x[:1])[1][0]), abs=4 * estimates.std() / 63
-    )
+    exact = float(layer.normalize(TF, w, x[:1])[1][0])
+    assert estimates.mean() == pytest.approx(exact, abs=4 * estimates.std() / 63)
 
 
 @pytest.mark.parametrize("shape", [(8, 12, 2), (2, 6, 2)], ids=["4x4 tiles", "2x2 tiles"])
-def test_winograd_conditioner_is_the_keras_model_and_has_its_gradients(shape):
-    x, found = tf.constant(rng().normal(size=(3, *shape)), tf.float32), []
-    for compiled, kind in ((True, networks.TiledNetwork), (False, networks.Network)):
-        network = networks.residual_network(shape, 5, 32, 1, rng(), compiled=compiled)
-        assert type(network) is kind
-        shake(network.weights, 0.02)
+def test_winograd_is_tensorflows_convolution_and_has_its_gradients(shape):
+    x, found, network = tf.constant(rng().normal(size=(3, *shape)), tf.float32), [], Residual(32, 1)
+    w = mapped(tf.Variable, shaken(network.init(rng(), 2, 5), 0.02))
+    for xp, tiles in ((TensorFlow(probe=True), True), (TF, False)):
+        assert xp.tiles(*shape[:2], 32) == tiles
         with tf.GradientTape() as tape:
-            y = network(x)
+            y = network(xp, w, x)
             loss = tf.reduce_sum(tf.sin(y))
-        found.append([y, *tape.gradient(loss, network.weights)])
+        found.append([y, *tape.gradient(loss, flatten(w)).values()])
     for tiled, direct in zip(*found, strict=True):
         np.testing.assert_allclose(tiled, direct, atol=1e-4 * np.abs(direct).max())

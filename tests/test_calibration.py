@@ -2,18 +2,17 @@
 
 import numpy as np
 import pytest
-import tensorflow as tf
-from helpers import curved, make_trainer, shake
+from helpers import curved, make_stage, shaken
 from scipy.integrate import solve_ivp
 from scipy.spatial.transform import Rotation
 
-from tfnpca._config import Config
-from tfnpca._fitting.calibration import mean_rotation
-from tfnpca._fitting.scores import Scores
-from tfnpca._fitting.selection import gain
-from tfnpca._fitting.solver_check import refine_solver
-from tfnpca._flows.build import build_flow
-from tfnpca._rows import Rows
+from tfnpca._bijectors.graphed import Graphed
+from tfnpca._layers.base import Start
+from tfnpca._layers.external import Continuous
+from tfnpca._model.scores import Scores
+from tfnpca._recipes.calibration import mean_rotation
+from tfnpca._recipes.selection import gain
+from tfnpca._recipes.solver_check import refined
 from tfnpca._statistics import Moments, nearest_rotation, principal_axes
 
 
@@ -48,9 +47,8 @@ def test_the_projection_never_gives_a_reflection():
 
 def test_post_hoc_pca_decorrelates_and_orders_a_baselines_codes():
     x = curved(256)
-    trainer = make_trainer(x, recipe="paper", variant="baseline", post_pca=True, spline_couplings=0)
-    model = trainer.calibrate(Rows.of(x))
-    covariance = np.cov(model.encode(tf.constant(x)).numpy().T, bias=True)
+    stage = make_stage(x, recipe="paper", variant="baseline", post_pca=True)
+    covariance = np.cov(stage.calibrate(stage.start["weights"]).encode(x).T, bias=True)
     np.testing.assert_allclose(
         covariance, np.diag(np.linalg.eigvalsh(np.corrcoef(x.T))[::-1]), atol=1e-3
     )
@@ -72,18 +70,19 @@ def test_a_checkpoint_must_clearly_beat_pca(errors, nats, noise, kept):
     linear = Scores((1, 2), np.ones((50, 2)), np.zeros(50), np.zeros(50))
     log_prob = rng.normal(nats, noise, 50)
     candidate = Scores((1, 2), rng.normal(errors, noise, (50, 2)), log_prob, log_prob)
-    assert (gain(candidate, linear, Config(), features=4) > 0) == kept
+    assert (gain(candidate, linear, 5.0, features=4) > 0) == kept
 
 
 def test_a_coarse_solver_is_refined_until_it_agrees_with_scipy():
-    flow = build_flow(Config(architecture="continuous", hidden=8, solver_steps=1), (2,))
-    shake(flow.weights, 0.8)
-    x = np.random.default_rng(0).normal(size=(20, 2)).astype("f4")
+    flow, rng = Continuous(2, hidden=8, steps=1), np.random.default_rng(0)
+    w, x = shaken(flow.init(Start(rng)), 0.8), rng.normal(size=(20, 2))
 
     def velocity(time, state):
-        return flow._field(time, tf.constant(state.reshape(-1, 2))).numpy().ravel()
+        return flow.field(np, w, time, state.reshape(-1, 2))[0].ravel()
 
-    truth = solve_ivp(velocity, (1, 0), x.ravel().astype(float), rtol=1e-7, atol=1e-7).y[:, -1]
-    assert np.abs(flow.inverse(x).numpy().ravel() - truth).mean() > 0.01
-    assert refine_solver(flow, x) > 1
-    assert np.abs(flow.inverse(x).numpy().ravel() - truth).mean() < 1e-3
+    truth = solve_ivp(velocity, (1, 0), x.ravel(), rtol=1e-7, atol=1e-7).y[:, -1]
+    coarse, fine = (
+        np.abs(Graphed(layer).normalize(np, w, x)[0].ravel() - truth).mean()
+        for layer in (flow, *refined((flow,), {"0": w}, x))
+    )
+    assert coarse > 0.01 and fine < 1e-3

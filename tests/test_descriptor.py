@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
 from sklearn.neighbors import NearestNeighbors
 
-from tfnpca._fitting.descriptor import describe, nearest_rows
-from tfnpca._frame import Summary
+from tfnpca._model.frame import Summary
+from tfnpca._recipes.descriptor import describe, nearest_rows
 from tfnpca._rows import Rows
 
 
@@ -26,9 +27,9 @@ def test_neighbours_share_a_texture_that_pixels_do_not_reveal():
     assert np.mean(upright[nearest_rows(described(x))] == upright[:, None]) > 0.9
 
 
-def test_nearest_rows_are_scikit_learns():
+def test_nearest_rows_go_by_the_cosine_and_leave_the_row_itself_out():
     x = np.random.default_rng(0).normal(size=(600, 8)).astype("f4")
-    expected = NearestNeighbors(n_neighbors=10, metric="cosine").fit(x).kneighbors()[1]
+    expected = np.argsort(cdist(x, x, "cosine"))[:, 1:11]
     np.testing.assert_array_equal(np.sort(nearest_rows(x)), np.sort(expected))
 
 

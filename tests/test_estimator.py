@@ -1,5 +1,6 @@
 """`NeuralPCA` in the place of scikit-learn's `PCA`."""
 
+import copy
 import pickle
 import random
 
@@ -8,7 +9,7 @@ import pandas as pd
 import pytest
 import tensorflow as tf
 import tensorflow_probability as tfp
-from helpers import curved
+from helpers import blobs, curved, tiny_plan
 from scipy.stats import multivariate_normal
 from sklearn.base import clone
 from sklearn.datasets import load_digits, load_iris
@@ -93,10 +94,61 @@ def test_rows_far_outside_stay_finite_unlikely_and_invertible(trained):
     assert (np.abs(back - far).max(1) < 1e-4 * np.abs(far).max(1)).all()
 
 
-def test_many_rows_take_the_compiled_path_to_the_same_codes(trained, monkeypatch):
-    monkeypatch.setattr("tfnpca._estimator._COMPILE_FROM", 4000)
-    many = np.tile(NEW, (3, 1))
-    np.testing.assert_allclose(trained.transform(many)[-500:], trained.transform(NEW), atol=1e-3)
+def test_the_density_has_its_gradient_at_its_own_samples(trained):
+    density = trained.distribution_
+    x, step = density.sample(3, seed=1), np.array([0, 1e-6, 0])
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        log_prob = density.log_prob(x)
+    ends = [trained.score_samples(x.numpy() + move) for move in (step, -step)]
+    np.testing.assert_allclose(tape.gradient(log_prob, x)[:, 1], np.subtract(*ends) / 2e-6, 1e-3)
+    np.testing.assert_allclose(copy.deepcopy(density).log_prob(x), log_prob)
+    assert trained.bijector_ != NeuralPCA(max_steps=0).fit(NEW).bijector_
+
+
+def test_images_go_in_and_come_back(monkeypatch):
+    x = blobs(400, side=6) // 2 + np.random.default_rng(0).integers(0, 16, (400, 6, 6, 1), "u1")
+    plan = tiny_plan(x, hidden=64, steps=150, components=2)
+    monkeypatch.setattr("tfnpca._recipes.choice.image_plan", lambda *_: plan)
+    model, flat = NeuralPCA(2, random_state=0).fit(x), x.reshape(400, -1)
+    assert model.n_steps_ > 0 and error(model, x) < error(PCA(2).fit(flat), flat)
+    assert model.sample(3).shape == model.distribution_.sample(3).shape == (3, 6, 6, 1)
+    np.testing.assert_allclose(model.inverse_transform(model.bijector_.inverse(x)), x, atol=0.05)
+    with pytest.raises(ValueError, match=r"X\[..., None\]"):
+        model.fit(x[..., 0])
+
+
+def test_a_failed_fit_changes_nothing(monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    first, second = (pd.DataFrame(NEW, columns=list(names)) for names in ("abc", "xyz"))
+    model = NeuralPCA(3, max_steps=0).fit(first)
+    before = pickle.dumps(model)
+    with pytest.raises(ValueError, match="n_components"):
+        model.fit(second[["x", "y"]])
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(NeuralPCA, "_adopt", interrupted)
+        model.fit(second)
+    assert pickle.dumps(model) == before
+    assert not hasattr(model.fit(NEW), "feature_names_in_")
+
+
+def test_mle_follows_standardize():
+    rng = np.random.default_rng(0)
+    x = (
+        rng.normal(size=(500, 2)) @ rng.choice([-1, 1], (2, 8)) + rng.normal(size=(500, 8))
+    ) * range(1, 9)
+    found = [NeuralPCA("mle", standardize=s, max_steps=0).fit(x).n_components_ for s in (0, 1)]
+    assert found == [PCA("mle").fit(x).n_components_, 2] and found[0] > 2
+
+
+def test_no_random_state_follows_numpys_global_seed():
+    model, draws = NeuralPCA(max_steps=0).fit(NEW), []
+    for seed in (0, 0, 1):
+        np.random.seed(seed)
+        draws.append(model.sample().tolist())
+    assert draws[0] == draws[1] != draws[2]
 
 
 def test_pickle_and_pandas(trained):
@@ -144,9 +196,9 @@ def test_a_users_own_bijector_is_trained_as_a_copy_and_saved(tmp_path):
     assert model.fit(x).score(x) > NeuralPCA(max_steps=0).fit(x).score(x) + 0.1
     assert not skew.numpy().any()
     model.save(tmp_path / "model")
-    for copy in (load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
-        np.testing.assert_allclose(copy.score_samples(x), model.score_samples(x), atol=1e-4)
-        np.testing.assert_allclose(copy.inverse_transform(copy.transform(x)), x, atol=1e-3)
+    for twin in (load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
+        np.testing.assert_allclose(twin.score_samples(x), model.score_samples(x), atol=1e-4)
+        np.testing.assert_allclose(twin.inverse_transform(twin.transform(x)), x, atol=1e-3)
 
 
 @pytest.mark.parametrize(

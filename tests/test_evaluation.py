@@ -9,6 +9,7 @@ from scipy.stats import norm
 from sklearn.decomposition import PCA
 
 from evaluation import evaluate, reproduce
+from tfnpca import load
 from tfnpca._evaluation.experiments import images
 from tfnpca._evaluation.information import mutual_information
 from tfnpca._evaluation.probes import Split, mlp_accuracy, svm_accuracy
@@ -101,14 +102,17 @@ def test_the_spiral_experiment_trains_once(tmp_path, monkeypatch, capsys):
     )
     flags = ["two_spirals", "--seeds=1", f"--output={tmp_path}"]
     assert reproduce.main([*flags, "--steps=3"]) == 0
-    assert "95.55" in (tmp_path / "report.html").read_text()
+    nats = json.loads((tmp_path / "metrics.json").read_text())["runs"]["neural-pca"][0]["nats"]
+    model = load(tmp_path / "models" / "neural-pca-seed0")
+    assert nats == pytest.approx(-model.score(open_named("two_spirals").test.take()), rel=1e-3)
+    assert f"{nats:.2f}" in (tmp_path / "report.html").read_text()
     assert (
         reproduce.main([*flags, "--steps=3"]) == 0 and "already finished" in capsys.readouterr().err
     )
     assert reproduce.main([*flags, "--steps=4"]) == 1 and "--steps=3" in capsys.readouterr().err
 
 
-def test_the_image_experiment_judges_each_claim_against_the_best_variant(tmp_path, monkeypatch):
+def test_the_image_experiment_judges_each_claim_against_the_best_variant():
     def result(whole, cut, headless):
         def both(accuracy):
             return {"mlp": accuracy, "svm": accuracy - 0.1}
@@ -122,15 +126,25 @@ def test_the_image_experiment_judges_each_claim_against_the_best_variant(tmp_pat
         "baseline": result(0.87, 0.70, 0.87),
         "default": result(0.99, 0.99, 0.99),  # no variant of the paper's, so no rival
     }
-    runs = []
-    monkeypatch.setattr(images, "finish_all", runs.extend)
-    monkeypatch.setattr(images, "evaluate_models", lambda *_: ([], {"models": models}))
-    monkeypatch.setattr(images.Run, "seconds", 0.0)
+    verdicts = [row[-1] for row in images._claims([{"models": models}]).rows]
+    assert verdicts == ["no", "yes", "no"] * 2
+
+
+def test_the_image_experiment_asks_for_runs_that_the_command_accepts(tmp_path, monkeypatch):
+    def parse(runs):
+        for run in runs:
+            assert train.main([*run.flags, f"--output={run.folder}"]) == 0
+        raise KeyboardInterrupt
+
+    asked = []
+    monkeypatch.setattr(images, "finish_all", parse)
+    monkeypatch.setattr("tfnpca._cli.job.train", lambda _, request, __: asked.append(request))
     write_idx(tmp_path / "t10k-images-idx3-ubyte.gz", blobs(600, side=28)[..., 0])
     write_idx(tmp_path / "t10k-labels-idx1-ubyte.gz", np.arange(600) % 10)
-    assert reproduce.main(["mnist", f"--data-dir={tmp_path}", f"--output={tmp_path}"]) == 0
-    assert [run.folder.name for run in runs] == [f"{name}-seed0" for name in models]
-    assert all("--halve-images" in run.flags for run in runs)
-    page = (tmp_path / "report.html").read_text()
-    assert re.findall(r">(yes|no)<", page) == ["no", "yes", "no"] * 2
-    assert "70.0 (baseline)" in page
+    assert reproduce.main(["mnist", f"--data-dir={tmp_path}", f"--output={tmp_path}"]) == 130
+    assert [(request.recipe, request.variant) for request in asked] == [
+        ("paper", "neural-pca"),
+        ("paper", "baseline"),
+        ("default", "neural-pca"),
+    ]
+    assert asked[0].budget == "small"

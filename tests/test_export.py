@@ -3,15 +3,15 @@
 import errno
 import json
 import shutil
+from unittest import mock
 
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import blobs, curved, finish, make_trainer, shake, start
+from helpers import blobs, curved, finish, make_stage, make_trainer, shaken, start
 
-from tfnpca import NeuralPCA, _files, load
-from tfnpca._export import export
-from tfnpca._rows import Rows
+from tfnpca import BatchNormBijector, NeuralPCA, PCABijector, _files, load
+from tfnpca._format.saved_model import export
 
 pytestmark = pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 X = curved(300, seed=2)
@@ -73,16 +73,14 @@ def test_float64_tables_are_centred_before_any_cast(tmp_path):
     np.testing.assert_allclose(served.decode(served.encode(x)) - x, 0, atol=1e-6)
 
 
-def test_padded_images_are_cropped_back(tmp_path):
-    x = blobs(100, side=5)
-    settings = {"levels": 1, "couplings": 1, "blocks": 1, "batch_size": 50}
-    trainer = make_trainer(x, recipe="paper", variant="baseline-bn-r", **settings)
-    shake(trainer.objective.weights)
-    export(trainer.calibrate(Rows.of(x)), tmp_path / "model", {})
+@pytest.mark.parametrize("bijector", [BatchNormBijector, PCABijector])
+def test_the_saved_model_and_the_distribution_run_the_public_bijectors(bijector, tmp_path):
+    model = NeuralPCA(max_steps=0).fit(X)
+    with mock.patch.object(bijector, "_inverse", lambda _, y: y * np.nan):
+        model.save(tmp_path / "model")
+        assert np.isnan(model.distribution_.log_prob(X)).all()
     served = tf.saved_model.load(str(tmp_path / "model"))
-    assert served.encode(x).shape == (100, 36)
-    np.testing.assert_allclose(served.decode(served.encode(x)), x, atol=0.05)
-    assert served.sample(3, [0, 1]).shape == (3, 5, 5, 1)
+    assert np.isnan(served.encode(X)).all() and np.isnan(served.log_prob(X)).all()
 
 
 def edit_manifest(folder, **changes):
@@ -102,7 +100,9 @@ def truncate(path):
         (lambda f: truncate(f / "manifest.json"), "manifest.json is not whole"),
         (lambda f: shutil.rmtree(f / "variables"), "is missing"),
         (lambda f: edit_manifest(f, format_version=99), "newer format 99"),
-        (lambda f: edit_manifest(f, config={}), "damaged"),
+        (lambda f: edit_manifest(f, layers=[]), "has been edited"),
+        (lambda f: edit_manifest(f, parameters={"whiten": True}), "has been edited"),
+        (lambda f: edit_manifest(f, format_version=2), "has been edited"),
         (lambda f: (f / "manifest.json").unlink(), "not a tfnpca model"),
         (shutil.rmtree, "no model folder"),
     ],
@@ -152,10 +152,10 @@ def test_without_an_atomic_swap_an_interrupted_replacement_is_recovered(tmp_path
 def test_colour_images_of_32_by_32_take_a_step_and_invert_from_the_export(tmp_path):
     grain = np.random.default_rng(0).integers(0, 64, (3300, 32, 32, 3), dtype=np.uint8)
     x = blobs(3300, side=32, channels=3) // 2 + grain
-    trainer = make_trainer(x, spline_couplings=0, batch_size=32)
-    shake(trainer.flow.weights, 0.01)
-    assert trainer.step(0, next(trainer.batches(0)))["finite"]
-    export(trainer.calibrate(Rows.of(x)), tmp_path / "model", {})
+    stage = make_stage(x, batch_size=32)
+    stage.start["weights"] = shaken(stage.start["weights"], 0.01)
+    assert (trainer := make_trainer(stage)).step(0, stage.batch(0, trainer), 1e-3)["finite"]
+    export(stage.calibrate(trainer.read("weights")), tmp_path / "model", {})
     served = tf.saved_model.load(str(tmp_path / "model"))
     z = served.encode(x[:8])
     assert z.shape == (8, 3072) and np.abs(served.decode(z[:, :2]) - x[:8]).max() > 10

@@ -17,7 +17,7 @@ PAGES = [
 
 
 def imports(folder):
-    for path in (ROOT / folder).rglob("*.py"):
+    for path in [*(ROOT / folder).rglob("*.py"), *ROOT.glob(f"{folder}.py")]:
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Import):
                 yield from (alias.name for alias in node.names)
@@ -25,20 +25,26 @@ def imports(folder):
                 yield node.module
 
 
-@pytest.mark.parametrize(
-    ("folder", "forbidden"),
-    [
-        ("tfnpca", r"training|evaluation|torch"),
-        ("training", r"evaluation|torch"),
-        ("evaluation", r"training|torch"),
-        ("tfnpca/_bijectors", r"tfnpca\.(?!_bijectors)"),
-        ("tfnpca/_flows", r"tfnpca\._(data|fitting|model|export)"),
-        ("tfnpca/_data", r"tfnpca\._(bijectors|flows|fitting|model|export)"),
-        ("tfnpca/_fitting", r"tfnpca\._(export|estimator|console)"),
-    ],
-)
-def test_imports_go_one_way(folder, forbidden):
-    assert not [name for name in imports(folder) if re.match(forbidden, name)]
+# Each may import only those before it.
+ORDER = """_errors _files _specs _rows _statistics _layers _bijectors _model _format _losses _fitting
+_recipes _io _estimators _evaluation _cli""".split()
+
+
+def test_imports_go_one_way():
+    assert {path.stem for path in ROOT.glob("tfnpca/_[a-z]*")} == set(ORDER)
+    for place, part in enumerate(ORDER):
+        for name in imports(f"tfnpca/{part}"):
+            assert not re.match("training|evaluation|torch", name)
+            assert not name.startswith("tfnpca.") or name.split(".")[1] in ORDER[: place + 1], part
+    assert not [name for name in imports("tfnpca/_layers") if re.match("tensorflow|keras", name)]
+
+
+def test_the_commands_work_beside_a_users_own_training_folder(tmp_path):
+    for name in ("training", "evaluation"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "__init__.py").write_text("raise SystemExit('shadowed')")
+    out, _ = finish(start("-m", "tfnpca", "train", "--dataset=digits", "--steps=0", cwd=tmp_path))
+    assert "Saved" in out
 
 
 @pytest.mark.parametrize(

@@ -4,17 +4,15 @@ import json
 import signal
 import socket
 import time
-from functools import partial
 
 import numpy as np
 import pytest
-from helpers import TINY, blobs, curved, finish, start
+from helpers import blobs, curved, finish, start, tiny_plan
 from PIL import Image
 
 import tfnpca
 from tfnpca.__main__ import main as apply
 from tfnpca._cli.run_folder import RunFolder
-from tfnpca._config import make_config
 from training.train import main
 
 # The real command, with a small flow that compiles quickly, and a checkpoint at every step.
@@ -24,10 +22,10 @@ import os, signal, sys
 from tfnpca._cli.console import start_tensorflow
 start_tensorflow()
 import numpy, tfnpca._cli.job, training.train
-from tfnpca._fitting.checkpoint import Checkpoints
-config = tfnpca._cli.job.make_config
-small = {"hidden": 8, "couplings": 2, "spline_couplings": 0, "learning_rate": 0.02}
-tfnpca._cli.job.make_config = lambda *a, **k: config(*a, **k | small)
+from tests.helpers import shrunk
+from tfnpca._format.checkpoint import Checkpoints
+to_json = tfnpca._cli.job.to_json
+tfnpca._cli.job.to_json = lambda plan: shrunk(to_json(plan))
 if "KILL" in os.environ:
     Checkpoints.due = lambda self: True
     name, calls = os.environ["KILL"].split()
@@ -51,7 +49,14 @@ def data(tmp_path_factory):
 
 def train(data, output, *flags, **env):
     return start(
-        "-c", COMMAND, f"--data={data}", f"--output={output}", "--steps=400", *flags, env=env
+        "-c",
+        COMMAND,
+        f"--data={data}",
+        f"--output={output}",
+        "--steps=400",
+        "--learning-rate=0.02",
+        *flags,
+        env=env,
     )
 
 
@@ -168,9 +173,8 @@ def test_colour_images_train_export_and_decode_to_files(tmp_path, monkeypatch, c
     monkeypatch.chdir(tmp_path)
     grain = np.random.default_rng(0).integers(0, 16, (400, 6, 6, 3), dtype=np.uint8)
     images = blobs(400, side=6, channels=3) // 2 + grain
-    monkeypatch.setattr(
-        "tfnpca._cli.job.make_config", partial(make_config, **TINY | {"hidden": 64})
-    )
+    plan = tiny_plan(images, hidden=64, steps=150, seed=2, components=2)
+    monkeypatch.setattr("tfnpca._cli.job.choose_plan", lambda *_: plan)
     (tmp_path / "spots").mkdir()
     for i, image in enumerate(images):
         Image.fromarray(image).save(f"spots/{i}.png")

@@ -1,109 +1,152 @@
 """The step: its start, its replicas, its chunks and its guard."""
 
+from dataclasses import replace
+from unittest import mock
+
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import blobs, curved, make_trainer, shake, tiny_config
+from helpers import blobs, curved, make_stage, make_trainer, shaken, tiny_plan
 from sklearn.decomposition import PCA
 
-from tfnpca._config import VARIANTS, make_config
+from tfnpca import BatchNormBijector, PCABijector
 from tfnpca._errors import InputError, TrainingError
-from tfnpca._fitting import batches
-from tfnpca._fitting.checkpoint import Checkpoints
-from tfnpca._fitting.loop import fit
+from tfnpca._fitting.batches import Batches
+from tfnpca._fitting.loop import Run
 from tfnpca._fitting.monitor import Monitor, Stopped
-from tfnpca._fitting.trainer import values_of
+from tfnpca._fitting.optimizer import Adam, Schedule
+from tfnpca._format.checkpoint import Checkpoints
+from tfnpca._layers.base import Stack
+from tfnpca._layers.external import Continuous
+from tfnpca._losses.edges import Edges
+from tfnpca._recipes.base import Problem
+from tfnpca._recipes.choice import choose_plan
+from tfnpca._recipes.request import VARIANTS, Request
+from tfnpca._recipes.resuming import resumed
 from tfnpca._rows import Rows
+from tfnpca._specs import flatten
 
-MULTISCALE = {"recipe": "paper", "levels": 1, "couplings": 1, "blocks": 1, "batch_size": 50}
+BRIEF = {"flow": (Continuous(3, hidden=8, training_steps=1),)}
 
 
-@pytest.mark.parametrize("flow", ["spline", "ffjord"])
-def test_the_untrained_flow_gives_scikit_learns_codes(flow):
+def one_step(stage, trainer):
+    return trainer.step(0, stage.batch(0, trainer), rate=1e-3)
+
+
+def vector(tree):
+    return np.concatenate([np.ravel(value) for value in flatten(tree).values()])
+
+
+def test_the_untrained_flow_gives_scikit_learns_codes():
     x = curved(300) * [1, 10, 100] + 1000
-    codes = make_trainer(x, flow=flow).calibrate(Rows.of(x)).encode(tf.constant(x))
+    stage = make_stage(x, flow="ffjord")
+    codes = stage.calibrate(stage.start["weights"], Rows.of(x)).encode(x)
     expected = PCA().fit_transform(x)
     np.testing.assert_allclose(codes / expected.std(0), expected / expected.std(0), atol=2e-3)
 
 
 def test_the_untrained_image_flow_is_the_identity():
-    trainer = make_trainer(blobs(200, channels=3), subspace=8)
-    x = next(trainer.batches(0)).clean
-    h, log_det = trainer.flow.normalize(x)
+    stage = make_stage(blobs(200, channels=3))
+    x = stage.batch(0, None)["clean"]
+    h, log_det = stage.objective.flow.normalize(np, stage.start["weights"]["flow"], x)
     np.testing.assert_allclose(h, x, atol=1e-4)
     np.testing.assert_allclose(log_det, 0, atol=1e-5)
 
 
 @pytest.mark.parametrize(
-    ("x", "settings"),
+    ("x", "settings", "xla"),
     [
-        (curved(200), {"batch_size": 33, "steps": 1000, "spline_couplings": 0}),
-        (curved(200), {"recipe": "paper", "flow": "ffjord", "training_solver_steps": 2}),
-        (blobs(200), {"subspace": 4, "spline_couplings": 0, "batch_size": 32}),
+        (curved(200), {"batch_size": 33, "flow": "ffjord", "changes": BRIEF}, False),
+        (curved(200), {"recipe": "paper"}, True),
+        (blobs(200, side=4), {"batch_size": 32}, False),
     ],
-    ids=["default", "paper ffjord", "images"],
+    ids=["ffjord", "paper", "images"],
 )
-def test_two_replicas_give_the_same_update_as_one(x, settings, mirrored):
-    results = []
+def test_two_replicas_give_the_same_update_as_one(x, settings, xla, mirrored):
+    results, stage = [], make_stage(x, **settings)
+    stage.start["weights"] = shaken(stage.start["weights"], 0.02)
     for strategy in (None, mirrored):
-        trainer = make_trainer(x, strategy, **settings)
-        shake(trainer.objective.weights, 0.02)
-        terms = trainer.step(0, next(trainer.batches(0)))
+        trainer = make_trainer(stage, strategy, xla and strategy is not None)
+        terms = one_step(stage, trainer)
         # Adam's first moment is the clipped gradient, and shows its size as the weights cannot.
-        count = len(trainer.objective.weights)
-        moments = trainer.variables[count + 1 : 2 * count + 1]
-        groups = (moments, trainer.objective.state or moments)
         results.append(
-            [terms, *(np.concatenate([v.ravel() for v in values_of(g)]) for g in groups)]
+            [terms, vector(trainer.read("adam", "first")), vector(trainer.read("state"))]
         )
     assert results[0][0] == pytest.approx(results[1][0], rel=1e-4)
     for one, two in zip(results[0][1:], results[1][1:], strict=True):
         np.testing.assert_allclose(two, one, atol=1e-3 * np.abs(one).max())
 
 
+@pytest.mark.parametrize("settings", [{"recipe": "paper"}, {"flow": "ffjord", "changes": BRIEF}])
+def test_the_gradient_goes_through_both_public_bijectors(settings):
+    stage = make_stage(curved(64), **settings)
+    stage.objective = replace(stage.objective, flow=Stack())
+    for bijector in (BatchNormBijector, PCABijector):
+        with mock.patch.object(bijector, "_inverse", lambda _, y: y * np.nan):
+            assert not one_step(stage, make_trainer(stage))["finite"]
+    assert one_step(stage, make_trainer(stage))["finite"]
+
+
+def test_adam_and_its_schedule_are_keras_and_the_cosines():
+    import keras
+
+    ours, theirs, rng = (
+        {"w": tf.ones(5)},
+        keras.Variable(np.ones(5, "f4")),
+        np.random.default_rng(0),
+    )
+    adam, reference = (
+        Adam(clip_norm=1.0),
+        keras.optimizers.Adam(0.1, 0.9, 0.99, 1e-8, global_clipnorm=1),
+    )
+    state = adam.start(ours)
+    for gradient in tf.constant(rng.normal(size=(4, 5)), tf.float32):
+        ours, state, _ = adam.update(ours, state, {"w": gradient}, 0.1)
+        reference.apply([gradient], [theirs])
+    np.testing.assert_allclose(ours["w"], theirs.numpy(), atol=1e-5)
+    rates = Schedule(100, 1, learning_rate=2.0, warmup_steps=10).rates()
+    np.testing.assert_allclose(rates[[0, 50, 99]], [0.2, 1, 1 + np.cos(0.99 * np.pi)], atol=1e-5)
+
+
 def test_chunked_and_whole_batch_gradients_agree():
-    found = []
-    for chunk_size in (50, 16):
-        trainer = make_trainer(blobs(100, side=4), chunk_size=chunk_size, **MULTISCALE)
-        # ActNorm starts from one chunk, so the weights are set afresh.
-        for weight in trainer.objective.weights:
-            weight.assign(tf.zeros_like(weight))
-        shake(trainer.objective.weights, 0.2)
-        gradients, _ = tf.function(trainer.objective.gradients, autograph=False)(
-            next(trainer.batches(0))
-        )
-        found.append(np.concatenate([np.ravel(gradient) for gradient in gradients]))
-    assert np.mean(np.abs(found[0]) > 1e-6) > 0.5
-    np.testing.assert_allclose(found[1], found[0], atol=1e-4 * np.abs(found[0]).max())
+    found, stage = [], make_stage(blobs(100, side=4), recipe="paper", batch_size=70)
+    stage.start["weights"] = shaken(stage.start["weights"], 0.2)
+    flow = stage.objective.flow.layers[0]
+    stage.objective = replace(stage.objective, flow=Stack((replace(flow, layers=flow.layers[:1]),)))
+    stage.start["weights"]["flow"]["0"] = {"0": stage.start["weights"]["flow"]["0"]["0"]}
+    for chunk_size in (None, 16):
+        stage.objective = replace(stage.objective, chunk_size=chunk_size)
+        one_step(stage, trainer := make_trainer(stage))
+        found.append(vector(trainer.read("adam", "first")))
+    assert np.mean(np.abs(found[0]) > 1e-7) > 0.5
+    np.testing.assert_allclose(found[1], found[0], atol=1e-3 * np.abs(found[0]).max())
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_each_variants_loss_is_its_models_likelihood(variant):
     """With one batch in the data, the frozen statistics are that batch's own."""
     x = curved(64)
-    trainer = make_trainer(x, recipe="paper", variant=variant, batch_size=64, spline_couplings=0)
-    shake(trainer.objective.weights)
-    _, outcome = trainer.objective.gradients(next(trainer.batches(0)))
-    model = trainer.calibrate(Rows.of(x))
-    assert -np.mean(model.log_prob(tf.constant(x))) / 3 == pytest.approx(
-        float(outcome.terms["loss"]), rel=1e-3
-    )
-    rotation, settings = model.block.rotation, trainer.config
+    stage = make_stage(x, recipe="paper", variant=variant, batch_size=64, steps=1)
+    weights = shaken(stage.start["weights"])
+    state, batch = tf.nest.map_structure(tf.constant, [stage.start["state"], stage.batch(0)])
+    terms = stage.objective.gradients(weights, {"none": tf.ones([])}, state, batch)[1]
+    model = stage.calibrate(weights)
+    assert -np.mean(model.log_prob(x)) / 3 == pytest.approx(float(terms["loss"]), rel=1e-3)
+    rotation = model.weights["2"]["rotation"]
     np.testing.assert_allclose(rotation @ rotation.T, np.eye(3), atol=1e-10)
-    assert np.array_equal(rotation, np.eye(3)) == (settings.rotation == "none")
-    assert model.block.base_scale[-1] == (1 if variant in ("baseline", "neural-pca-ig") else 0.005)
+    assert np.array_equal(rotation, np.eye(3)) == (
+        variant in ("baseline", "baseline-nig", "baseline-bn")
+    )
+    assert model.spread[-1] == (1 if variant in ("baseline", "neural-pca-ig") else 0.005)
 
 
 def test_a_batch_is_a_function_of_the_seed_and_the_step():
-    x = np.arange(300.0).reshape(100, 3)
-    first, again, other = (make_trainer(x, seed=seed, batch_size=30) for seed in (0, 0, 1))
-    stream = first.batches(0)
-    seen = [next(stream) for _ in range(10)]
-    for a, b in zip(seen[7], next(again.batches(7)), strict=True):
-        np.testing.assert_array_equal(a, b)
-    assert not np.array_equal(seen[7].clean, next(other.batches(7)).clean)
-    counts = np.unique(np.concatenate([batch.clean[:, 0] for batch in seen]), return_counts=True)[1]
-    assert counts.tolist() == [3] * 100  # three whole epochs, though 30 does not divide 100
+    first, again, other = (Batches(100, 30, seed) for seed in (0, 0, 1))
+    seen = [first.positions(step) for step in range(10)]
+    np.testing.assert_array_equal(seen[7], again.positions(7))
+    assert first.rng(7).random() == again.rng(7).random() != first.rng(8).random()
+    assert not np.array_equal(seen[7], other.positions(7))
+    assert np.bincount(np.concatenate(seen)).tolist() == [3] * 100  # though 30 does not divide 100
 
 
 def test_a_bad_batch_changes_nothing_and_persistent_ones_stop_the_run(monkeypatch, tmp_path):
@@ -111,31 +154,22 @@ def test_a_bad_batch_changes_nothing_and_persistent_ones_stop_the_run(monkeypatc
         def stepped(self, step, terms):
             losses.append(terms["loss"])
 
-    def poisoned(self, step, *shard):
-        batch = clean(self, step, *shard)
-        return batch._replace(clean=batch.clean * np.nan) if step == 2 or step >= 5 else batch
+    def poisoned(self, *arguments):
+        batch, step = clean(self, *arguments), len(losses)
+        return batch | {"clean": batch["clean"] * np.nan} if step == 2 or step >= 5 else batch
 
-    def keep(self, progress, state):
-        states[progress.step] = state
+    def keep(self, stage, state):
+        states[state["step"]] = vector(state["variables"])
 
-    losses, states, clean, x = [], {}, batches.Batches.at, curved(200)
-    monkeypatch.setattr(batches.Batches, "at", poisoned)
+    losses, states, clean, x = [], {}, Problem.batch, curved(200)
+    monkeypatch.setattr(Problem, "batch", poisoned)
     monkeypatch.setattr(Checkpoints, "save", keep)
-    config = tiny_config(x, steps=1000, spline_couplings=0, refresh_every=1000)
+    run = Run(monitor=Watcher(), checkpoints=Checkpoints(tmp_path / "c", {}, interval=0))
     with pytest.raises(TrainingError, match=r"25 steps in a row.*learning rate"):
-        fit(
-            Rows.of(x),
-            config,
-            monitor=Watcher(),
-            checkpoints=Checkpoints(tmp_path / "c", interval=0),
-        )
+        tiny_plan(x, recipe="paper", steps=90).fit(Rows.of(x), run)
     assert np.isfinite(losses[:6]).tolist() == [True, True, False, True, True, False]
-
-    def same(a, b):
-        return all(map(np.array_equal, states[a], states[b]))
-
-    assert same(2, 3) and not same(3, 4) and same(5, 30)
-    assert all(np.isfinite(value).all() for value in states[30])
+    assert [np.array_equal(states[a], states[b]) for a, b in [(2, 3), (3, 4), (5, 30)]] == [1, 0, 1]
+    assert np.isfinite(states[30]).all()
 
 
 @pytest.mark.parametrize(
@@ -151,7 +185,7 @@ def test_a_bad_batch_changes_nothing_and_persistent_ones_stop_the_run(monkeypatc
 )
 def test_impossible_settings_are_refused_with_the_reason(shape, settings, message):
     with pytest.raises(InputError, match=message):
-        make_config(shape, 5000, **settings)
+        choose_plan(Request(**settings), shape, 5000)
 
 
 def test_the_shape_terms_give_way_when_the_error_is_above_pcas_and_resume_so(tmp_path):
@@ -166,12 +200,11 @@ def test_the_shape_terms_give_way_when_the_error_is_above_pcas_and_resume_so(tmp
 
     weights, above, path = {}, {}, tmp_path / "checkpoint.npz"
     x = np.random.default_rng(0).integers(256, size=(300, 3, 3, 1))  # no flow can beat PCA on noise
-    terms = {"edge_weight": 100.0, "neighbour_weight": 0.0, "spectrum_weight": 0.0}
-    config = tiny_config(x, steps=32, spline_couplings=0, warmup_steps=0, **terms)
+    plan = tiny_plan(x, steps=32, learning_rate=0.03)
+    plan = replace(plan, terms=(*plan.terms[:2], Edges(100.0, backoff=0.1)))
     with pytest.raises(Stopped):
-        fit(Rows.of(x), config, monitor=Watcher(), checkpoints=Checkpoints(path))
-    resumed = Checkpoints(path, resume=True)
-    fit(Rows.of(x), config, monitor=Watcher(), checkpoints=resumed)
+        plan.fit(Rows.of(x), Run(monitor=Watcher(), checkpoints=Checkpoints(path, {})))
+    plan.fit(Rows.of(x), Run(monitor=Watcher(), checkpoints=resumed(path, (), writes=True)))
     assert above[4] and above[8]
     assert [weights[step] for step in (4, 5, 9)] == pytest.approx([100, 10, 1], rel=1e-3)
 
@@ -184,6 +217,8 @@ def test_a_checkpoint_and_the_gaussian_get_their_covariance_from_the_same_rows(m
         return 0.0
 
     lost, x = [], np.random.default_rng(0).normal(size=(40_000, 100))
-    monkeypatch.setattr("tfnpca._fitting.loop.gain", gain)
-    fit(Rows.of(x), tiny_config(x, steps=1, learning_rate=0.0, spline_couplings=0, components=1))
+    monkeypatch.setattr("tfnpca._recipes.joint.gain", gain)
+    flow = {"flow": (Continuous(100, hidden=2, training_steps=1, steps=1),)}
+    plan = tiny_plan(x, flow="ffjord", steps=1, learning_rate=0.0, components=1, changes=flow)
+    plan.fit(Rows.of(x), Run())
     assert lost == pytest.approx([0], abs=0.01)

@@ -20,7 +20,7 @@ class Neighbours(Term):
 
     def __call__(self, coded: Coded, own: Weights) -> tf.Tensor:
         leading, half, losses = replica_rows(coded.white[:, : _KS[-1]]), coded.size // 2, []
-        for k in (min(k, leading.shape[1]) for k in _KS):
+        for k in (min(k, coded.white.shape[1]) for k in _KS):
             weights = np.arange(1, k + 1) ** -0.25
             codes = leading[:, :k] * np.sqrt(weights / weights.sum()).astype("f4")
             codes *= tf.math.rsqrt(k * tf.reduce_mean(tf.square(codes)))

@@ -1,0 +1,86 @@
+"""The value of each term, against NumPy, SciPy and scikit-learn."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from scipy.spatial.distance import cdist
+from scipy.special import log_softmax
+from sklearn.decomposition import PCA
+from sklearn.linear_model import LinearRegression
+
+from tfnpca._losses.base import Coded, Setting
+from tfnpca._losses.edges import Edges
+from tfnpca._losses.neighbours import Neighbours
+from tfnpca._losses.reconstruction import Reconstruction
+from tfnpca._losses.spectrum import Gaps, Spectrum
+from tfnpca._specs import mapped
+from tfnpca._statistics import tail_sums
+
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=(128, 10)) @ RNG.normal(size=(10, 10))
+X -= X.mean(axis=0)
+AXES = PCA().fit(X).components_.T
+Z = X @ AXES
+SPREAD = Z.std(axis=0)
+
+
+def floats(tree):
+    return mapped(lambda v: tf.constant(v, tf.float32 if v.dtype.kind == "f" else None), tree)
+
+
+def coded(z=Z, **batch):
+    """A batch under linear PCA."""
+    block = {"rotation": AXES, "units": np.ones(10), "base_scale": SPREAD}
+    state = floats({"block": block | {"first_base_scale": SPREAD}})
+    values = floats({"z": z, "white": z / SPREAD, "normalized": X})
+
+    def decode(cut):
+        return cut @ AXES.T[: cut.shape[1]].astype("f4")
+
+    return Coded(len(X), floats(batch | {"clean": X}), state, decode=decode, **values)
+
+
+def test_reconstruction_is_one_on_average_for_linear_pca():
+    term = Reconstruction(top=5, top_share=0.5)
+    own = floats(term.start(Setting(np.ones(10), np.ones(10), tail_sums(SPREAD**2))))
+    for k in (1, 5):
+        assert np.mean(term(coded(kept=np.full(128, k, "i4")), own)) == pytest.approx(1, rel=1e-4)
+    shares = np.bincount(term.draw(RNG, 20_000)["kept"])[1:] / 20_000
+    expected = np.diff(np.log(np.arange(1, 7))) / np.log(6) / 2 + [0, 0, 0, 0, 0.5]
+    np.testing.assert_allclose(shares, expected, atol=0.01)
+
+
+def test_spectrum_is_the_mean_squared_change_in_log_variance():
+    growth = np.linspace(1, 3, 10)
+    expected = np.mean(np.log(growth**2) ** 2)
+    assert float(Spectrum()(coded(Z * growth), {})) == pytest.approx(expected, rel=1e-3)
+    assert float(Spectrum()(coded(), {})) < 1e-5
+
+
+def test_gaps_counts_only_ratios_below_two():
+    variances = np.array([4096, 1024, 1024, 256, 200, 50, 16, 4, 1, 0.25])
+    z = Z / SPREAD * np.sqrt(variances / variances[-1]) * SPREAD[-1] * 100
+    expected = np.log(2) ** 2 + np.log(2 / 1.28) ** 2
+    assert float(Gaps()(coded(z), {})) == pytest.approx(expected, rel=1e-2)
+
+
+def test_edges_is_the_error_of_least_squares_once_its_state_has_settled():
+    target = np.tanh(X[:, :3]) - np.tanh(X[:, :3]).mean(axis=0)
+    batch, own = coded(described=target), {"cross": tf.zeros([10, 3])}
+    for _ in range(200):
+        own = Edges().next_state(batch, own)
+    fits = (
+        LinearRegression().fit(Z[:, :k], target).predict(Z[:, :k]) for k in (2, 4, 8, 10, 10, 10)
+    )
+    expected = np.mean([np.square(fit - target).sum(axis=1) for fit in fits], axis=0)
+    np.testing.assert_allclose(Edges()(batch, own), expected, rtol=1e-2, atol=1e-3)
+
+
+def test_neighbours_is_the_cross_entropy_of_finding_each_partner():
+    losses = []
+    for k in (8, 10):
+        codes = (Z / SPREAD)[:, :k] * np.arange(1, k + 1) ** -0.125
+        squared = cdist(codes[:64], codes[64:], "sqeuclidean") / np.square(codes).sum(1).mean()
+        losses.append(-np.diag(log_softmax(-3 * np.log1p(5 * squared), axis=1)).mean())
+    assert float(Neighbours()(coded(), {})) == pytest.approx(np.mean(losses), rel=1e-4)
+    assert float(Neighbours()(coded(np.tile(Z[:64], (2, 1))), {})) < 0.2
