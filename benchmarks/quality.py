@@ -62,17 +62,10 @@ def _at_most(material: Any, count: int) -> Any:
 
 
 def _ours(x: np.ndarray, shape: tuple[int, ...], k: int | None, steps: int | None) -> Fitted:
-    import tensorflow as tf
+    from tfnpca import NeuralPCA
 
-    from tfnpca._config import make_config
-    from tfnpca._fitting.loop import fit
-    from tfnpca._rows import Rows
-
-    config = make_config(shape, len(x), components=k, steps=steps)
-    model = fit(Rows.of(x.reshape(-1, *shape)), config).model
-    methods = model.encode, model.decode, model.log_prob
-    encode, decode, log_prob = (lambda x, f=f: f(tf.constant(x)).numpy() for f in methods)
-    return Fitted(encode, decode, log_prob)
+    model = NeuralPCA(k, max_steps=steps, random_state=0).fit(x.reshape(-1, *shape))
+    return Fitted(model.transform, model.inverse_transform, model.score_samples)
 
 
 def _pca(x: np.ndarray, k: int, seconds: float) -> Fitted:

@@ -15,18 +15,22 @@ class Contender(NamedTuple):
     period: int = 1
 
 
-def _case(name: str) -> Callable[[bool], dict[str, Contender]]:
+def _case(name: str, *arguments: int) -> Callable[[bool], dict[str, Contender]]:
     def contenders(compiled: bool) -> dict[str, Contender]:
         import speed_ours
         import speed_peers
+        import speed_tfp
 
-        peers: Any = getattr(speed_peers, name, lambda _: {})
-        return dict(getattr(speed_ours, name)() | peers(compiled))
+        found: dict[str, Contender] = {}
+        for side, more in ((speed_ours, ()), (speed_tfp, ()), (speed_peers, (compiled,))):
+            found |= getattr(side, name, lambda *_: {})(*arguments, *more)
+        return found
 
     return contenders
 
 
-CASES = {
-    name: _case(name)
-    for name in ("tabular_step", "image_step", "ffjord_step", "encode", "sample", "pca_block")
-}
+CASES = {name: _case(name) for name in ("tabular_step", "image_step", "ffjord_step")}
+CASES["encode"] = _case("encode", SERVING_BATCH)
+# Sizes that our compiled blocks of 32, 256 and 1,024 rows fit worst.
+CASES |= {f"encode_{rows}": _case("encode", rows) for rows in (1, 33, 257)}
+CASES |= {name: _case(name) for name in ("sample", "pca_block")}

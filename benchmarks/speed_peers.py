@@ -13,9 +13,10 @@ from speed_ours import trained_ffjord
 from torch import nn
 from torchdiffeq import odeint
 
-from tfnpca._bijectors.multiscale import level_shapes
-from tfnpca._config import make_config
-from tfnpca._flows.networks import ZOOM
+from tfnpca._bijectors.namespace import TF, TensorFlow
+from tfnpca._layers.multiscale import level_shapes
+from tfnpca._recipes.paper import BUDGETS, LEVELS
+from tfnpca._specs import mapped
 
 Call = Callable[[Any], Any]
 
@@ -107,8 +108,8 @@ def _serving(operation: str, argument: Any, compiled: bool) -> dict[str, Contend
     return {name: contender(m, calls[operation]) for name, (m, calls) in _tabular(compiled).items()}
 
 
-def encode(compiled: bool) -> dict[str, Contender]:
-    return _serving("encode", torch.randn(sizes.SERVING_BATCH, sizes.FEATURES), compiled)
+def encode(rows: int, compiled: bool) -> dict[str, Contender]:
+    return _serving("encode", torch.randn(rows, sizes.FEATURES), compiled)
 
 
 def sample(compiled: bool) -> dict[str, Contender]:
@@ -124,19 +125,18 @@ def _channel_mix(channels: int) -> Any:
 
 
 def image_step(compiled: bool) -> dict[str, Contender]:
-    shape = (32, 32, 1)
-    config = make_config(shape, 60_000, recipe="paper")
+    shape, paper = (32, 32, 1), BUDGETS["paper"]
 
     def conditioner(inputs: int, outputs: int) -> Any:
-        return ConvResidualNet(inputs, outputs, config.hidden, num_blocks=config.blocks)
+        return ConvResidualNet(inputs, outputs, paper["hidden"], num_blocks=paper["blocks"])
 
-    stack = transforms.MultiscaleCompositeTransform(config.levels)
-    for height, width, channels in level_shapes(shape, config.levels):
+    stack = transforms.MultiscaleCompositeTransform(LEVELS)
+    for height, width, channels in level_shapes(shape, LEVELS):
         layers = [transforms.SqueezeTransform()]
-        for _ in range(config.couplings):
+        for _ in range(paper["couplings"]):
             mask = (torch.arange(channels) >= channels // 2).int()
             layers += [transforms.ActNorm(channels), _channel_mix(channels)]
-            layers.append(_spline(mask, conditioner, config.bins))
+            layers.append(_spline(mask, conditioner, 4))
         level = transforms.CompositeTransform([*layers, _channel_mix(channels)])
         stack.add_transform(level, (channels, height, width))
     flow = flows.Flow(stack, distributions.StandardNormal([32 * 32]))
@@ -152,31 +152,29 @@ class _Field(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        weights = trained_ffjord().flow.weights
-        self.weights = nn.ParameterList(torch.tensor(weight.numpy()) for weight in weights)
+        stage: Any = trained_ffjord()
+        self.layer, self.start = stage.objective.flow.layers[0], stage.start["weights"]["flow"]["0"]
+        self.weights = nn.ParameterList(map(torch.tensor, self.start.values()))
 
-    def forward(self, time: Any, x: Any) -> Any:
+    def with_trace(self, time: Any, state: tuple[Any, ...]) -> tuple[Any, Any]:
+        """With the same closed form for the trace as ours."""
         w1, b1, w2, b2, w3, b3 = self.weights
-        hidden = torch.tanh(ZOOM * x @ w1[:-1] + (time * w1[-1] + b1))
-        return -(torch.tanh(hidden @ w2 + b2) @ w3 + b3) / ZOOM
-
-    def with_trace(self, time: Any, state: tuple[Any, Any]) -> tuple[Any, Any]:
-        with torch.enable_grad():
-            x = state[0].requires_grad_()
-            velocity = self(time, x)
-            rows = (torch.autograd.grad(velocity[:, i].sum(), x, create_graph=True) for i in (0, 1))
-            return velocity, sum(row[:, i] for i, (row,) in enumerate(rows))
+        zoom = self.layer.zoom
+        first = torch.tanh(zoom * state[0] @ w1[:-1] + (time * w1[-1] + b1))
+        second = torch.tanh(first @ w2 + b2)
+        trace = (((1 - first**2) @ (w2 * (w3 @ w1[:-1]).T)) * (1 - second**2)).sum(1)
+        return -(second @ w3 + b3) / zoom, -trace
 
 
 def ffjord_step(compiled: bool) -> dict[str, Contender]:
     """torchdiffeq takes our RK4 steps. zuko adapts, at the loosest tolerance as accurate."""
-    trainer, field = trained_ffjord(), _Field()
-    x = torch.tensor(next(trainer.batches(0)).clean.numpy())
+    field = _Field()
+    x = torch.tensor(trained_ffjord().batch(0)["clean"])
 
     def density(z: Any, log_det: Any) -> Any:
         return log_det - 0.5 * z.square().sum(1)
 
-    def fixed(x: Any, steps: int = trainer.config.training_solver_steps) -> Any:
+    def fixed(x: Any, steps: int = field.layer.training_steps) -> Any:
         start, times = (x, torch.zeros(len(x))), torch.tensor([0.0, 1.0])
         z, log_det = odeint(
             field.with_trace, start, times, method="rk4", options={"step_size": 1 / steps}
@@ -184,16 +182,23 @@ def ffjord_step(compiled: bool) -> dict[str, Contender]:
         return density(z[-1], log_det[-1])
 
     def adaptive(tolerance: float) -> Call:
-        flow = zuko.transforms.FreeFormJacobianTransform(
-            field, phi=field.parameters(), exact=True, atol=tolerance, rtol=tolerance
-        )
-        return lambda x: density(*flow.call_and_ladj(x))
+        def log_prob(x: Any) -> Any:
+            z, log_det = zuko.utils.odeint(
+                lambda time, *state: field.with_trace(time, state),
+                (x, torch.zeros(len(x))),
+                0.0,
+                1.0,
+                tuple(field.parameters()),
+                atol=tolerance,
+                rtol=tolerance,
+            )
+            return density(z, log_det)
 
-    truth = fixed(x, 192).detach()
-    z, log_det = (
-        torch.tensor(t.numpy())
-        for t in trainer.flow.normalize_in_training(x.detach().numpy(), None)
-    )
+        return log_prob
+
+    truth, weights = fixed(x, 192).detach(), mapped(TF.constant, field.start)
+    found = field.layer.normalize(TensorFlow(probe=True), weights, TF.constant(x.numpy()))
+    z, log_det = (torch.tensor(part.numpy()) for part in found)
     ours = float((density(z, log_det) - truth).abs().mean())
     for tolerance in (10 ** (-i / 2) for i in range(2, 16)):
         if (error := float((adaptive(tolerance)(x).detach() - truth).abs().mean())) <= ours:

@@ -9,10 +9,8 @@ from scipy.spatial.transform import Rotation
 from tfnpca._bijectors.graphed import Graphed
 from tfnpca._layers.base import Start
 from tfnpca._layers.external import Continuous
-from tfnpca._model.scores import Scores
-from tfnpca._recipes.calibration import mean_rotation
-from tfnpca._recipes.selection import gain
-from tfnpca._recipes.solver_check import refined
+from tfnpca._recipes.calibration import mean_rotation, refined
+from tfnpca._recipes.selection import Scores, gain
 from tfnpca._statistics import Moments, nearest_rotation, principal_axes
 
 
@@ -67,9 +65,9 @@ def test_post_hoc_pca_decorrelates_and_orders_a_baselines_codes():
 )
 def test_a_checkpoint_must_clearly_beat_pca(errors, nats, noise, kept):
     rng = np.random.default_rng(0)
-    linear = Scores((1, 2), np.ones((50, 2)), np.zeros(50), np.zeros(50))
+    linear = Scores(np.ones((50, 2)), np.zeros(50), np.zeros(50))
     log_prob = rng.normal(nats, noise, 50)
-    candidate = Scores((1, 2), rng.normal(errors, noise, (50, 2)), log_prob, log_prob)
+    candidate = Scores(rng.normal(errors, noise, (50, 2)), log_prob, log_prob)
     assert (gain(candidate, linear, 5.0, features=4) > 0) == kept
 
 

@@ -102,7 +102,11 @@ def test_the_density_has_its_gradient_at_its_own_samples(trained):
         log_prob = density.log_prob(x)
     ends = [trained.score_samples(x.numpy() + move) for move in (step, -step)]
     np.testing.assert_allclose(tape.gradient(log_prob, x)[:, 1], np.subtract(*ends) / 2e-6, 1e-3)
-    np.testing.assert_allclose(copy.deepcopy(density).log_prob(x), log_prob)
+    np.testing.assert_allclose(density.copy().log_prob(x), log_prob)
+    for twin in (trained.bijector_.copy(), copy.deepcopy(trained.bijector_)):
+        np.testing.assert_allclose(twin.inverse(x), trained.bijector_.inverse(x))
+    assert len(density.trainable_variables) > 3
+    np.testing.assert_allclose(tf.function(lambda given: given.log_prob(x))(density), log_prob)
     assert trained.bijector_ != NeuralPCA(max_steps=0).fit(NEW).bijector_
 
 

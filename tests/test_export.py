@@ -154,7 +154,8 @@ def test_colour_images_of_32_by_32_take_a_step_and_invert_from_the_export(tmp_pa
     x = blobs(3300, side=32, channels=3) // 2 + grain
     stage = make_stage(x, batch_size=32)
     stage.start["weights"] = shaken(stage.start["weights"], 0.01)
-    assert (trainer := make_trainer(stage)).step(0, stage.batch(0, trainer), 1e-3)["finite"]
+    trainer = make_trainer(stage)
+    assert trainer.step(0, stage.batch(0, trainer), 1e-3)["finite"]
     export(stage.calibrate(trainer.read("weights")), tmp_path / "model", {})
     served = tf.saved_model.load(str(tmp_path / "model"))
     z = served.encode(x[:8])

@@ -32,12 +32,13 @@ def coded(z=Z, **batch):
     """A batch under linear PCA."""
     block = {"rotation": AXES, "units": np.ones(10), "base_scale": SPREAD}
     state = floats({"block": block | {"first_base_scale": SPREAD}})
+    batch = floats(batch | {"clean": X})
     values = floats({"z": z, "white": z / SPREAD, "normalized": X})
 
     def decode(cut):
         return cut @ AXES.T[: cut.shape[1]].astype("f4")
 
-    return Coded(len(X), floats(batch | {"clean": X}), state, decode=decode, **values)
+    return Coded(decode=decode, log_prob=0, size=len(X), batch=batch, state=state, **values)
 
 
 def test_reconstruction_is_one_on_average_for_linear_pca():

@@ -26,8 +26,11 @@ def imports(folder):
 
 
 # Each may import only those before it.
-ORDER = """_errors _files _specs _rows _statistics _layers _bijectors _model _format _losses _fitting
-_recipes _io _estimators _evaluation _cli""".split()
+ORDER = re.findall(
+    r"\w+",
+    "_errors _files _specs _rows _statistics _layers _bijectors _model _format _losses _fitting "
+    "_recipes _io _estimators _evaluation _cli",
+)
 
 
 def test_imports_go_one_way():

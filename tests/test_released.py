@@ -1,4 +1,4 @@
-"""What earlier releases saved still opens. They wrote the files in `released/`, through `pin.py`."""
+"""What earlier releases saved still opens. They wrote the files in `released/`: see `pin.py`."""
 
 import json
 import pickle

@@ -8,10 +8,10 @@ import pytest
 import tensorflow as tf
 import tensorflow_datasets as tfds
 from PIL import Image
-
 from tfnpca._config import make_config
-from tfnpca._fitting.batches import Batches, one_pass
 from tfnpca._frame import Frame, Summary
+
+from tfnpca._fitting.batches import Batches, one_pass
 from tfnpca._io import sources
 from tfnpca._io.table import Reading
 

@@ -29,6 +29,11 @@ def chunk_rows(features: int) -> int:
     return min(16_384, max(256, _CHUNK_VALUES // max(features, 1)))
 
 
+def working_dtype(shape: tuple[int, ...]) -> str:
+    """Tables go through a model in float64, which keeps a small spread on a large offset."""
+    return "float32" if len(shape) == 3 else "float64"
+
+
 def in_chunks(
     function: Callable[[np.ndarray], np.ndarray], x: np.ndarray, width: int
 ) -> np.ndarray:

@@ -33,7 +33,7 @@ def from_json(value: Any) -> Any:
     return tuple(map(from_json, value)) if isinstance(value, list) else value
 
 
-def flatten(tree: Weights, prefix: str = "") -> dict[str, Array]:
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Array]:
     """The arrays by their dotted names, in order."""
     flat: dict[str, Array] = {}
     for key, value in tree.items():
@@ -53,7 +53,7 @@ def nest(flat: Mapping[str, Array]) -> Weights:
     return tree
 
 
-def mapped(function: Callable[[Array], Array], tree: Weights) -> Weights:
+def mapped(function: Callable[[Array], Array], tree: Mapping[str, Any]) -> Weights:
     return {
         k: mapped(function, v) if isinstance(v, Mapping) else function(v) for k, v in tree.items()
     }

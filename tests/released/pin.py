@@ -20,14 +20,14 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 import tensorflow_probability as tfp
+import tfnpca._estimator
 import training.display
 import training.job
 from helpers import TINY, blobs, curved
-from training.train import main
 
-import tfnpca._estimator
 import tfnpca._fitting.loop
 from tfnpca import NeuralPCA, PCAAutoencoder, load
+from training.train import main
 
 ARCHIVE = Path(sys.argv[1]).resolve()
 FIRST_RELEASE = not hasattr(tfnpca._config, "EDITION")

@@ -30,6 +30,15 @@ def _fresh(value: Any) -> Any:
     return tf.identity(value) if tf.is_tensor(value) else value
 
 
+class Linear(Uncached, tfp.bijectors.AutoCompositeTensorBijector):
+    """A bijector of vectors with a constant Jacobian."""
+
+    def __init__(self, dtype: tf.DType, parameters: dict[str, Any]) -> None:
+        named = {name: parameters[name] for name in ("validate_args", "name")}
+        fixed = {"forward_min_event_ndims": 1, "is_constant_jacobian": True}
+        super().__init__(dtype=dtype, parameters=parameters, **named, **fixed)
+
+
 def as_parameter(value: Any, dtype: tf.DType) -> Any:
     """Converts to a tensor, except for variables and deferred tensors, which stay live."""
     if isinstance(value, tf.Variable | tfp.util.DeferredTensor):

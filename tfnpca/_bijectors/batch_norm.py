@@ -1,19 +1,20 @@
 """Batch normalisation with given moments."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
 
-from tfnpca._bijectors.base import Uncached, as_parameter, float_dtype
+from tfnpca._bijectors.base import Linear, as_parameter, float_dtype
 from tfnpca._bijectors.moments import as_rows, mean_and_variance
 from tfnpca._bijectors.namespace import TF
 from tfnpca._layers.block import BatchNorm
 from tfnpca._specs import Weights, mapped
 
 
-class BatchNormBijector(Uncached, tfp.bijectors.AutoCompositeTensorBijector):
+class BatchNormBijector(Linear):
     """`inverse(x) = scale * (x - mean) / sqrt(variance)`, with no offset.
 
     The moments are parameters, never read from the input, so densities are right for any batch.
@@ -43,14 +44,7 @@ class BatchNormBijector(Uncached, tfp.bijectors.AutoCompositeTensorBijector):
         self._mean = as_parameter(mean, dtype)
         self._variance = as_parameter(variance, dtype)
         self._scale = as_parameter(scale, dtype)
-        super().__init__(
-            forward_min_event_ndims=1,
-            is_constant_jacobian=True,
-            dtype=dtype,
-            validate_args=validate_args,
-            parameters={**parameters, "validate_args": validate_args, "name": name},
-            name=name,
-        )
+        super().__init__(dtype, parameters | {"validate_args": validate_args, "name": name})
 
     @classmethod
     def from_data(
@@ -71,12 +65,9 @@ class BatchNormBijector(Uncached, tfp.bijectors.AutoCompositeTensorBijector):
         def positive() -> tfp.bijectors.Bijector:
             return tfp.bijectors.Softplus(low=np.finfo(tf.as_dtype(dtype).as_numpy_dtype).eps)
 
-        vector = tfp.util.ParameterProperties
-        return {
-            "mean": vector(event_ndims=1),
-            "variance": vector(event_ndims=1, default_constraining_bijector_fn=positive),
-            "scale": vector(event_ndims=1, default_constraining_bijector_fn=positive),
-        }
+        vector = partial(tfp.util.ParameterProperties, event_ndims=1)
+        spread = vector(default_constraining_bijector_fn=positive)
+        return {"mean": vector(), "variance": spread, "scale": spread}
 
     @property
     def mean(self) -> Any:
@@ -107,11 +98,5 @@ class BatchNormBijector(Uncached, tfp.bijectors.AutoCompositeTensorBijector):
         return BatchNorm().normalize(TF, self._weights(), y)[1]
 
     def _parameter_control_dependencies(self, is_init: bool) -> list[Any]:
-        if not self.validate_args:
-            return []
-        return [
-            tf.debugging.assert_positive(
-                tf.convert_to_tensor(value), message=f"`{name}` must be positive."
-            )
-            for name, value in (("variance", self._variance), ("scale", self._scale))
-        ]
+        w, names = self._weights, ("variance", "scale") if self.validate_args else ()
+        return [tf.debugging.assert_positive(w()[k], f"`{k}` must be positive.") for k in names]

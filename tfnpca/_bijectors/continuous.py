@@ -2,24 +2,16 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from types import SimpleNamespace
+from typing import Any
 
 import tensorflow as tf
 import tensorflow_probability as tfp
 
 
-class _Solution(NamedTuple):
-    states: Any
-
-
 def _runge_kutta(
-    ode_fn: Callable[..., Any],
-    initial_time: float,
-    initial_state: Any,
-    solution_times: list[float],
-    *,
-    steps: int,
-) -> _Solution:
+    ode_fn: Any, initial_time: float, initial_state: Any, solution_times: list[float], steps: int
+) -> Any:
     """The classic fourth-order method, in the shape that `tfb.FFJORD` takes as `ode_solve_fn`."""
     dtype = tf.nest.flatten(initial_state)[0].dtype
     size = (solution_times[-1] - initial_time) / steps
@@ -33,15 +25,14 @@ def _runge_kutta(
         second = ode_fn(time + size / 2, moved(state, first, size / 2))
         third = ode_fn(time + size / 2, moved(state, second, size / 2))
         fourth = ode_fn(time + size, moved(state, third, size))
-        slope = tf.nest.map_structure(
-            lambda a, b, c, d: a + 2 * (b + c) + d, first, second, third, fourth
-        )
+        slopes = first, second, third, fourth
+        slope = tf.nest.map_structure(lambda a, b, c, d: a + 2 * (b + c) + d, *slopes)
         return index + 1, moved(state, slope, size / 6)
 
     _, final = tf.while_loop(
-        lambda index, _: index < steps, step, (0, initial_state), maximum_iterations=steps
+        lambda i, _: i < steps, step, (0, initial_state), maximum_iterations=steps
     )
-    return _Solution(tf.nest.map_structure(lambda state: state[tf.newaxis], final))
+    return SimpleNamespace(states=tf.nest.map_structure(lambda state: state[tf.newaxis], final))
 
 
 def follow(velocity: Callable[..., Any], x: tf.Tensor, start: float, end: float, steps: int) -> Any:

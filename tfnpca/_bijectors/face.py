@@ -17,7 +17,11 @@ from tfnpca._specs import Weights, mapped
 _PUBLIC = {BatchNorm(): BatchNormBijector, Rotation(): PCABijector}
 
 
-class LayerBijector(Uncached, tfp.bijectors.Bijector):
+class Chain(Uncached, tfp.bijectors.Chain):
+    """TFP's own keeps a cache, whatever its parts do."""
+
+
+class LayerBijector(Uncached, tfp.bijectors.AutoCompositeTensorBijector):
     """A layer with its weights, on vectors. The dtype follows the input."""
 
     def __init__(self, layer: Layer, weights: Weights, name: str = "layer") -> None:
@@ -52,9 +56,9 @@ def as_bijector(layer: Layer, weights: Weights, dtype: Any) -> tfp.bijectors.Bij
 def gaussian_behind(
     bijectors: list[tfp.bijectors.Bijector], scale: tf.Tensor
 ) -> tfp.distributions.TransformedDistribution:
-    """The paper's density: N(0, diag scale²), seen through bijectors listed from the data's side."""
+    """The paper's density: N(0, diag scale²) through bijectors, listed from the data's side."""
     base = tfp.distributions.MultivariateNormalDiag(scale_diag=scale)
-    return tfp.distributions.TransformedDistribution(base, tfp.bijectors.Chain(bijectors))
+    return tfp.distributions.TransformedDistribution(base, Chain(bijectors))
 
 
 def from_leading(block: tfp.distributions.TransformedDistribution, z: tf.Tensor) -> tf.Tensor:
@@ -73,9 +77,7 @@ class UsersFlow:
             try:
                 shape = bijector.inverse(tf.zeros([2, features], self.dtype)).shape
             except (ValueError, TypeError, tf.errors.OpError) as error:
-                raise InputError(
-                    f"The flow does not accept rows of {features} columns: {error}"
-                ) from error
+                raise InputError(f"The flow refuses rows of {features} columns: {error}") from error
         if shape != (2, features):
             raise InputError(f"The flow must keep the shape of a row, but gives {shape[1:]}.")
         found = [*tape.watched_variables(), *bijector.variables]

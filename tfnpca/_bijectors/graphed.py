@@ -41,9 +41,8 @@ class Graphed(Layer):
 
 @lru_cache(maxsize=32)
 def _plain(layer: Layer, direction: str, specs: Any, rows: tf.TensorSpec) -> Any:
-    return traced(
-        lambda w, x: getattr(Stack((layer,)), direction)(TF, nest(w), x), dict(specs), rows
-    )
+    run = getattr(Stack((layer,)), direction)
+    return traced(lambda w, x: run(TF, nest(w), x), dict(specs), rows)
 
 
 @lru_cache(maxsize=32)
@@ -63,9 +62,7 @@ def _over_blocks(function: Any, xla: bool, w: Weights, x: tf.Tensor) -> Any:
         size = tf.maximum(1, (count + blocks - 1) // blocks)
     stacked = tf.reshape(tf.pad(x, [[0, blocks * size - count], [0, 0]]), [blocks, size, features])
     dtypes = tf.nest.map_structure(lambda _: x.dtype, function.structured_outputs)
-    results = tf.map_fn(
-        lambda block: function(w, block), stacked, fn_output_signature=dtypes, parallel_iterations=4
-    )
+    results = tf.map_fn(lambda x: function(w, x), stacked, None, 4, fn_output_signature=dtypes)
 
     def rows(result: tf.Tensor) -> tf.Tensor:
         return tf.reshape(result, [-1, features] if result.shape.rank == 3 else [-1])[:count]

@@ -14,20 +14,9 @@ from tfnpca._bijectors.winograd import Tiling
 from tfnpca._specs import Spec
 
 _WINOGRAD_FROM = 32  # channels; with fewer, its transforms cost more than it saves
-_RENAMED = {
-    "clip": tf.clip_by_value,
-    "ffjord": ffjord,
-    "follow": follow,
-    "log": tf.math.log,
-    "log1p": tf.math.log1p,
-    "matrix_transpose": tf.linalg.matrix_transpose,
-    "max": tf.reduce_max,
-    "sum": tf.reduce_sum,
-    "take": tf.gather,
-    "relu": tf.nn.relu,
-    "space_to_depth": tf.nn.space_to_depth,
-    "depth_to_space": tf.nn.depth_to_space,
-}
+_RENAMED = {"clip": tf.clip_by_value, "max": tf.reduce_max, "sum": tf.reduce_sum, "take": tf.gather}
+_RENAMED |= {"ffjord": ffjord, "follow": follow}
+_MODULES = tf, tf.math, tf.linalg, tf.nn
 
 
 def graph(function: Callable[..., Any], *specs: Any, xla: bool = False) -> Any:
@@ -42,16 +31,15 @@ def traced(function: Callable[..., Any], *specs: Any, xla: bool = False) -> Any:
 
 
 class TensorFlow:
-    """With a `probe`, a batch of random signs, it is training: layers may trade precision for speed."""
+    """With a `probe` of random signs it is training, and layers may trade precision for speed."""
 
     def __init__(self, probe: Any = None) -> None:
         self.probe = probe
         self.Spline = partial(FusedSpline, self)
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return _RENAMED.get(name) or getattr(tf, name)
+        home = next((m for m in _MODULES if name[0] != "_" and hasattr(m, name)), None)
+        return _RENAMED.get(name) or getattr(home, name)
 
     def asarray(self, x: Any, dtype: Any) -> tf.Tensor:
         return tf.cast(tf.convert_to_tensor(x, dtype_hint=dtype), dtype)
@@ -77,9 +65,8 @@ class TensorFlow:
 
 def _convolve(x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
     """Always in float32: the CPU has no fast kernel for float64."""
-    return tf.cast(
-        tf.nn.conv2d(tf.cast(x, "float32"), tf.cast(kernel, "float32"), 1, "SAME"), x.dtype
-    )
+    y = tf.nn.conv2d(tf.cast(x, tf.float32), tf.cast(kernel, tf.float32), 1, "SAME")
+    return tf.cast(y, x.dtype)
 
 
 @cache  # couplings of one shape then share one compilation

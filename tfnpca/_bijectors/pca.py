@@ -5,13 +5,13 @@ from typing import Any
 import tensorflow as tf
 import tensorflow_probability as tfp
 
-from tfnpca._bijectors.base import Uncached, as_parameter, float_dtype
+from tfnpca._bijectors.base import Linear, as_parameter, float_dtype
 from tfnpca._bijectors.moments import as_rows, principal_axes
 from tfnpca._bijectors.namespace import TF
 from tfnpca._layers.block import Rotation
 
 
-class PCABijector(Uncached, tfp.bijectors.AutoCompositeTensorBijector):
+class PCABijector(Linear):
     """An orthogonal change of basis: `inverse(x) = x @ rotation`, with a log-det of zero.
 
     It never centres; put a `BatchNormBijector` in front of it for that.
@@ -34,14 +34,7 @@ class PCABijector(Uncached, tfp.bijectors.AutoCompositeTensorBijector):
             shape.rank < 2 or not shape[-1:].is_compatible_with(shape[-2:-1])
         ):
             raise ValueError(f"`rotation` must have shape [..., n, n], got {shape}.")
-        super().__init__(
-            forward_min_event_ndims=1,
-            is_constant_jacobian=True,
-            dtype=dtype,
-            validate_args=validate_args,
-            parameters=parameters,
-            name=name,
-        )
+        super().__init__(dtype, parameters)
 
     @classmethod
     def from_data(cls, X: Any, *, validate_args: bool = False, name: str = "pca") -> "PCABijector":

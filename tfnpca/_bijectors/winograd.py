@@ -60,8 +60,7 @@ class Tiling:
         patches = tf.gather(tf.pad(x, [[0, 1], [0, 0], [0, 0]]), self._patches)
         values = tf.matmul(self._input, tf.reshape(patches, [points, -1]))
         factors = tf.matmul(self._kernel, tf.reshape(kernel, [9, -1]))
-        products = tf.reshape(values, [points, -1, inputs]) @ tf.reshape(
-            factors, [points, inputs, outputs]
-        )
+        factors = tf.reshape(factors, [points, inputs, outputs])
+        products = tf.reshape(values, [points, -1, inputs]) @ factors
         tiles = tf.matmul(self._output, tf.reshape(products, [points, -1]))
         return tf.reshape(tiles, [len(self._order), -1, outputs])

@@ -12,12 +12,8 @@ from tfnpca._format.manifest import read_manifest
 def add_flags(parser: Parser, command: str) -> None:
     add = parser.add_argument
     add("model", type=Path, metavar="MODEL_DIR")
-    add(
-        "--output",
-        type=Path,
-        required=True,
-        help="a .csv, .tsv, .txt, .parquet, .xlsx, .npy or .npz file, or a folder for images",
-    )
+    kinds = "a .csv, .tsv, .txt, .parquet, .xlsx, .npy or .npz file, or a folder for images"
+    add("--output", type=Path, required=True, help=kinds)
     add("--overwrite", action="store_true", help="replace an existing output file")
     if command in ("encode", "decode"):
         add("--components", type=whole_number(1), help="how many leading components to use")
@@ -32,7 +28,6 @@ def add_flags(parser: Parser, command: str) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from tfnpca._format.description import runs_on_numpy
     from tfnpca._io.writers import check_output
 
     manifest = read_manifest(args.model)
@@ -40,8 +35,7 @@ def run(args: argparse.Namespace) -> None:
         raise InputError(f"An autoencoder has no density, so it cannot {args.command}.")
     images = args.command in ("decode", "sample") and len(manifest["shape"]) == 3
     check_output(args.output, images=images, overwrite=args.overwrite)
-    if not runs_on_numpy(args.model):
-        start_tensorflow()
+    start_tensorflow()
     from tfnpca._cli.apply_job import apply
 
     apply(args, manifest)

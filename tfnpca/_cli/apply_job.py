@@ -15,11 +15,7 @@ from tfnpca._io.dataset import Data
 from tfnpca._io.files import read_data
 from tfnpca._io.table import Reading, unnamed
 from tfnpca._io.writers import Result, write
-from tfnpca._rows import Rows
-
-
-def _component_names(count: int) -> list[str]:
-    return [f"z{i + 1}" for i in range(count)]
+from tfnpca._rows import Rows, working_dtype
 
 
 def _read(args: argparse.Namespace, **more: Any) -> Data:
@@ -59,17 +55,14 @@ def apply(args: argparse.Namespace, manifest: Manifest) -> None:
     if args.command == "sample":
         result = Result(model._model.samples(args.count, args.seed), args.count, shape, columns)
     else:
-        if args.command == "decode":
-            data = _read_codes(args, most)
-        else:
-            data = _read_rows(args, manifest, model.mean_.tolist())
-        inputs = (
-            x.astype("f4" if len(shape) == 3 else "f8") for x in Rows.of(data.values).chunks()
-        )
+        decoding, means = args.command == "decode", model.mean_.tolist()
+        data = _read_codes(args, most) if decoding else _read_rows(args, manifest, means)
+        dtype = working_dtype(shape)
+        inputs = (x.astype(dtype) for x in Rows.of(data.values).chunks())
         if args.command == "encode":
             count = args.components or model.n_components_
             chunks = (model._encode(x, count) for x in inputs)
-            shape, columns = (count,), _component_names(count)
+            shape, columns = (count,), [f"z{i + 1}" for i in range(count)]
         elif args.command == "score":
             chunks = (model._model.log_prob(x)[:, np.newaxis] for x in inputs)
             shape, columns = (1,), ["log_prob"]

@@ -14,11 +14,9 @@ def choose_strategy(replicas: int | None) -> tf.distribute.Strategy:
             raise InputError("--replicas does not go with TF_CONFIG, which names the workers.")
         return tf.distribute.MultiWorkerMirroredStrategy()
     if replicas:
-        devices = [tf.config.LogicalDeviceConfiguration()] * replicas
+        cpus = [tf.config.LogicalDeviceConfiguration()] * replicas
         tf.config.set_visible_devices([], "GPU")
-        tf.config.set_logical_device_configuration(
-            tf.config.list_physical_devices("CPU")[0], devices
-        )
+        tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], cpus)
     names = [device.name for device in tf.config.list_logical_devices("CPU" if replicas else "GPU")]
     return tf.distribute.MirroredStrategy(names or ["CPU:0"])
 

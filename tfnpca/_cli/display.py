@@ -13,6 +13,7 @@ from tfnpca._errors import note
 from tfnpca._fitting.monitor import ProgressMonitor, Stopped
 from tfnpca._model.scores import bits_per_dimension, doubling, errors, log_probs
 from tfnpca._recipes.base import Fit
+from tfnpca._recipes.linear import linear_pca
 from tfnpca._rows import Rows
 
 _LOG_EVERY = 10
@@ -108,4 +109,12 @@ def show_result(result: Fit, test: Rows) -> None:
     elif record.ks:
         curves = zip(record.ks, record.errors, record.linear_errors, strict=True)
         print(f"Mean squared error{unit} on the validation rows:")
-        print(error_table(*zip(*(point for point in curves if point[0] in ks), strict=True)))
+        shown, ours, linear = zip(*(point for point in curves if point[0] in ks), strict=True)
+        print(error_table(shown, ours, linear))
+
+
+def show_autoencoder(model: Any, train: Rows, test: Rows) -> None:
+    ks, linear = doubling(model.n_components_), linear_pca(train, standardize=model.standardize)
+    found = (errors(m, test, ks, model.scale_).mean(axis=0) for m in (model._model, linear))
+    print(f"Mean squared error on {len(test):,} test rows:")
+    print(error_table(ks, next(found), next(found), "autoencoder"))

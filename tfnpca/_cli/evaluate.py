@@ -29,11 +29,8 @@ def _names(folders: list[Path]) -> dict[str, Path]:
     """Each model by its folder's name, or by its path where names clash."""
     unique = list({folder.resolve(): folder for folder in folders}.values())
     short = [folder.resolve().name for folder in unique]
-    clear = (
-        n if short.count(n) == 1 and n != "linear PCA" else f"{f}/"
-        for n, f in zip(short, unique, strict=True)
-    )
-    return dict(zip(clear, unique, strict=True))
+    clash = {name for name in short if short.count(name) > 1} | {"linear PCA"}
+    return {f"{f}/" if n in clash else n: f for n, f in zip(short, unique, strict=True)}
 
 
 def _find_data(manifest: Manifest, args: argparse.Namespace) -> "Dataset":
@@ -70,9 +67,8 @@ def run(args: argparse.Namespace) -> None:
     groups: dict[str, list[str]] = {}  # models of the same rows share their charts
     for name, manifest in manifests.items():
         rows = (manifest["source"] or {}).get("test_fingerprint")
-        groups.setdefault(json.dumps([rows, manifest["shape"], manifest["columns"]]), []).append(
-            name
-        )
+        key = json.dumps([rows, manifest["shape"], manifest["columns"]])
+        groups.setdefault(key, []).append(name)
     start_tensorflow()
     from tfnpca._evaluation.page import write_report
     from tfnpca._evaluation.report import evaluate_models

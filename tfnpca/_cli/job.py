@@ -2,15 +2,18 @@
 
 import argparse
 import signal
+import warnings
 from dataclasses import asdict
+from typing import Any
 
 import tensorflow as tf
 
 from tfnpca._cli.devices import choose_strategy, wait_for_workers
-from tfnpca._cli.display import RunMonitor, show_result
+from tfnpca._cli.display import RunMonitor, show_autoencoder, show_result
 from tfnpca._cli.reading import reading_options
 from tfnpca._cli.run_folder import RunFolder
 from tfnpca._errors import note
+from tfnpca._estimators.autoencoder import PCAAutoencoder
 from tfnpca._fitting.loop import Run
 from tfnpca._fitting.monitor import Stopped
 from tfnpca._format.checkpoint import Checkpoints
@@ -25,12 +28,11 @@ from tfnpca._specs import from_json, to_json
 
 
 def _open(args: argparse.Namespace) -> Dataset:
+    share = args.test_share
     if args.dataset:
-        dataset = open_named(
-            args.dataset, args.data_dir, share=args.test_share, halve=args.halve_images
-        )
+        dataset = open_named(args.dataset, args.data_dir, share=share, halve=args.halve_images)
     else:
-        dataset = open_file(args.data, Reading(**reading_options(args)), share=args.test_share)
+        dataset = open_file(args.data, Reading(**reading_options(args)), share=share)
     for line in dataset.data.notes:
         note(line)
     shape = dataset.train.shape
@@ -48,9 +50,7 @@ def train(args: argparse.Namespace, request: Request, folder: RunFolder) -> int:
     dataset = _open(args)
     extras = {"columns": dataset.data.columns, "source": dataset.source}
     if args.model == "autoencoder":
-        from tfnpca._cli.autoencoder_job import train_autoencoder
-
-        return train_autoencoder(args, dataset, folder, extras)
+        return _train_autoencoder(args, dataset, folder, extras)
     rows, identity = dataset.train, request.identity(dataset.train)
     if not folder.already_done(identity):
         if folder.resuming:
@@ -75,10 +75,31 @@ def train(args: argparse.Namespace, request: Request, folder: RunFolder) -> int:
             note(f"{str(stop) or 'Interrupted.'} To go on, add --resume to the same command.")
             return 128 + (monitor.signal or signal.SIGTERM)
         except tf.errors.ResourceExhaustedError as error:  # a full disk, or no memory
-            raise OSError(
-                f"Out of memory, or of space for {folder.path}: {error.message}"
-            ) from error
+            raise OSError(f"No memory, or no space for {folder.path}: {error.message}") from error
         wait_for_workers(strategy)
     if folder.chief:
         folder.checkpoint.unlink(missing_ok=True)
+    return 0
+
+
+def _train_autoencoder(
+    args: argparse.Namespace, dataset: Dataset, folder: RunFolder, extras: dict[str, Any]
+) -> int:
+    """Fits take seconds to minutes, so there are no checkpoints: `--resume` starts again."""
+    model = PCAAutoencoder(args.components, standardize=args.standardize, random_state=args.seed)
+    model.set_params(batch_size=args.batch_size or model.batch_size)
+    identity = {"the data's fingerprint": dataset.train.fingerprint, **model.get_params()}
+    if not folder.chief or folder.already_done(identity):
+        return 0
+    with warnings.catch_warnings(record=True) as caught:
+        model.set_params(verbose=1)._fit_rows(dataset.train)
+    model.set_params(verbose=0)
+    for warning in caught:
+        note(f"warning: {warning.message}")
+    model._origin = extras | {"record": {"identity": identity}}
+    folder.check_output(folder.overwrite)
+    model.save(folder.output, overwrite=True)
+    if len(dataset.test):
+        show_autoencoder(model, dataset.train, dataset.test)
+    print(f"Saved {folder.output}")
     return 0

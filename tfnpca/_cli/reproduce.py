@@ -6,12 +6,8 @@ from pathlib import Path
 
 from tfnpca._cli.console import Parser, start_tensorflow, whole_number
 
-_EXPERIMENTS = {
-    "two_spirals": "spirals",
-    "fashion_mnist": "images",
-    "mnist": "images",
-    "autoencoder": "autoencoder",
-}
+_EXPERIMENTS = {"two_spirals": "spirals", "autoencoder": "autoencoder"}
+_EXPERIMENTS |= dict.fromkeys(("fashion_mnist", "mnist"), "images")
 
 
 def add_flags(parser: Parser, command: str) -> None:

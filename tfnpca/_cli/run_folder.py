@@ -48,9 +48,7 @@ class RunFolder:
         try:
             self._lock.acquire()
         except Timeout:
-            raise InputError(
-                f"Another run is using {self.path}. Choose another --output."
-            ) from None
+            raise InputError(f"Another run is using {self.path}. Change --output.") from None
         if self.checkpoint.exists() and not (self.resume or self.overwrite):
             self._lock.release()
             raise InputError(

@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import re
 from pathlib import Path
 
 from tfnpca._cli.console import Parser, name_list, start_tensorflow, whole_number
@@ -25,15 +26,9 @@ def _share(text: str) -> float:
 
 
 def add_flags(parser: Parser, command: str) -> None:
-    data = parser.add_mutually_exclusive_group(required=True)
-    data.add_argument(
-        "--dataset", help="fashion_mnist, mnist, digits, two_spirals, or a TFDS image data set"
-    )
-    data.add_argument(
-        "--data",
-        type=Path,
-        help="a CSV, TSV, text, Parquet, xlsx, npy or npz file, or an image folder",
-    )
+    add = parser.add_mutually_exclusive_group(required=True).add_argument
+    add("--dataset", help="fashion_mnist, mnist, digits, two_spirals, or a TFDS image data set")
+    add("--data", type=Path, help="a table in a text, Parquet, xlsx or NumPy file, or images")
     add = parser.add_argument_group("data").add_argument
     add("--data-dir", type=Path, help="a folder of idx files, or a TFDS folder, for --dataset")
     add("--label-column", help="a name, or a number from 1 (-1 is last); only evaluation reads it")
@@ -47,18 +42,12 @@ def add_flags(parser: Parser, command: str) -> None:
     add("--recipe", choices=RECIPES, default="default")
     add("--variant", choices=VARIANTS, default="neural-pca", help="others need --recipe=paper")
     add("--flow", choices=FLOWS, help="default: spline, but ffjord for the paper's two_spirals")
-    add(
-        "--budget", choices=("small", "paper"), help="for --recipe=paper on images (default: paper)"
-    )
+    add("--budget", choices=("small", "paper"), help="for the paper's images (default: paper)")
     add("--components", type=whole_number(1), help="the number of components that you will keep")
     add("--post-pca", action="store_true", help="finish a paper variant with PCA of its codes")
     add = parser.add_argument_group("training").add_argument
     add("--seed", type=whole_number(0), default=0)
-    add(
-        "--steps",
-        type=whole_number(0),
-        help="0 gives linear PCA (default: by the size of the data)",
-    )
+    add("--steps", type=whole_number(0), help="0 gives linear PCA (default: by the data's size)")
     add("--batch-size", type=whole_number(1), help="over all replicas")
     add("--learning-rate", type=_positive)
     add("--replicas", type=whole_number(1), help="logical CPU devices (default: every GPU, or 1)")
@@ -94,23 +83,16 @@ def _request(args: argparse.Namespace) -> Request:
     spirals = args.recipe == "paper" and args.dataset == "two_spirals"
     given = {name: value for name, value in vars(args).items() if name in vars(Request())}
     given |= {"flow": args.flow or ("ffjord" if spirals else "spline"), "spirals": spirals}
-    return Request(**given | {"budget": args.budget or "paper"})
+    given["budget"] = args.budget or "paper"
+    return Request(**given)
 
 
 def default_output(args: argparse.Namespace) -> Path:
     """The data's name, and whatever else is not the default."""
-    name = (
-        args.dataset.replace("/", "-").replace(":", "-")
-        if args.dataset
-        else args.data.resolve().stem
-    )
-    extras = {
-        "autoencoder": args.model == "autoencoder",
-        args.recipe: args.recipe != "default",
-        args.variant: args.variant != "neural-pca",
-        f"seed{args.seed}": args.seed != 0,
-    }
-    return Path("saved_models", "-".join([name, *(part for part, on in extras.items() if on)]))
+    name = re.sub("[/:]", "-", args.dataset) if args.dataset else args.data.resolve().stem
+    parts = args.model, args.recipe, args.variant, f"seed{args.seed}"
+    extras = [part for part in parts if part not in ("neural-pca", "default", "seed0")]
+    return Path("saved_models", "-".join([name, *extras]))
 
 
 def run(args: argparse.Namespace) -> int:

@@ -1,6 +1,5 @@
 """`PCAAutoencoder`, the scikit-learn estimator."""
 
-import sys
 import warnings
 from dataclasses import fields
 from pathlib import Path
@@ -12,26 +11,19 @@ from sklearn.decomposition import PCA
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from tfnpca._errors import InputError
+from tfnpca._errors import InputError, note
 from tfnpca._estimators.base import COUNT, POSITIVE, SEED, Transformer, draw_seed
 from tfnpca._format.description import Arrays
 from tfnpca._format.manifest import Manifest
 from tfnpca._format.saved_model import export_projection
 from tfnpca._model.network import LinearAutoencoder
 from tfnpca._model.projection import Projection
-from tfnpca._recipes.descent import Descender, Switches
+from tfnpca._recipes.descent import Descender, Settings
 from tfnpca._rows import Rows
 from tfnpca._statistics import orient
 
-_SAVED = (
-    "components_",
-    "decoder_",
-    "mean_",
-    "scale_",
-    "explained_variance_",
-    "explained_variance_ratio_",
-    "loss_curve_",
-)
+_SAVED = ("components_", "decoder_", "mean_", "scale_", "loss_curve_")
+_SAVED_VARIANCES = ("explained_variance_", "explained_variance_ratio_")
 
 
 class PCAAutoencoder(Transformer):
@@ -108,9 +100,7 @@ class PCAAutoencoder(Transformer):
 
     def _checked_components(self, rows: int, features: int) -> int:
         if keras.backend.backend() != "tensorflow":
-            raise InputError(
-                "tfnpca needs Keras's TensorFlow backend. Set KERAS_BACKEND=tensorflow."
-            )
+            raise InputError("tfnpca needs Keras on TensorFlow. Set KERAS_BACKEND=tensorflow.")
         if rows < 2:
             raise InputError(f"Fitting needs at least 2 rows, got {rows}.")
         if (self.n_components or 0) > min(rows, features):
@@ -142,21 +132,10 @@ class PCAAutoencoder(Transformer):
 
         def report(vectors: int, loss: float) -> None:
             if self.verbose:
-                print(
-                    f"vector {vectors}/{count}  error {loss * total / features:.6g}",
-                    file=sys.stderr,
-                )
+                note(f"vector {vectors}/{count}  error {loss * total / features:.6g}")
 
-        result = Descender(
-            rows,
-            prepare,
-            Switches(*(bool(getattr(self, field.name)) for field in fields(Switches))),
-            batch_size=self.batch_size,
-            max_epochs=self.max_epochs,
-            tolerance=self.tol,
-            seed=draw_seed(self.random_state),
-            on_epoch=report,
-        ).run(count)
+        settings = Settings(*(getattr(self, field.name) for field in fields(Settings)))
+        result = Descender(rows, prepare, settings, draw_seed(self.random_state), report).run(count)
         signs = np.sign(np.sum(orient(result.kernels[0]) * result.kernels[0], axis=0))
         encoder, decoder = (result.kernels[i] * signs for i in (0, -1))
         directions = encoder / np.linalg.norm(encoder, axis=0)
@@ -188,7 +167,7 @@ class PCAAutoencoder(Transformer):
         return self._networks[0]
 
     @property
-    def _model(self) -> Projection:  # type: ignore[override]
+    def _model(self) -> Projection:
         return Projection(self._shape, self.mean_, self.scale_, self.components_, self.decoder_)
 
     def principal_axes(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -205,14 +184,14 @@ class PCAAutoencoder(Transformer):
     def _export(self, folder: Path, extras: Manifest) -> None:
         description: Manifest = {"kind": "autoencoder", "shape": list(self._shape)}
         description |= {"components": self.n_components_, "converged": self.converged_}
-        arrays = {name: getattr(self, name) for name in _SAVED}
+        arrays = {name: getattr(self, name) for name in _SAVED + _SAVED_VARIANCES}
         export_projection(self._model, folder, description | extras, arrays)
 
     @classmethod
     def _restore(cls, manifest: Manifest, arrays: Arrays) -> "PCAAutoencoder":
         estimator = cls(**manifest["parameters"])
         estimator._restore_origin(manifest)
-        for name in _SAVED:
+        for name in _SAVED + _SAVED_VARIANCES:
             setattr(estimator, name, arrays[name])
         estimator._networks = []
         estimator.n_components_ = manifest["components"]

@@ -8,15 +8,16 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import scipy.sparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils._param_validation import Interval
+from sklearn.utils._param_validation import Interval, RealNotInt
 from sklearn.utils.validation import check_array, check_is_fitted, check_random_state, validate_data
 
 from tfnpca._errors import InputError
 from tfnpca._format.manifest import Manifest, check_destination
-from tfnpca._rows import Rows, check_width, in_chunks
+from tfnpca._rows import Rows, check_width, in_chunks, working_dtype
 
 _FLOATS = [np.float64, np.float32]
 COUNT, WHOLE = (Interval(numbers.Integral, least, None, closed="left") for least in (1, 0))
+SHARE = Interval(RealNotInt, 0, 1, closed="neither")
 POSITIVE = Interval(numbers.Real, 0, None, closed="neither")
 SEED = [WHOLE, np.random.RandomState, np.random.Generator, None]
 
@@ -61,8 +62,8 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         self._validate_params()
         fitted = type(self)(**self.get_params(deep=False))
         fitted._fit_rows(Rows.of(fitted._rows_to_fit(X)))
-        vars(self).pop("feature_names_in_", None)
-        vars(self).update(vars(fitted))
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update(vars(fitted))
         return self
 
     def _fit_rows(self, rows: Rows) -> None:
@@ -91,11 +92,8 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         return self._checked(X, reset=False).reshape(-1, *self._shape)
 
     def _apply(self, method: Any, x: np.ndarray) -> np.ndarray:
-        """Tables go through in float64, whatever their own type."""
-        dtype = x.dtype if len(self._shape) == 3 else np.float64
-        return in_chunks(
-            lambda part: method(part.astype(dtype)).astype(x.dtype), x, self.n_features_in_
-        )
+        dtype, width = np.result_type(x, working_dtype(self._shape)), self.n_features_in_
+        return in_chunks(lambda part: method(part.astype(dtype)).astype(x.dtype), x, width)
 
     @property
     def _width(self) -> int:
@@ -118,9 +116,7 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         check_is_fitted(self)
         z = check_array(X, dtype=_FLOATS, input_name="Z")
         if z.shape[1] > self._width:
-            raise InputError(
-                f"Z has {z.shape[1]} components, and the model has only {self._width}."
-            )
+            raise InputError(f"Z has {z.shape[1]} components; the model has only {self._width}.")
         return self._decode(z)
 
     def _restore_origin(self, manifest: Manifest) -> None:

@@ -8,11 +8,11 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import scale
-from sklearn.utils._param_validation import HasMethods, Interval, RealNotInt, StrOptions
+from sklearn.utils._param_validation import HasMethods, StrOptions
 from sklearn.utils.validation import check_is_fitted, check_scalar
 
 from tfnpca._errors import InputError
-from tfnpca._estimators.base import COUNT, POSITIVE, SEED, WHOLE, Transformer, draw_seed
+from tfnpca._estimators.base import COUNT, POSITIVE, SEED, SHARE, WHOLE, Transformer, draw_seed
 from tfnpca._format.description import Arrays, assemble, dismantle
 from tfnpca._format.manifest import Manifest
 from tfnpca._format.migration import upgrade
@@ -20,7 +20,7 @@ from tfnpca._layers.external import Custom
 from tfnpca._model.model import Model
 from tfnpca._model.record import Record
 from tfnpca._recipes.request import FLOWS, Request
-from tfnpca._rows import Rows
+from tfnpca._rows import Rows, working_dtype
 
 
 class NeuralPCA(Transformer):
@@ -60,12 +60,7 @@ class NeuralPCA(Transformer):
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "n_components": [
-            COUNT,
-            Interval(RealNotInt, 0, 1, closed="neither"),
-            StrOptions({"mle"}),
-            None,
-        ],
+        "n_components": [COUNT, SHARE, StrOptions({"mle"}), None],
         "flow": [StrOptions(set(FLOWS)), HasMethods("inverse_log_det_jacobian")],
         "max_steps": [WHOLE, None],
         "batch_size": [COUNT, None],
@@ -103,11 +98,9 @@ class NeuralPCA(Transformer):
 
     def _wanted_components(self, x: np.ndarray) -> int | None:
         """The number of components, where it is known before training."""
-        wanted, flat = self.n_components, x.reshape(len(x), -1)
+        wanted, flat, standardize = self.n_components, x.reshape(len(x), -1), bool(self.standardize)
         if wanted == "mle":
-            return max(
-                1, int(PCA("mle").fit(scale(flat) if self.standardize else flat).n_components_)
-            )
+            return max(1, int(PCA("mle").fit(scale(flat, with_std=standardize)).n_components_))
         if not isinstance(wanted, numbers.Integral):
             return None
         if int(wanted) > flat.shape[1]:
@@ -217,7 +210,7 @@ class NeuralPCA(Transformer):
         from_command |= {name: asked[name] for name in ("standardize", "flow")}
         estimator = cls(**manifest.get("parameters", from_command))
         estimator._restore_origin(manifest)
-        dtype = manifest.get("dtype", np.dtype(model.frame.dtype).name)
+        dtype = manifest.get("dtype", working_dtype(model.frame.shape))
         estimator._adopt(model, Record(**manifest["record"]), dtype)
         return estimator
 

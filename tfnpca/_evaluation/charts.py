@@ -23,22 +23,16 @@ def panels(count: int, height: float = 3.1, width: float = 3.5) -> tuple[Figure,
 def legend(figure: Figure, handles: Sequence[Any], names: Sequence[str]) -> None:
     short = [name if len(name) <= 34 else f"{name[:16]}…{name[-17:]}" for name in names]
     # A leading space, since matplotlib hides labels that start with an underscore.
-    figure.legend(
-        handles,
-        [f" {name}" for name in short],
-        loc="outside lower center",
-        ncols=min(len(names), 5),
-    )
+    labels = [f" {name}" for name in short]
+    figure.legend(handles, labels, loc="outside lower center", ncols=min(len(names), 5))
 
 
 def lines(axes: Axes, points: Points, xlabel: str, title: str) -> list[Any]:
     """One line for each model, on a doubling axis. Linear PCA is black and dashed."""
     handles = []
     for i, (name, values) in enumerate(points.items()):
-        look: Any = (
-            {"color": "black", "linestyle": "--"} if name == LINEAR else {"color": f"C{i % 10}"}
-        )
-        handles += axes.plot([int(k) for k in values], list(values.values()), marker=".", **look)
+        look = "k.--" if name == LINEAR else f"C{i % 10}.-"
+        handles += axes.plot([int(k) for k in values], list(values.values()), look)
     ticks = sorted({int(k) for values in points.values() for k in values}) or [1]
     ticks = [k for k in ticks if k & (k - 1) == 0 or (k == ticks[-1] and k > 1.6 * ticks[-2])]
     axes.set_xscale("log", base=2)
@@ -53,12 +47,9 @@ def error_ratios(results: Results) -> Points:
     """Each model's error over linear PCA's, wherever that is more than rounding."""
     linear = results[LINEAR]["error"]
     floor = 1e-12 * max(linear.values(), default=0)
-    return {
-        name: {
-            k: error / linear[k] for k, error in result["error"].items() if linear.get(k, 0) > floor
-        }
-        for name, result in results.items()
-    }
+    ks = [k for k in linear if linear[k] > floor]
+    errors = {name: result["error"] for name, result in results.items()}
+    return {name: {k: e[k] / linear[k] for k in ks if k in e} for name, e in errors.items()}
 
 
 def error_chart(results: Results) -> Figure:
@@ -100,11 +91,8 @@ def probe_chart(results: Results, curve: str, xlabel: str, raw: Mapping[str, flo
 def alignment_chart(results: Results) -> Figure:
     figure, (axes,) = panels(1, width=6.5, height=3.3)
     points = {name: dict(enumerate(r["batch_alignment"], 1)) for name, r in results.items()}
-    legend(
-        figure,
-        lines(axes, points, "component", "Median |cosine| to the model's axis"),
-        list(points),
-    )
+    handles = lines(axes, points, "component", "Median |cosine| to the model's axis")
+    legend(figure, handles, list(points))
     axes.set_ylim(0, 1.03)
     return figure
 
@@ -114,19 +102,13 @@ def scatter_chart(
 ) -> Figure:
     figure, axes = panels(len(codes), height=4.3, width=4.2)
     colours = matplotlib.colormaps["tab10" if len(classes) <= 10 else "tab20"]
+    shown = np.zeros(1, int) if labels is None else labels[:3000]
+    colour = np.where(shown[:, None] < 0, 0.6, colours(shown % colours.N))
     for panel, (name, z) in zip(axes, codes.items(), strict=True):
-        z = z[:3000] if z.shape[1] > 1 else np.column_stack([z[:3000], np.zeros(len(z[:3000]))])
-        colour: Any = (
-            "C0"
-            if labels is None
-            else np.where(labels[:3000, None] < 0, 0.6, colours(labels[:3000] % colours.N))
-        )
+        z = np.pad(z[:3000], [(0, 0), (0, 1)])  # a model of one component still gets a plane
         panel.scatter(z[:, 0], z[:, 1], s=4 if len(z) > 1000 else 12, c=colour, linewidths=0)
         panel.set(title=name[:50], xlabel="component 1", ylabel="component 2")
     if labels is not None and len(classes) <= 20:
-        legend(
-            figure,
-            [axes[0].scatter([], [], color=colours(i)) for i in range(len(classes))],
-            classes,
-        )
+        marks = [axes[0].scatter([], [], color=colours(i)) for i in range(len(classes))]
+        legend(figure, marks, classes)
     return figure

@@ -4,6 +4,7 @@ Between data and a deterministic code the true value is infinite, so there the e
 comparable only under this one critic.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,19 +25,14 @@ def _embed(weights: Weights, x: Any, z: Any) -> tuple[tf.Tensor, tf.Tensor]:
     return apply(weights[4:], calm * mapped), apply(weights[4:], calm * z)
 
 
-def _fit_loss(weights: Weights, x: Any, z: Any, floor: float) -> tf.Tensor:
+def _fit_loss(weights: Weights, x: Any, z: Any, step: Any, floor: float) -> tf.Tensor:
     ratio = floor + tf.nn.softplus(tf.matmul(*_embed(weights, x, z), transpose_b=True))
     joint, count = tf.linalg.diag_part(ratio), tf.cast(tf.shape(x)[0], tf.float32)
     apart = (tf.reduce_sum(ratio**2) - tf.reduce_sum(joint**2)) / (count * (count - 1))
     return 0.5 * apart - tf.reduce_mean(joint)
 
 
-def _published_loss(weights: Weights, x: Any, z: Any, _: Any) -> tf.Tensor:
-    return _fit_loss(weights, x, z, 1.0)
-
-
-def _plain_loss(weights: Weights, x: Any, z: Any, _: Any) -> tf.Tensor:
-    return _fit_loss(weights, x, z, 0.0)
+_LOSSES = [partial(_fit_loss, floor=floor) for floor in (0.0, 1.0)]  # the second is as published
 
 
 def mutual_information(
@@ -57,17 +53,10 @@ def mutual_information(
     if shuffled:
         z = [rng.permutation(part) for part in z]
     floor, width = float(published), z[0].shape[1]
-    best = train(
-        _published_loss if published else _plain_loss,
-        two_layers(x[0].shape[1], _HIDDEN, width, rng)
-        + two_layers(width, _HIDDEN, _EMBEDDING, rng),
-        (x[0], z[0]),
-        lambda weights: -float(_fit_loss(weights, x[1][:1000], z[1][:1000], floor)),
-        steps=450,
-        batch_size=128,
-        rate=4e-3,
-        rng=rng,
-    )
-    first, second = _embed(best, x[2], z[2])
-    ratio = floor + np.logaddexp(0, np.sum(first * second, axis=1, dtype=np.float64))
+    first = two_layers(x[0].shape[1], _HIDDEN, width, rng)
+    first += two_layers(width, _HIDDEN, _EMBEDDING, rng)
+    loss, held = _LOSSES[published], (x[1][:1000], z[1][:1000])
+    best = train(loss, first, (x[0], z[0]), lambda w: -float(loss(w, *held, 0)), (450, 128), rng)
+    left, right = _embed(best, x[2], z[2])
+    ratio = floor + np.logaddexp(0, np.sum(left * right, axis=1, dtype=np.float64))
     return float(np.mean(np.log(np.maximum(ratio, 1e-6))))

@@ -1,6 +1,5 @@
 """Every figure in `metrics.json`."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +11,8 @@ from tfnpca._evaluation.information import mutual_information
 from tfnpca._evaluation.probes import Split, mlp_accuracy, svm_accuracy
 from tfnpca._evaluation.subjects import Subject
 from tfnpca._io.dataset import Dataset
-from tfnpca._model.scores import bits_per_dimension, doubling
+from tfnpca._model.scores import bits_per_dimension, doubling, errors, log_probs
+from tfnpca._rows import Rows
 
 PAPER_KEPT_SHARE = 400 / 1024  # the paper's largest named cut removes 624 of 1,024 components
 _PROBE_ROWS = 10_000
@@ -37,9 +37,8 @@ class Material:
                 f"Evaluation needs 10 training rows and 2 test rows; {dataset.name} has "
                 f"{len(dataset.train)} and {len(dataset.test)}. Train with a larger --test-share."
             )
-        rest, validation = dataset.train.split(
-            min(len(dataset.train) // 5, _PROBE_VALIDATION_ROWS), 1
-        )
+        held_out = min(len(dataset.train) // 5, _PROBE_VALIDATION_ROWS)
+        rest, validation = dataset.train.split(held_out, 1)
         parts = rest.sample(_PROBE_ROWS), validation, dataset.test.sample(10_000)
         labels = None
         if (known := dataset.data.labels) is not None:
@@ -62,12 +61,10 @@ def kept_counts(subject: Subject) -> list[int]:
 
 
 def classify(material: Material, codes: Split) -> dict[str, float]:
-    if material.labels is None:
-        return {}
-    return {
-        "mlp": mlp_accuracy(codes, material.labels),
-        "svm": svm_accuracy(codes, material.labels),
-    }
+    labels = material.labels
+    return (
+        {"mlp": mlp_accuracy(codes, labels), "svm": svm_accuracy(codes, labels)} if labels else {}
+    )
 
 
 def _information(material: Material, codes: Split, *, shuffled: bool = False) -> dict[str, float]:
@@ -79,12 +76,6 @@ def _information(material: Material, codes: Split, *, shuffled: bool = False) ->
 
 def _probe(material: Material, codes: Split) -> dict[str, float]:
     return classify(material, codes) | _information(material, codes)
-
-
-def errors(
-    subject: Subject, x: np.ndarray, z: np.ndarray, ks: Iterable[int], unit: Any
-) -> dict[str, float]:
-    return {str(k): float(np.mean(np.square((subject.decode(z[:, :k]) - x) / unit))) for k in ks}
 
 
 def batch_alignment(codes: np.ndarray, batch_size: int) -> np.ndarray:
@@ -105,17 +96,17 @@ def measure(
     """`ks` are the numbers of leading components to keep; `unit` divides the errors."""
     x, n = material.rows.test, subject.components
     removed = [count for count in ((1,) if n < 8 else (2, 16, 128)) if count < n]
+    cuts = [k for k in ks if k < n or subject.model is None]
+    error = errors(subject.coder, Rows.of(x), cuts, unit).mean(axis=0).tolist() if cuts else []
     result: dict[str, Any] = {
         "components": n,
-        "error": errors(
-            subject, x, codes.test, [k for k in ks if k < n or subject.model is None], unit
-        ),
+        "error": dict(zip(map(str, cuts), error, strict=True)),
         "leading_kept": {str(k): _probe(material, codes.columns(slice(k))) for k in ks},
         "leading_removed": {str(k): _probe(material, codes.columns(slice(k, n))) for k in removed},
         "shuffled_control": _information(material, codes.columns(slice(16)), shuffled=True),
     }
     if subject.model is not None:
-        log_prob = subject.log_prob(x)
+        log_prob = log_probs(subject.model, Rows.of(x))
         result["log_likelihood"] = float(log_prob.mean())
         result["bits_per_dimension"] = bits_per_dimension(log_prob, n)
         result["round_trip_error"] = float(np.abs(subject.decode(codes.test) - x).max())

@@ -71,10 +71,8 @@ def write_report(folder: Path, title: str, sections: list[Section], metrics: Any
     template = jinja2.Environment(loader=loader, autoescape=True).get_template("report.html.jinja")
     # JSON has no NaN or infinity, so they become null.
     strict = json.loads(json.dumps(metrics), parse_constant=lambda _: None)
-    texts = {
-        "metrics.json": json.dumps(strict, indent=1) + "\n",
-        "report.html": template.render(title=title, sections=sections),
-    }
+    texts = {"metrics.json": json.dumps(strict, indent=1) + "\n"}
+    texts["report.html"] = template.render(title=title, sections=sections)
     for name, text in texts.items():
         with atomic_file(folder / name) as partial:
             partial.write_text(text, encoding="utf-8")

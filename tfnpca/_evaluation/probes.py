@@ -47,16 +47,9 @@ def mlp_accuracy(codes: Split, labels: Split, seed: int = 0) -> float:
     def accuracy(weights: Weights, part: int) -> float:
         return float(np.mean(np.argmax(apply(weights, x[part]), axis=1) == y[part]))
 
-    best = train(
-        _cross_entropy,
-        two_layers(x[0].shape[1], _HIDDEN, classes, rng),
-        (x[0], np.eye(classes, dtype="f4")[y[0]]),
-        lambda weights: accuracy(weights, 1),
-        steps=int(np.clip(30 * len(x[0]) // 200, 600, 1500)),
-        batch_size=200,
-        rate=4e-3,
-        rng=rng,
-    )
+    first, steps = two_layers(x[0].shape[1], _HIDDEN, classes, rng), 30 * len(x[0]) // 200
+    rows, size = (x[0], np.eye(classes, dtype="f4")[y[0]]), (min(max(steps, 600), 1500), 200)
+    best = train(_cross_entropy, first, rows, lambda weights: accuracy(weights, 1), size, rng)
     return accuracy(best, 2)
 
 
@@ -67,7 +60,6 @@ def svm_accuracy(codes: Split, labels: Split) -> float:
     if x[0].shape[1] > _WIDEST_EXACT_SVM:
         options = {"average": 2 * len(x[0]), "max_iter": 10, "tol": None, "random_state": 0}
         candidates = [SGDClassifier(alpha=alpha, **options) for alpha in (3e-3, 3e-2)]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         best = max(candidates, key=lambda svm: svm.fit(x[0], y[0]).score(x[1], y[1]))
     return float(best.score(x[2], y[2]))

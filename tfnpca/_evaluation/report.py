@@ -16,6 +16,8 @@ from tfnpca._evaluation.subjects import LINEAR, Subject
 from tfnpca._evaluation.views import Encoded, views
 from tfnpca._io.dataset import Dataset
 
+_DENSITY = {"log_likelihood": ",.2f", "bits_per_dimension": ".3f", "round_trip_error": ".1e"}
+
 
 def evaluate_models(
     folders: Mapping[str, Path], dataset: Dataset
@@ -25,7 +27,7 @@ def evaluate_models(
     subjects = [Subject.saved(folder, name) for name, folder in folders.items()]
     standardize = bool(subjects[0].config.get("standardize"))
     linear = Subject.linear(dataset.train, standardize=standardize)
-    unit = linear.frame.error_unit.reshape(dataset.train.shape)
+    unit = linear.coder.error_unit
     all_ks = {k for subject in (*subjects, linear) for k in kept_counts(subject)}
     results, encoded = {}, {}
     for subject in (*subjects, linear):
@@ -37,15 +39,10 @@ def evaluate_models(
     raw = classify(material, material.rows)
     raw["information"] = mutual_information(material.rows, material.rows, published=False)
     with style():
-        sections = [
-            _overview(subjects, material, results, standardize),
-            _probes(material, results, raw),
-            _rotations(results),
-            *(
-                _details(encoded[s.name], encoded[LINEAR], material, len(subjects) > 2)
-                for s in subjects
-            ),
-        ]
+        sections = [_overview(subjects, material, results, standardize)]
+        sections += [_probes(material, results, raw), _rotations(results)]
+        for s in subjects:
+            sections.append(_details(encoded[s.name], encoded[LINEAR], material, len(subjects) > 2))
     rows = {name: len(part) for name, part in material.rows._asdict().items()}
     return sections, {"data": dataset.name, "rows": rows, "models": results, "raw_inputs": raw}
 
@@ -72,17 +69,10 @@ def _overview(
     rows = []
     for name, result in results.items():
         subject = next((s for s in subjects if s.name == name), None)
-        density = [
-            format(result[key], spec) if key in result else "none"
-            for key, spec in (
-                ("log_likelihood", ",.2f"),
-                ("bits_per_dimension", ".3f"),
-                ("round_trip_error", ".1e"),
-            )
-        ]
+        density = [format(result[k], f) if k in result else "none" for k, f in _DENSITY.items()]
         rows.append([name, *_training(subject), f"{result['components']:,}", *density])
     header = ["Model", "Method", "Steps", "Components", "Log-likelihood", "Bits/dim", "Round trip"]
-    padded = any(s.model and s.frame.padded != s.frame.shape for s in subjects)
+    padded = any(s.model and s.model.frame.padded != s.model.frame.shape for s in subjects)
     caption = (
         "Log-likelihood is in nats for each row, with integers uniformly dequantised; linear PCA's "
         "is its full Gaussian's. Round trip is the largest error of decode(encode(x))."
@@ -91,13 +81,11 @@ def _overview(
     )
     unit = "standard deviations" if standardize else "the data's own units"
     ratios = {name: r for name, r in charts.error_ratios(results).items() if name != LINEAR}
-    items: list[Picture | Table] = [
-        Table(caption, header, rows),
-        Picture.of(
-            charts.error_chart(results), f"Error with only k leading components, in {unit}."
-        ),
-        _by_k("Error over linear PCA's at the same k. Below 1 is better.", ratios, "{:.3f}".format),
-    ]
+    chart = Picture.of(charts.error_chart(results), f"Error with k leading components, in {unit}.")
+    table = _by_k(
+        "Error over linear PCA's at the same k. Below 1 is better.", ratios, "{:.3f}".format
+    )
+    items: list[Picture | Table] = [Table(caption, header, rows), chart, table]
     return Section("Reconstruction and likelihood", text, items)
 
 
@@ -146,18 +134,13 @@ def _probes(material: Material, results: Results, raw: Mapping[str, float]) -> S
             section.items.append(_by_k(title, points, partial(_percent, probe)))
     kept = {name: result["leading_kept"] for name, result in results.items()}
     controls = [result["shuffled_control"] for result in results.values()]
-    worst = [
-        max((c[key] for c in controls), key=abs)
-        for key in ("information_as_published", "information")
-    ]
+    worst = [max((c[key] for c in controls), key=abs) for key in reversed(controls[0])]
     caption = (
         "The information score as published, whose ratio cannot fall below 1. On shuffled pairs, "
         f"where the truth is 0, it gives at worst {worst[0]:.2f}, "
         f"and the charts' score {worst[1]:.2f}."
     )
-    section.items.append(
-        _by_k(caption, kept, lambda found: f"{found['information_as_published']:.2f}")
-    )
+    section.items.append(_by_k(caption, kept, lambda r: f"{r['information_as_published']:.2f}"))
     return section
 
 

@@ -46,8 +46,8 @@ def _round(loss: Loss, count: int) -> Any:
         def step(i: Any, weights: Any, state: Any) -> Any:
             with tf.GradientTape() as tape:
                 tape.watch(weights)
-                rows = (tf.gather(part, batches[i]) for part in (x, y))
-                value = loss([weights[name] for name in names], *rows, done + i)
+                inputs, targets = (tf.gather(part, batches[i]) for part in (x, y))
+                value = loss([weights[name] for name in names], inputs, targets, done + i)
             return i + 1, *_ADAM.update(weights, state, tape.gradient(value, weights), rates[i])[:2]
 
         return tf.while_loop(lambda i, *_: i < tf.shape(batches)[0], step, (0, weights, state))[1:]
@@ -56,7 +56,7 @@ def _round(loss: Loss, count: int) -> Any:
     matrix, index = tf.TensorSpec([None, None]), tf.TensorSpec([None, None], tf.int32)
     weights, scalars = (
         dict.fromkeys(names, matrix),
-        (tf.TensorSpec([None]), tf.TensorSpec([], "int32")),
+        map(tf.TensorSpec, ([None], []), (tf.float32, tf.int32)),
     )
     state = {"count": tf.TensorSpec([]), "first": weights, "second": weights}
     return graph(run, weights, state, matrix, matrix, index, *scalars)
@@ -67,16 +67,13 @@ def train(
     weights: Weights,
     rows: tuple[np.ndarray, np.ndarray],
     merit: Callable[[Weights], float],
-    *,
-    steps: int,
-    batch_size: int,
-    rate: float,
+    sizes: tuple[int, int],
     rng: np.random.Generator,
 ) -> Weights:
-    """Adam with a cosine decay. Returns the weights of the round with the highest `merit`."""
+    """`sizes` are the steps and the batch. Returns the weights with the highest `merit`."""
     x, y = map(tf.constant, rows)
-    size, each = min(batch_size, len(x)), math.ceil(steps / _ROUNDS)
-    rates = Schedule(each * _ROUNDS, size, rate, warmup_steps=0).rates().reshape(_ROUNDS, each)
+    size, each = min(sizes[1], len(x)), math.ceil(sizes[0] / _ROUNDS)
+    rates = Schedule(each * _ROUNDS, size, 4e-3, warmup_steps=0).rates().reshape(_ROUNDS, each)
     named = {str(i): weight for i, weight in enumerate(weights)}
     state, best, best_merit = (named, _ADAM.start(named)), weights, -np.inf
     for i in range(_ROUNDS):

@@ -7,11 +7,9 @@ from typing import Any
 import numpy as np
 
 from tfnpca._estimators.loading import load
-from tfnpca._model.frame import Frame
 from tfnpca._model.model import Model
-from tfnpca._model.scores import log_probs
 from tfnpca._recipes.linear import linear_pca
-from tfnpca._rows import Rows, in_chunks
+from tfnpca._rows import Rows, in_chunks, working_dtype
 
 LINEAR = "linear PCA"
 
@@ -22,7 +20,7 @@ class Subject:
 
     name: str
     coder: Any
-    shape: tuple[int, ...]
+    dtype: str
     components: int
     config: dict[str, Any]
 
@@ -32,36 +30,25 @@ class Subject:
         config = estimator.get_params()
         if record := getattr(estimator, "_record", None):
             config = record.identity | vars(record)
-        return cls(name, estimator._model, estimator._shape, estimator._width, config)
+        return cls(
+            name, estimator._model, working_dtype(estimator._shape), estimator._width, config
+        )
 
     @classmethod
     def linear(cls, rows: Rows, *, standardize: bool) -> "Subject":
         model = linear_pca(rows, standardize=standardize)
-        return cls(LINEAR, model, rows.shape, model.frame.features, {})
+        return cls(LINEAR, model, working_dtype(rows.shape), model.frame.features, {})
 
     @property
     def model(self) -> Model | None:
         """None for an autoencoder: it has no density."""
         return self.coder if isinstance(self.coder, Model) else None
 
-    @property
-    def frame(self) -> Frame:
-        return self.coder.frame
-
-    def _run(self, function: Any, x: np.ndarray) -> np.ndarray:
-        return in_chunks(
-            function, x.astype("f4" if len(self.shape) == 3 else "f8"), self.components
-        )
-
     def encode(self, x: np.ndarray) -> np.ndarray:
-        return self._run(self.coder.encode, x)
+        return in_chunks(self.coder.encode, x.astype(self.dtype), self.components)
 
     def decode(self, z: np.ndarray) -> np.ndarray:
-        return self._run(self.coder.decode, z)
+        return in_chunks(self.coder.decode, z.astype(self.dtype), self.components)
 
     def sample(self, count: int) -> np.ndarray:
         return np.concatenate(list(self.coder.samples(count, seed=0)))
-
-    def log_prob(self, x: np.ndarray) -> np.ndarray:
-        """Of the dequantised rows."""
-        return log_probs(self.coder, Rows.of(x))

@@ -28,10 +28,10 @@ class Encoded:
         z[:, component] = np.quantile(self.codes.train[:, component], _SWEEP)
         return self.subject.decode(z)
 
-    def blend(self, first: int, second: int) -> np.ndarray:
-        """The straight line between two test rows' codes."""
-        z = self.codes.test
-        return self.subject.decode((1 - _BLEND) * z[first] + _BLEND * z[second % len(z)])
+    def blends(self) -> list[np.ndarray]:
+        """Straight lines between the codes of five pairs of test rows."""
+        pairs = self.codes.test[np.arange(10) % len(self.codes.test)].reshape(5, 2, -1)
+        return [self.subject.decode((1 - _BLEND) * first + _BLEND * last) for first, last in pairs]
 
     def truncated(self, k: int, rows: int) -> np.ndarray:
         return self.subject.decode(self.codes.test[:rows, :k])
@@ -64,42 +64,31 @@ def image_grid(columns: dict[str, dict[str, np.ndarray]], material: Material) ->
     return figure
 
 
-def reconstruction_grid(pair: Sequence[Encoded], material: Material, ks: Sequence[int]) -> Figure:
-    original = {"original": material.rows.test[:10]}
-    blocks = {e.subject.name: original | {f"k = {k}": e.truncated(k, 10) for k in ks} for e in pair}
-    return image_grid(blocks, material)
-
-
 def _image_views(pair: Sequence[Encoded], material: Material, ks: list[int]) -> dict[str, Figure]:
     leading = range(min(8, pair[0].subject.components))
     blocks = {
         "sweeps": lambda e: {f"component {i + 1}": e.sweep(i) for i in leading},
-        "blends": lambda e: {
-            " " * i: e.blend(2 * i % len(e.codes.test), 2 * i + 1) for i in range(5)
-        },
-        "samples": lambda e: {
-            " " * i: row for i, row in enumerate(np.split(e.subject.sample(50), 5))
-        },
+        "blends": lambda e: {" " * i: row for i, row in enumerate(e.blends())},
+        "samples": lambda e: {" " * i: x for i, x in enumerate(np.split(e.subject.sample(50), 5))},
     }
     if pair[0].subject.model is None:
         del blocks["samples"]
-    grids = {
-        k: image_grid({e.subject.name: f(e) for e in pair}, material) for k, f in blocks.items()
-    }
-    return {"reconstructions": reconstruction_grid(pair, material, ks), **grids}
+    grids = {k: {e.subject.name: block(e) for e in pair} for k, block in blocks.items()}
+    original = {"original": material.rows.test[:10]}
+    cuts = {e.subject.name: original | {f"k = {k}": e.truncated(k, 10) for k in ks} for e in pair}
+    return {k: image_grid(v, material) for k, v in ({"reconstructions": cuts} | grids).items()}
 
 
 def _table_views(pair: Sequence[Encoded], material: Material, ks: list[int]) -> dict[str, Figure]:
     x = material.rows.test[:1000]
     names = [name[:30] for name in material.dataset.data.columns or unnamed(x.shape[1])]
-    spread = material.rows.train.std(axis=0)
-    widest = np.argsort(-spread / pair[1].subject.frame.error_unit, kind="stable")
+    mean, spread = material.rows.train.mean(axis=0), material.rows.train.std(axis=0)
+    widest = np.argsort(-spread / pair[1].subject.coder.error_unit, kind="stable")
     plane = sorted([widest[0], widest[min(1, len(widest) - 1)]])
 
     def planes(layers: dict[str, list[np.ndarray]], look: str) -> Figure:
-        figure, axes = panels(
-            len(layers), width=min(4.2, 9.5 / len(layers)), height=3.4 if len(layers) < 4 else 2.6
-        )
+        count = len(layers)
+        figure, axes = panels(count, 3.4 if count < 4 else 2.6, min(4.2, 9.5 / count))
         for panel, (title, parts) in zip(axes, layers.items(), strict=True):
             panel.plot(*x[:, plane].T, ".", color="0.8", markersize=4)
             for part in parts:
@@ -115,24 +104,16 @@ def _table_views(pair: Sequence[Encoded], material: Material, ks: list[int]) -> 
     shown = widest[:8]
     for i, panel in enumerate(axes):
         for encoded, look in zip(pair[::-1], ("--", "-"), strict=True):
-            change = (encoded.sweep(i) - material.rows.train.mean(axis=0)) / np.where(
-                spread > 0, spread, 1
-            )
+            change = (encoded.sweep(i) - mean) / np.where(spread > 0, spread, 1)
             panel.set_prop_cycle(None)
-            handles = panel.plot(
-                _SWEEP, change[:, shown], look, linewidth=1.6 if look == "-" else 0.8
-            )
+            handles = panel.plot(_SWEEP, change[:, shown], look, lw=1.6 if look == "-" else 0.8)
         panel.set(title=f"component {i + 1}", xlabel="quantile", ylabel="standard deviations")
     legend(figure, handles, [names[j] for j in shown])
     figures["sweeps"] = figure
-    paths = {
-        e.subject.name[:50]: [e.blend(2 * i % len(x), 2 * i + 1) for i in range(5)] for e in pair
-    }
-    figures["blends"] = planes(paths, ".-")
+    figures["blends"] = planes({e.subject.name[:50]: e.blends() for e in pair}, ".-")
     if pair[0].subject.model is not None:
-        figures["samples"] = planes(
-            {e.subject.name[:50]: [e.subject.sample(len(x))] for e in pair}, "."
-        )
+        samples = {e.subject.name[:50]: [e.subject.sample(len(x))] for e in pair}
+        figures["samples"] = planes(samples, ".")
     return figures
 
 

@@ -1,12 +1,13 @@
 """How a fit reports to whoever started it."""
 
 import sys
-import time
 from typing import Any
 
 from tqdm import tqdm
 
-_LINE_EVERY = 20.0  # seconds between plain lines
+from tfnpca._errors import note
+
+_LINE = "step {n}/{total}{postfix}  ETA {remaining}"
 
 
 class Stopped(Exception):
@@ -37,34 +38,23 @@ class Monitor:
 class ProgressMonitor(Monitor):
     """A bar with an ETA on a terminal, and a line now and then anywhere else."""
 
-    def __init__(self) -> None:
-        self._bar: Any = None
-        self._steps = 0
-        self._first: tuple[int, float] | None = None
-        self._printed = 0.0
+    _bar: Any = None
 
     def started(self, step: int, steps: int) -> None:
-        self._steps = steps
-        if sys.stderr.isatty():
-            self._bar = tqdm(total=steps, initial=step, unit="step", smoothing=0.02)
+        plain: dict[str, Any] = {"bar_format": _LINE, "mininterval": 20, "maxinterval": 60}
+        look = {"unit": "step"} if sys.stderr.isatty() else plain | {"file": _Lines()}
+        self._bar = tqdm(total=steps, initial=step, smoothing=0.02, miniters=1, **look)
 
     def stepped(self, step: int, terms: dict[str, float]) -> None:
-        loss = f"loss {terms['loss']:.4f}"
-        if self._bar is not None:
-            self._bar.set_postfix_str(loss, refresh=False)
-            self._bar.update()
-            return
-        now, left = time.monotonic(), ""
-        if self._first is None:  # the first step includes compilation, so the clock starts after it
-            self._first = step, now
-        elif now - self._printed < _LINE_EVERY and step < self._steps:
-            return
-        else:
-            pace = (now - self._first[1]) / (step - self._first[0])
-            left = f"  ETA {tqdm.format_interval(pace * (self._steps - step))}"
-        self._printed = now
-        print(f"step {step}/{self._steps}  {loss}{left}", file=sys.stderr, flush=True)
+        self._bar.set_postfix_str(f"loss {terms['loss']:.4f}", refresh=False)
+        self._bar.update()
 
     def finished(self) -> None:
         if self._bar is not None:
             self._bar.close()
+
+
+class _Lines:
+    def write(self, text: str) -> None:
+        if text.strip():
+            note(text.strip().replace(", loss", "  loss"))

@@ -1,11 +1,12 @@
 """The loss of one batch, and its gradient."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tfnpca._bijectors.face import from_leading
+from tfnpca._bijectors.face import from_leading, gaussian_behind
 from tfnpca._bijectors.namespace import TensorFlow
 from tfnpca._layers.base import Stack
 from tfnpca._layers.external import Continuous
@@ -14,17 +15,26 @@ from tfnpca._specs import Spec, Weights, mapped
 
 
 class TrainingBlock(Spec):
-    """BatchNorm, the rotation and the Gaussian while they train."""
+    """What follows the flow while it trains. This one is nothing; others are the PCA block."""
 
-    def __call__(self, w: Weights, state: Weights, h: tf.Tensor) -> tuple[Any, tf.Tensor]:
-        """A `TransformedDistribution` for the flow's outputs `h`, and `Coded.normalized`."""
-        raise NotImplementedError
+    def __call__(self, w: Weights, state: Weights, h: tf.Tensor) -> Coded:
+        return Coded(
+            h, lambda cut: tf.pad(cut, [[0, 0], [0, h.shape[1] - cut.shape[1]]]), 0.0, h, h
+        )
 
     def next_state(self, coded: Coded, own: Weights) -> Weights:
         return {}
 
     def compiles(self) -> bool:
         return True
+
+
+def through(bijectors: list[Any], scale: tf.Tensor, h: tf.Tensor, normalized: tf.Tensor) -> Coded:
+    """`h` under a Gaussian and `bijectors`. Its `log_prob` is taken in parts, to share the code."""
+    block = gaussian_behind(bijectors, scale)
+    z, log_det = block.bijector.inverse(h), block.bijector.inverse_log_det_jacobian(h, 1)
+    log_prob = block.distribution.log_prob(z) + log_det
+    return Coded(z, partial(from_leading, block), log_prob, z / scale, normalized)
 
 
 class Objective(Spec):
@@ -57,20 +67,19 @@ class Objective(Spec):
     def _head(self, w: Weights, state: Weights, batch: Weights, outputs: Any, xla: bool) -> Any:
         """This replica's share of the mean terms, and the next state."""
         h, log_det = outputs
-        block, normalized = self.block(w.get("block", {}), state["block"], h)
-        z = block.bijector.inverse(h)
-        log_det += block.bijector.inverse_log_det_jacobian(h, 1)
+        out = self.block(w.get("block", {}), state.get("block", {}), h)
 
         def decode(cut: tf.Tensor) -> tf.Tensor:
-            return self._flow("generate", w, from_leading(block, cut), batch["noise"], xla)
+            return self._flow("generate", w, out.decode(cut), batch["noise"], xla)
 
-        scored = block.distribution.log_prob(z) + log_det, z / block.distribution.stddev()
-        coded = Coded(self.batch_size, batch, state, z, decode, *scored, normalized)
+        coded = Coded(
+            out.z, decode, out.log_prob + log_det, *out[3:5], self.batch_size, batch, state
+        )
         rows = {t.name: t(coded, state[t.name]) + tf.zeros_like(h[:, 0]) for t in self.terms}
         terms = {name: tf.reduce_sum(values) / self.batch_size for name, values in rows.items()}
         terms["loss"] = tf.add_n([state[name]["weight"] * terms[name] for name in rows])
         following = {term.name: term.next_state(coded, state[term.name]) for term in self.terms}
-        return terms, following | {"block": self.block.next_state(coded, state["block"])}
+        return terms, following | {"block": self.block.next_state(coded, state.get("block", {}))}
 
     def gradients(
         self, w: Weights, trained: Weights, state: Weights, batch: Weights, xla: bool = False
@@ -105,9 +114,7 @@ class Objective(Spec):
             return self._flow("normalize", w, x, x, xla=False)
 
         inputs = stacked(batch["clean"] + batch["noise"])
-        h, log_det = tf.map_fn(
-            flow, inputs, parallel_iterations=1, fn_output_signature=(tf.float32,) * 2
-        )
+        h, log_det = tf.map_fn(flow, inputs, None, 1, fn_output_signature=(tf.float32,) * 2)
         outputs = tf.reshape(h, [-1, features])[:count], tf.reshape(log_det, [-1])[:count]
         with tf.GradientTape() as tape:
             tape.watch([outputs, trained])
@@ -122,11 +129,8 @@ class Objective(Spec):
             parts = _gradient(inner, again, trained, [part[i] for part in upstream])
             return i + 1, tf.nest.map_structure(tf.add, totals, parts)
 
-        chunks = inputs.shape[0]
-        found = tf.while_loop(
-            lambda i, _: i < chunks, add_chunk, (0, direct), parallel_iterations=1
-        )
-        return found[1], terms, following
+        more, start = (lambda i, _: i < inputs.shape[0]), (0, direct)
+        return tf.while_loop(more, add_chunk, start, parallel_iterations=1)[1], terms, following
 
 
 def _gradient(tape: tf.GradientTape, target: Any, sources: Any, seeds: Any = None) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfnpca._bijectors.moments import replica_sum
-from tfnpca._bijectors.namespace import graph
+from tfnpca._bijectors.namespace import graph, traced
 from tfnpca._errors import InputError
 from tfnpca._fitting.objective import Objective
 from tfnpca._fitting.optimizer import Adam
@@ -31,13 +31,9 @@ class Trainer:
         self._objective, self._adam, self._strategy = objective, adam, strategy
         self._replicas = strategy.num_replicas_in_sync
         if objective.batch_size < self._replicas:
-            raise InputError(
-                f"A batch of {objective.batch_size} cannot feed {self._replicas} replicas."
-            )
+            raise InputError(f"The batch is too small to feed {self._replicas} replicas.")
         weights = flatten(start["weights"])
-        trained = {
-            k: w for k, w in weights.items() if getattr(w, "trainable", w.dtype == "float32")
-        }
+        trained = {k: w for k, w in weights.items() if _is_trained(w)}
         self._fresh = {"adam": adam.start(trained)}
         with strategy.scope():
             self._variables = mapped(_variable, start | self._fresh)
@@ -88,14 +84,9 @@ class Trainer:
 
     def _advance(self, batch: Weights, signals: tf.Tensor) -> tf.Tensor:
         now = mapped(lambda v: v if v.trainable else tf.convert_to_tensor(v), self._variables)
-        weights = flatten(now["weights"])
-        gradients, terms, state = self._objective.gradients(
-            now["weights"],
-            {k: weights[k] for k in self._trained},
-            now["state"],
-            batch,
-            self._xla_flow,
-        )
+        flat, find = flatten(now["weights"]), partial(self._objective.gradients, xla=self._xla_flow)
+        trained = {name: flat[name] for name in self._trained}
+        gradients, terms, state = find(now["weights"], trained, now["state"], batch)
         terms |= {"stop": signals[1], "index": signals[2]}
         gradients, terms = replica_sum([gradients, terms])
         values, finite = self._propose(now, gradients, state, terms["loss"], signals[0])
@@ -112,9 +103,8 @@ class Trainer:
 
         shards = self._strategy.experimental_distribute_values_from_function(shard)
         call = tf.autograph.experimental.do_not_convert(partial(self._on_replica))
-        return self._strategy.experimental_local_results(
-            self._strategy.run(call, (shards, signals))
-        )[0]
+        results = self._strategy.run(call, (shards, signals))
+        return self._strategy.experimental_local_results(results)[0]
 
     def step(self, index: int, batch: Weights, rate: float, stop: bool = False) -> dict[str, float]:
         """Trains on one global batch.
@@ -123,18 +113,18 @@ class Trainer:
             The loss and its terms; `finite`, which is 0 if the step was skipped; and `stop`, which
             is positive if any worker passed `stop`.
         """
-        inputs = list(
-            map(tf.constant, [np.array([rate, stop, index % 4096], "f4"), *batch.values()])
-        )
+        inputs = [*map(tf.constant, (np.array([rate, stop, index % 4096], "f4"), *batch.values()))]
         if self._step is None:
-            self._step = graph(partial(self._everywhere, list(batch))).get_concrete_function(
-                *inputs
-            )
+            self._step = traced(partial(self._everywhere, list(batch)), *inputs)
         values = self._step(*inputs).numpy().tolist()
         terms = dict(zip(self._names, values, strict=True))
         if terms.pop("index") != index % 4096 * self._replicas:
             raise InputError("The workers are at different steps: all must see the chief's folder.")
         return terms
+
+
+def _is_trained(weight: Any) -> bool:
+    return bool(weight.trainable if isinstance(weight, tf.Variable) else weight.dtype == "f4")
 
 
 def _variable(value: Any) -> tf.Variable:

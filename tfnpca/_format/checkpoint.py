@@ -49,9 +49,7 @@ def read_checkpoint(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
             arrays = dict(file)
         header = json.loads(str(arrays.pop("header")))
     except (zipfile.BadZipFile, ValueError, KeyError, EOFError) as error:
-        raise InputError(
-            f"The checkpoint {path} is damaged ({error}). Start again with --overwrite."
-        ) from error
+        raise InputError(f"{path} is damaged ({error}). Start again with --overwrite.") from error
     if header["format_version"] > FORMAT_VERSION:
         raise InputError(f"The checkpoint {path} needs a newer release of tfnpca.")
     return header, arrays

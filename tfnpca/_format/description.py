@@ -45,8 +45,3 @@ def read_saved(folder: Path) -> tuple[Manifest, Arrays]:
     manifest = read_manifest(folder)
     with np.load(folder / WEIGHTS, allow_pickle=False) as file:
         return upgrade(manifest, dict(file))
-
-
-def runs_on_numpy(folder: Path) -> bool:
-    layers = from_json(read_saved(folder)[0].get("layers", []))
-    return bool(layers) and all(layer.portable for layer in layers)

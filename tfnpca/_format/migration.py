@@ -27,9 +27,8 @@ def old_flow(c: Json, shape: tuple[int, ...]) -> tuple[Layer, ...]:
         sizes = (c[name] for name in ("levels", "couplings", "hidden", "blocks", "bins"))
         return (flows.multiscale(shape, *sizes),)
     if kind == "continuous":
-        return (
-            Continuous(n, c["hidden"], from_pca, c["training_solver_steps"], c["solver_steps"]),
-        )
+        steps = c["training_solver_steps"], c["solver_steps"]
+        return (Continuous(n, c["hidden"], from_pca, *steps),)
     leading = c["subspace"] if from_pca and n > 2 * c["subspace"] else n
     counts = c["couplings"] - c["spline_couplings"], c["spline_couplings"]
     inner = flows.ordered_couplings(leading, c["hidden"], *counts, c["reach"], c["bins"])
@@ -67,17 +66,11 @@ def upgrade(description: Json, arrays: dict[str, np.ndarray]) -> tuple[Json, dic
     if "config" not in description:
         return description, arrays
     config, record = description["config"], description["record"]
-    settled = ("architecture", "solver_steps")  # by the fit; the rest is also in its record
-    if any(
-        config.get(k) != v
-        for k, v in record["identity"].items()
-        if " " not in k and k not in settled
-    ):
+    asked, settled = record["identity"], {"architecture", "solver_steps"}  # the fit changes these
+    if any(config.get(k) != asked[k] for k in asked.keys() - settled if " " not in k):
         raise InputError("The model is damaged: the config in its manifest has been edited.")
-    flow, stored = (
-        old_flow(config, tuple(description["padded_shape"])),
-        by_position(arrays, "flow."),
-    )
+    flow = old_flow(config, tuple(description["padded_shape"]))
+    stored = by_position(arrays, "flow.")
     names = map("0.{}".format, range(len(stored))) if flow == (Custom(),) else first_weights(flow)
     weights, spread = named(names, stored), arrays["block.base_scale"]
     weights |= {f"{len(flow)}.{k}": arrays[f"block.{k}"] for k in ("mean", "variance", "scale")}

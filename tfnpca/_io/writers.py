@@ -11,8 +11,8 @@ import numpy as np
 
 from tfnpca._errors import InputError
 from tfnpca._files import atomic_file, atomic_folder
+from tfnpca._format.manifest import is_taken
 from tfnpca._io.numbers import is_number
-from tfnpca._manifest import is_taken
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": " "}
 _SUFFIXES = (*_SEPARATORS, ".parquet", ".xlsx", ".npy", ".npz")

@@ -14,7 +14,7 @@ from tfnpca._specs import Array, Spec, Weights
 
 @dataclass(frozen=True)
 class Start:
-    """What first weights are made from. `read` and `write` are `Subspace`'s, `knots` `Marginal`'s."""
+    """What first weights come from: `read` and `write` for `Subspace`, `knots` for `Marginal`."""
 
     rng: np.random.Generator
     read: np.ndarray | None = None

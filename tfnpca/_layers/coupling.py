@@ -23,6 +23,11 @@ class Coupling(Spec):
     def of(cls, keep: np.ndarray, network: Dense, monotone: Monotone) -> "Coupling":
         return cls("".join(map(str, keep.astype(int))), network, monotone)
 
+    def init(self, rng: np.random.Generator) -> Weights:
+        return self.network.init(
+            rng, self.keep.count("1"), self.keep.count("0") * self.monotone.size
+        )
+
     @property
     def groups(self) -> list[np.ndarray]:
         return [np.flatnonzero(np.array(list(self.keep)) == mark) for mark in "10"]
@@ -38,12 +43,7 @@ class Couplings(Layer):
     couplings: tuple[Coupling, ...]
 
     def init(self, start: Start) -> Weights:
-        return {
-            str(i): c.network.init(
-                start.rng, c.keep.count("1"), c.keep.count("0") * c.monotone.size
-            )
-            for i, c in enumerate(self.couplings)
-        }
+        return {str(i): coupling.init(start.rng) for i, coupling in enumerate(self.couplings)}
 
     def normalize(self, xp: Any, w: Weights, x: Array, *, back: bool = False) -> Any:
         total, parts, order = 0.0, [xp.transpose(x)], np.arange(x.shape[1])

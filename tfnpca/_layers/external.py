@@ -11,7 +11,7 @@ _MAX_EXACT_TRACE = 16  # wider flows train on Hutchinson's estimate
 
 
 class Continuous(Layer):
-    """Moves rows along the velocity of a tanh network: the latent space is at time 0, the data at 1.
+    """Moves rows along a tanh network's velocity, from the latent space at time 0 to data at 1.
 
     Attributes:
         still: Whether the field starts at zero.

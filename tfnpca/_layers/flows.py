@@ -1,6 +1,7 @@
 """The architectures, as lists of layers. Saved formats 1 and 2 are read through these too."""
 
 import math
+from itertools import cycle
 
 import numpy as np
 
@@ -23,10 +24,8 @@ def ordered_couplings(
     masks = [index % 2 == 0, index >= 8, index // 2 % 2 == 0, index >= 2, index >= 1]
     masks = [side for keep in masks if 0 < keep.sum() < features for side in (keep, ~keep)]
     maps = [Monotone(None, reach)] * affine + [Monotone(Spline(bins), reach)] * splines
-    network = Dense(hidden, gain=0.5)
-    return Couplings(
-        tuple(Coupling.of(masks[i % len(masks)], network, m) for i, m in enumerate(maps))
-    )
+    pairs, network = zip(cycle(masks), maps), Dense(hidden, gain=0.5)
+    return Couplings(tuple(Coupling.of(keep, network, monotone) for keep, monotone in pairs))
 
 
 def pixel_layers(shape: tuple[int, ...], hidden: int, couplings: int) -> tuple[Layer, ...]:
@@ -49,10 +48,8 @@ def multiscale(
 ) -> Multiscale:
     """Each side of `shape` must divide by `2 ** levels`."""
     parts = Residual(hidden, blocks), Monotone(Spline(bins, bin_gain=hidden**-0.5))
-    stacks = [
-        Stack(
-            (ActNorm(c), ChannelMix(c), ChannelCoupling(c, *parts)) * couplings + (ChannelMix(c),)
-        )
-        for _, _, c in level_shapes(shape, levels)
-    ]
+    stacks = []
+    for _, _, c in level_shapes(shape, levels):
+        step = ActNorm(c), ChannelMix(c), ChannelCoupling(c, *parts)
+        stacks.append(Stack((*step * couplings, ChannelMix(c))))
     return Multiscale(tuple(stacks), shape)

@@ -110,7 +110,8 @@ class Multiscale(Stack):
     def generate(self, xp: Any, w: Weights, z: Array) -> Array:
         *outer, last = level_shapes(self.shape, len(self.layers))
         shapes = [*((height, width, channels // 2) for height, width, channels in outer), last]
-        parts, staying = split(xp, z, [math.prod(shape) for shape in shapes], 1), []
+        parts = split(xp, z, [math.prod(shape) for shape in shapes], 1)
+        staying: list[Array] = []
         for (level, own), part, shape in list(zip(self.parts(w), parts, shapes, strict=True))[::-1]:
             image: Array = xp.concat([xp.reshape(part, (-1, *shape)), *staying], axis=-1)
             staying = [xp.depth_to_space(level.generate(xp, own, image), 2)]

@@ -1,8 +1,7 @@
 """What a term is given, and what it gives."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -10,8 +9,7 @@ import tensorflow as tf
 from tfnpca._specs import Spec, Weights
 
 
-@dataclass(frozen=True)
-class Setting:
+class Setting(NamedTuple):
     """What terms may know of the data.
 
     Attributes:
@@ -27,27 +25,26 @@ class Setting:
     described: int = 0
 
 
-@dataclass(frozen=True)
-class Coded:
+class Coded(NamedTuple):
     """What the model makes of one replica's share of a batch of `size` rows.
 
     Attributes:
-        batch: `clean` rows in the flow's units, their `noise`, and whatever the terms drew.
-        state: Each term's under its name, and the PCA block's under "block".
         z: The components.
-        decode: From any number of leading components to the flow's units.
+        decode: From any number of leading ones back to the model's input.
         white: The components over the base's scale.
         normalized: The flow's output with unit variances, before the rotation.
+        batch: `clean` rows in the flow's units, their `noise`, and whatever the terms drew.
+        state: Each term's under its name, and the PCA block's under "block".
     """
 
-    size: int
-    batch: Weights
-    state: Weights
     z: tf.Tensor
     decode: Callable[[tf.Tensor], tf.Tensor]
-    log_prob: Any = None
-    white: Any = None
-    normalized: Any = None
+    log_prob: Any
+    white: tf.Tensor
+    normalized: tf.Tensor
+    size: int = 0
+    batch: Any = None
+    state: Any = None
 
 
 class Term(Spec):

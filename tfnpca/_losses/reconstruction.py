@@ -30,16 +30,12 @@ class Reconstruction(Term):
         return {"columns": (setting.gain**2 / total).astype("f4"), "linear": linear.astype("f4")}
 
     def draw(self, rng: np.random.Generator, size: int) -> Weights:
-        draws = np.exp(
-            rng.uniform(np.log(1 + self.offset), np.log(self.top + 1 + self.offset), size)
-        )
+        draws = np.exp(rng.uniform(np.log1p(self.offset), np.log1p(self.top + self.offset), size))
         draws[rng.random(size) < self.top_share] = np.inf
         return {"kept": np.clip(draws - self.offset, 1, self.top).astype(np.int32)}
 
     def __call__(self, coded: Coded, own: Weights) -> tf.Tensor:
-        kept = coded.batch["kept"]
-        decoded = coded.decode(
-            coded.z[:, : self.top] * tf.sequence_mask(kept, self.top, tf.float32)
-        )
+        kept, top = coded.batch["kept"], self.top
+        decoded = coded.decode(coded.z[:, :top] * tf.sequence_mask(kept, top, tf.float32))
         error = tf.reduce_sum(tf.square(decoded - coded.batch["clean"]) * own["columns"], axis=1)
         return error / tf.gather(own["linear"], kept)

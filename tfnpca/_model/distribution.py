@@ -4,17 +4,12 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
 
-from tfnpca._bijectors.base import Uncached
 from tfnpca._bijectors.batch_norm import BatchNormBijector
 from tfnpca._bijectors.face import as_bijector, gaussian_behind
 from tfnpca._layers.base import Stack, Start
 from tfnpca._layers.external import Custom
 from tfnpca._model.model import Model
 from tfnpca._specs import Weights, mapped
-
-
-class _Reshape(Uncached, tfp.bijectors.Reshape):
-    pass
 
 
 def as_variables(model: Model) -> Weights:
@@ -31,7 +26,7 @@ def distribution(
     """Its bijector leads from the components to the (padded) data."""
     frame = model.frame
     moments = frame.offset, np.ones(frame.features), 1 / frame.unit
-    chain = [_Reshape(frame.padded, [frame.features])] if len(frame.padded) > 1 else []
+    chain = [tfp.bijectors.Reshape(frame.padded, [frame.features])] if len(frame.padded) > 1 else []
     chain.append(BatchNormBijector(*(tf.constant(value, dtype) for value in moments)))
     chain += [as_bijector(*part, dtype) for part in Stack(model.layers).parts(variables)]
     return gaussian_behind(chain, tf.constant(model.spread, dtype))

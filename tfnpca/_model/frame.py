@@ -106,11 +106,6 @@ class Frame:
         return tuple(slice(before, before + side) for (before, _), side in pairs)
 
     @property
-    def dtype(self) -> type:
-        """In which training and the commands apply a model."""
-        return np.float32 if len(self.shape) == 3 else np.float64
-
-    @property
     def gain(self) -> np.ndarray:
         """Turns the flow's units into the units of errors."""
         return np.asarray(self.unit / self.error_unit)

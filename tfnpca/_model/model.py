@@ -11,7 +11,7 @@ from tfnpca._layers.base import Layer, Stack
 from tfnpca._layers.block import BatchNorm, Rotation
 from tfnpca._layers.density import Density, Gaussian
 from tfnpca._model.frame import Frame
-from tfnpca._rows import chunk_rows
+from tfnpca._rows import chunk_rows, working_dtype
 from tfnpca._specs import Array, Weights, mapped
 
 _FAR = 1e8  # in the flow's units; the square of much more would overflow float32
@@ -63,6 +63,10 @@ class Model:
         return cls(frame, layers, Gaussian(len(layers)), weights, block.base_scale)
 
     @property
+    def error_unit(self) -> np.ndarray:
+        return self.frame.error_unit.reshape(self.frame.padded)[self.frame.window]
+
+    @property
     def linear(self) -> bool:
         return len(self.layers) == 2
 
@@ -91,7 +95,7 @@ class Model:
         return self.xp.asarray(self.frame.from_units(units, self.xp), z.dtype)
 
     def log_prob(self, x: Array) -> Array:
-        """Finite for any finite row. One too far out is drawn in, and pays for that in proportion."""
+        """Finite for any finite row: one too far out is drawn in, and pays for that."""
         xp, after = self.xp, self.density.after
         units = xp.clip(self.frame.to_units(x, xp), -1e308, 1e308)
         far = xp.maximum(xp.max(xp.abs(units), axis=1) / _FAR, 1.0)
@@ -111,7 +115,7 @@ class Model:
         size, rng = chunk_rows(self.noise_width), np.random.default_rng(seed)
         for start in range(0, count, size):
             noise = rng.standard_normal((min(size, count - start), self.noise_width))
-            yield self.draw(noise.astype(self.frame.dtype), temperature)
+            yield self.draw(noise.astype(working_dtype(self.frame.shape)), temperature)
 
     @property
     def noise_width(self) -> int:

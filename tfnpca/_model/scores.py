@@ -2,22 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from tfnpca._model.model import Model
-from tfnpca._rows import Rows
-
-
-@dataclass(frozen=True)
-class Scores:
-    """`log_prob` is of dequantised rows, and `plain_log_prob` of the rows as they are."""
-
-    ks: tuple[int, ...]
-    errors: np.ndarray
-    log_prob: np.ndarray
-    plain_log_prob: np.ndarray
+from tfnpca._rows import Rows, working_dtype
 
 
 def doubling(limit: int) -> list[int]:
@@ -29,12 +19,11 @@ def bits_per_dimension(log_prob: np.ndarray, features: int) -> float:
     return float(-np.mean(log_prob) / (features * math.log(2)))
 
 
-def errors(model: Model, rows: Rows, ks: Sequence[int]) -> np.ndarray:
-    """`[rows, len(ks)]`: each row's mean squared error with k components."""
-    frame, found = model.frame, []
-    unit = frame.error_unit.reshape(frame.padded)[frame.window].astype(frame.dtype)
-    for chunk in rows.chunks():
-        x = chunk.astype(frame.dtype)
+def errors(model: Any, rows: Rows, ks: Sequence[int], unit: Any = None) -> np.ndarray:
+    """`[rows, len(ks)]`: each row's mean squared error with k components, in the model's units."""
+    dtype, found = working_dtype(rows.shape), []
+    unit = np.reshape(model.error_unit if unit is None else unit, rows.shape).astype(dtype)
+    for x in (chunk.astype(dtype) for chunk in rows.chunks()):
         z = model.encode(x)
         misses = (np.square((model.decode(z[:, :k]) - x) / unit).reshape(len(x), -1) for k in ks)
         found.append(np.transpose([miss.mean(axis=1, dtype=float) for miss in misses]))
@@ -42,12 +31,9 @@ def errors(model: Model, rows: Rows, ks: Sequence[int]) -> np.ndarray:
 
 
 def log_probs(model: Model, rows: Rows, *, noisy: bool = True) -> np.ndarray:
-    frame, rng = model.frame, np.random.default_rng(0)
-    chunks = (chunk.astype(frame.dtype) for chunk in rows.chunks())
-    found = [model.log_prob(frame.dequantised(x, rng) if noisy else x) for x in chunks]
+    rng, chunks = (
+        np.random.default_rng(0),
+        (x.astype(working_dtype(rows.shape)) for x in rows.chunks()),
+    )
+    found = [model.log_prob(model.frame.dequantised(x, rng) if noisy else x) for x in chunks]
     return np.concatenate(found, dtype=float)
-
-
-def score(model: Model, rows: Rows, ks: Sequence[int]) -> Scores:
-    densities = (log_probs(model, rows, noisy=noisy) for noisy in (True, False))
-    return Scores(tuple(ks), errors(model, rows, ks), *densities)

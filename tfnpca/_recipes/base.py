@@ -1,7 +1,8 @@
 """What every recipe starts from, and ends with."""
 
 import copy
-from dataclasses import dataclass
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,8 +19,7 @@ from tfnpca._specs import Spec, Weights
 from tfnpca._statistics import principal_axes, scaled, tail_sums
 
 
-@dataclass(frozen=True)
-class Fit:
+class Fit(NamedTuple):
     """The model, linear PCA on the same rows, and the record."""
 
     model: Model
@@ -55,9 +55,8 @@ class Problem:
         self.training, self.held_out = rows.split(held_out, [plan.seed, 6])
         self.summary = Summary(padded or rows.shape).add(self.training)
         self.whole = copy.deepcopy(self.summary).add(self.held_out)
-        self.frame = Frame.measure(
-            self.whole, rows.shape, standardize=plan.standardize, per_pixel=not padded
-        )
+        options = {"standardize": plan.standardize, "per_pixel": not padded}
+        self.frame = Frame.measure(self.whole, rows.shape, **options)
         self.linear, self.eigenvalues = linear_model(self.whole, self.frame)
         self.rival = linear_model(self.summary, self.frame)[0] if held_out else self.linear
 
@@ -81,20 +80,10 @@ class Problem:
         sparse = np.geomspace(32, max(frame.features, 32), 12).round().astype(int).tolist()
         ks = sorted(k for k in {*range(33), plan.components or 0, *sparse} if k <= frame.features)
         ks = ks if len(few) else []
-        curves = {
-            m: errors(m, few, ks).mean(0).tolist() if ks else [] for m in {judged, self.rival}
-        }
-        record = Record(
-            run.identity,
-            len(self.rows),
-            plan.schedule.steps,
-            plan.schedule.batch_size,
-            kept_step,
-            self.whole.moments.mean.reshape(frame.padded)[frame.window].ravel().tolist(),
-            self.eigenvalues.tolist(),
-            (self.eigenvalues if model.linear else model.spread**2).tolist(),
-            ks,
-            curves[judged],
-            curves[self.rival],
-        )
+        curve: Any = cache(lambda m: errors(m, few, ks).mean(axis=0).tolist() if ks else [])
+        mean = self.whole.moments.mean.reshape(frame.padded)[frame.window].ravel()
+        variances = self.eigenvalues if model.linear else model.spread**2
+        counts = len(self.rows), plan.schedule.steps, plan.schedule.batch_size, kept_step
+        moments = mean.tolist(), self.eigenvalues.tolist(), variances.tolist()
+        record = Record(run.identity, *counts, *moments, ks, curve(judged), curve(self.rival))
         return Fit(model, self.linear, record)

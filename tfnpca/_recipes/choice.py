@@ -30,9 +30,7 @@ def choose_plan(request: Request, shape: tuple[int, ...], rows: int, bijector: A
         try:
             return _around(Custom(UsersFlow(copy.deepcopy(bijector), n)), request, n, rows)
         except (TypeError, NotImplementedError) as error:
-            raise InputError(
-                f"The flow is trained as a copy, and cannot be copied: {error}"
-            ) from error
+            raise InputError(f"The flow is trained as a copy, and has none: {error}") from error
     if request.flow == "ffjord":
         return _around(Continuous(n), request, n, rows)
     if len(shape) == 3:
@@ -47,5 +45,6 @@ def _around(flow: Layer, request: Request, n: int, rows: int) -> Joint:
     steps = min(max(200, rows * 8 // min(max(n, 8), 20)), 4000) if rows >= max(MIN_ROWS, n) else 0
     schedule = Schedule(**request.schedule(steps=steps, batch_size=128 if rows < 5000 else 256))
     terms = Likelihood(), reconstruction(5.0 * (n > 1), n, request.components), Gaps(2.0 * (n <= 8))
-    common = request.seed, request.standardize, request.components, schedule
-    return Joint(*common, (flow,), RunningBlock(), terms, refresh_every=max(25, n // 8))
+    return Joint(
+        *request.basics, schedule, (flow,), RunningBlock(), terms, refresh_every=max(25, n // 8)
+    )

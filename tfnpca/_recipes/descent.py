@@ -8,6 +8,7 @@ by it (SVRG; Johnson and Zhang, 2013). That exact gradient also decides when to 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -25,12 +26,15 @@ _EXHAUSTED = 1e-13  # of the total variance: what is left is rounding
 
 
 @dataclass(frozen=True)
-class Switches:
+class Settings:
     tied: bool
     orthogonal: bool
     unit_length: bool
     sequential: bool
     rotation_gradient: bool
+    batch_size: int
+    max_epochs: int
+    tol: float
 
 
 @dataclass
@@ -43,97 +47,88 @@ class Descent:
 
 
 def _gradient(
-    switches: Switches, x: tf.Tensor, kernels: tf.Tensor, active: tf.Tensor, size: tf.Tensor
+    settings: Settings, x: tf.Tensor, kernels: tf.Tensor, active: tf.Tensor, size: tf.Tensor
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """The direction to move against, and how much the model changes the mean of ‖x‖²."""
     count = tf.cast(tf.shape(x)[0], x.dtype)
     with tf.GradientTape() as tape:
         tape.watch(kernels)
-        used = tf.unstack(kernels * active, 1 if switches.tied else 2)
+        used = tf.unstack(kernels * active, 1 if settings.tied else 2)
         codes = x @ used[0]
-        overlap = codes if switches.tied else x @ used[1]
+        overlap = codes if settings.tied else x @ used[1]
         moments = tf.matmul(codes, codes, transpose_a=True) / count
         # ‖x - codes Dᵀ‖² less ‖x‖², expanded so that no reconstruction has to be formed.
         change = tf.reduce_sum(moments * tf.matmul(used[-1], used[-1], transpose_a=True))
         loss = change = change - 2 * tf.reduce_sum(codes * overlap) / count
-        if switches.orthogonal:
+        if settings.orthogonal:
             loss += _PENALTY * size * sum(orthogonality_penalty(kernel, active) for kernel in used)
     gradient = tape.gradient(loss, kernels)
-    if switches.rotation_gradient:
+    if settings.rotation_gradient:
         # Bao et al. (2020): turn correlated pairs until the earlier one has the larger variance.
-        gradient -= kernels @ (
-            tf.linalg.band_part(moments, -1, 0) - tf.linalg.band_part(moments, 0, -1)
-        )
+        upper = tf.linalg.band_part(moments, 0, -1)
+        gradient -= kernels @ (tf.transpose(upper) - upper)
     return gradient, change
 
 
-def _along_sphere(switches: Switches, gradient: Any, kernels: Any) -> Any:
-    if not switches.unit_length:
+def _along_sphere(settings: Settings, gradient: Any, kernels: Any) -> Any:
+    if not settings.unit_length:
         return gradient
     return gradient - kernels * tf.reduce_sum(gradient * kernels, axis=1, keepdims=True)
 
 
 @cache
-def _graphs(switches: Switches) -> tuple[Any, Any]:
+def _graphs(settings: Settings) -> tuple[Any, Any]:
     """The gradient and one epoch, traced once for all sizes."""
 
     def spec(rank: int) -> tf.TensorSpec:
         return tf.TensorSpec([None] * rank, tf.float64)
 
     def gradient(x: Any, kernels: Any, active: Any, size: Any) -> tuple[tf.Tensor, tf.Tensor]:
-        return _gradient(switches, x, kernels, active, size)
+        return _gradient(settings, x, kernels, active, size)
 
     def epoch(
         batches: Any, anchor: Any, exact: Any, active: Any, size: Any, rates: Any, damping: Any
     ) -> tf.Tensor:
         def step(i: Any, kernels: Any, velocity: Any) -> tuple[Any, Any, Any]:
             now, then = (gradient(batches[i], at, active, size)[0] for at in (kernels, anchor))
-            push = _along_sphere(switches, now - then + exact, kernels)
+            push = _along_sphere(settings, now - then + exact, kernels)
             push -= damping @ tf.matmul(damping, push, transpose_a=True)
             velocity = _MOMENTUM * velocity - rates * push
             moved = kernels + velocity
-            if switches.unit_length:
+            if settings.unit_length:
                 moved /= tf.norm(moved, axis=1, keepdims=True)
             return i + 1, moved, velocity
 
         start = (0, anchor, tf.zeros_like(anchor))
         return tf.while_loop(lambda i, *_: i < tf.shape(batches)[0], step, start)[1]
 
-    return (
-        graph(gradient, *map(spec, (2, 3, 1, 0))),
-        graph(epoch, *map(spec, (3, 3, 3, 1, 0, 1, 2))),
-    )
+    first = graph(gradient, *map(spec, (2, 3, 1, 0)))
+    return first, graph(epoch, *map(spec, (3, 3, 3, 1, 0, 1, 2)))
 
 
 class Descender:
     """Trains on `prepare(rows)`, which must be centred and have a total variance of 1, or of 0."""
 
     def __init__(
-        self,
-        rows: Rows,
-        prepare: Callable[[np.ndarray], np.ndarray],
-        switches: Switches,
-        *,
-        batch_size: int,
-        max_epochs: int,
-        tolerance: float,
-        seed: int,
-        on_epoch: Callable[[int, float], None],
+        self, rows: Rows, prepare: Callable[..., Any], settings: Settings, seed: int, on_epoch: Any
     ) -> None:
-        self._rows, self._prepare, self._switches = rows, prepare, switches
-        self._batch_size, self._max_epochs = min(batch_size, len(rows)), max_epochs
-        self._tolerance, self._on_epoch = tolerance, on_epoch
+        self._rows, self._prepare, self._settings, self._on_epoch = (
+            rows,
+            prepare,
+            settings,
+            on_epoch,
+        )
+        self._batch_size = min(settings.batch_size, len(rows))
         self._rng = np.random.default_rng(seed)
-        self._gradient, self._epoch = _graphs(switches)
+        self._gradient, self._epoch = _graphs(settings)
 
     def run(self, components: int) -> Descent:
         features = int(np.prod(self._rows.shape))
-        start = self._rng.normal(size=(1 if self._switches.tied else 2, features, components))
+        start = self._rng.normal(size=(1 if self._settings.tied else 2, features, components))
         result = Descent(start / np.linalg.norm(start, axis=1, keepdims=True))
-        one_by_one = self._switches.sequential and not self._switches.rotation_gradient
-        for first, last in (
-            [(i, i + 1) for i in range(components)] if one_by_one else [(0, components)]
-        ):
+        one_by_one = self._settings.sequential and not self._settings.rotation_gradient
+        stages = pairwise(range(components + 1)) if one_by_one else [(0, components)]
+        for first, last in stages:
             result.converged &= self._stage(result, first, last)
         return result
 
@@ -183,11 +178,11 @@ class Descender:
         if size < _EXHAUSTED:
             fresh[-1] = fresh[0]
             return True
-        if not self._switches.unit_length:
+        if not self._settings.unit_length:
             fresh *= 0.1
-        rate = _RATE / size * (0.5 if self._switches.tied else 1.0)
+        rate = _RATE / size * (0.5 if self._settings.tied else 1.0)
         gradient, loss = self._exact(result.kernels, active, size)
-        for _ in range(self._max_epochs):
+        for _ in range(self._settings.max_epochs):
             batches = self._batches(_STEPS_PER_EPOCH if self._batch_size < len(self._rows) else 50)
             arguments = result.kernels, gradient, active, np.float64(size), rate * training, damping
             moved = self._epoch(batches, *arguments).numpy()
@@ -198,8 +193,8 @@ class Descender:
             result.kernels, gradient, loss = moved, next_gradient, next_loss
             result.losses.append(max(loss, 0.0))
             self._on_epoch(last, loss)
-            left = np.asarray(_along_sphere(self._switches, gradient, moved))
+            left = np.asarray(_along_sphere(self._settings, gradient, moved))
             left = (left - damping @ (damping.T @ left)) * training
-            if np.linalg.norm(left, axis=1).max() < self._tolerance * size:
+            if np.linalg.norm(left, axis=1).max() < self._settings.tol * size:
                 return True
         return False

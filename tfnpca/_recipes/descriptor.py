@@ -51,8 +51,6 @@ def nearest_rows(described: np.ndarray) -> np.ndarray:
     count = min(_NEIGHBOURS, len(pools[-1]) - 1)
     found = np.empty((total, count), np.int32)
     for pool in map(np.sort, pools):
-        search = NearestNeighbors(n_neighbors=count, algorithm="brute").fit(
-            normalize(described[pool])
-        )
+        search = NearestNeighbors(n_neighbors=count).fit(normalize(described[pool]))
         found[pool] = pool[search.kneighbors(return_distance=False)]
     return found

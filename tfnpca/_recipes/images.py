@@ -29,14 +29,11 @@ def image_plan(request: Request, shape: tuple[int, ...], rows: int) -> Joint:
         Neighbours(3.0, backoff=0.1),
     )
     steps = min(7000, max(300, rows // 4)) if rows >= max(MIN_ROWS, n) else 0
-    return Joint(
-        request.seed,
-        request.standardize,
-        request.components,
-        Schedule(**request.schedule(steps=steps, batch_size=128), adam=Adam(weight_decay=0.05)),
-        (*pixels, flows.subspace(n, leading, 320, inner)),
-        RunningBlock(batch_moments=True, scale_rate=5.0),
-        terms,
-        refresh_every=max(100, n // 8),
-        descriptor="patches",
+    schedule = Schedule(
+        **request.schedule(steps=steps, batch_size=128), adam=Adam(weight_decay=0.05)
     )
+    flow, block = (
+        (*pixels, flows.subspace(n, leading, 320, inner)),
+        RunningBlock(True, scale_rate=5.0),
+    )
+    return Joint(*request.basics, schedule, flow, block, terms, max(100, n // 8), "patches")

@@ -4,6 +4,7 @@ Checkpoints are measured on held-out rows. The best is kept only if it clearly b
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -17,15 +18,14 @@ from tfnpca._losses.neighbours import Neighbours
 from tfnpca._losses.reconstruction import Reconstruction
 from tfnpca._model.frame import Summary
 from tfnpca._model.model import Model
-from tfnpca._model.scores import bits_per_dimension, doubling, score
+from tfnpca._model.scores import bits_per_dimension, doubling
 from tfnpca._recipes.anchors import basis, knots
 from tfnpca._recipes.base import Fit, Plan, Problem
-from tfnpca._recipes.calibration import flow_outputs, pooled_block
+from tfnpca._recipes.calibration import flow_outputs, pooled_block, refined
 from tfnpca._recipes.descriptor import describe, nearest_rows
 from tfnpca._recipes.linear import linear_model
 from tfnpca._recipes.running_block import RunningBlock
-from tfnpca._recipes.selection import gain
-from tfnpca._recipes.solver_check import refined
+from tfnpca._recipes.selection import gain, score
 from tfnpca._rows import Rows
 from tfnpca._specs import Weights
 
@@ -41,11 +41,7 @@ def reconstruction(
 
 
 class Joint(Plan):
-    """Attributes:
-    terms: A term on a batch's statistics is left out where the batch is too small to have any.
-    refresh_every: Steps between updates of the rotation.
-    descriptor: Of an image, for the terms that need one: "patches" or "edges".
-    """
+    """The rotation moves every `refresh_every` steps. `descriptor` names that of an image."""
 
     flow: tuple[Layer, ...]
     block: RunningBlock
@@ -72,7 +68,7 @@ class JointStage(Stage):
         self._plan, self._problem, self._monitor = plan, problem, run.monitor
         self.schedule, self.notes = plan.schedule, {"best_step": 0, "best_gain": 0.0}
         rows, frame, size = problem.training, problem.frame, plan.schedule.batch_size
-        least = {"spectrum": 32, "gaps": 32, "neighbours": 4}
+        least = {"spectrum": 32, "gaps": 32, "neighbours": 4}  # rows in a batch, for its statistics
         terms = tuple(term for term in plan.terms if size >= least.get(term.name, 0))
         self._described = np.empty((len(rows), 0), "f4")
         if plan.descriptor:
@@ -83,22 +79,23 @@ class JointStage(Stage):
         block = plan.block if size >= 32 else replace(plan.block, batch_moments=False)
         self._block, self._first_state = block.start(problem.covariance, frame.gain)
         self.objective = Objective(Stack(plan.flow), self._block, terms, size)
-        anchors = *basis(problem, getattr(plan.flow[-1], "leading", 0)), knots(problem)
-        weights = {
-            "flow": Stack(plan.flow).init(Start(np.random.default_rng([plan.seed, 0]), *anchors))
-        }
-        weights["block"] = {"log_scale": np.zeros(frame.features, "f4")}
+        leading = getattr(plan.flow[-1], "leading", 0)
+        start = Start(
+            np.random.default_rng([plan.seed, 0]), *basis(problem, leading), knots(problem)
+        )
+        scales = {"log_scale": np.zeros(frame.features, "f4")}
+        weights = {"flow": Stack(plan.flow).init(start), "block": scales}
         state = self.objective.start(problem.setting(self._described.shape[1]))
         self.start = {"weights": weights, "state": state | {"block": self._first_state}}
 
         self._error = next(term for term in terms if isinstance(term, Reconstruction))
         self._few = rows.sample(max(10_000, 10 * frame.features))
-        self._linear = score(problem.rival, problem.held_out, doubling(self._error.top))
+        self._ks = doubling(self._error.top)
+        self._linear = score(problem.rival, problem.held_out, self._ks)
         if len(self._few) < len(rows):
             # A covariance from N rows costs about n²/4N nats, and a checkpoint has only these.
             like = linear_model(Summary(rows.shape).add(self._few), frame)[0]
-            densities = score(like, problem.held_out, [1])
-            self._linear = replace(densities, ks=self._linear.ks, errors=self._linear.errors)
+            self._linear = score(like, problem.held_out, [1])._replace(errors=self._linear.errors)
 
     def batch(self, step: int, trainer: Trainer) -> Weights:
         # The flow moves fastest at the start, and the statistics have to keep up.
@@ -118,13 +115,9 @@ class JointStage(Stage):
         frame, flow, rng = self._problem.frame, flow or self._plan.flow, np.random.default_rng(0)
         chunks = (rows or self._few).chunks()
         inputs = (frame.to_units(x) + frame.draw_noise(len(x), rng) for x in chunks)
-        block = pooled_block(
-            flow_outputs(flow, weights["flow"], inputs),
-            frame.features,
-            lambda variance: (
-                frame.gain * self._block.gain(weights["block"], self._first_state, variance)
-            ),
-        )
+        outputs = flow_outputs(flow, weights["flow"], inputs)
+        gain = partial(self._block.gain, weights["block"], self._first_state)
+        block = pooled_block(outputs, frame.features, lambda variance: frame.gain * gain(variance))
         return Model.of(frame, flow, weights["flow"], block)
 
     def review(self, step: int, trainer: Trainer) -> bool:
@@ -133,16 +126,16 @@ class JointStage(Stage):
         weights, linear, features = (
             trainer.read("weights"),
             self._linear,
-            self._problem.frame.features,
+            len(self._problem.eigenvalues),
         )
-        scores = score(self.calibrate(weights), self._problem.held_out, linear.ks)
+        scores = score(self.calibrate(weights), self._problem.held_out, self._ks)
         if (found := gain(scores, linear, self._error.weight, features)) > self.notes["best_gain"]:
             self.notes |= {"best_step": step, "best_gain": found, "best": weights}
         ratios = scores.errors.mean(axis=0) / np.maximum(linear.errors.mean(axis=0), 1e-300)
         for term in self.objective.terms if ratios.max() > 1 else ():
             weight = trainer.read("state", term.name)["weight"] * term.backoff
             trainer.write({"state": {term.name: {"weight": weight}}})
-        values = {f"error_over_pca_{k}": float(r) for k, r in zip(linear.ks, ratios, strict=True)}
+        values = {f"error_over_pca_{k}": float(r) for k, r in zip(self._ks, ratios, strict=True)}
         values["bits_per_dimension"] = bits_per_dimension(scores.log_prob, features)
         self._monitor.validated(step, values)
         return False

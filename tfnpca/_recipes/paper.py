@@ -18,10 +18,9 @@ from tfnpca._losses.likelihood import Likelihood
 from tfnpca._model.model import Model
 from tfnpca._recipes.anchors import knots
 from tfnpca._recipes.base import Fit, Plan, Problem
-from tfnpca._recipes.calibration import flow_outputs, pooled_block
+from tfnpca._recipes.calibration import flow_outputs, pooled_block, refined
 from tfnpca._recipes.paper_block import PaperBlock
 from tfnpca._recipes.request import VARIANTS, Request
-from tfnpca._recipes.solver_check import refined
 from tfnpca._rows import Rows, spool
 from tfnpca._specs import Weights, mapped
 
@@ -70,8 +69,7 @@ def paper_plan(request: Request, shape: tuple[int, ...], rows: int) -> "Paper":
     if batch_norm and schedule.batch_size < 2:
         raise InputError("The paper's BatchNorm needs a batch of at least 2 rows.")
     block = PaperBlock(n, batch_norm, rotation, 1.0 if isotropic else smallest)
-    common = request.seed, request.standardize, request.components, schedule
-    return Paper(*common, padded, (flow,), block, chunk_size, request.post_pca)
+    return Paper(*request.basics, schedule, padded, (flow,), block, chunk_size, request.post_pca)
 
 
 class Paper(Plan):
@@ -117,7 +115,7 @@ class PaperStage(Stage):
         plan, rows, frame = self._plan, self._problem.rows, self._problem.frame
         flow = refined(plan.flow, weights["flow"], frame.to_units(rows.sample(512).take()))
         count = max(1, min(self.schedule.steps, len(rows) // self.schedule.batch_size))
-        last = map(self._noisy, max(self.schedule.steps - count, 0) + np.arange(count))
+        last = map(self._noisy, range(max(self.schedule.steps, count))[-count:])
         batches = spool(h[np.newaxis] for h in flow_outputs(flow, weights["flow"], last))
         block = plan.block.freeze(weights["block"], batches)
         if plan.post_pca:  # PCA of the codes is PCA of BatchNorm's output, whatever came between

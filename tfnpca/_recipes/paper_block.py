@@ -6,9 +6,9 @@ import numpy as np
 import tensorflow as tf
 
 from tfnpca._bijectors.batch_norm import BatchNormBijector
-from tfnpca._bijectors.face import gaussian_behind
 from tfnpca._bijectors.pca import PCABijector
-from tfnpca._fitting.objective import TrainingBlock
+from tfnpca._fitting.objective import TrainingBlock, through
+from tfnpca._losses.base import Coded
 from tfnpca._model.model import Block
 from tfnpca._recipes.calibration import mean_rotation
 from tfnpca._specs import Weights
@@ -55,16 +55,16 @@ class PaperBlock(TrainingBlock):
             w["reflections"] = {str(i): rng.normal(size=(n, n)).astype("f4") for i, n in sizes}
         return w, {"base_scale": np.linspace(1, self.smallest_scale, self.features, dtype="f4")}
 
-    def __call__(self, w: Weights, state: Weights, h: tf.Tensor) -> tuple[Any, tf.Tensor]:
+    def __call__(self, w: Weights, state: Weights, h: tf.Tensor) -> Coded:
         chain: list[Any] = []
         if self.batch_norm:
             chain.append(BatchNormBijector.from_data(h, tf.exp(w["log_scale"])))
-            h = chain[0].inverse(h)
+        normalized = chain[0].inverse(h) if chain else h
         if self.rotation == "batch":
-            chain.append(PCABijector.from_data(h))
+            chain.append(PCABijector.from_data(normalized))
         elif self.rotation == "householder":
             chain.append(PCABijector(householder(w["reflections"], h.dtype)))
-        return gaussian_behind(chain, state["base_scale"]), h
+        return through(chain, state["base_scale"], h, normalized)
 
     def freeze(self, w: Weights, batches: np.ndarray) -> Block:
         """Means over whole batches of the flow's outputs, `[batches, rows, features]`."""

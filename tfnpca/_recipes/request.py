@@ -40,9 +40,12 @@ class Request:
 
     def __post_init__(self) -> None:
         if self.variant != "neural-pca" and self.recipe != "paper":
-            raise InputError(
-                f"The variant {self.variant} belongs to the paper's method: add --recipe=paper."
-            )
+            raise InputError(f"The variant {self.variant} is the paper's: add --recipe=paper.")
+
+    @property
+    def basics(self) -> tuple[int, bool, int | None]:
+        """The first fields of every plan."""
+        return self.seed, self.standardize, self.components
 
     def schedule(self, **values: Any) -> dict[str, Any]:
         """A recipe's `values` for a schedule, under any that were asked for."""
@@ -56,12 +59,9 @@ class Request:
         if rows < 2:
             raise InputError(f"Fitting needs at least 2 rows, got {rows} (n_samples={rows}).")
         if (self.components or 0) > (most := math.prod(shape)):
-            raise InputError(
-                f"The number of components must be from 1 to {most}, got {self.components}."
-            )
+            raise InputError(f"The components must be from 1 to {most}, got {self.components}.")
 
     def identity(self, rows: Rows) -> dict[str, Any]:
         """All that decides a run's result, within one release."""
-        return {"the data's fingerprint": rows.fingerprint, "the row count": len(rows)} | asdict(
-            self
-        )
+        data = {"the data's fingerprint": rows.fingerprint, "the row count": len(rows)}
+        return data | asdict(self)

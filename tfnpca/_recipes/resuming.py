@@ -1,4 +1,4 @@
-"""Opens a checkpoint. One in format 1 or 2 gets a plan from its settings, and names for its arrays."""
+"""Opens a checkpoint. One in format 1 or 2 gets a plan, and names for its arrays."""
 
 import math
 from pathlib import Path
@@ -26,26 +26,17 @@ def resumed(path: Path, shape: tuple[int, ...], *, writes: bool) -> Checkpoints:
     if header["format_version"] >= 3:
         return Checkpoints(path, header, nest(arrays), writes)
     plan, progress = _plan(header["identity"], shape), header["progress"]
-    weights = flatten(first_weights(plan.flow), "flow.")
-    block = (
-        {"log_scale": np.float32()}
-        if isinstance(plan, Joint)
-        else plan.block.start(np.random.default_rng())[0]
-    )
-    names = [
-        k
-        for k, w in (weights | flatten(block, "block.")).items()
-        if w is not None and w.dtype == "f4"
-    ]
+    block = {"log_scale": np.float32()}
+    if isinstance(plan, Paper):
+        block = plan.block.start(np.random.default_rng())[0]
+    weights = flatten({"flow": first_weights(plan.flow), "block": block})
+    names = [name for name, w in weights.items() if w is not None and w.dtype == "f4"]
     order = [f"weights.{k}" for k in names] + ["adam.count"]
     order += [f"adam.{moment}.{k}" for moment in ("first", "second") for k in names]
     stored, state = by_position(arrays, "state"), {}
     if isinstance(plan, Joint):
-        order += [
-            "state.block.first",
-            "state.block.second",
-            *["state.edges.cross"] * bool(plan.descriptor),
-        ]
+        order += ["state.block.first", "state.block.second"]
+        order += ["state.edges.cross"] if plan.descriptor else []
         order.append("state.block.mean")  # the rest follows from these, at the next refresh
         share = progress.pop("shape_share", 1.0)
         state = {t.name: {"weight": t.weight * share} for t in plan.terms if t.backoff < 1}

@@ -5,27 +5,21 @@ most 1, and the moments are those of standardised values.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from tfnpca._bijectors.batch_norm import BatchNormBijector
-from tfnpca._bijectors.face import gaussian_behind
 from tfnpca._bijectors.moments import replica_sum
 from tfnpca._bijectors.pca import PCABijector
-from tfnpca._fitting.objective import TrainingBlock
+from tfnpca._fitting.objective import TrainingBlock, through
 from tfnpca._losses.base import Coded
 from tfnpca._specs import Weights
 from tfnpca._statistics import principal_axes, scaled
 
 
 class RunningBlock(TrainingBlock):
-    """Attributes:
-    batch_moments: Whether BatchNorm takes each batch's own moments, or running ones.
-    scale_rate: How much faster than other weights BatchNorm's scale learns.
-    decay: Of the running moments.
-    """
+    """BatchNorm may take `batch_moments`. `scale_rate` multiplies the pace of its scale."""
 
     batch_moments: bool = False
     scale_rate: float = 1.0
@@ -47,33 +41,30 @@ class RunningBlock(TrainingBlock):
         state |= block.refreshed({"log_scale": np.zeros(n)}, state)
         return block, state | {"first_base_scale": state["base_scale"]}
 
-    def __call__(self, w: Weights, state: Weights, h: tf.Tensor) -> tuple[Any, tf.Tensor]:
+    def __call__(self, w: Weights, state: Weights, h: tf.Tensor) -> Coded:
         scale = state["units"] * tf.exp(state["rate"] * w["log_scale"])
         if self.batch_moments:
             batch_norm = BatchNormBijector.from_data(h, scale)
         else:
             batch_norm = BatchNormBijector(state["mean"], tf.square(state["spread"]), scale)
-        block = gaussian_behind([batch_norm, PCABijector(state["rotation"])], state["base_scale"])
-        return block, batch_norm.inverse(h) / state["units"]
+        chain = [batch_norm, PCABijector(state["rotation"])]
+        return through(chain, state["base_scale"], h, batch_norm.inverse(h) / state["units"])
 
     def next_state(self, coded: Coded, own: Weights) -> Weights:
         x = tf.cast(coded.normalized, own["first"].dtype)
         sums = {"first": tf.reduce_sum(x, axis=0), "second": tf.matmul(x, x, transpose_a=True)}
         # Small batches and wide data need a longer memory for the covariance to keep its rank.
         rate = min(1 - self.decay, coded.size / max(2048, 16 * x.shape[1]))
-        return {
-            k: (1 - rate) * own[k] + rate / coded.size * v for k, v in replica_sum(sums).items()
-        }
+        means = {name: total / coded.size for name, total in replica_sum(sums).items()}
+        return {name: own[name] + rate * (means[name] - own[name]) for name in means}
 
     def refreshed(self, w: Weights, state: Weights) -> Weights:
         """The mean, the rotation and the base's scale, moved to the running moments."""
         first, units = state["first"].astype(float), state["units"].astype(float)
         covariance = state["second"] - np.outer(first, first)
         values, rotation = principal_axes(scaled(covariance + 1e-10 * np.eye(len(first)), units))
-        found = {
-            "rotation": rotation,
-            "base_scale": np.sqrt(np.maximum(values, 1e-10 * units.min() ** 2)),
-        }
+        spread = np.sqrt(np.maximum(values, 1e-10 * units.min() ** 2))
+        found = {"rotation": rotation, "base_scale": spread}
         if not self.batch_moments:
             shift = first * state["spread"] / np.exp(state["rate"] * w["log_scale"])
             found |= {"mean": state["mean"] + shift, "first": 0 * first, "second": covariance}

@@ -1,13 +1,31 @@
 """Decides whether a checkpoint is better than linear PCA, beyond the noise of the held-out rows."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from tfnpca._model.scores import Scores
+from tfnpca._model.model import Model
+from tfnpca._model.scores import errors, log_probs
+from tfnpca._rows import Rows
 
 _ERROR_SLACK = 0.01  # share of PCA's error that one k may lose
 _DENSITY_SLACK = 0.1  # nats
 _SIGNIFICANT = 2.5  # standard errors; several checkpoints get a try, so more than the usual 2
 _NEGLIGIBLE = 1e-9  # of the largest error: PCA is exact there, up to rounding
+
+
+class Scores(NamedTuple):
+    """Each row's error at each k, and its log-density with and without dequantisation noise."""
+
+    errors: np.ndarray
+    log_prob: np.ndarray
+    plain_log_prob: np.ndarray
+
+
+def score(model: Model, rows: Rows, ks: list[int]) -> Scores:
+    return Scores(
+        errors(model, rows, ks), log_probs(model, rows), log_probs(model, rows, noisy=False)
+    )
 
 
 def _upper_bound(differences: np.ndarray, standard_errors: float) -> np.ndarray:
@@ -20,18 +38,15 @@ def gain(candidate: Scores, linear: Scores, error_weight: float, features: int) 
 
     It must be no worse than PCA at any k, no worse in density, and clearly better overall.
     """
-    values = (candidate.errors, candidate.log_prob, candidate.plain_log_prob)
-    if len(linear.log_prob) < 2 or not all(np.isfinite(value).all() for value in values):
+    if len(linear.log_prob) < 2 or not all(np.isfinite(value).all() for value in candidate):
         return 0.0
     reference = linear.errors.mean(axis=0)
-    telling = (reference > _NEGLIGIBLE * reference.max()) & (np.array(linear.ks) < features)
+    telling = (reference > _NEGLIGIBLE * reference.max()) & (features > 1)
     excess = (candidate.errors - linear.errors)[:, telling] / reference[telling]
-    lost = np.stack(
-        [linear.log_prob - candidate.log_prob, linear.plain_log_prob - candidate.plain_log_prob], 1
-    )
-    if (_upper_bound(excess, 1) > _ERROR_SLACK).any():
-        return 0.0
-    if (_upper_bound(lost, 2) > _DENSITY_SLACK).any():
+    lost = np.subtract(linear[1:], candidate[1:]).T
+    if (_upper_bound(excess, 1) > _ERROR_SLACK).any() or max(
+        _upper_bound(lost, 2)
+    ) > _DENSITY_SLACK:
         return 0.0
     change = lost[:, 0] / features
     if telling.any():

@@ -39,27 +39,21 @@ _COLUMNS = {
 
 def _measure(settings: dict[str, Any], seed: int, x: np.ndarray, exact: PCA) -> dict[str, Any]:
     start = time.perf_counter()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # the table shows it
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # see the table
         model = PCAAutoencoder(_COMPONENTS, random_state=seed, **settings).fit(x)
     seconds = time.perf_counter() - start
     unit = model.components_ / np.linalg.norm(model.components_, axis=1, keepdims=True)
     cosines = np.abs(np.sum(unit * exact.components_, axis=1))  # in the order learned: no sorting
     variances = model.explained_variance_ / exact.explained_variance_
-    loss, best = (
-        np.mean(np.square(m.inverse_transform(m.transform(x)) - x)) for m in (model, exact)
-    )
-    pseudoinverse = np.linalg.pinv(model.components_).T
+    loss, best = (np.mean((m.inverse_transform(m.transform(x)) - x) ** 2) for m in (model, exact))
+    inverse, recovered = np.linalg.pinv(model.components_).T, model.principal_axes(x)[0]
     return {
         "skew": np.abs(unit @ unit.T - np.eye(_COMPONENTS)).max(),
         "worst_cosine": cosines.min(),
         "variance_gap": np.abs(variances - 1).max(),
         "loss_over_pca": loss / best,
-        "pseudoinverse_gap": np.linalg.norm(model.decoder_ - pseudoinverse)
-        / np.linalg.norm(pseudoinverse),
-        "recovered_cosine": np.abs(
-            np.sum(model.principal_axes(x)[0] * exact.components_, axis=1)
-        ).min(),
+        "pseudoinverse_gap": np.linalg.norm(model.decoder_ - inverse) / np.linalg.norm(inverse),
+        "recovered_cosine": np.abs(np.sum(recovered * exact.components_, axis=1)).min(),
         "seconds": seconds,
         "converged": model.converged_,
         "cosines": cosines.tolist(),
@@ -103,9 +97,7 @@ def run(args: argparse.Namespace) -> tuple[str, list[Section], dict[str, Any]]:
         found = results[name] = [_measure(settings, seed, x, exact) for seed in range(seeds)]
         worst = [pick(result[key] for result in found) for key, (_, pick) in _COLUMNS.items()]
         converged = f"{sum(result['converged'] for result in found)} of {seeds}"
-        rows.append(
-            [name, *(f"{value:.4f}" for value in worst[:-1]), f"{worst[-1]:.1f}", converged]
-        )
+        rows.append([name, *map("{:.4f}".format, worst[:-1]), f"{worst[-1]:.1f}", converged])
     first = {name: found[0] for name, found in results.items()}
     header = ["Setting", *(title for title, _ in _COLUMNS.values()), "Converged"]
     with style():

@@ -40,44 +40,33 @@ def _seconds_per_step(plan: Paper, couplings: int, hidden: int, blocks: int) -> 
 
 def _claims(by_seed: list[dict[str, Any]]) -> Table:
     """The paper's three claims, judged on the mean over the seeds."""
-    models = [name for name in by_seed[0]["models"] if name in VARIANTS]
-    n = by_seed[0]["models"]["neural-pca"]["components"]
+    models, rows = by_seed[0]["models"], []
+    n, rivals = models["neural-pca"]["components"], models.keys() & VARIANTS.keys() - {"neural-pca"}
+    most = max(k for k in map(int, models["neural-pca"]["leading_removed"]) if k <= 16)
 
-    def accuracy(name: str, curve: str, k: int, probe: str) -> float:
-        return float(
-            100 * np.mean([seed["models"][name][curve][str(k)][probe] for seed in by_seed])
-        )
+    def accuracy(name: str, k: int, curve: str = "leading_kept") -> float:
+        return float(100 * np.mean([one["models"][name][curve][str(k)][probe] for one in by_seed]))
 
-    rows = []
-    for probe in ("mlp", "svm"):
+    def judge(claim: str, ours: float, other: str, margin: float) -> None:
+        holds = "yes" if margin >= _CLAIMED_GAIN else "no"
+        rows.append([f"{probe.upper()}: {claim} removed", f"{ours:.1f}", other, holds])
+
+    for probe in ("mlp", "svm"):  # noqa: B007
         for k, cut in ((n, "nothing"), (round(PAPER_KEPT_SHARE * n), "the trailing 61%")):
-            found = {name: accuracy(name, "leading_kept", k, probe) for name in models}
-            ours = found.pop("neural-pca")
-            rival = max(found, key=found.__getitem__)
-            claim = f"{probe.upper()}: 5 points above every variant with {cut} removed"
-            rows.append(
-                (claim, ours, f"{found[rival]:.1f} ({rival})", ours - found[rival] >= _CLAIMED_GAIN)
+            ours, (best, name) = accuracy("neural-pca", k), max((accuracy(r, k), r) for r in rivals)
+            judge(
+                f"5 points above every variant with {cut}",
+                ours,
+                f"{best:.1f} ({name})",
+                ours - best,
             )
-        most = max(
-            k for k in map(int, by_seed[0]["models"]["neural-pca"]["leading_removed"]) if k <= 16
-        )
-        cut_off, whole = (
-            accuracy("neural-pca", "leading_removed", most, probe),
-            accuracy("neural-pca", "leading_kept", n, probe),
-        )
-        claim = f"{probe.upper()}: falls by 5 points with {most} leading components removed"
-        rows.append(
-            (claim, cut_off, f"{whole:.1f} (none removed)", whole - cut_off >= _CLAIMED_GAIN)
-        )
-    return Table(
-        "Accuracy in percent. The paper gives no number for a quick decline; "
-        "5 points is our reading.",
-        ["Claim", "Neural-PCA", "Against", "Holds here"],
-        [
-            [claim, f"{ours:.1f}", other, "yes" if holds else "no"]
-            for claim, ours, other, holds in rows
-        ],
+        left, whole = accuracy("neural-pca", most, "leading_removed"), accuracy("neural-pca", n)
+        claim = f"falls by 5 points with {most} leading components"
+        judge(claim, left, f"{whole:.1f} (none removed)", whole - left)
+    caption = (
+        "Accuracy in percent. The paper gives no number for a quick decline; we take 5 points."
     )
+    return Table(caption, ["Claim", "Neural-PCA", "Against", "Holds here"], rows)
 
 
 def run(args: argparse.Namespace) -> tuple[str, list[Section], dict[str, Any]]:
@@ -85,38 +74,26 @@ def run(args: argparse.Namespace) -> tuple[str, list[Section], dict[str, Any]]:
     dataset = open_named(args.experiment, args.data_dir, halve=small)
     request = Request(recipe="paper", budget=args.budget, steps=args.steps)
     plan, sizes = paper_plan(request, dataset.train.shape, len(dataset.train)), BUDGETS[args.budget]
+    steps, batch = plan.schedule.steps, plan.schedule.batch_size
     few = small and args.experiment == "mnist"
     variants = ["neural-pca", "baseline"] if few else list(reversed(VARIANTS))
     if not small:
-        hours = (
-            _seconds_per_step(plan, **sizes) * plan.schedule.steps * len(variants) * seeds / 3600
-        )
+        hours = _seconds_per_step(plan, **sizes) * steps * len(variants) * seeds / 3600
         note(
-            f"{len(variants) * seeds} runs of {plan.schedule.steps:,} steps will take at least "
+            f"{len(variants) * seeds} runs of {steps:,} steps will take at least "
             f"{hours:,.1f} hours ({hours / 24:,.1f} days) on one of this machine's devices."
         )
     common = [f"--dataset={args.experiment}", *["--halve-images"] * small]
     common += [f"--data-dir={args.data_dir.resolve()}"] if args.data_dir else []
-    common += [f"--steps={args.steps}"] if args.steps else []
     flags = {v: ["--recipe=paper", f"--budget={args.budget}", f"--variant={v}"] for v in variants}
     flags["default"] = []
-    runs = [
-        {
-            name: Run(
-                args.output / "models" / f"{name}-seed{seed}", [*common, *own, f"--seed={seed}"]
-            )
-            for name, own in flags.items()
-        }
-        for seed in range(seeds)
-    ]
+    runs = [{n: Run.of(args, n, i, common + own) for n, own in flags.items()} for i in range(seeds)]
     finish_all([one for group in runs for one in group.values()])
-    reports = [
-        evaluate_models({name: one.folder for name, one in g.items()}, dataset) for g in runs
-    ]
+    reports = [evaluate_models({n: one.folder for n, one in g.items()}, dataset) for g in runs]
     metrics = [numbers for _, numbers in reports]
     size = "×".join(map(str, plan.padded[:2]))
     text = (
-        f"Each variant had {plan.schedule.steps:,} steps of {plan.schedule.batch_size:,} images at {size}, with "
+        f"Each variant had {steps:,} steps of {batch:,} images at {size}, with "
         f"{sizes['couplings']} couplings of {sizes['hidden']} channels on each of {LEVELS} levels. "
         "The paper has 100,000 steps of 1,800 at 32×32, with 7 couplings of 96 channels. "
         f"Seeds: {seeds}. The later sections show seed 0."

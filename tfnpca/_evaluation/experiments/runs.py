@@ -1,5 +1,6 @@
 """Runs the training command as a user would, one process for each model."""
 
+import argparse
 import json
 import os
 import subprocess
@@ -23,6 +24,13 @@ class Run:
     folder: Path
     flags: list[str]
 
+    @classmethod
+    def of(cls, args: argparse.Namespace, name: str, seed: int, flags: list[str]) -> "Run":
+        steps = [f"--steps={args.steps}"] if args.steps else []
+        return cls(
+            args.output / "models" / f"{name}-seed{seed}", [*flags, *steps, f"--seed={seed}"]
+        )
+
     @property
     def _receipt(self) -> Path:
         return self.folder.with_name(f"{self.folder.name}.run") / "finished.json"
@@ -35,29 +43,22 @@ class Run:
     def finish(self, *, quiet: bool) -> None:
         if self._receipt.exists() and is_taken(self.folder):
             before = json.loads(self._receipt.read_text())["flags"]
-            if before != self.flags:
+            if set(before) != set(self.flags):
                 raise InputError(
                     f"{self.folder} was trained with {' '.join(before)}. Choose another --output."
                 )
             note(f"{self.folder.name}: already finished.")
             return
         note(f"{self.folder.name}: training.")
-        start = time.monotonic()
+        start = time.time()
         command = [sys.executable, "-m", "tfnpca", "train", f"--output={self.folder}", "--resume"]
-        done = subprocess.run(
-            [*command, *self.flags],
-            capture_output=quiet,
-            text=True,
-            check=False,
-            env=os.environ | (_ONE_THREAD if quiet else {}),
-        )
+        env = os.environ | (_ONE_THREAD if quiet else {})
+        done = subprocess.run(command + self.flags, capture_output=quiet, text=True, env=env)
         if done.returncode:
             reason = (done.stderr or "").strip().splitlines()[-1:] or [f"status {done.returncode}"]
             raise TrainingError(f"{self.folder.name} did not finish: {reason[0]}")
         with atomic_file(self._receipt) as partial:
-            partial.write_text(
-                json.dumps({"flags": self.flags, "seconds": time.monotonic() - start})
-            )
+            partial.write_text(json.dumps({"flags": self.flags, "seconds": time.time() - start}))
 
 
 def finish_all(runs: Sequence[Run], *, together: bool = False) -> None:

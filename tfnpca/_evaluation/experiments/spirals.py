@@ -18,7 +18,9 @@ from tfnpca._evaluation.probes import svm_accuracy
 from tfnpca._evaluation.report import evaluate_models
 from tfnpca._evaluation.subjects import Subject
 from tfnpca._io.sources import open_named
+from tfnpca._model.scores import log_probs
 from tfnpca._recipes.request import VARIANTS
+from tfnpca._rows import Rows
 from tfnpca._specs import mapped
 
 # As the paper reports them: SVM accuracy with both components, with the first, and information.
@@ -51,7 +53,7 @@ def _measure(run: Run, material: Material) -> dict[str, float]:
         "svm_full": 100 * svm_accuracy(codes, material.labels),
         "svm_first": 100 * svm_accuracy(first, material.labels),
         "information_first": mutual_information(material.rows, first, published=True),
-        "nats": float(-subject.log_prob(material.rows.test).mean()),
+        "nats": float(-log_probs(subject.coder, Rows.of(material.rows.test)).mean()),
         "seconds": run.seconds,
     }
 
@@ -64,7 +66,7 @@ def _tables(results: dict[str, list[dict[str, float]]], seeds: int) -> list[Tabl
             values = [result[key] for result in found]
             shown = [*values, np.median(values), *_PUBLISHED[variant][i : i + 1]]
             rows.append(
-                [variant, *(f"{value:.{0 if key == 'seconds' else 2}f}" for value in shown)]
+                [variant, *(format(v, ".0f" if key == "seconds" else ".2f") for v in shown)]
             )
         header = ["Variant", *(f"seed {seed}" for seed in range(seeds)), "median", "paper"]
         tables.append(Table(caption, header[: len(rows[0])], rows))
@@ -99,32 +101,18 @@ def unrolling(folders: dict[str, Path], material: Material) -> Figure:
 
 def run(args: argparse.Namespace) -> tuple[str, list[Section], dict[str, Any]]:
     seeds = args.seeds or 5
-    common = [
-        "--dataset=two_spirals",
-        "--recipe=paper",
-        *([f"--steps={args.steps}"] if args.steps else []),
-    ]
+    flags = ["--dataset=two_spirals", "--recipe=paper"]
     runs = {
-        variant: [
-            Run(
-                args.output / "models" / f"{variant}-seed{seed}",
-                [*common, f"--variant={variant}", f"--seed={seed}"],
-            )
-            for seed in range(seeds)
-        ]
-        for variant in reversed(VARIANTS)
+        name: [Run.of(args, name, seed, [*flags, f"--variant={name}"]) for seed in range(seeds)]
+        for name in reversed(VARIANTS)
     }
     finish_all([one for group in runs.values() for one in group], together=True)
     dataset = open_named("two_spirals")
     material = Material.of(dataset)
-    results = {
-        variant: [_measure(one, material) for one in group] for variant, group in runs.items()
-    }
+    results = {name: [_measure(one, material) for one in group] for name, group in runs.items()}
     first = {variant: group[0].folder for variant, group in runs.items()}
     with style():
-        caption = (
-            "Seed 0 of each variant: the test points through the flow's time, and their codes."
-        )
+        caption = "Seed 0 of each variant: the test points through the flow, and their codes."
         each = {f"seed {seed}": one.folder for seed, one in enumerate(runs["neural-pca"])}
         pictures = [
             Picture.of(unrolling(first, material), caption),
