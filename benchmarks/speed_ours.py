@@ -50,7 +50,7 @@ def _baseline(x: np.ndarray, layers: Any = None, **asked: Any) -> PaperStage:
     """A flow on a standard Gaussian, which is what the peers have."""
     plan = paper_plan(Request("paper", "baseline", **asked), x.shape[1:], len(x))
     plan = replace(plan, flow=layers or plan.flow)
-    return PaperStage(plan, Problem(plan, Rows.of(x), 0, plan.padded))
+    return PaperStage(plan, Problem(plan, Rows.of(x), plan.padded))
 
 
 @cache
@@ -120,7 +120,7 @@ def pca_block() -> dict[str, Contender]:
     """
     x = _RNG.integers(256, size=(4096, 28, 28, 1), dtype=np.uint8)
     plan = image_plan(Request(), x.shape[1:], 55_000)
-    stage = JointStage(plan, Problem(plan, Rows.of(x), 2), Run())
+    stage = JointStage(plan, Problem(plan, Rows.of(x)), Run())
     whole, steps = _trainer(stage), itertools.count(3 * plan.refresh_every + 1)
     stage.objective = replace(stage.objective, block=TrainingBlock())
     return {

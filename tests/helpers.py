@@ -59,8 +59,8 @@ def tiny_plan(x, hidden=8, changes=None, **asked):
 def make_stage(x, **settings):
     plan, rows = tiny_plan(x, **settings), Rows.of(x)
     if isinstance(plan, Paper):
-        return PaperStage(plan, Problem(plan, rows, 0, plan.padded))
-    return JointStage(plan, Problem(plan, rows, 2), Run())
+        return PaperStage(plan, Problem(plan, rows, plan.padded))
+    return JointStage(plan, Problem(plan, rows), Run())
 
 
 def make_trainer(stage, strategy=None, xla=False):

@@ -12,7 +12,7 @@ from scipy.stats import ortho_group
 
 from tfnpca import BatchNormBijector, PCABijector
 from tfnpca._bijectors import continuous
-from tfnpca._bijectors.face import LayerBijector
+from tfnpca._bijectors.face import as_bijector
 from tfnpca._bijectors.namespace import TF, TensorFlow
 from tfnpca._layers import flows
 from tfnpca._layers.base import Stack, Start
@@ -20,6 +20,7 @@ from tfnpca._layers.external import Continuous
 from tfnpca._layers.marginal import Marginal
 from tfnpca._layers.networks import Residual
 from tfnpca._layers.spline import Spline
+from tfnpca._recipes.lifting_stage import lifting
 from tfnpca._recipes.paper_block import householder
 from tfnpca._specs import flatten, from_json, mapped, to_json
 
@@ -32,6 +33,7 @@ LAYERS = {
     "pixels": Stack(flows.pixel_layers((4, 4, 1), 8, couplings=2)[1:]),
     "subspace": flows.subspace(N, 4, 8, flows.ordered_couplings(4, 8, 2, 0, 1.0)),
     "multiscale": flows.multiscale((4, 4, 1), levels=2, couplings=1, hidden=8, blocks=1, bins=2),
+    "lifting": lifting(top=3, seen=N),
     "continuous": Continuous(N, hidden=8, steps=12),
 }
 
@@ -41,7 +43,7 @@ def rng(seed=0):
 
 
 def weights_of(layer, seed=0):
-    start = Start(rng(seed), AXES[:, :4] / 2, 2 * AXES[:, :4].T, KNOTS)
+    start = Start(rng(seed), AXES[:, :4] / 2, 2 * AXES[:, :4].T, KNOTS, np.linspace(2, 1, N))
     return shaken(layer.init(start), (0.02 if isinstance(layer, Marginal) else 0.1) / (1 + seed))
 
 
@@ -51,9 +53,8 @@ def make(name, seed=0):
     if name == "batch_norm":
         return BatchNormBijector(*map(tf.Variable, rng(seed).uniform(0.5, 2, (3, N))))
     weights = weights_of(LAYERS[name], seed)
-    return LayerBijector(
-        LAYERS[name], mapped(lambda w: tf.Variable(w, trainable=w.dtype == "f4"), weights)
-    )
+    variables = mapped(lambda w: tf.Variable(w, trainable=w.dtype == "f4"), weights)
+    return as_bijector(LAYERS[name], variables, None)
 
 
 @pytest.mark.parametrize("name", ["pca", "batch_norm", *LAYERS])

@@ -69,7 +69,7 @@ def test_edges_is_the_error_of_least_squares_once_its_state_has_settled():
     target = np.tanh(X[:, :3]) - np.tanh(X[:, :3]).mean(axis=0)
     batch, own = coded(described=target), {"cross": tf.zeros([10, 3])}
     for _ in range(200):
-        own = Edges().next_state(batch, own)
+        own = Edges().next_state(batch, own, None)
     fits = (
         LinearRegression().fit(Z[:, :k], target).predict(Z[:, :k]) for k in (2, 4, 8, 10, 10, 10)
     )

@@ -4,6 +4,7 @@ import sys
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from tfnpca._errors import DataWarning, LinearFallbackWarning
 from tfnpca._format.old_pickles import keep_old_names
 
 if TYPE_CHECKING:
@@ -13,7 +14,15 @@ if TYPE_CHECKING:
     from tfnpca._estimators.loading import load
     from tfnpca._estimators.neural_pca import NeuralPCA
 
-__all__ = ["BatchNormBijector", "NeuralPCA", "PCAAutoencoder", "PCABijector", "load"]
+__all__ = [
+    "BatchNormBijector",
+    "DataWarning",
+    "LinearFallbackWarning",
+    "NeuralPCA",
+    "PCAAutoencoder",
+    "PCABijector",
+    "load",
+]
 __version__ = "0.1.0"
 
 # Imported on first use: TensorFlow takes seconds to load, and `--help` must not wait for it.

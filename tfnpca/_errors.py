@@ -11,5 +11,13 @@ class TrainingError(RuntimeError):
     """Training cannot go on, or its result cannot be trusted."""
 
 
+class DataWarning(UserWarning):
+    """The fit went on, but something in the data deserves a look."""
+
+
+class LinearFallbackWarning(UserWarning):
+    """The fitted components are linear PCA's, and the message says why."""
+
+
 def note(message: str) -> None:
     print(message, file=sys.stderr, flush=True)

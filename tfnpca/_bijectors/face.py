@@ -12,7 +12,7 @@ from tfnpca._bijectors.pca import PCABijector
 from tfnpca._errors import InputError
 from tfnpca._layers.base import Layer, Stack
 from tfnpca._layers.block import BatchNorm, Rotation
-from tfnpca._specs import Weights, mapped
+from tfnpca._specs import Weights, flatten, mapped, nest
 
 _PUBLIC = {BatchNorm(): BatchNormBijector, Rotation(): PCABijector}
 
@@ -22,19 +22,20 @@ class Chain(Uncached, tfp.bijectors.Chain):
 
 
 class LayerBijector(Uncached, tfp.bijectors.AutoCompositeTensorBijector):
-    """A layer with its weights, on vectors. The dtype follows the input."""
+    """A layer with its named weights, on vectors. The dtype follows the input."""
 
-    def __init__(self, layer: Layer, weights: Weights, name: str = "layer") -> None:
-        parameters = {"layer": layer, "weights": weights, "name": name}
+    def __init__(self, layer: Layer, names: str, weights: list[Any], name: str = "layer") -> None:
+        parameters = {"layer": layer, "names": names, "weights": weights, "name": name}
         super().__init__(forward_min_event_ndims=1, parameters=parameters, name=name)
-        self.layer, self.weights = layer, weights
+        self.layer, self.names, self.weights = layer, names, weights
 
     @classmethod
     def _parameter_properties(cls, dtype: tf.DType) -> dict[str, Any]:
         return {}
 
     def _run(self, direction: str, x: tf.Tensor) -> Any:
-        w = {"0": mapped(lambda weight: TF.asarray(weight, x.dtype), self.weights)}
+        pairs = zip(self.names.split(), self.weights, strict=True)
+        w = {"0": nest({name: TF.asarray(weight, x.dtype) for name, weight in pairs})}
         return getattr(Stack((self.layer,)), direction)(TF, w, tf.reshape(x, [-1, x.shape[-1]]))
 
     def _forward(self, x: tf.Tensor) -> tf.Tensor:
@@ -50,7 +51,8 @@ class LayerBijector(Uncached, tfp.bijectors.AutoCompositeTensorBijector):
 def as_bijector(layer: Layer, weights: Weights, dtype: Any) -> tfp.bijectors.Bijector:
     if layer in _PUBLIC:
         return _PUBLIC[layer](**mapped(lambda weight: TF.asarray(weight, dtype), weights))
-    return LayerBijector(layer, weights)
+    flat = flatten(weights)
+    return LayerBijector(layer, " ".join(flat), list(flat.values()))
 
 
 def gaussian_behind(

@@ -13,24 +13,33 @@ _SMALL_BLOCK, _BLOCK, _LARGE_BLOCK = 32, 256, 1024
 
 
 class Graphed(Layer):
-    """Takes NumPy's arrays as well as TensorFlow's.
+    """Takes NumPy's arrays as well as TensorFlow's. `layer` may also be a density.
 
     Attributes:
         xla: Whether to compile. Blocks are then padded to one of three sizes.
         single: Whether to compute in float32 whatever the input, which halves the graphs to save.
     """
 
-    layer: Layer
+    layer: Any
     xla: bool = False
     single: bool = False
 
     def _run(self, direction: str, xp: Any, w: Weights, x: Array) -> Any:
         dtype = tf.float32 if self.single else tf.as_dtype(x.dtype)
-        flat = {name: TF.asarray(weight, dtype) for name, weight in flatten(w, "0.").items()}
+        flat = {name: TF.asarray(weight, dtype) for name, weight in flatten(w).items()}
         specs = tuple((name, tf.TensorSpec(value.shape, dtype)) for name, value in flat.items())
         rows = tf.TensorSpec([None, x.shape[1]], dtype)
         result = _graph(self.layer, direction, specs, rows, self.xla)(flat, TF.asarray(x, dtype))
         return tf.nest.map_structure(lambda part: xp.asarray(part, x.dtype), result)
+
+    def log_prob(self, xp: Any, w: Weights, h: Array) -> Array:
+        return self._run("log_prob", xp, w, h)
+
+    def draw(self, xp: Any, w: Weights, noise: Array) -> Array:
+        return self._run("draw", xp, w, noise)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.layer if name[0] != "_" else None, name)
 
     def normalize(self, xp: Any, w: Weights, x: Array) -> Any:
         return self._run("normalize", xp, w, x)
@@ -40,13 +49,17 @@ class Graphed(Layer):
 
 
 @lru_cache(maxsize=32)
-def _plain(layer: Layer, direction: str, specs: Any, rows: tf.TensorSpec) -> Any:
-    run = getattr(Stack((layer,)), direction)
-    return traced(lambda w, x: run(TF, nest(w), x), dict(specs), rows)
+def _plain(layer: Any, direction: str, specs: Any, rows: tf.TensorSpec) -> Any:
+    def run(w: Weights, x: tf.Tensor) -> Any:
+        if isinstance(layer, Layer):  # a stack gives each row its log-det
+            return getattr(Stack((layer,)), direction)(TF, {"0": nest(w)}, x)
+        return getattr(layer, direction)(TF, nest(w), x)
+
+    return traced(run, dict(specs), rows)
 
 
 @lru_cache(maxsize=32)
-def _graph(layer: Layer, direction: str, specs: Any, rows: tf.TensorSpec, xla: bool) -> Any:
+def _graph(layer: Any, direction: str, specs: Any, rows: tf.TensorSpec, xla: bool) -> Any:
     plain = _plain(layer, direction, specs, rows)
     inner = traced(lambda w, x: plain(w, x), dict(specs), rows, xla=True) if xla else plain
     return traced(partial(_over_blocks, inner, xla), dict(specs), rows)
@@ -65,6 +78,6 @@ def _over_blocks(function: Any, xla: bool, w: Weights, x: tf.Tensor) -> Any:
     results = tf.map_fn(lambda x: function(w, x), stacked, None, 4, fn_output_signature=dtypes)
 
     def rows(result: tf.Tensor) -> tf.Tensor:
-        return tf.reshape(result, [-1, features] if result.shape.rank == 3 else [-1])[:count]
+        return tf.reshape(result, [-1, *result.shape[2:]])[:count]
 
     return tf.nest.map_structure(rows, results)

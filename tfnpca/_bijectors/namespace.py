@@ -63,6 +63,22 @@ class TensorFlow:
         return SimpleNamespace(pack=tf.identity, unpack=tf.identity, convolve=_convolve)
 
 
+class Stateless:
+    """NumPy's `Generator`, as far as densities use it, from a stateless seed."""
+
+    def __init__(self, seed: tf.Tensor, dtype: Any) -> None:
+        self._seeds, self._dtype = [seed, *tf.unstack(tf.random.split(seed, 2))], dtype
+
+    def standard_normal(self, shape: Any) -> tf.Tensor:
+        return tf.random.stateless_normal(shape, self._seeds[0], dtype=self._dtype)
+
+    def random(self, shape: Any) -> tf.Tensor:
+        return tf.random.stateless_uniform(shape, self._seeds[1], dtype=self._dtype)
+
+    def chisquare(self, dofs: np.ndarray, shape: Any) -> tf.Tensor:
+        return tf.random.stateless_gamma(shape, self._seeds[2], dofs / 2, 0.5, dtype=self._dtype)
+
+
 def _convolve(x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
     """Always in float32: the CPU has no fast kernel for float64."""
     y = tf.nn.conv2d(tf.cast(x, tf.float32), tf.cast(kernel, tf.float32), 1, "SAME")

@@ -53,7 +53,8 @@ def apply(args: argparse.Namespace, manifest: Manifest) -> None:
     if (getattr(args, "components", None) or 0) > most:
         raise InputError(f"The model has only {most} components.")
     if args.command == "sample":
-        result = Result(model._model.samples(args.count, args.seed), args.count, shape, columns)
+        chunks = model._model.samples(args.count, args.seed, args.temperature)
+        result = Result(chunks, args.count, shape, columns)
     else:
         decoding, means = args.command == "decode", model.mean_.tolist()
         data = _read_codes(args, most) if decoding else _read_rows(args, manifest, means)

@@ -3,6 +3,7 @@
 import argparse
 import ctypes
 import logging
+import math
 import os
 import sys
 import warnings
@@ -28,6 +29,12 @@ def whole_number(least: int) -> Callable[[str], int]:
         return int(text)
 
     return parse
+
+
+def positive(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise argparse.ArgumentTypeError(f"expected a positive number, got {text!r}")
+    return float(text)
 
 
 def name_list(text: str) -> tuple[str, ...]:

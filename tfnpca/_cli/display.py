@@ -88,11 +88,8 @@ def error_table(ks: Sequence[int], ours: Any, linear: Any, name: str = "Neural-P
 
 def show_result(result: Fit, test: Rows) -> None:
     record, frame, asked = result.record, result.model.frame, result.record.identity
-    if result.model.linear and record.steps:
-        print("The model is linear PCA: no checkpoint beat it on the validation rows.")
-    elif result.model.linear:
-        few = "by default, data with few rows gets none; see --steps"
-        print(f"The model is linear PCA: no steps were taken ({few}).")
+    if result.model.linear:
+        print("The model is linear PCA.")
     elif record.ks:
         print(f"Kept step {record.kept_step:,} of {record.steps:,}.")
     ks = doubling(min(max(frame.features - 1, 1), max(64, asked["components"] or 0)))

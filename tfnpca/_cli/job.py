@@ -2,7 +2,6 @@
 
 import argparse
 import signal
-import warnings
 from dataclasses import asdict
 from typing import Any
 
@@ -61,7 +60,9 @@ def train(args: argparse.Namespace, request: Request, folder: RunFolder) -> int:
             checkpoints = Checkpoints(folder.checkpoint, header, writes=folder.chief)
         folder.start()
         monitor = RunMonitor(folder.logs if folder.chief else None)
-        run = Run(checkpoints.header["identity"], strategy, monitor, checkpoints)
+        run = Run(
+            checkpoints.header["identity"], strategy, monitor, checkpoints, dataset.data.columns
+        )
         try:
             with monitor.watching():
                 result = from_json(checkpoints.header["plan"]).fit(rows, run)
@@ -91,11 +92,8 @@ def _train_autoencoder(
     identity = {"the data's fingerprint": dataset.train.fingerprint, **model.get_params()}
     if not folder.chief or folder.already_done(identity):
         return 0
-    with warnings.catch_warnings(record=True) as caught:
-        model.set_params(verbose=1)._fit_rows(dataset.train)
+    model.set_params(verbose=1)._fit_rows(dataset.train)
     model.set_params(verbose=0)
-    for warning in caught:
-        note(f"warning: {warning.message}")
     model._origin = extras | {"record": {"identity": identity}}
     folder.check_output(folder.overwrite)
     model.save(folder.output, overwrite=True)

@@ -1,5 +1,6 @@
 """The table of commands. Each module has `add_flags(parser, command)` and `run(args)`."""
 
+import warnings
 from collections.abc import Sequence
 
 from tfnpca._cli import apply, evaluate, reproduce, train
@@ -30,7 +31,9 @@ def main(argv: Sequence[str] | None = None, *, only: str = "", prog: str = "tfnp
             module.add_flags(commands.add_parser(name, help=meaning, description=meaning), name)
     args = parser.parse_args(argv)
     try:
-        return _COMMANDS[args.command][0].run(args) or 0
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
+            return _COMMANDS[args.command][0].run(args) or 0
     except (InputError, TrainingError, OSError) as error:  # faults that the user can mend
         note(f"error: {' '.join(str(error).split())}")
         return 1

@@ -1,22 +1,15 @@
 """`train`: trains a model and exports it as a SavedModel."""
 
 import argparse
-import math
 import re
 from pathlib import Path
 
-from tfnpca._cli.console import Parser, name_list, start_tensorflow, whole_number
+from tfnpca._cli.console import Parser, name_list, positive, start_tensorflow, whole_number
 from tfnpca._cli.reading import add_reading_flags
 from tfnpca._errors import InputError
 from tfnpca._recipes.request import FLOWS, RECIPES, VARIANTS, Request
 
 _FLOW_ONLY = ("flow", "steps", "learning_rate", "post_pca", "replicas", "budget")
-
-
-def _positive(text: str) -> float:
-    if not 0 < float(text) < math.inf:
-        raise argparse.ArgumentTypeError(f"expected a positive number, got {text!r}")
-    return float(text)
 
 
 def _share(text: str) -> float:
@@ -49,7 +42,7 @@ def add_flags(parser: Parser, command: str) -> None:
     add("--seed", type=whole_number(0), default=0)
     add("--steps", type=whole_number(0), help="0 gives linear PCA (default: by the data's size)")
     add("--batch-size", type=whole_number(1), help="over all replicas")
-    add("--learning-rate", type=_positive)
+    add("--learning-rate", type=positive)
     add("--replicas", type=whole_number(1), help="logical CPU devices (default: every GPU, or 1)")
     add = parser.add_argument_group("output").add_argument
     add("--output", type=Path, help="the model's folder (default: saved_models/<name>)")

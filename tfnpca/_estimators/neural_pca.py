@@ -26,8 +26,8 @@ from tfnpca._rows import Rows, working_dtype
 class NeuralPCA(Transformer):
     """Nonlinear PCA that inverts exactly and has a density. It stands in for scikit-learn's `PCA`.
 
-    Training starts at linear PCA, and keeps a later state only if it is clearly better on held-out
-    rows. With fewer than 100 rows, or fewer rows than columns, the default is not to train.
+    Training starts at linear PCA. If held-out rows show no gain, the components stay PCA's, and a
+    `LinearFallbackWarning` says why. It takes tables, and images with a channel axis.
 
     Args:
         n_components: How many components `transform` gives, and training concentrates on. None
@@ -35,9 +35,9 @@ class NeuralPCA(Transformer):
             takes linear PCA's estimate.
         whiten: Whether `transform` scales each component to unit variance.
         standardize: Whether to weigh the columns equally, as PCA of the correlation matrix does.
-        flow: `"spline"`, `"ffjord"`, or a TFP bijector on vectors whose `inverse` maps
+        flow: `"spline"` for the default flows, `"ffjord"`, or a TFP bijector on vectors whose `inverse` maps
             standardised data to latent. A copy of it is trained.
-        max_steps: The training steps. None adapts them to the data, and 0 is linear PCA.
+        max_steps: The training steps. None adapts them to the data. 0 is PCA and a Gaussian.
         batch_size: None adapts it to the data.
         learning_rate: Adam's peak rate. None takes the recipe's.
         random_state: An integer or a NumPy generator makes the fit and `sample` repeatable.
@@ -122,7 +122,8 @@ class NeuralPCA(Transformer):
             batch_size=self.batch_size and int(self.batch_size),
             learning_rate=self.learning_rate and float(self.learning_rate),
         )
-        run = Run(request.identity(rows), monitor=ProgressMonitor() if self.verbose else Monitor())
+        monitor = ProgressMonitor() if self.verbose else Monitor()
+        run = Run(request.identity(rows), monitor=monitor, columns=self._origin["columns"])
         result = choose_plan(request, rows.shape, len(rows), own).fit(rows, run)
         self._adopt(result.model, result.record, np.result_type(rows.array, "f4").name)
 
@@ -191,12 +192,20 @@ class NeuralPCA(Transformer):
         """The mean of `score_samples`."""
         return float(np.mean(self.score_samples(X)))
 
-    def sample(self, n_samples: int = 1, *, random_state: Any = None) -> np.ndarray:
-        """New rows from the density. `random_state` defaults to the estimator's."""
+    def sample(
+        self, n_samples: int = 1, *, random_state: Any = None, temperature: float = 1.0
+    ) -> np.ndarray:
+        """New rows from the density. `random_state` defaults to the estimator's.
+
+        A `temperature` below 1 gives more typical rows, and one above it more varied ones.
+        """
         check_is_fitted(self)
         check_scalar(n_samples, "n_samples", numbers.Integral, min_val=1)
+        check_scalar(temperature, "temperature", numbers.Real, min_val=0, max_val=100)
         seed = draw_seed(self.random_state if random_state is None else random_state)
-        return np.concatenate(list(self._model.samples(n_samples, seed)), dtype=self._dtype)
+        return np.concatenate(
+            list(self._model.samples(n_samples, seed, temperature)), dtype=self._dtype
+        )
 
     def _export(self, folder: Path, extras: Manifest) -> None:
         from tfnpca._format.saved_model import export

@@ -25,6 +25,7 @@ class Run:
     strategy: Any = field(default_factory=tf.distribute.get_strategy)
     monitor: Monitor = field(default_factory=Monitor)
     checkpoints: Checkpoints | None = None
+    columns: list[str] | None = None  # for messages
 
 
 class Stage:

@@ -78,7 +78,7 @@ class Objective(Spec):
         rows = {t.name: t(coded, state[t.name]) + tf.zeros_like(h[:, 0]) for t in self.terms}
         terms = {name: tf.reduce_sum(values) / self.batch_size for name, values in rows.items()}
         terms["loss"] = tf.add_n([state[name]["weight"] * terms[name] for name in rows])
-        following = {term.name: term.next_state(coded, state[term.name]) for term in self.terms}
+        following = {t.name: t.next_state(coded, state[t.name], rows[t.name]) for t in self.terms}
         return terms, following | {"block": self.block.next_state(coded, state.get("block", {}))}
 
     def gradients(

@@ -16,15 +16,20 @@ _MOMENTUM = 0.9
 
 
 class Adam(Spec):
-    """`weight_decay` is decoupled from the gradient, and acts only on the networks' kernels."""
+    """`weight_decay` is decoupled from the gradient, and acts only on the networks' kernels.
+
+    With an `average_decay`, the state also holds a running average of the weights.
+    """
 
     second_moment_decay: float = 0.99
     clip_norm: float | None = 10.0
     weight_decay: float = 0.0
+    average_decay: float = 0.0
 
     def start(self, weights: Weights) -> Weights:
         zeros = {k: np.zeros(w.shape, tf.as_dtype(w.dtype).name) for k, w in weights.items()}
-        return {"count": np.float32(0), "first": zeros, "second": zeros}
+        state = {"count": np.float32(0), "first": zeros, "second": zeros}
+        return state | {"average": weights} if self.average_decay else state
 
     def update(self, weights: Weights, state: Weights, gradients: Weights, rate: Any) -> Any:
         """The next weights and state, and the gradient's norm. Weights have flat names."""
@@ -42,7 +47,12 @@ class Adam(Spec):
                 weight = weight * (1 - rate * self.weight_decay)
             step = tf.cast(size, weight.dtype) * first[name] / (tf.sqrt(second[name]) + 1e-8)
             moved[name] = weight - step
-        return moved, {"count": count, "first": first, "second": second}, norm
+        following = {"count": count, "first": first, "second": second}
+        if keep := self.average_decay:
+            following["average"] = {
+                k: w + keep * (state["average"][k] - w) for k, w in moved.items()
+            }
+        return moved, following, norm
 
 
 class Schedule(Spec):

@@ -13,7 +13,7 @@ from tfnpca._bijectors.namespace import graph, traced
 from tfnpca._errors import InputError
 from tfnpca._fitting.objective import Objective
 from tfnpca._fitting.optimizer import Adam
-from tfnpca._specs import Weights, flatten, mapped
+from tfnpca._specs import Weights, flatten, mapped, nest
 
 _idle: dict[Any, "Trainer"] = {}  # compiled for earlier fits, the oldest first
 _KEPT = 4
@@ -34,9 +34,8 @@ class Trainer:
             raise InputError(f"The batch is too small to feed {self._replicas} replicas.")
         weights = flatten(start["weights"])
         trained = {k: w for k, w in weights.items() if _is_trained(w)}
-        self._fresh = {"adam": adam.start(trained)}
         with strategy.scope():
-            self._variables = mapped(_variable, start | self._fresh)
+            self._variables = mapped(_variable, start | {"adam": adam.start(trained)})
         self._flat, self._trained = flatten(self._variables), list(trained)
         self._xla_flow = xla and all(layer.compiles for layer in objective.flow.layers)
         whole = self._xla_flow and self._replicas == 1 and objective.block.compiles()
@@ -54,7 +53,8 @@ class Trainer:
         """A trainer at `start`. One that is compiled for the same shapes is used again."""
         key = objective, adam, strategy, xla, *((k, v.shape) for k, v in flatten(start).items())
         trainer = _idle.pop(key, None) or cls(objective, adam, start, strategy, xla)
-        trainer.write(start | trainer._fresh)
+        weights = flatten(start["weights"])
+        trainer.write(start | {"adam": adam.start({k: weights[k] for k in trainer._trained})})
         yield trainer
         _idle[key] = trainer
         for old in list(_idle)[:-_KEPT]:
@@ -66,6 +66,10 @@ class Trainer:
         for key in path:
             branch = branch.get(key, {})
         return mapped(lambda variable: np.asarray(variable.numpy()), branch)
+
+    def averaged(self) -> Weights:
+        """The weights, with Adam's running averages in place of the trained ones."""
+        return nest(flatten(self.read("weights")) | self.read("adam", "average"))
 
     def write(self, values: Weights) -> None:
         for name, value in flatten(values).items():

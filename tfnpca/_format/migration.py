@@ -79,7 +79,7 @@ def upgrade(description: Json, arrays: dict[str, np.ndarray]) -> tuple[Json, dic
     record = record | {name: config[name] for name in ("steps", "batch_size")}
     record["identity"] = upgrade_identity(record["identity"])
     record["variances"] = np.square(spread).tolist() if flow else record["eigenvalues"]
-    changes = {"layers": (*flow, BatchNorm(), Rotation()), "density": Gaussian(len(flow) + 2)}
+    changes = {"layers": (*flow, BatchNorm(), Rotation()), "density": Gaussian(0, len(flow) + 2)}
     description = {k: v for k, v in description.items() if k != "config"} | {"record": record}
     description |= {name: to_json(value) for name, value in changes.items()}
     return description, frame | flatten(weights, "layers.") | {"spread": spread}

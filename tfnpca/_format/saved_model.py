@@ -12,7 +12,7 @@ import tensorflow as tf
 from tfnpca._bijectors.batch_norm import BatchNormBijector
 from tfnpca._bijectors.face import from_leading, gaussian_behind
 from tfnpca._bijectors.graphed import Graphed
-from tfnpca._bijectors.namespace import TF, graph, traced
+from tfnpca._bijectors.namespace import TF, Stateless, graph, traced
 from tfnpca._bijectors.pca import PCABijector
 from tfnpca._files import atomic_folder
 from tfnpca._format.description import WEIGHTS, Arrays, dismantle
@@ -41,8 +41,8 @@ class _Block(Gaussian, Layer):
     def log_prob(self, xp: Any, w: Weights, h: Array) -> Array:
         return self._distribution(w).log_prob(h)
 
-    def draw(self, xp: Any, w: Weights, noise: Array, temperature: float) -> Array:
-        return self.generate(xp, w, super().draw(xp, w, noise, temperature))
+    def draw(self, xp: Any, w: Weights, noise: Array) -> Array:
+        return self.generate(xp, w, super().draw(xp, w, noise))
 
 
 def _served(model: Model, variables: Weights, *, xla: bool) -> Model:
@@ -54,7 +54,11 @@ def _served(model: Model, variables: Weights, *, xla: bool) -> Model:
     first = Graphed(Stack(layers), xla, single) if layers else Stack()
     block = {"0": batch_norm, "1": rotation, "scale": variables["spread"]}
     weights = {"0": {str(i): w for i, w in enumerate(flow)}, "1": block, "density": block}
-    return Model(model.frame, (first, _Block(1)), _Block(1), weights, model.spread, TF)
+    density: Any = _Block(0, 1)
+    if not isinstance(model.density, Gaussian):  # it passes the flow by, and perhaps the block too
+        density = Graphed(replace(model.density, start=1, stop=2 if model.density.stop else 1))
+        weights["density"] = variables["density"]
+    return Model(model.frame, (first, _Block(0, 1)), density, weights, model.spread, TF)
 
 
 def _for_any_float(function: Callable[..., tf.Tensor], shape: Sequence[int | None]) -> Any:
@@ -74,8 +78,10 @@ def _signature(function: Callable[..., tf.Tensor], key: str, *specs: tf.TensorSp
     return traced(lambda *inputs: {key: function(*inputs)}, *specs)
 
 
-def _sample(model: Model, count: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-    return model.draw(tf.random.stateless_normal([count, model.noise_width], seed))
+def _sample(model: Model, count: tf.Tensor, seed: tf.Tensor, temperature: Any = 1.0) -> tf.Tensor:
+    dtype = tf.float32 if isinstance(model.density, Gaussian) else tf.float64
+    x = model.sample(Stateless(seed, dtype), count, tf.cast(temperature, dtype), dtype)
+    return tf.cast(x, tf.float32)
 
 
 def _add_methods(module: tf.Module, direct: Any, served: Any, shape: tuple[int, ...]) -> Any:
@@ -86,10 +92,13 @@ def _add_methods(module: tf.Module, direct: Any, served: Any, shape: tuple[int, 
             spec = tf.TensorSpec([None, *shape] if given == "x" else [None, None], name=given)
             setattr(module, name, _for_any_float(getattr(direct, name), spec.shape))
             signatures[name] = _signature(getattr(served, name), key or name, spec)
-    if hasattr(direct, "draw"):
+    if hasattr(direct, "sample"):
         specs = tf.TensorSpec([], tf.int32, "count"), tf.TensorSpec([2], tf.int32, "seed")
-        sample = traced(partial(_sample, direct), *specs)
-        module.sample = graph(lambda count, seed: sample(count, seed), *specs)
+        every = *specs, tf.TensorSpec([], name="temperature")
+        sample = traced(partial(_sample, direct), *every)
+        module.sample = graph(
+            lambda count, seed, temperature=1.0: sample(count, seed, temperature), *every
+        )
         signatures["sample"] = _signature(partial(_sample, served), "x", *specs)
     return signatures | {"serving_default": signatures["encode"]}
 

@@ -14,12 +14,13 @@ from tfnpca._specs import Array, Spec, Weights
 
 @dataclass(frozen=True)
 class Start:
-    """What first weights come from: `read` and `write` for `Subspace`, `knots` for `Marginal`."""
+    """What first weights come from. Each layer says which constants from the data it takes."""
 
     rng: np.random.Generator
     read: np.ndarray | None = None
     write: np.ndarray | None = None
     knots: np.ndarray | None = None
+    spread: np.ndarray | None = None  # of the input's coordinates
 
 
 class Layer(Spec):

@@ -7,19 +7,25 @@ from tfnpca._specs import Array, Spec, Weights
 
 
 class Density(Spec):
-    """A normalised density of what the first `after` of the model's layers give."""
+    """A normalised density of the frame's rows as `layers[start:stop]` of the model give them."""
 
-    after: int
+    start: int
+    stop: int
+
+    @property
+    def width(self) -> int:
+        """How many values its arrays hold for each row, beyond the row's own."""
+        return 0
 
     def log_prob(self, xp: Any, w: Weights, h: Array) -> Array:
         raise NotImplementedError
 
-    def draw(self, xp: Any, w: Weights, noise: Array, temperature: float) -> Array:
-        """Samples from standard normal `noise`, `[rows, noise_width(features)]`."""
-        raise NotImplementedError
+    def noise(self, xp: Any, random: Any, shape: tuple[Any, int], temperature: Any) -> Array:
+        """All that is random in samples of `shape`. `random` is like NumPy's `Generator`."""
+        return temperature * random.standard_normal(shape)
 
-    def noise_width(self, features: int) -> int:
-        return features
+    def draw(self, xp: Any, w: Weights, noise: Array) -> Array:
+        raise NotImplementedError
 
 
 class Gaussian(Density):
@@ -29,5 +35,5 @@ class Gaussian(Density):
         constant = xp.sum(xp.log(w["scale"] * math.sqrt(2 * math.pi)))
         return -0.5 * xp.sum(xp.square(h / w["scale"]), axis=1) - constant
 
-    def draw(self, xp: Any, w: Weights, noise: Array, temperature: float) -> Array:
-        return noise * (temperature * w["scale"])
+    def draw(self, xp: Any, w: Weights, noise: Array) -> Array:
+        return noise * w["scale"]

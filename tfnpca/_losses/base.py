@@ -66,5 +66,5 @@ class Term(Spec):
         """Each row's loss, or one for all. `own` is this term's state."""
         raise NotImplementedError
 
-    def next_state(self, coded: Coded, own: Weights) -> Weights:
+    def next_state(self, coded: Coded, own: Weights, loss: tf.Tensor) -> Weights:
         return {}

@@ -31,7 +31,7 @@ class Edges(Term):
         misses = [tf.square(coded.white[:, :k] @ slopes[:k] - target) for k in _KS]
         return tf.reduce_sum(tf.add_n(misses), axis=1) / len(_KS)
 
-    def next_state(self, coded: Coded, own: Weights) -> Weights:
+    def next_state(self, coded: Coded, own: Weights, loss: tf.Tensor) -> Weights:
         total = replica_sum(tf.matmul(coded.normalized, coded.batch["described"], transpose_a=True))
         rate = (1 - _DECAY) * min(1.0, coded.size / 128)
         return {"cross": (1 - rate) * own["cross"] + rate / coded.size * total}

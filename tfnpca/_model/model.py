@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from tfnpca._layers.base import Layer, Stack
 from tfnpca._layers.block import BatchNorm, Rotation
 from tfnpca._layers.density import Density, Gaussian
 from tfnpca._model.frame import Frame
-from tfnpca._rows import chunk_rows, working_dtype
+from tfnpca._rows import chunk_rows, in_chunks, working_dtype
 from tfnpca._specs import Array, Weights, mapped
 
 _FAR = 1e8  # in the flow's units; the square of much more would overflow float32
@@ -60,7 +60,7 @@ class Model:
         weights = weights | {str(len(flow)): moments, str(len(flow) + 1): {"rotation": block[3]}}
         weights["density"] = {"scale": block.base_scale}
         layers = (*flow, BatchNorm(), Rotation())
-        return cls(frame, layers, Gaussian(len(layers)), weights, block.base_scale)
+        return cls(frame, layers, Gaussian(0, len(layers)), weights, block.base_scale)
 
     @property
     def error_unit(self) -> np.ndarray:
@@ -80,43 +80,58 @@ class Model:
 
     def _weights(self, dtype: Any) -> Weights:
         casts = self._casts if self.xp is np else {}  # a tensor belongs to one graph
-        if dtype not in casts:
+        if (dtype := np.dtype(getattr(dtype, "name", dtype))) not in casts:
             casts[dtype] = mapped(lambda weight: self.xp.asarray(weight, dtype), self.weights)
         return casts[dtype]
 
+    def _path(self, dtype: Any, start: int = 0, stop: int | None = None) -> tuple[Stack, Weights]:
+        parts = Stack(self._runnable).parts(self._weights(dtype))[start:stop]
+        return Stack(tuple(layer for layer, _ in parts)), {
+            str(i): p[1] for i, p in enumerate(parts)
+        }
+
+    def _normalize(self, x: Array) -> tuple[Array, Array]:
+        stack, w = self._path(x.dtype)
+        return stack.normalize(
+            self.xp, w, self.xp.asarray(self.frame.to_units(x, self.xp), x.dtype)
+        )
+
     def encode(self, x: Array) -> Array:
         """All the components of `[rows, *shape]`."""
-        units = self.xp.asarray(self.frame.to_units(x, self.xp), x.dtype)
-        return Stack(self._runnable).normalize(self.xp, self._weights(x.dtype), units)[0]
+        return self._normalize(x)[0]
 
-    def decode(self, z: Array, after: int | None = None) -> Array:
-        """The data for any number of leading components, or for what `after` layers give."""
-        units = Stack(self._runnable[:after]).generate(self.xp, self._weights(z.dtype), z)
+    def log_det(self, x: Array) -> Array:
+        """Of `encode`."""
+        return self._normalize(x)[1] - float(np.log(self.frame.unit).sum())
+
+    def decode(self, z: Array, start: int = 0, stop: int | None = None) -> Array:
+        """The data for any number of leading components, or for what `layers[start:stop]` give."""
+        stack, w = self._path(z.dtype, start, stop)
+        units = stack.generate(self.xp, w, z)
         return self.xp.asarray(self.frame.from_units(units, self.xp), z.dtype)
 
     def log_prob(self, x: Array) -> Array:
         """Finite for any finite row: one too far out is drawn in, and pays for that."""
-        xp, after = self.xp, self.density.after
+        xp, dtype = self.xp, x.dtype if len(self.frame.shape) == 3 else np.float64
         units = xp.clip(self.frame.to_units(x, xp), -1e308, 1e308)
         far = xp.maximum(xp.max(xp.abs(units), axis=1) / _FAR, 1.0)
-        h = xp.asarray(units / far[:, None], x.dtype if after else np.float64)
-        w = self._weights(h.dtype)
-        h, log_det = Stack(self._runnable[:after]).normalize(xp, w, h)
-        inside = xp.asarray(self.density.log_prob(xp, w["density"], h) + log_det, np.float64)
+        stack, w = self._path(dtype, self.density.start, self.density.stop)
+        h, log_det = stack.normalize(xp, w, xp.asarray(units / far[:, None], dtype))
+        score = partial(self.density.log_prob, xp, self._weights(dtype)["density"])
+        inside = in_chunks(score, h, self.density.width) if xp is np else score(h)
+        inside = xp.asarray(inside + log_det, np.float64)
         return xp.asarray(inside * (1 + xp.log(far)) - np.log(self.frame.unit).sum(), x.dtype)
 
-    def draw(self, noise: Array, temperature: Any = 1.0) -> Array:
-        """Samples from standard normal `noise`, `[rows, noise_width]`."""
-        h = self.density.draw(self.xp, self._weights(noise.dtype)["density"], noise, temperature)
-        return self.decode(h, self.density.after)
+    def sample(self, random: Any, count: Any, temperature: Any, dtype: Any) -> Array:
+        """`random` is like NumPy's `Generator`."""
+        density, xp = self.density, self.xp
+        noise = density.noise(xp, random, (count, self.frame.features), temperature)
+        h = density.draw(xp, self._weights(dtype)["density"], xp.asarray(noise, dtype))
+        return self.decode(h, density.start, density.stop)
 
     def samples(self, count: int, seed: int, temperature: float = 1.0) -> Iterator[np.ndarray]:
         """Seeded samples, a chunk at a time."""
-        size, rng = chunk_rows(self.noise_width), np.random.default_rng(seed)
+        size = chunk_rows(self.frame.features + self.density.width)
+        rng, dtype = np.random.default_rng(seed), np.dtype(working_dtype(self.frame.shape))
         for start in range(0, count, size):
-            noise = rng.standard_normal((min(size, count - start), self.noise_width))
-            yield self.draw(noise.astype(working_dtype(self.frame.shape)), temperature)
-
-    @property
-    def noise_width(self) -> int:
-        return self.density.noise_width(self.frame.features)
+            yield self.sample(rng, min(size, count - start), temperature, dtype)

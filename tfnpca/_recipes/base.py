@@ -17,6 +17,7 @@ from tfnpca._recipes.linear import linear_model
 from tfnpca._rows import Rows
 from tfnpca._specs import Spec, Weights
 from tfnpca._statistics import principal_axes, scaled, tail_sums
+from tfnpca._twins import held_out_mask, twin_groups
 
 
 class Fit(NamedTuple):
@@ -25,6 +26,15 @@ class Fit(NamedTuple):
     model: Model
     linear: Model
     record: Record
+
+
+class Outcome(NamedTuple):
+    """`judged` is `model` as it was before it saw the held-out rows."""
+
+    model: Model
+    judged: Model
+    kept_step: int = 0
+    variances: np.ndarray | None = None  # of the components, where the model's spread is not that
 
 
 class Plan(Spec):
@@ -43,22 +53,27 @@ class Problem:
     """The rows, split for validation, with their frame and their linear PCA.
 
     Attributes:
+        groups: Each row's group of twins. `held` marks the rows that are `held_out`.
         summary: Of the `training` rows. `whole` is of them all.
         rival: Linear PCA of the training rows, against which `held_out` judges a model.
-        padded: If given, images get this shape, and one offset for all their pixels.
+
+    Args:
+        padded: The paper's recipe gives images this shape, and holds out no rows.
     """
 
-    def __init__(
-        self, plan: Plan, rows: Rows, held_out: int, padded: tuple[int, ...] | None = None
-    ) -> None:
+    def __init__(self, plan: Plan, rows: Rows, padded: tuple[int, ...] | None = None) -> None:
         self.plan, self.rows = plan, rows
-        self.training, self.held_out = rows.split(held_out, [plan.seed, 6])
+        held_out = 0 if padded else min(round(0.15 * len(rows)), 2000)
+        self.groups = twin_groups(rows) if held_out else np.arange(len(rows))
+        self.distinct = int(np.sum(self.groups == np.arange(len(rows))))
+        self.held = held_out_mask(self.groups, held_out, [plan.seed, 6])
+        self.training, self.held_out = rows.subset(~self.held), rows.subset(self.held)
         self.summary = Summary(padded or rows.shape).add(self.training)
         self.whole = copy.deepcopy(self.summary).add(self.held_out)
         options = {"standardize": plan.standardize, "per_pixel": not padded}
         self.frame = Frame.measure(self.whole, rows.shape, **options)
         self.linear, self.eigenvalues = linear_model(self.whole, self.frame)
-        self.rival = linear_model(self.summary, self.frame)[0] if held_out else self.linear
+        self.rival = linear_model(self.summary, self.frame)[0] if self.held.any() else self.linear
 
     @property
     def covariance(self) -> np.ndarray:
@@ -74,15 +89,16 @@ class Problem:
         variances = principal_axes(scaled(self.covariance, self.frame.gain))[0]
         return Setting(self.frame.unit, self.frame.gain, tail_sums(variances), described)
 
-    def result(self, run: Run, model: Model, judged: Model, kept_step: int) -> Fit:
-        """`judged` is `model` as it was before it saw the held-out rows."""
+    def result(self, run: Run, outcome: Outcome) -> Fit:
+        model, judged, kept_step, variances = outcome
         frame, plan, few = self.frame, self.plan, self.held_out.sample(1000)
         sparse = np.geomspace(32, max(frame.features, 32), 12).round().astype(int).tolist()
         ks = sorted(k for k in {*range(33), plan.components or 0, *sparse} if k <= frame.features)
         ks = ks if len(few) else []
         curve: Any = cache(lambda m: errors(m, few, ks).mean(axis=0).tolist() if ks else [])
         mean = self.whole.moments.mean.reshape(frame.padded)[frame.window].ravel()
-        variances = self.eigenvalues if model.linear else model.spread**2
+        if variances is None:
+            variances = self.eigenvalues if model.linear else model.spread**2
         counts = len(self.rows), plan.schedule.steps, plan.schedule.batch_size, kept_step
         moments = mean.tolist(), self.eigenvalues.tolist(), variances.tolist()
         record = Record(run.identity, *counts, *moments, ks, curve(judged), curve(self.rival))

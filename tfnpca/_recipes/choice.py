@@ -7,7 +7,6 @@ from typing import Any
 from tfnpca._bijectors.face import UsersFlow
 from tfnpca._errors import InputError
 from tfnpca._fitting.optimizer import Schedule
-from tfnpca._layers import flows
 from tfnpca._layers.base import Layer
 from tfnpca._layers.external import Continuous, Custom
 from tfnpca._losses.likelihood import Likelihood
@@ -18,6 +17,7 @@ from tfnpca._recipes.joint import Joint, reconstruction
 from tfnpca._recipes.paper import paper_plan
 from tfnpca._recipes.request import Request
 from tfnpca._recipes.running_block import RunningBlock
+from tfnpca._recipes.tables import table_plan
 
 
 def choose_plan(request: Request, shape: tuple[int, ...], rows: int, bijector: Any = None) -> Plan:
@@ -33,11 +33,7 @@ def choose_plan(request: Request, shape: tuple[int, ...], rows: int, bijector: A
             raise InputError(f"The flow is trained as a copy, and has none: {error}") from error
     if request.flow == "ffjord":
         return _around(Continuous(n), request, n, rows)
-    if len(shape) == 3:
-        return image_plan(request, shape, rows)
-    leading, hidden = n if n <= 128 else 64, 64 if n <= 16 or rows < 1000 else 128
-    inner = flows.ordered_couplings(leading, hidden, 4, 2, 1.5)
-    return _around(flows.subspace(n, leading, 128, inner), request, n, rows)
+    return image_plan(request, shape, rows) if len(shape) == 3 else table_plan(request, rows)
 
 
 def _around(flow: Layer, request: Request, n: int, rows: int) -> Joint:

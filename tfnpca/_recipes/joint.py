@@ -3,11 +3,13 @@
 Checkpoints are measured on held-out rows. The best is kept only if it clearly beats linear PCA.
 """
 
+import warnings
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from tfnpca._errors import LinearFallbackWarning
 from tfnpca._fitting.batches import Batches
 from tfnpca._fitting.loop import Run, Stage, train
 from tfnpca._fitting.objective import Objective
@@ -20,13 +22,14 @@ from tfnpca._model.frame import Summary
 from tfnpca._model.model import Model
 from tfnpca._model.scores import bits_per_dimension, doubling
 from tfnpca._recipes.anchors import basis, knots
-from tfnpca._recipes.base import Fit, Plan, Problem
+from tfnpca._recipes.base import Fit, Outcome, Plan, Problem
 from tfnpca._recipes.calibration import flow_outputs, pooled_block, refined
 from tfnpca._recipes.descriptor import describe, nearest_rows
 from tfnpca._recipes.linear import linear_model
 from tfnpca._recipes.running_block import RunningBlock
+from tfnpca._recipes.screening import screened
 from tfnpca._recipes.selection import gain, score
-from tfnpca._rows import Rows
+from tfnpca._rows import Rows, in_chunks
 from tfnpca._specs import Weights
 
 _VALIDATIONS = 8
@@ -50,15 +53,27 @@ class Joint(Plan):
     descriptor: str | None = None
 
     def fit(self, rows: Rows, run: Run) -> Fit:
-        problem = Problem(self, rows, held_out=min(round(0.15 * len(rows)), 2000))
+        table = len(rows.shape) == 1
+        rows = screened(rows, run.columns) if table and self.schedule.steps else rows
+        problem = Problem(self, rows)
         if self.schedule.steps and len(problem.held_out) > 1:
             stage = JointStage(self, problem, run)
             weights = train(stage, run)
             if kept_step := int(stage.notes["best_step"]):
                 x = problem.frame.to_units(rows.sample(512).take())
                 model = stage.calibrate(weights, rows, refined(self.flow, weights["flow"], x))
-                return problem.result(run, model, stage.calibrate(weights), kept_step)
-        return problem.result(run, problem.linear, problem.rival, 0)
+                outcome = Outcome(model, stage.calibrate(weights), kept_step)
+                if table:  # the spread has the noise in it, which may be most of a rare column's
+                    x = rows.sample(20_000).take().astype(float)
+                    outcome = outcome._replace(
+                        variances=in_chunks(model.encode, x, x.shape[1]).var(0)
+                    )
+                return problem.result(run, outcome)
+            reason = "no checkpoint clearly beat it on the held-out rows"
+            warnings.warn(
+                f"The model is linear PCA: {reason}.", LinearFallbackWarning, stacklevel=2
+            )
+        return problem.result(run, Outcome(problem.linear, problem.rival))
 
 
 class JointStage(Stage):

@@ -17,7 +17,7 @@ from tfnpca._layers.external import Continuous
 from tfnpca._losses.likelihood import Likelihood
 from tfnpca._model.model import Model
 from tfnpca._recipes.anchors import knots
-from tfnpca._recipes.base import Fit, Plan, Problem
+from tfnpca._recipes.base import Fit, Outcome, Plan, Problem
 from tfnpca._recipes.calibration import flow_outputs, pooled_block, refined
 from tfnpca._recipes.paper_block import PaperBlock
 from tfnpca._recipes.request import VARIANTS, Request
@@ -82,10 +82,10 @@ class Paper(Plan):
     post_pca: bool
 
     def fit(self, rows: Rows, run: Run) -> Fit:
-        problem = Problem(self, rows, 0, self.padded)
+        problem = Problem(self, rows, self.padded)
         stage = PaperStage(self, problem)
         model = stage.calibrate(train(stage, run))
-        return problem.result(run, model, model, self.schedule.steps)
+        return problem.result(run, Outcome(model, model, self.schedule.steps))
 
 
 class PaperStage(Stage):

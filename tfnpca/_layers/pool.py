@@ -1,0 +1,78 @@
+"""A table's density: a weighted pool of Student-t mixtures and kernel densities."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tfnpca._layers.base import split
+from tfnpca._layers.density import Density
+from tfnpca._specs import Array, Weights
+
+
+def log_student(xp: Any, squared: Array, dof: Array, dims: int) -> Array:
+    """Student's log-density at a squared distance, without `student_constant`."""
+    return -(dof + dims) / 2 * xp.log1p(squared / dof)
+
+
+def student_constant(dof: float, dims: int) -> float:
+    return math.lgamma((dof + dims) / 2) - math.lgamma(dof / 2) - dims / 2 * math.log(math.pi * dof)
+
+
+def log_sum_exp(xp: Any, logs: Array, axis: int) -> Array:
+    top = xp.max(logs, axis=axis, keepdims=True)
+    return xp.sum(top, axis=axis) + xp.log(xp.sum(xp.exp(xp.maximum(logs - top, -80.0)), axis=axis))
+
+
+class Pool(Density):
+    """The pool covers the first `dims` coordinates, and one more Student-t any others.
+
+    Each part has a `share`, a `dof` from `dofs`, a matrix to `whiten` and its inverse, `colour`.
+    The first `len(means)` parts lie at their means. Each later one is a kernel on all `centres`.
+    """
+
+    dims: int
+    parts: int
+    kernels: int
+    centres: int
+    dofs: tuple[float, ...]
+    tail_dof: float
+
+    @property
+    def width(self) -> int:
+        return (self.parts + self.dims) * self.dims + self.kernels * self.centres
+
+    def log_prob(self, xp: Any, w: Weights, h: Array) -> Array:
+        mixed, rest = self.parts - self.kernels, h.shape[1] - self.dims
+        head, tail = split(xp, h / w["scale"], [self.dims, rest], 1)
+        white = (head - w["means"][:, None]) @ w["whiten"][:mixed]
+        logs = [
+            log_student(xp, xp.sum(xp.square(white), axis=2), w["dof"][:mixed, None], self.dims)
+        ]
+        for i in range(mixed, self.parts):
+            x, centres = head @ w["whiten"][i], w["centres"] @ w["whiten"][i]
+            squared = xp.sum(x * x, axis=1)[:, None] + xp.sum(centres * centres, axis=1)
+            squared = xp.maximum(squared - 2 * x @ xp.transpose(centres), 0.0)
+            logs.append(log_sum_exp(xp, log_student(xp, squared, w["dof"][i], self.dims), 1)[None])
+        pooled = log_sum_exp(xp, xp.concat(logs, axis=0) + w["log_height"][:, None], 0)
+        beyond = log_student(xp, xp.sum(tail * tail, axis=1), self.tail_dof, rest)
+        return pooled + beyond + student_constant(self.tail_dof, rest) - xp.sum(xp.log(w["scale"]))
+
+    def noise(self, xp: Any, random: Any, shape: tuple[Any, int], temperature: Any) -> Array:
+        """The temperature scales a sample's distance from the centre of its part."""
+        dofs = np.array([*self.dofs, self.tail_dof])
+        stretch = xp.sqrt(dofs / random.chisquare(dofs, (shape[0], len(dofs))))
+        normal = super().noise(xp, random, shape, temperature)
+        return xp.concat([random.random((shape[0], 2)), stretch, normal], axis=1)
+
+    def draw(self, xp: Any, w: Weights, noise: Array) -> Array:
+        sizes = [1, 1, len(self.dofs), 1, self.dims, w["scale"].shape[0] - self.dims]
+        pick, place, stretches, tail_stretch, head, tail = split(xp, noise, sizes, 1)
+        part = xp.sum(xp.asarray(pick > xp.cumsum(w["share"], axis=0)[:-1], np.int32), axis=1)
+        mixed, centre = self.parts - self.kernels, xp.asarray(place[:, 0] * self.centres, np.int32)
+        where = xp.where(part < mixed, part, mixed + xp.minimum(centre, self.centres - 1))
+        middle = xp.take(xp.concat([w["means"], w["centres"]], axis=0), where, axis=0)
+        own = xp.equal(xp.take(w["dof"], part, axis=0)[:, None], xp.asarray(self.dofs, noise.dtype))
+        head = head * xp.sum(stretches * xp.asarray(own, noise.dtype), axis=1, keepdims=True)
+        head = middle + (head[:, None] @ xp.take(w["colour"], part, axis=0))[:, 0]
+        return xp.concat([head, tail * tail_stretch], axis=1) * w["scale"]

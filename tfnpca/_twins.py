@@ -1,0 +1,47 @@
+"""Identical and nearly identical rows. Split apart, one would vouch for a model of the other."""
+
+import math
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
+
+from tfnpca._rows import Rows
+
+_SKETCH = 8  # random directions, which keep distances well enough to tell a twin
+_CELL = 1e-3  # standard deviations; rows in one cell are the same
+_NEAR, _AMONG = 0.1, 16  # a twin is within this share of the distance to that neighbour
+_MAX_SEARCH = 30_000  # distinct rows; among more, only those that share a cell are twins
+
+
+def twin_groups(rows: Rows) -> np.ndarray:
+    """For each row, the position of the first among its twins."""
+    rng, n = np.random.default_rng(0), math.prod(rows.shape)
+    sample = rows.sample(2000).take().reshape(-1, n).astype(float)
+    centre, spread = sample.mean(axis=0), sample.std(axis=0)
+    mix = np.eye(n) if n <= _SKETCH else rng.normal(size=(n, _SKETCH)) / math.sqrt(n)
+    mix /= np.where(spread > 1e-14 * np.abs(centre), spread, 1.0)[:, None]
+
+    def sketch(x: np.ndarray) -> np.ndarray:
+        return np.asarray(np.nan_to_num((x.reshape(-1, n) - centre) @ mix).clip(-1e12, 1e12))
+
+    odd = 2 * rng.integers(2**62, size=mix.shape[1]) + 1
+    cells = [np.rint(sketch(x) / _CELL).astype(np.int64) @ odd for x in rows.chunks()]
+    _, first, groups = np.unique(np.concatenate(cells), return_index=True, return_inverse=True)
+    if _AMONG < len(first) <= _MAX_SEARCH:
+        points = np.concatenate([sketch(x) for x in rows.subset(first).chunks()])
+        distances, others = KDTree(points).query(points, _AMONG + 1)
+        row, rank = np.nonzero(distances < _NEAR * distances[:, -1:])
+        links = coo_array((np.ones(len(row)), (row, others[row, rank])), (len(first),) * 2)
+        groups = connected_components(links, directed=False)[1][groups]
+        first = np.unique(groups, return_index=True)[1]
+    return np.asarray(first[groups])
+
+
+def held_out_mask(groups: np.ndarray, count: int, seed: int | list[int]) -> np.ndarray:
+    """Whole groups with up to `count` rows. With no twins, the rows that `Rows.split` holds out."""
+    order = np.random.default_rng(seed).permutation(len(groups))
+    sizes = np.bincount(groups, minlength=len(groups))[order]
+    sizes[sizes > max(count // 2, 1)] = 0  # one group must not stand for all new rows
+    return np.isin(groups, order[(sizes > 0) & (np.cumsum(sizes) <= count)])
