@@ -8,6 +8,7 @@ import threading
 
 import numpy as np
 import pytest
+import tensorflow as tf
 import tensorflow_datasets as tfds
 from helpers import blobs, write_idx
 
@@ -123,3 +124,40 @@ def test_the_spirals_follow_their_formula():
     # Each point is at half its angle from the centre, and the angle is 2π√u.
     assert np.mean(np.hypot(x, y)) == pytest.approx(np.pi * 2 / 3, abs=0.02)
     assert np.mean(np.cos(np.arctan2(y, -x) - 2 * np.hypot(x, y))) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("name", "present", "chosen"),
+    [
+        ("x", ["validation", "test", "train"], ["train", "test"]),
+        ("x", ["val", "Train"], ["Train", "val"]),
+        ("x", ["extra", "train"], ["train"]),
+        ("x", ["all"], ["all"]),
+        ("x@b,a", ["a", "b", "train"], ["b", "a"]),
+    ],
+)
+def test_splits_are_chosen_by_name(name, present, chosen):
+    assert tfds_source.choose_splits(name, present) == chosen
+
+
+@pytest.mark.parametrize("name", ["x", "x@c", "x@a,a"])
+def test_unclear_splits_are_asked_about(name):
+    with pytest.raises(InputError, match=r"--dataset=x@TRAIN,TEST .*: a, test"):
+        tfds_source.choose_splits(name, ["a", "test"])
+
+
+def test_a_prepared_folder_gives_its_training_split_and_integer_labels(tmp_path):
+    image = tfds.features.Tensor(shape=IMAGES.shape[1:], dtype=np.uint8, encoding="bytes")
+    splits = {
+        split: tf.data.Dataset.from_tensor_slices({"image": IMAGES[at], "label": LABELS[at] * 5})
+        for split, at in (("test", slice(20, 30)), ("training", slice(20)))
+    }
+    features = tfds.features.FeaturesDict({"image": image, "label": np.int64})
+    tfds.dataset_builders.store_as_tfds_dataset(
+        "spots", "1.0.0", features, splits, data_dir=tmp_path, disable_shuffling=True
+    )
+    dataset = sources.open_named("spots", tmp_path)
+    np.testing.assert_array_equal(dataset.train.take(), IMAGES[:20])
+    assert [int(dataset.data.classes[i]) for i in dataset.data.labels] == list(LABELS * 5)
+    assert "Fitting training and testing on test" in dataset.data.notes[0]
+    assert len(sources.open_named("spots@test,training", tmp_path).train) == 10

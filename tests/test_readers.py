@@ -41,6 +41,19 @@ FORMS = {
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
     "windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "utf-16 with no mark": CLEAN.encode("utf-16-be"),
+    "windows export": ("Maße März;;\n" + CLEAN.replace(",", ";").replace(".", ",")).encode(
+        "cp1252"
+    ),
+    "dos": CLEAN + "\x1a",
+    "full-width digits": CLEAN.replace("-2", "-\uff12"),
+    "quotes after spaces": CLEAN.replace(",a", ', "a"'),
+    "comments below": CLEAN.replace("\n3,", "\n# one, 2, three, 4, five\n3,") + "# end\n",
+    "footnotes": CLEAN + "\nMeasured in spring\nSource: own survey, 2020\n",
+    "grouped header": "body,body,other\n" + CLEAN,
+    "repeated units": CLEAN.replace("\n", "\ncm,cm,\n", 1),
+    "index with repeats": ",größe,weight,kind\n0,1.5,-2,a\n1,1200.25,4,b\n0,3,6e-3,a\n",
+    "row names": '"größe" "weight" "kind"\n"1" 1.5 -2 "a"\n"2" 1200.25 4 "b"\n"3" 3 6e-3 "a"\n',
     "old mac": CLEAN.replace("\n", "\r"),
     "title": "Weights, spring\n\nSecond line\n" + CLEAN,
     "padded title": "Survey 2020,,\n,,\n" + CLEAN,
@@ -99,7 +112,7 @@ def test_missing_cells(read, cell):
     assert read(text, missing="mean").values.tolist() == [[1, 2], [3, 5], [5, 8]]
     data = read(text, missing="drop", label_column="kind")
     assert (data.values.tolist(), data.classes) == ([[1, 2], [5, 8]], ["x", "z"])
-    assert data.notes == ["Dropped 1 rows with missing cells: 4."]
+    assert data.notes == ["Left out as blank: row 3.", "Dropped 1 rows with missing cells: 4."]
 
 
 @pytest.mark.parametrize(
@@ -114,6 +127,13 @@ def test_missing_cells(read, cell):
         ("a,b\n1,2\n3,inf\n", "Row 3, column b: 'inf' is not finite"),
         ("a,b\n1,2\n3,4,5\n6,7\n", "Row 3 has 3 cells"),
         ("id,400,410\n1,2,3\n4,5,6\n", "--header"),
+        ("a\tb\n722\t1\n1.030\t2\n", "Row 3: '1.030' could hold"),
+        ("a,b,c\nerr,fail,bad\n1,2,3\n4,5,6\n7,8,9\n", "Rows 1 and 2 could each.*--skip-rows=1"),
+        ("a,b,c\nerr,err,3.5\n1,2,3\n4,5,6\n7,8,9\n", "Rows 1 and 2 could each"),
+        ("a,b\n1,2\n3,#DIV/0!\n5,6\n7,8\n", "Row 3, column b: '#DIV/0!'"),
+        ("a,b\n1,2\n#DIV/0!,#DIV/0!\n5,6\n7,8\n", "Row 3, column a: '#DIV/0!'"),
+        ('a,b\n1,2\n5,6\n"3,4\n7,8\n', "Row 4 opens a quote"),
+        (b"\x1f\x8b cut short", "cannot be unpacked"),
         ("a,a\n1,2\n3,4\n", "Several columns are named 'a'"),
         ('a,b,c\n1,2,"x\n3,4,y\n5,6,z\n', "Row 2 opens a quote"),
         ("a,b\nx,y\nz,w\n", "No column holds numbers"),
@@ -136,6 +156,85 @@ def test_flags_settle_what_is_ambiguous(read):
     assert read("a;b\n1.234;1\n", decimal="point").values.tolist() == [[1.234, 1]]
     assert read("x\n1,5\n2,5\n", decimal="comma").values.tolist() == [[1.5], [2.5]]
     assert read("id,400,410\n1,2,3\n", header="yes").columns == ["id", "400", "410"]
+    assert read("a\tb\n722\t1\n1.030\t2\n", decimal="comma").values.tolist() == [
+        [722, 1],
+        [1030, 2],
+    ]
+    two = "a,b\nx,y\n1,2\n3,4\n5,6\n"
+    assert read(two, skip_rows=1).columns == ["x", "y"]
+    with pytest.raises(InputError, match="Row 2, column a: 'x' is not a number"):
+        read(two, header="yes")
+    assert read("a:b\n1:2\n", separator=":").values.tolist() == [[1, 2]]
+    assert read("вес,b\n1,2\n".encode("cp1251"), encoding="cp1251").columns == ["вес", "b"]
+    assert read(CLEAN.encode("utf-8-sig"), encoding="utf-8").columns == ["größe", "weight"]
+    with pytest.raises(InputError, match="--encoding"):
+        read(CLEAN.encode("cp1252"), encoding="utf-8")
+
+
+BODY = [[5.25, 4.74, 6.28], [3.93, 5.72, 7.61], [3.59, 2.47, 3.75], [0.35, 4.56, 2.51], [9, 1, 2.5]]
+NAMED = [f"p{i}," + ",".join(map(str, row)) for i, row in enumerate(BODY)]
+
+
+@pytest.mark.parametrize("names", ["900,910,920", "400.5,402.1,403.9", "2021,2020,2019", "1,2,3"])
+def test_a_header_of_numbers_is_asked_about(read, names):
+    text = "\n".join([f"sample,{names}", *NAMED])
+    with pytest.raises(InputError, match=r"Row 1 .*--header=yes"):
+        read(text)
+    data = read(text, header="yes")
+    assert (data.columns, data.values.tolist()) == (names.split(","), BODY)
+    assert len(read(text, header="no").values) == 6
+
+
+def test_names_that_a_program_wrote(read):
+    assert read(pd.DataFrame(BODY).to_csv()).values.tolist() == BODY
+    data = read("one,one,two\nx,y,x\n" + pd.DataFrame(BODY).to_csv(header=False, index=False))
+    assert (data.columns, data.values.tolist()) == (["one x", "one y", "two x"], BODY)
+
+
+@pytest.mark.parametrize("top", [False, True])
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ["Total (n=5),1,2,"],
+        ["Average,4.42,3.7,4.53"],
+        ["mean,4.42,3.7,4.53", "std,3,2,2", "max,9,5.72,7.61"],
+        ["Yhteensä,22.12,18.49,22.65"],
+        [",22.12,18.49,22.65"],
+        ["Keskiarvo,4.42,3.7,4.53"],
+    ],
+    ids=lambda rows: rows[0],
+)
+def test_a_summary_is_left_out_and_named(read, rows, top):
+    data = read("\n".join(["place,a,b,c", *(rows + NAMED if top else NAMED + rows)]))
+    assert data.values.tolist() == BODY
+    assert f"Left out as a summary: row {2 if top else 7}" in data.notes[0]
+
+
+@pytest.mark.parametrize(
+    "names", ["a b c d Max", "poor average good poor average", "#1 #2 #3 #4 #5"]
+)
+def test_data_that_resembles_a_summary_or_a_comment_stays(read, names):
+    assert read(pd.DataFrame(BODY, names.split(), list("abc")).to_csv()).values.tolist() == BODY
+
+
+def test_a_named_row_with_no_numbers_is_missing_and_no_footnote(read):
+    with pytest.raises(InputError, match="Row 7, column a: the cell is missing"):
+        read("\n".join(["place,a,b,c", *NAMED, "p5,,,"]))
+
+
+def test_a_key_that_is_both_a_name_and_a_number_says_how_to_get_the_other(read):
+    text = "a,1,b,c\n7,8,9,0\n"
+    data = read(text, label_column="1", header="yes")
+    assert data.classes == ["8"] and "named 'a', pass -4" in data.notes[0]
+    assert read(text, label_column="-4", header="yes").classes == ["7"]
+
+
+def test_what_first_appears_far_down_is_not_misread(read, monkeypatch):
+    monkeypatch.setattr("tfnpca._io.text._BLOCK", 2**14)
+    start = "a;kind\n" + "1;x\n" * 40_000
+    assert read(f"{start}2;é€\n".encode("cp1252"), label_column="kind").classes == ["x", "é€"]
+    with pytest.raises(InputError, match=r"Row 40002, column a: '1,234'.*--decimal"):
+        read(f"{start}1,234;x\n")
 
 
 def test_parquet_and_xlsx(tmp_path):

@@ -1,6 +1,7 @@
 """Random access to rows that may be larger than memory."""
 
 import hashlib
+import math
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -10,7 +11,18 @@ import numpy as np
 
 from tfnpca._errors import InputError
 
+MAX_FEATURES = 4096
 _CHUNK_VALUES = 2**20
+
+
+def check_width(shape: tuple[int, ...]) -> None:
+    """Refuses rows of this shape if their covariance would be too large to work with."""
+    features = math.prod(shape)
+    if features > MAX_FEATURES:
+        raise InputError(
+            f"The data has {features:,} dimensions, and the limit is {MAX_FEATURES:,}. "
+            "Shrink the images, or reduce the columns with linear PCA first."
+        )
 
 
 def chunk_rows(features: int) -> int:

@@ -43,7 +43,8 @@ def run(args: argparse.Namespace) -> None:
     if manifest["kind"] == "autoencoder" and args.command in ("score", "sample"):
         raise InputError(f"An autoencoder has no density, so it cannot {args.command}.")
     images = args.command in ("decode", "sample") and len(manifest["shape"]) == 3
-    check_output(args.output, images=images, overwrite=args.overwrite)
+    inputs = [args.model, getattr(args, "input", args.model)]
+    check_output(args.output, images=images, overwrite=args.overwrite, inputs=inputs)
     start_tensorflow()
     from tfnpca._cli.apply_job import apply
 

@@ -3,7 +3,26 @@
 import argparse
 from typing import Any
 
-_FLAGS = ("label_column", "drop_columns", "keep_columns", "missing", "header", "decimal")
+from tfnpca._cli.console import whole_number
+
+FILE_FLAGS = ("header", "decimal", "separator", "encoding", "skip_rows", "sheet")
+_FLAGS = ("label_column", "drop_columns", "keep_columns", "missing", *FILE_FLAGS)
+_SEPARATORS = {"tab": "\t", r"\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+
+
+def _separator(text: str) -> str:
+    mark = _SEPARATORS.get(text, text)
+    if len(mark) != 1 or not mark.isascii() or mark in '"\r\n':
+        raise argparse.ArgumentTypeError(f"expected one ASCII mark, tab or space, got {text!r}")
+    return mark
+
+
+def _encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except LookupError as error:
+        raise argparse.ArgumentTypeError(f"expected a name like cp1252, got {name!r}") from error
+    return name
 
 
 def add_reading_flags(parser: argparse.ArgumentParser) -> None:
@@ -19,6 +38,10 @@ def add_reading_flags(parser: argparse.ArgumentParser) -> None:
         help="whether the first row holds names (default: detect)",
     )
     add("--decimal", choices=("point", "comma"), help="the decimal mark (default: detect)")
+    add("--separator", type=_separator, help="a character, tab or space (default: detect)")
+    add("--encoding", type=_encoding, help="default: detect UTF-8, UTF-16 or Windows-1252")
+    add("--skip-rows", type=whole_number(0), metavar="N", help="ignore the file's first N rows")
+    add("--sheet", metavar="NAME", help="of a workbook (default: the first that holds numbers)")
 
 
 def reading_options(args: argparse.Namespace) -> dict[str, Any]:

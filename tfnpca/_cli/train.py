@@ -10,7 +10,7 @@ from tfnpca._cli.console import (
     start_tensorflow,
     whole_number,
 )
-from tfnpca._cli.reading import add_reading_flags
+from tfnpca._cli.reading import FILE_FLAGS, add_reading_flags
 from tfnpca._config import FLOWS, RECIPES, VARIANTS, check_names
 from tfnpca._errors import InputError
 
@@ -37,7 +37,7 @@ def add_flags(parser: Parser, command: str) -> None:
     data.add_argument(
         "--data",
         type=Path,
-        help="a CSV, TSV, text, Parquet, xlsx, npy or npz file, or an image folder",
+        help="a CSV, TSV, ARFF, Parquet, xlsx, npy or npz file, or an image folder",
     )
     add = parser.add_argument_group("data").add_argument
     add("--data-dir", type=Path, help="a folder of idx files, or a TFDS folder, for --dataset")
@@ -78,7 +78,7 @@ def _check(args: argparse.Namespace) -> None:
     check_names(args.recipe, args.variant)
     if args.data and not args.data.exists():
         raise InputError(f"There is no file or folder at {args.data}.")
-    for_files = ("label_column", "drop_columns", "header", "decimal")
+    for_files = ("label_column", "drop_columns", *FILE_FLAGS)
     rules = [
         (args.dataset, for_files, "--data"),
         (args.data, ("data_dir", "halve_images"), "--dataset"),

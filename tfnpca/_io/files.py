@@ -1,198 +1,88 @@
 """Opens a user's file or folder, whatever its format."""
 
+import gzip
+import shutil
 import zipfile
-from collections.abc import Iterator
-from dataclasses import replace
+import zlib
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
 
-import numpy as np
+import pyarrow as pa
 
-from tfnpca._config import check_width
 from tfnpca._errors import InputError
-from tfnpca._io.dataset import Data, number_labels
-from tfnpca._io.images import read_images
-from tfnpca._io.layout import Line, sheet_of
-from tfnpca._io.table import Chunk, Reading, Sheet, listed, plain, read_sheet, unnamed
-from tfnpca._io.text import open_text
-from tfnpca._rows import Rows, chunk_rows
+from tfnpca._io.arrays import read_arrays
+from tfnpca._io.dataset import Data, natural_order
+from tfnpca._io.images import IMAGE_SUFFIXES, read_images
+from tfnpca._io.parquet import open_parquet
+from tfnpca._io.table import Reading, listed, read_sheet
+from tfnpca._io.text import open_arff, open_text
+from tfnpca._io.workbook import open_workbook
+
+_PARQUET = (".parquet", ".pq")
 
 
 def read_data(path: Path, reading: Reading) -> Data:
     if not path.exists():
         raise InputError(f"There is no file or folder at {path}.")
     try:
-        if path.is_dir():
-            _refuse_columns(reading)
-            return read_images(path)
-        with path.open("rb") as file:
-            head = file.read(8)
-        suffix = path.suffix.lower()
-        if suffix in (".npy", ".npz"):
-            return _read_arrays(path, reading)
-        if suffix in (".parquet", ".pq") or head.startswith(b"PAR1"):
-            return read_sheet(_open_parquet(path), reading)
-        if head.startswith(b"\xd0\xcf\x11\xe0"):
-            raise InputError("This is an old or encrypted Excel file. Save it as xlsx or CSV.")
-        if suffix in (".xlsx", ".xlsm") or head.startswith(b"PK\x03\x04"):
-            return read_sheet(_open_workbook(path, reading), reading)
-        return read_sheet(open_text(path, reading), reading)
+        return _read_folder(path, reading) if path.is_dir() else _read_file(path, reading)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-
-
-def _refuse_columns(reading: Reading) -> None:
-    if reading.label_column or reading.drop_columns or reading.keep_columns:
-        raise InputError(
-            "Images have no columns to choose. Their subfolders' names are the labels."
-        )
-
-
-def _open_workbook(path: Path, reading: Reading) -> Sheet:
-    import openpyxl
-
-    def cell_text(value: Any) -> str:
-        return "" if value is None else str(value)
-
-    # What openpyxl raises for a damaged file depends on where the damage is.
-    try:
-        with path.open("rb") as file:
-            book = openpyxl.load_workbook(file, data_only=True)
-    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError, OSError) as error:
-        raise InputError(f"This is not a whole xlsx workbook ({error}).") from error
-
-    def numbers_in(page: Any) -> int:
-        return sum(isinstance(value, int | float) for row in page.values for value in row)
-
-    pages = [page for page in book.worksheets if page.sheet_state == "visible"]
-    page = next((page for page in pages if numbers_in(page) > 1), pages[0])
-    lines: Iterator[Line] = (
-        (number, [cell_text(value) for value in row]) for number, row in enumerate(page.values, 1)
-    )
-    sheet = sheet_of(lines, reading)
-    others = [other.title for other in book.worksheets if other is not page]
-    if others:
-        sheet.notes.append(f"Read the sheet {page.title!r}, and not {listed(others)}.")
-    return sheet
-
-
-def _open_parquet(path: Path) -> Sheet:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    def chunk(batch: Any, start: int) -> Chunk:
-        def numbers(wanted: list[int]) -> tuple[np.ndarray, np.ndarray]:
-            values = np.full((len(wanted), len(batch)), np.nan)
-            is_text = np.zeros(values.shape, bool)
-            types = batch.schema.types
-            for j, i in enumerate(wanted):
-                if _is_arrow_number(types[i]):
-                    values[j] = batch[i].cast(pa.float64(), safe=False).to_numpy(False)
-                else:
-                    is_text[j] = batch[i].is_valid().to_numpy(False)
-            return values.T, is_text.T
-
-        def text(i: int) -> list[str]:
-            cells = batch[i].to_pylist()
-            return [
-                plain(c) if isinstance(c, float) else "" if c is None else str(c) for c in cells
-            ]
-
-        return Chunk(np.arange(len(batch)) + start, numbers, text)
-
-    def chunks() -> Iterator[Chunk]:
-        start = 1
-        try:
-            for group in range(file.num_row_groups):  # or the reader would buffer them all
-                size = chunk_rows(len(names))
-                for batch in file.iter_batches(size, [group], use_threads=False):
-                    yield chunk(batch, start)
-                    start += len(batch)
-        except pa.ArrowException as error:
-            raise InputError(f"The Parquet file is damaged ({error}).") from error
-
-    try:
-        file = pq.ParquetFile(path, buffer_size=2**16, pre_buffer=False)
+    except UnicodeError as error:
+        raise InputError(f"{path} needs another --encoding ({error}).") from error
     except pa.ArrowException as error:
-        raise InputError(f"This is not a whole Parquet file ({error}).") from error
-    names = list(file.schema_arrow.names)
-    index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
-    return Sheet(names, chunks(), index_columns=[names.index(n) for n in index if n in names])
+        raise InputError(f"{path} is not a whole Parquet file ({error}).") from error
 
 
-def _is_arrow_number(kind: Any) -> bool:
-    import pyarrow.types as types
-
-    return bool(types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind))
-
-
-def _load_arrays(path: Path) -> dict[str, np.ndarray]:
-    try:
-        loaded = np.load(path, mmap_mode="r", allow_pickle=False)
-        if isinstance(loaded, np.ndarray):
-            return {"array": loaded}
-        with loaded:
-            return dict(loaded)
-    except (ValueError, EOFError, zipfile.BadZipFile) as error:
-        raise InputError(
-            "This is not a whole NumPy file of numbers. Arrays of Python objects are never loaded."
-        ) from error
+def _read_file(path: Path, reading: Reading) -> Data:
+    with path.open("rb") as file:
+        head, suffix = file.read(4), path.suffix.lower()  # some formats go by several suffixes
+    if suffix == ".zip" or head.startswith(b"\x1f\x8b"):
+        return _read_archive(path, reading)
+    if suffix in (".npy", ".npz"):
+        return read_arrays(path, reading)
+    if suffix in _PARQUET or head == b"PAR1":
+        return read_sheet(open_parquet(path, [path]), reading)
+    if head == b"\xd0\xcf\x11\xe0":
+        raise InputError("This is an old or encrypted Excel file. Save it as xlsx or CSV.")
+    if suffix in (".xlsx", ".xlsm") or head == b"PK\x03\x04":
+        return read_sheet(open_workbook(path, reading), reading)
+    return read_sheet((open_arff if suffix == ".arff" else open_text)(path, reading), reading)
 
 
-def _read_arrays(path: Path, reading: Reading) -> Data:
-    arrays = _load_arrays(path)
-    labels = arrays.pop(reading.label_column, None) if reading.label_column else None
-    if labels is not None:
-        reading = replace(reading, label_column=None)
-    candidates = [name for name, a in arrays.items() if a.ndim > 1 or len(arrays) == 1]
-    if len(candidates) > 1:
-        candidates = [name for name in candidates if name.lower() in ("x", "data", "images")]
-    if len(candidates) != 1:
-        raise InputError(f"Cannot tell which array is the data: {listed(list(arrays))}. Name it x.")
-    array = arrays.pop(candidates[0])
-    data = _read_array(array, reading)
-    if arrays:
-        data.notes.append(f"Read the array {candidates[0]}, and not {listed(list(arrays))}.")
-    if labels is None:
-        return data
-    if labels.size != len(array):
-        raise InputError(f"There are {labels.size} labels for {len(array)} rows.")
-    labels = labels.ravel() if data.row_numbers is None else labels.ravel()[data.row_numbers - 1]
-    names = [plain(v) if isinstance(v, float) else str(v) for v in labels.tolist()]
-    numbered, classes = number_labels(names)
-    return replace(data, labels=numbered, classes=classes)
+def _visible(folder: Path) -> list[str]:
+    found = (path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
+    return sorted((name for name in found if "/." not in f"/{name}"), key=natural_order)
 
 
-def _read_array(array: np.ndarray, reading: Reading) -> Data:
-    if array.dtype.kind not in "biuf" or not 1 <= array.ndim <= 4 or not array.size:
-        raise InputError(
-            f"Expected real numbers with 1 to 4 axes, got {array.dtype} of shape {array.shape}."
-        )
-    array = array.view(np.uint8) if array.dtype.kind == "b" else array
-    array = array[..., np.newaxis] if array.ndim in (1, 3) else array
-    if array.ndim == 2:
-        sheet = Sheet(unnamed(array.shape[1]), _array_chunks(array), has_header=False, array=array)
-        return read_sheet(sheet, reading)
-    _refuse_columns(reading)
-    check_width(array.shape[1:])
-    if array.shape[-1] > 4 and array.shape[1] in (1, 3):
-        raise InputError(f"Images must be [rows, height, width, channels], got {array.shape}.")
-    start = 1
-    for chunk in Rows.of(array).chunks():
-        finite = np.isfinite(chunk).all(axis=(1, 2, 3))
-        if not finite.all():
-            raise InputError(f"Image {start + finite.argmin()} holds NaN or infinity.")
-        start += len(chunk)
-    return Data(array)
+def _read_folder(folder: Path, reading: Reading) -> Data:
+    names = _visible(folder)
+    if chosen := [name for name in names if name.lower().endswith(IMAGE_SUFFIXES)]:
+        data, kind = read_images(folder, chosen, reading), "images"
+    elif chosen := [n for n in names if n.lower().endswith(_PARQUET) and "/_" not in f"/{n}"]:
+        sheet = open_parquet(folder, [folder / name for name in chosen])
+        data, kind = read_sheet(sheet, reading), "Parquet"
+    else:
+        advice = "Name one file or, for idx files, use --dataset and --data-dir."
+        raise InputError(f"It holds no images and no Parquet files ({listed(names)}). {advice}")
+    if others := sorted(set(names) - set(chosen)):
+        data.notes.append(f"Left out as not {kind}: {listed(others)}.")
+    return data
 
 
-def _array_chunks(array: np.ndarray) -> Iterator[Chunk]:
-    def chunk(part: np.ndarray, start: int) -> Chunk:
-        return Chunk(
-            np.arange(len(part)) + start + 1,
-            lambda wanted: (part[:, wanted], np.zeros((len(part), len(wanted)), bool)),
-            lambda i: [plain(value) for value in part[:, i].tolist()],
-        )
-
-    size = chunk_rows(array.shape[1])
-    return (chunk(np.asarray(array[i : i + size]), i) for i in range(0, len(array), size))
+def _read_archive(path: Path, reading: Reading) -> Data:
+    with TemporaryDirectory(ignore_cleanup_errors=True) as place:
+        folder = Path(place)
+        try:
+            if path.suffix.lower() == ".zip":
+                with zipfile.ZipFile(path) as archive:
+                    archive.extractall(folder)
+            else:
+                with gzip.open(path) as packed, (folder / path.stem).open("wb") as file:
+                    shutil.copyfileobj(packed, file)
+        except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, RuntimeError) as error:
+            raise InputError(f"The archive cannot be unpacked ({error}).") from error
+        if len(names := _visible(folder)) == 1:
+            return _read_file(folder / names[0], reading)
+        tops = {name.partition("/")[0] for name in names}  # a zipped folder's name is no label
+        return _read_folder(folder / tops.pop() if len(tops) == 1 else folder, reading)

@@ -1,157 +1,147 @@
-"""Finds the table among rows of text cells: below any title, with or without a header."""
+"""Turns the cells of text or of a workbook into a table, without the rows that are not data."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice, pairwise, takewhile
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from tfnpca._errors import InputError
-from tfnpca._io.numbers import detect_decimal, is_missing, is_number, parse, parse_column
-from tfnpca._io.table import Chunk, Reading, Sheet, plain, unnamed
-from tfnpca._rows import chunk_rows
+from tfnpca._io.header import Line, extent, find_header, numeric_columns
+from tfnpca._io.numbers import MISSING, detect_decimal, parse
+from tfnpca._io.table import Chunk, Reading, Sheet
 
-Line = tuple[int, list[str]]  # a row's number in the file, and its cells
-_SAMPLE_CELLS = 200_000
-_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
-
-
-def _is_text(cell: str) -> bool:
-    return not is_missing(cell) and not is_number(cell)
-
-
-def _filled(cells: list[str]) -> int:
-    return sum(map(bool, cells))
+_REMARK = re.compile(r"(?i)#(?!n/a$)|[%*]|[^\W\d][\w ]*:( |$)")  # or "Source: own survey"
+_SURE = (
+    r"totale?s?|sum|summe|somme|gesamt|mean|average|avg|median|mittelwert|moyenne|std|st\.? ?dev"
+)
+_UNSURE = r"min|max|minimum|maximum|count|n|sd|variance|all|overall|\d\d%"  # alone, may be data
+_SUMMARY = re.compile(rf"(?i)(grand |sub)?((?P<sure>{_SURE})|{_UNSURE})[.:]?( \(.*\))?")
 
 
-def _extent(cells: list[str]) -> int:
-    """The row's length without its empty tail."""
-    return max((i + 1 for i, cell in enumerate(cells) if cell), default=0)
+class Block(NamedTuple):
+    """Consecutive rows, as text. Where `typed` is not NaN, it holds the cell's true value."""
+
+    rows: np.ndarray
+    columns: list[pa.Array]
+    typed: np.ndarray | None = None
+
+    def unparsed(self) -> list[pa.Array]:
+        if self.typed is None:
+            return self.columns
+        pairs = zip(np.isnan(self.typed).T, self.columns, strict=True)
+        return [pc.if_else(untyped, column, None) for untyped, column in pairs]
 
 
-def _numeric_columns(lines: list[Line]) -> list[int]:
-    balance: Counter[int] = Counter()
-    for _, cells in lines[:200]:
-        for i, cell in enumerate(cells):
-            balance[i] += is_number(cell) - _is_text(cell)
-    return sorted(i for i, count in balance.items() if count > 0)
+def block_of(lines: Iterable[Line], width: int) -> Block:
+    """Evens out rows of any length."""
+    numbers, rows = [], []
+    for number, cells in lines:
+        if cells and (len(cells) < width or extent(cells) > width) and _REMARK.match(cells[0]):
+            cells = [" ".join(cells)]
+        if extent(cells) > width:
+            raise InputError(
+                f"Row {number} has {extent(cells)} cells, and the table has {width} columns. Look "
+                "for a stray separator or a missing name, or use --separator or --skip-rows."
+            )
+        numbers.append(number)
+        rows.append([cell or None for cell in cells[:width]] + [None] * (width - len(cells)))
+    return Block(np.array(numbers), [pa.array(c, pa.string()) for c in zip(*rows, strict=True)])
 
 
-def _without_preamble(sample: list[Line], notes: list[str]) -> list[Line]:
-    """Drops the titles and comments above the table, and any row of units below its header."""
-    body = sample[len(sample) // 2 :]
-    usual = Counter(_filled(cells) for _, cells in body).most_common(1)[0][0]
-    numeric = _numeric_columns(body)
-
-    def is_data(cells: list[str]) -> bool:
-        probes = [cells[i] for i in numeric if i < len(cells)]
-        numbers, texts = sum(map(is_number, probes)), sum(map(_is_text, probes))
-        heading = _filled(cells) <= min(2, usual // 2) and _is_text(cells[0])  # "Year:, 2020"
-        return not heading and (numbers > texts or (not texts and _filled(cells) == usual > 1))
-
-    data = next((i for i, (_, cells) in enumerate(sample) if is_data(cells)), 0) if numeric else 0
-    wide = [i for i in range(data) if _filled(sample[i][1]) > min(max(1, usual // 2), usual - 1)]
-    wide = [i for i in wide if _filled(sample[i][1]) == usual or sample[i][1][0][:1] != "#"]
-    start = wide[-1] if wide else data
-    kept = sample[start:]
-    if len(wide) > 1 and _looks_like_units([cell for cell in kept[0][1] if cell]):
-        notes.append(f"Skipped row {kept[0][0]}, as units.")
-        start = wide[-2]
-        kept[0] = sample[start]
-    if start:
-        notes.append(f"Skipped what stands above row {kept[0][0]}, as a title.")
-    return kept
-
-
-def _looks_like_units(cells: list[str]) -> bool:
-    return len(set(cells)) < len(cells) or all(cell[0] in "([" for cell in cells)
-
-
-def _has_header(first: Line, body: list[Line], notes: list[str]) -> bool:
-    number, cells = first
-    probes = [cells[i] for i in _numeric_columns(body) if i < len(cells)]
-    texts, numbers = [c for c in probes if _is_text(c)], [c for c in probes if is_number(c)]
-    if texts and len(numbers) > len(texts):
-        raise InputError(
-            f"Row {number} holds both text ({texts[0]!r}) and numbers, so it could be names or "
-            "data. Say which with --header=yes or --header=no."
-        )
-    if not texts and len(probes) > 2 and probes == [str(i) for i in range(len(probes))]:
-        notes.append(f"Row {number} counts from 0, so it is taken as names; see --header.")
+def _sums_up(values: np.ndarray, i: int, named: bool) -> bool:
+    """Whether row `i` is the sum of the others or, if it has a name, their mean."""
+    row, rest = values[i], np.ma.masked_invalid(np.delete(values, i, 0))
+    used = np.isfinite(row) & (rest.count(0) > 3) & (rest.std(0).filled(0) > 0)
+    row, rest = row[used], rest[:, used]
+    total, mean = ((abs(row - x) < 0.01 * rest.std(0)).all() for x in (rest.sum(0), rest.mean(0)))
+    if len(row) > 1 and total and (abs(row) > abs(rest).max(0)).any():
         return True
-    return bool(texts) or (not probes and not any(map(is_number, cells)))
+    return bool(len(row) > 2 and mean and named)
 
 
-def _chunks(lines: Iterable[Line], width: int, decimal: str, notes: list[str]) -> Iterator[Chunk]:
-    def checked() -> Iterator[Line]:
-        previous = None
-        for line in lines:
-            number, cells = line
-            if len(cells) > width and _extent(cells) > width:
-                raise InputError(
-                    f"Row {number} has {_extent(cells)} cells, and the table has {width} columns. "
-                    "Look for a stray separator, or for a name that the header lacks."
-                )
-            if previous:
-                yield previous
-            previous = number, (cells + [""] * width)[:width] if len(cells) != width else cells
-        if previous and _TOTAL.fullmatch(next(filter(None, previous[1]))):
-            notes.append(f"Left out row {previous[0]}, which holds totals.")
-        elif previous:
-            yield previous
-
-    stream = checked()
-    while part := list(islice(stream, min(chunk_rows(width), 4096))):
-        yield _chunk(part, decimal)
+def _summaries(chunk: Chunk, names: list[str], ends: list[int]) -> set[int]:
+    """The rows that sum up the others. `ends` has 1 for the table's top, and -1 for its bottom."""
+    numeric = ~np.isnan(chunk.values).all(axis=1)
+    rows = [i for i, name in enumerate(names) if numeric[i] or _SUMMARY.fullmatch(name)]
+    found = set()
+    for step in ends:
+        matches = ((i, _SUMMARY.fullmatch(names[i])) for i in rows[::step])
+        run = dict(takewhile(lambda pair: pair[1], matches))
+        sure = [names[i] for i, match in run.items() if match and match["sure"]]
+        if any(names.count(name) == 1 or "total" in name.lower() for name in sure):  # or a class
+            found |= set(run)
+    rows = [i for i in rows if i not in found]
+    if len(ends) == 2 and len(rows) > 4:  # the table is all here, so arithmetic can tell too
+        named = chunk.is_text[rows].any(axis=1)
+        found |= {rows[i] for i in (0, -1) if _sums_up(chunk.values[rows], i, named[i])}
+    return found
 
 
-def _chunk(lines: list[Line], decimal: str) -> Chunk:
-    columns = list(zip(*(cells for _, cells in lines), strict=True))
+def _chunk(block: Block, decimal: str | None) -> Chunk:
+    values, is_text = parse(block.unparsed(), decimal)
+    if block.typed is not None:
+        values = np.where(np.isnan(block.typed), values, block.typed)
 
-    def numbers(wanted: list[int]) -> tuple[np.ndarray, np.ndarray]:
-        values, is_text = zip(*(parse_column(columns[i], decimal) for i in wanted), strict=True)
-        return np.stack(values, axis=1), np.stack(is_text, axis=1)
+    def text(j: int) -> list[str]:
+        cells = pc.utf8_trim_whitespace(block.columns[j].fill_null(""))
+        absent = pa.array([word for word in MISSING if word != "none"])  # "none" is often a label
+        return list(pc.if_else(pc.is_in(pc.ascii_lower(cells), absent), "", cells).to_pylist())
 
-    def text(i: int) -> list[str]:
-        return ["" if is_missing(cell) and cell.lower() != "none" else cell for cell in columns[i]]
-
-    return Chunk(np.array([number for number, _ in lines]), numbers, text)
-
-
-def _counts_rows(body: list[Line], decimal: str) -> bool:
-    """Whether the first column is the index that pandas and R write."""
-    values = [parse(cells[0], decimal) for _, cells in body]
-    whole = all(value is not None and plain(value).isdecimal() for value in values)
-    return whole and len(set(values)) == len(values)
+    return Chunk(block.rows, values, is_text, text)
 
 
-def sheet_of(lines: Iterable[Line], reading: Reading, *, semicolons: bool = False) -> Sheet:
-    """The table in `lines`. Its layout and decimal mark are judged from the first rows."""
-    stream = ((n, cells) for n, raw in lines if any(cells := [cell.strip() for cell in raw]))
-    sample = list(islice(stream, 50))
-    if not sample:
-        raise InputError("The file has no rows.")
-    sample += islice(stream, _SAMPLE_CELLS // len(sample[-1][1]))
-    notes: list[str] = []
-    first, *body = _without_preamble(sample, notes)
-    header = reading.header == "yes" if reading.header else _has_header(first, body, notes)
-    body = body if header else [first, *body]
-    lengths = Counter(_extent(cells) for _, cells in body)
-    width = _extent(first[1]) if header else max(max(lengths, key=lengths.__getitem__), 1)
-    if not header:  # empty cells at the end still count, where every row has room for them
-        width = max(width, min(max(lengths), min(len(cells) for _, cells in body)))
-        notes.append("There is no header; the columns are called column_1, column_2 and so on.")
-    names = unnamed(width)
-    if header:
-        given = [" ".join(cell.split()) for cell in first[1][:width]]
-        names = [name or fallback for name, fallback in zip(given, names, strict=True)]
-    chosen = reading.drop_columns
-    skipped = {i for i, name in enumerate(names) if name in chosen or str(i + 1) in chosen}
-    numeric = [i for i in _numeric_columns(body) if i not in skipped]
-    numbers = ((n, [row[i] for i in numeric if i < len(row)]) for n, row in body)
-    decimal = reading.decimal or detect_decimal(numbers, semicolons=semicolons)
-    sheet = Sheet(names, _chunks(chain(body, stream), width, decimal, notes), header, notes=notes)
-    if header and first[1][0] in ("", "Unnamed: 0") and body and _counts_rows(body, decimal):
-        sheet.index_columns = [0]
+def data_chunks(
+    blocks: Iterable[Block], decimal: str | None, numeric: list[int], sheet: Sheet
+) -> Iterator[Chunk]:
+    left: dict[int, tuple[str, str]] = {}  # for a row's number, the reason and its first cell
+    for count, (block, following) in enumerate(pairwise(chain(blocks, [None]))):
+        assert block is not None
+        chunk, rows = _chunk(block, decimal), block.rows.tolist()
+        ends = [1] * (not count) + [-1] * (following is None)
+        bare = np.flatnonzero(np.isnan(chunk.values).all(axis=1)).tolist()
+        if ends or bare:
+            names = [(name or "").strip() for name in pc.coalesce(*block.columns).to_pylist()]
+            left |= {rows[i]: ("a summary", names[i]) for i in _summaries(chunk, names, ends)}
+            filled = sum(np.asarray(column.is_valid()) for column in block.columns)
+            for i in bare:
+                lone = filled[i] == 1 < len(block.columns) and chunk.is_text[i].any()
+                lone &= rows[i] - 1 in left or chunk.is_text[i, numeric].any()
+                if lone or _REMARK.match(names[i]) or not (names[i] or chunk.is_text[i].any()):
+                    left.setdefault(rows[i], ("a remark" if names[i] else "blank", names[i]))
+            if not (keep := np.array([row not in left for row in rows])).any():
+                continue
+            if not keep.all():
+                typed = None if block.typed is None else block.typed[keep]
+                block = Block(block.rows[keep], [c.filter(keep) for c in block.columns], typed)
+                chunk = _chunk(block, decimal)
+        yield chunk
+    for reason in ("a summary", "a remark", "blank"):
+        found = sorted((row, name) for row, (why, name) in left.items() if why == reason)
+        sheet.left_out(reason, [f"row {row}" + f" ({n[:30]!r})" * bool(n) for row, n in found])
+
+
+def sheet_of(
+    lines: Iterable[Line],
+    blocks_from: Callable[[int, int], Iterator[Block]],
+    reading: Reading,
+    separator: str = "",
+) -> Sheet:
+    """The table that starts in `lines`. `blocks_from(row, width)` gives all from that row on."""
+    filled = (line for line in lines if line[0] > reading.skip_rows and any(line[1]))
+    sample = list(islice(filled, 50))
+    sample += islice(filled, min(150, 20_000 // len(sample[-1][1])) if sample else 0)
+    sheet, body = find_header(sample, reading)
+    blocks = blocks_from(body[0][0], len(sheet.names))
+    first, decimal = next(blocks), reading.decimal
+    numeric = [j for j in numeric_columns(body) if j < len(sheet.names)]
+    dropped = set(map(Sheet(sheet.names, ()).locate, reading.drop_columns))
+    if not decimal and (judged := [j for j in numeric if j not in dropped]):
+        columns, count = first.unparsed(), 200_000 // len(judged) + 1
+        cells = [columns[j][:count] for j in judged]
+        decimal = detect_decimal(cells, first.rows[:count], separator, sheet.notes)
+    sheet.chunks = data_chunks(chain([first], blocks), decimal, numeric, sheet)
     return sheet

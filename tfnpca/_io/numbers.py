@@ -1,86 +1,98 @@
 """Numbers as people write them: either decimal mark, grouped thousands, and missing cells."""
 
-import math
 import re
-from collections.abc import Iterable, Sequence
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from tfnpca._errors import InputError
 
-MISSING = frozenset(
-    {"", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "?", "-", "--", "–", "—", "."}
-)
-_SPACES = r"[ '\u2019\u00a0\u202f\u2009]"
+MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", *"?-–—.", "--")
+_SPACES = " '\u2019\u00a0\u202f\u2009"
+CHOOSE = "Name the decimal mark with --decimal=point or --decimal=comma."
 
 
-def _pattern(mark: str, group: str) -> re.Pattern[str]:
-    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:(?:{re.escape(group)}|{_SPACES})\d{{3}})+)"
-    body = rf"(?:{whole}(?:{re.escape(mark)}\d*)?|{re.escape(mark)}\d+)(?:e[+-]?\d+)?"
-    return re.compile(rf"[+-]?(?:{body}|inf(?:inity)?)", re.IGNORECASE | re.ASCII)
+def _pattern(mark: str, group: str) -> str:
+    """In the syntax that Python and Arrow share."""
+    whole = rf"([0-9]+|[1-9][0-9]?[0-9]?([{group}{_SPACES}][0-9]{{3}})+)"
+    body = rf"({whole}([{mark}][0-9]*)?|[{mark}][0-9]+)(e[+−-]?[0-9]+)?"
+    return rf"(?i)^[+−-]?({body}|inf|infinity)$"
 
 
-_PATTERNS = {"point": _pattern(".", ","), "comma": _pattern(",", ".")}
-
-
-def is_missing(cell: str) -> bool:
-    return cell.lower() in MISSING
-
-
-def parse(cell: str, decimal: str) -> float | None:
-    """The cell's value, NaN if it is missing, or None if it is text."""
-    cell = cell.replace("\u2212", "-")
-    if not _PATTERNS[decimal].fullmatch(cell):
-        return math.nan if is_missing(cell) else None
-    if decimal == "comma":
-        cell = cell.replace(".", "").replace(",", ".")
-    return float(re.sub(f",|{_SPACES}", "", cell))
+# Until a mark is proved (None), a comma is not taken for either.
+_PATTERNS = {"point": _pattern(".", ","), "comma": _pattern(",", "."), None: _pattern(".", "")}
 
 
 def is_number(cell: str) -> bool:
     """With either decimal mark."""
-    return not is_missing(cell) and any(parse(cell, mark) is not None for mark in _PATTERNS)
+    return bool(re.match(_PATTERNS["point"], cell) or re.match(_PATTERNS["comma"], cell))
 
 
-def parse_column(cells: Sequence[str], decimal: str) -> tuple[np.ndarray, np.ndarray]:
-    """The values, and which cells are text."""
-    if decimal == "point" and "_" not in "".join(cells):  # Python would read 1_0 as ten
+def is_text(cell: str) -> bool:
+    return cell.lower() not in MISSING and not is_number(cell)
+
+
+def _joined(columns: list[pa.Array]) -> pa.Array:
+    """One trimmed array, since Arrow compiles a pattern anew for each call."""
+    cells = pc.utf8_trim_whitespace(pa.concat_arrays(columns).fill_null(""))
+    if pc.all(pc.string_is_ascii(cells)).as_py():
+        return cells
+    odd = pc.match_substring_regex(cells, "[\uff10-\uff19]")  # full-width digits
+    return pc.replace_substring(pc.if_else(odd, pc.utf8_normalize(cells, "NFKC"), cells), "−", "-")
+
+
+def _matches(cells: pa.Array, pattern: str) -> np.ndarray:
+    return np.asarray(pc.match_substring_regex(cells, pattern))
+
+
+def parse(columns: list[pa.Array], decimal: str | None) -> tuple[np.ndarray, np.ndarray]:
+    """`[rows, columns]`: the values (NaN unless a number), and which cells are text."""
+    values = np.empty((len(columns), len(columns[0])))
+    texts, slow = np.zeros(values.shape, bool), []
+    for j, column in enumerate(columns):
         try:
-            return np.array(cells, np.float64), np.zeros(len(cells), bool)
-        except ValueError:
-            pass
-    known = {cell: parse(cell, decimal) for cell in set(cells)}
-    values = [known[cell] for cell in cells]
-    return np.array(values, np.float64), np.array([value is None for value in values], bool)
-
-
-def detect_decimal(rows: Iterable[tuple[int, Sequence[str]]], *, semicolons: bool) -> str:
-    """The decimal mark that the cells prove. `1,234` alone proves nothing, and is refused.
-
-    Args:
-        rows: Each row's number and cells.
-        semicolons: Whether the file has the separator that goes with decimal commas, which
-            makes `1.234` doubtful too.
-    """
-    proof: dict[str, str] = {}
-    doubt = None
-    for number, cells in rows:
-        for cell in cells:
-            if "," not in cell and ("." not in cell or "point" in proof):
-                continue
-            readings = [mark for mark in _PATTERNS if parse(cell, mark) is not None]
-            if len(readings) == 1:
-                proof.setdefault(readings[0], f"{cell!r} in row {number}")
-            elif readings and not is_missing(cell) and ("," in cell or semicolons):
-                doubt = doubt or f"Row {number}: {cell!r}"
-    if len(proof) == 2:
-        raise InputError(
-            f"The file mixes decimal marks: {proof['point']} and {proof['comma']}. Mend it, or "
-            "choose with --decimal=point or --decimal=comma."
+            values[j] = column.cast(pa.float64()).to_numpy(False)
+        except pa.ArrowInvalid:
+            slow.append(j)
+    if slow := list(range(len(columns))) if decimal == "comma" else slow:
+        cells = _joined([columns[j] for j in slow])
+        number = _matches(cells, _PATTERNS[decimal])
+        missing = np.asarray(pc.is_in(pc.ascii_lower(cells), pa.array(MISSING)))
+        group = "." if decimal == "comma" else ","
+        bare = pc.replace_substring_regex(
+            pc.if_else(number, cells, None), f"[{group}{_SPACES}]", ""
         )
-    if not proof and doubt:
-        raise InputError(
-            f"{doubt} could hold a decimal mark or a thousands separator. Name the decimal mark "
-            "with --decimal=point or --decimal=comma."
-        )
-    return next(iter(proof), "point")
+        found = pc.replace_substring(bare, ",", ".").cast(pa.float64()).to_numpy(False)
+        values[slow], texts[slow] = (x.reshape(len(slow), -1) for x in (found, ~number & ~missing))
+    return values.T, texts.T
+
+
+def detect_decimal(
+    columns: list[pa.Array], rows: np.ndarray, separator: str, notes: list[str]
+) -> str | None:
+    """The decimal mark that the cells prove, if any. `1,234` and `1.234` prove nothing."""
+    cells = _joined(columns)
+
+    def where(pattern: str) -> np.ndarray:
+        return _matches(cells, pattern).reshape(len(columns), -1)
+
+    def first(mask: np.ndarray) -> str:
+        i, j = divmod(int(mask.T.argmax()), len(columns))
+        return f"Row {rows[i]}: {cells[j * len(rows) + i].as_py()!r}"
+
+    point, comma = where(_PATTERNS["point"]), where(_PATTERNS["comma"])
+    if (point > comma).any() and (comma > point).any():
+        proofs = f"{first(point > comma)}; {first(comma > point)}"
+        raise InputError(f"The file mixes decimal marks ({proofs}). Mend it. {CHOOSE}")
+    if (point != comma).any():
+        return "point" if (point > comma).any() else "comma"
+    dotted = point & where("[.]")
+    # Semicolons go with decimal commas, and 722 beside 1.030 looks like grouped thousands.
+    grouped = where("^-?[1-9][0-9][0-9]$").any(axis=1, keepdims=True) | (separator == ";")
+    if (doubtful := point & where(",") | dotted & grouped).any():
+        doubt = f"{first(doubtful)} could hold a decimal mark or a thousands separator."
+        raise InputError(f"{doubt} {CHOOSE}")
+    if dotted.any():
+        notes.append(f"{first(dotted)} is read as a fraction. For thousands, use --decimal=comma.")
+    return None

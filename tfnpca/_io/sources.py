@@ -1,5 +1,6 @@
 """Finds a data set by name or path, and splits it."""
 
+import re
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -14,18 +15,7 @@ from tfnpca._io.table import Reading
 from tfnpca._rows import Rows, spool
 
 SYSTEM_FOLDERS = {"fashion_mnist": Path("/usr/share/datasets/fashion-mnist")}
-_CLOTHES = [
-    "T-shirt",
-    "Trouser",
-    "Pullover",
-    "Dress",
-    "Coat",
-    "Sandal",
-    "Shirt",
-    "Sneaker",
-    "Bag",
-    "Boot",
-]
+_CLOTHES = "T-shirt,Trouser,Pullover,Dress,Coat,Sandal,Shirt,Sneaker,Bag,Boot"
 _SPIRAL_ROWS = 10_000, 2_000
 
 
@@ -58,9 +48,9 @@ def _find(name: str, folder: Path | None) -> tuple[Data, int | None]:
     place = folder or SYSTEM_FOLDERS.get(name)
     if place is not None and image_files(place):
         data, training_rows = read_idx(place)
-        named = name == "fashion_mnist" and len(data.classes) == len(_CLOTHES)
-        return replace(data, classes=_CLOTHES) if named else data, training_rows
-    if folder is not None and not (folder / name.split(":")[0]).is_dir():
+        named = name == "fashion_mnist" and len(data.classes) == 10
+        return replace(data, classes=_CLOTHES.split(",")) if named else data, training_rows
+    if folder is not None and not (folder / re.split("[:@]", name)[0]).is_dir():
         raise InputError(
             f"{folder} holds neither idx files, such as train-images-idx3-ubyte.gz, nor a prepared "
             f"TFDS folder named {name}."
@@ -73,12 +63,9 @@ def _find(name: str, folder: Path | None) -> tuple[Data, int | None]:
 def _halved(images: np.ndarray) -> np.ndarray:
     """Means of 2×2 pixels, as whole grey levels."""
     _, height, width, channels = images.shape
-    blocks = (
-        x[:, : height // 2 * 2, : width // 2 * 2].reshape(
-            -1, height // 2, 2, width // 2, 2, channels
-        )
-        for x in Rows.of(images).chunks()
-    )
+    h, w = height // 2, width // 2
+    parts = Rows.of(images).chunks()
+    blocks = (x[:, : 2 * h, : 2 * w].reshape(-1, h, 2, w, 2, channels) for x in parts)
     return spool(np.rint(x.mean(axis=(2, 4))).astype(images.dtype) for x in blocks)
 
 
@@ -119,8 +106,7 @@ def open_source(source: dict[str, Any], path: Path | None, folder: Path | None) 
     """The data that a manifest describes. `path` or `folder` says where it is now."""
     share = source["test_share"]
     if path is not None or "path" in source:
-        return open_file(
-            path or Path(source["path"]), Reading(**source.get("reading", {})), share=share
-        )
+        reading = Reading(**source.get("reading", {}))
+        return open_file(path or Path(source["path"]), reading, share=share)
     folder = folder or (Path(source["data_dir"]) if source["data_dir"] else None)
     return open_named(source["dataset"], folder, share=share, halve=source["halve"])

@@ -4,245 +4,213 @@ import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
-from tfnpca._config import check_width
 from tfnpca._errors import InputError
 from tfnpca._io.dataset import Data, number_labels
-from tfnpca._rows import Rows, spool
+from tfnpca._rows import check_width, chunk_rows, spool
 
 
 @dataclass(frozen=True)
 class Reading:
-    """How to read a table. A column is given by its name, or by its number from 1 (-1 is last).
+    """The flags of the same names, and what a model asks of a table. None means to detect."""
 
-    Attributes:
-        label_column: Becomes the labels, and no feature.
-        drop_columns: Are left out.
-        missing: `error`, `drop` (the row) or `mean` (of the column).
-        header: `yes`, `no`, or None to detect.
-        decimal: `point`, `comma`, or None to detect.
-        keep_columns: Are carried along as text.
-        wanted: A model's columns: exactly these are read, in this order.
-        prefix: If columns are named this and 1, 2 and so on, exactly those are read, in order.
-        means: For `wanted`, the values that fill missing cells.
-    """
-
-    label_column: str | None = None
+    label_column: str | None = None  # a column is a name, or a number from 1 (-1 is last)
     drop_columns: Sequence[str] = ()
     missing: str = "error"
     header: str | None = None
     decimal: str | None = None
     keep_columns: Sequence[str] = ()
-    wanted: Sequence[str] | None = None
-    prefix: str | None = None
-    means: Sequence[float] | None = None
+    wanted: Sequence[str] | None = None  # a model's columns: exactly these, in this order
+    prefix: str | None = None  # if columns are named this and 1, 2 and so on, exactly those
+    means: Sequence[float] | None = None  # for `wanted`, what fills a missing cell
+    separator: str | None = None
+    encoding: str | None = None
+    skip_rows: int = 0
+    sheet: str | None = None
 
 
-@dataclass(frozen=True)
-class Chunk:
-    """Consecutive rows of a table.
+class Chunk(NamedTuple):
+    """Consecutive rows of a table."""
 
-    Attributes:
-        row_numbers: As the user's editor or spreadsheet shows them.
-        numbers: For column indices, their values (NaN unless a number) and where they hold text.
-        text: For a column index, its cells as text; a missing cell is empty.
-    """
-
-    row_numbers: np.ndarray
-    numbers: Callable[[list[int]], tuple[np.ndarray, np.ndarray]]
-    text: Callable[[int], list[str]]
+    rows: np.ndarray  # their numbers, as the user's editor or spreadsheet shows them
+    values: np.ndarray  # [rows, columns], NaN unless the cell is a number
+    is_text: np.ndarray  # [rows, columns]; a cell that is neither is missing
+    text: Callable[[int], list[str]]  # a column's cells; a missing one is empty
 
 
 @dataclass
 class Sheet:
-    """A table that is open for reading.
-
-    `array` is its values, if they are already in one. `index_columns` only number its rows.
-    """
+    """A table that is open for reading. Its notes grow as its chunks are read."""
 
     names: list[str]
     chunks: Iterable[Chunk]
     has_header: bool = True
-    array: np.ndarray | None = None
+    array: np.ndarray | None = None  # the values, if they are already in one
     notes: list[str] = field(default_factory=list)
-    index_columns: list[int] = field(default_factory=list)
+    index_columns: Sequence[int] = ()  # these only number the rows
+
+    def locate(self, key: str) -> int:
+        names, count = self.names, len(self.names)
+        number = int(key) if key.removeprefix("-").isdecimal() else 0
+        place = (number - (number > 0)) % count if 1 <= abs(number) <= count else None
+        if names.count(key) > 1:
+            raise InputError(f"Several columns are named {key!r}. Give the column's number.")
+        if key in names and place is not None and names[place] != key:
+            other = (
+                f"For column number {key}, which is named {names[place]!r}, pass {place - count}"
+            )
+            self.notes.append(f"Took {key!r} as a column's name. {other}.")
+        if (place := names.index(key) if key in names else place) is None:
+            choice = f"a number from 1 to {count}, or a name: {listed(names)}"
+            raise InputError(f"There is no column {key!r}. Give {choice}.")
+        return place
+
+    def left_out(self, reason: str, names: Sequence[str]) -> None:
+        if names:
+            self.notes.append(f"Left out as {reason}: {listed(names, 50)}.")
 
 
 def unnamed(count: int) -> list[str]:
     return [f"column_{i + 1}" for i in range(count)]
 
 
-def listed(names: Sequence[str], limit: int = 12) -> str:
-    more = f" and {len(names) - limit} more" if len(names) > limit else ""
-    return ", ".join(names[:limit]) + more
+def listed(names: Sequence[object] | np.ndarray, limit: int = 12) -> str:
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(map(str, names[:limit])) + more
 
 
-def _locate(key: str, names: list[str]) -> int:
-    if names.count(key) > 1:
-        raise InputError(f"Several columns are named {key!r}. Give the column's number instead.")
-    if key in names:
-        return names.index(key)
-    if key.removeprefix("-").isdecimal() and 1 <= abs(int(key)) <= len(names):
-        return int(key) - 1 if int(key) > 0 else len(names) + int(key)
-    raise InputError(
-        f"There is no column {key!r}. Give a number from 1 to {len(names)}, or a name: "
-        f"{listed(names)}."
-    )
+def plain(cell: object) -> str:
+    """A typed cell as a label: 5.0 and 5 are the same class."""
+    if isinstance(cell, float):
+        return "" if math.isnan(cell) else repr(cell).removesuffix(".0")
+    return "" if cell is None else str(cell)
 
 
-def _match(sheet: Sheet, wanted: list[str], free: list[int]) -> list[int]:
+def _match(sheet: Sheet, wanted: Sequence[str], free: list[int]) -> list[int]:
     """Where a model's columns are: by name or, where one side has no names, by position."""
     # The quote is the guard that our own CSV output puts before a name like "=x".
-    names = [n[1:] if n not in wanted and n.startswith("'") else n for n in sheet.names]
-    absent = [name for name in wanted if name not in names]
-    if not absent:
-        found = [_locate(name, names) for name in wanted]
-        others = [names[i] for i in sorted(set(free) - set(found))]
-        if others:
-            sheet.notes.append(f"Not used by the model: {listed(others)}.")
+    names = [n[1:] if n.startswith("'") and n not in wanted else n for n in sheet.names]
+    if not (absent := [name for name in wanted if name not in names]):
+        _refuse_repeats([name for name in names if name in wanted])
+        found = [names.index(name) for name in wanted]
+        sheet.left_out("not used by the model", [names[i] for i in free if i not in found])
         return found
-    nameless = not sheet.has_header or all(name.startswith("column_") for name in wanted)
-    if nameless and len(free) == len(wanted):
-        sheet.notes.append("There are no names to match, so the columns are taken in order.")
-        return free
-    if nameless:
+    if sheet.has_header and not all(name.startswith("column_") for name in wanted):
+        raise InputError(f"The file lacks the model's columns {listed(absent)}.")
+    if len(free) != len(wanted):
         raise InputError(f"The model takes {len(wanted)} columns, and the file has {len(free)}.")
-    raise InputError(f"The file lacks the model's columns {listed(absent)}.")
+    sheet.notes.append("There are no names to match, so the columns are taken in order.")
+    return free
 
 
-def _numbered(prefix: str | None, names: list[str]) -> list[str]:
-    if prefix is None:
-        return []
-    count = sum(bool(re.fullmatch(rf"{prefix}[1-9][0-9]*", name)) for name in names)
-    return [f"{prefix}{i + 1}" for i in range(count)]
+def _refuse_repeats(names: list[str]) -> None:
+    if len(set(names)) < len(names):
+        twice = next(name for name in names if names.count(name) > 1)
+        raise InputError(f"Several columns are named {twice!r}. Rename one, or drop it by number.")
 
 
 class _Tally:
-    """What kinds of cell each column holds, and the first of each awkward kind."""
+    """How many numbers and texts each column holds, and its first cell that is no finite number."""
 
-    def __init__(self, columns: list[int]) -> None:
-        self.columns = columns
+    def __init__(self, sheet: Sheet, columns: list[int], as_text: list[int]) -> None:
+        self.sheet, self.columns = sheet, columns
         self.numbers, self.texts = np.zeros((2, len(columns)), int)
-        self.totals = np.zeros(len(columns))
-        self.first: dict[str, dict[int, tuple[int, str]]] = {"text": {}, "gap": {}, "infinite": {}}
-        self.row_numbers: list[np.ndarray] = []
+        self.first: dict[int, tuple[int, str, str]] = {}
+        self.rows: list[Sequence[int]] = []
+        self.cells: dict[int, list[str]] = {i: [] for i in as_text}
 
-    def add(self, chunk: Chunk) -> np.ndarray:
-        values, is_text = chunk.numbers(self.columns)
-        finite = np.isfinite(values)
-        self.row_numbers.append(chunk.row_numbers.astype(np.int32))
-        self.numbers += finite.sum(axis=0)
-        self.texts += is_text.sum(axis=0)
-        self.totals += np.sum(values, axis=0, where=finite, dtype=np.float64)
-        if not finite.all():
-            gaps = np.isnan(values) & ~is_text
-            for kind, mask in (("text", is_text), ("gap", gaps), ("infinite", np.isinf(values))):
-                for j in set(np.flatnonzero(mask.any(axis=0)).tolist()) - set(self.first[kind]):
-                    i = int(mask[:, j].argmax())
-                    self.first[kind][j] = int(chunk.row_numbers[i]), chunk.text(self.columns[j])[i]
-        return values
+    def values(self) -> Iterator[np.ndarray]:
+        seen: dict[str, str] = {}  # one string for each label, not one for each row
+        for rows, values, is_text, text in self.sheet.chunks:
+            values, is_text = values[:, self.columns], is_text[:, self.columns]
+            span = range(rows[0], rows[-1] + 1)  # takes no room, and most chunks skip no row
+            self.rows.append(span if len(span) == len(rows) else rows.tolist())
+            self.numbers += np.isfinite(values).sum(axis=0)
+            self.texts += is_text.sum(axis=0)
+            odd = is_text | np.isinf(values)
+            for j in set(np.flatnonzero(odd.any(axis=0)).tolist()) - set(self.first):
+                i = int(odd[:, j].argmax())
+                fault = "is not a number" if is_text[i, j] else "is not finite"
+                self.first[j] = int(rows[i]), text(self.columns[j])[i], fault
+            for i, cells in self.cells.items():
+                cells += [seen.setdefault(cell, cell) for cell in text(i)]
+            yield values
 
-    def earliest(self, kind: str, among: list[int]) -> tuple[int, int, str] | None:
-        found = self.first[kind]
-        return min(((found[j][0], j, found[j][1]) for j in among if j in found), default=None)
-
-
-def _numeric_columns(tally: _Tally, names: list[str], sheet: Sheet, strict: bool) -> list[int]:
-    """Leaves out the text and empty columns, and refuses a column of numbers with text in it."""
-    everything = list(range(len(names)))
-    text = [j for j in everything if tally.texts[j] > tally.numbers[j] and not strict]
-    empty = [j for j in everything if not tally.texts[j] + tally.numbers[j] and not strict]
-    kept = sorted(set(everything) - {*text, *empty})
-    for kind, what in (("text", "is not a number"), ("infinite", "is not finite")):
-        if cell := tally.earliest(kind, kept):
-            row, j, value = cell
-            raise InputError(
-                f"Row {row}, column {names[j]}: {value!r} {what}. Mend or empty the cell"
-                + ("." if strict else ", or leave the column out with --drop-columns.")
-            )
-    if text:
-        shown = [f"{names[j]} (such as {tally.first['text'][j][1][:20]!r})" for j in text]
-        sheet.notes.append(f"Left out as text: {listed(shown, 50)}.")
-    if empty:
-        sheet.notes.append(f"Left out as empty: {listed([names[j] for j in empty], 50)}.")
-    if not kept:
-        raise InputError(f"No column holds numbers. {' '.join(sheet.notes)}")
-    return kept
+    def numeric(self, strict: bool) -> dict[int, str]:
+        """Leaves out text and empty columns, and refuses a column of numbers with text in it."""
+        kept, sheet = {j: self.sheet.names[i] for j, i in enumerate(self.columns)}, self.sheet
+        if not strict:
+            text = np.flatnonzero(self.texts > self.numbers).tolist()
+            shown = [f"{kept.pop(j)} (such as {self.first[j][1][:30]!r})" for j in text]
+            sheet.left_out("text", shown)
+            empty = [j for j in kept if not self.numbers[j] and j not in self.first]
+            sheet.left_out("empty", [kept.pop(j) for j in empty])
+        if faults := [(*self.first[j], name) for j, name in kept.items() if j in self.first]:
+            row, cell, fault, name = min(faults, key=lambda found: found[0])
+            advice = "" if strict else ", or leave the column out with --drop-columns"
+            advice += ". For a number, name its mark with --decimal" * bool(re.search(r"\d,", cell))
+            raise InputError(f"Row {row}, column {name}: {cell!r} {fault}. Mend the cell{advice}.")
+        if not kept:
+            raise InputError(f"No column holds numbers. {' '.join(sheet.notes)}")
+        _refuse_repeats(list(kept.values()))
+        return kept
 
 
 def read_sheet(sheet: Sheet, reading: Reading) -> Data:
-    label = [_locate(reading.label_column, sheet.names)] if reading.label_column else []
-    carried = [_locate(key, sheet.names) for key in reading.keep_columns]
-    taken = {*label, *(_locate(key, sheet.names) for key in reading.drop_columns)}
-    if index := [i for i in sheet.index_columns if i not in taken]:
-        sheet.notes.append(f"Left out as a row index: {listed([sheet.names[i] for i in index])}.")
+    label = [sheet.locate(reading.label_column)] if reading.label_column else []
+    carried = [sheet.locate(key) for key in reading.keep_columns]
+    taken = {*label, *map(sheet.locate, reading.drop_columns)}
+    index = [i for i in sheet.index_columns if i not in taken]
     columns = [i for i in range(len(sheet.names)) if i not in taken and i not in index]
-    wanted = reading.wanted or _numbered(reading.prefix, sheet.names)
-    if wanted:
-        columns = _match(sheet, list(wanted), columns)
+    codes = [n for n in sheet.names if re.fullmatch(rf"{reading.prefix}[1-9][0-9]*", n)]
+    if wanted := reading.wanted or [f"{reading.prefix}{i + 1}" for i in range(len(codes))]:
+        columns = _match(sheet, wanted, columns)
     elif reading.prefix:
         columns = [i for i in columns if i not in carried]
     if not columns:
         raise InputError("No columns are left to read.")
     check_width((len(columns),))
-    names, tally = [sheet.names[i] for i in columns], _Tally(columns)
-    texts: dict[int, list[str]] = {i: [] for i in (*label, *carried)}
-
-    def values() -> Iterator[np.ndarray]:
-        seen: dict[str, str] = {}  # one string for each label, not one for each row
-        for chunk in sheet.chunks:
-            for i, cells in texts.items():
-                cells += [seen.setdefault(cell, cell) for cell in chunk.text(i)]
-            yield tally.add(chunk)
-
-    if sheet.array is not None and len(sheet.array) and columns == list(range(len(sheet.names))):
-        matrix = sheet.array
-        for _ in values():
-            pass
+    sheet.left_out("a row index", [sheet.names[i] for i in index if i not in columns])
+    tally = _Tally(sheet, columns, label + carried)
+    if sheet.array is not None and columns == list(range(len(sheet.names))):
+        matrix = sheet.array[: sum(map(len, tally.values()))]
     else:
-        matrix = spool(values())
-    kept = _numeric_columns(tally, names, sheet, strict=bool(wanted))
-    names = [names[j] for j in kept]
-    if len(set(names)) < len(names):
-        twice = next(name for name in names if names.count(name) > 1)
-        raise InputError(f"Several columns are named {twice!r}. Rename one, or drop it by number.")
-    matrix, whole = _without_gaps(matrix, kept, tally, sheet, reading)
+        matrix = spool(tally.values())
+    kept, cells, rows = tally.numeric(strict=bool(wanted)), tally.cells, None
+    matrix, whole = _without_gaps(matrix, kept, tally, reading)
     if whole is not None:
-        texts = {i: [c for c, keep in zip(t, whole, strict=True) if keep] for i, t in texts.items()}
-    labels, classes = number_labels(texts[label[0]]) if label else (None, [])
-    rows = None if whole is None else np.concatenate(tally.row_numbers)[whole]
-    along = {sheet.names[i]: texts[i] for i in carried}
-    return Data(matrix, names, labels, classes, along, rows, sheet.notes)
+        cells = {i: np.array(column, object)[whole].tolist() for i, column in cells.items()}
+        rows = np.concatenate(tally.rows)[whole]
+    labels, classes = number_labels(cells[label[0]]) if label else (None, [])
+    along = {sheet.names[i]: cells[i] for i in carried}
+    return Data(matrix, list(kept.values()), labels, classes, along, rows, sheet.notes)
 
 
 def _without_gaps(
-    matrix: np.ndarray, kept: list[int], tally: _Tally, sheet: Sheet, reading: Reading
+    matrix: np.ndarray, kept: dict[int, str], tally: _Tally, reading: Reading
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """The kept columns with no missing cell and, if rows were dropped, which are left."""
-    gap = tally.earliest("gap", kept)
-    parts = (chunk[:, kept] for chunk in Rows.of(matrix).chunks())
-    if gap is None:
-        return matrix if len(kept) == matrix.shape[1] else spool(parts), None
-    count = len(matrix) * len(kept) - int(tally.numbers[kept].sum())
+    size, counts = min(chunk_rows(len(kept)), 4096), tally.numbers[list(kept)]
+
+    def parts() -> Iterator[np.ndarray]:
+        return (matrix[i : i + size].take(list(kept), 1) for i in range(0, len(matrix), size))
+
+    if not (count := len(matrix) * len(kept) - int(counts.sum())):
+        return matrix if len(kept) == matrix.shape[1] else spool(parts()), None
     if reading.missing == "mean":
-        means = reading.means or tally.totals[kept] / tally.numbers[kept]
-        sheet.notes.append(f"Filled {count:,} missing cells with their columns' means.")
-        return spool(np.where(np.isnan(part), np.asarray(means), part) for part in parts), None
+        means = reading.means or sum(np.nansum(part, 0, np.float64) for part in parts()) / counts
+        tally.sheet.notes.append(f"Filled {count:,} missing cells with their columns' means.")
+        return spool(np.where(np.isnan(part), np.asarray(means), part) for part in parts()), None
+    whole = np.concatenate([~np.isnan(part).any(axis=1) for part in parts()])
+    gaps = np.concatenate(tally.rows)[~whole]
     if reading.missing == "error":
-        raise InputError(
-            f"Row {gap[0]}, column {sheet.names[tally.columns[gap[1]]]}: the cell is missing "
-            f"({count:,} in all). Use --missing=drop or --missing=mean."
-        )
-    whole = np.concatenate([~np.isnan(part).any(axis=1) for part in parts])
+        name = next(name for j, name in kept.items() if np.isnan(matrix[whole.argmin(), j]))
+        fault = f"Row {gaps[0]}, column {name}: the cell is missing ({count:,} in all)."
+        raise InputError(f"{fault} Use --missing=drop or --missing=mean.")
     if not whole.any():
         raise InputError("Every row has a missing cell. Use --missing=mean, or drop some columns.")
-    dropped = [str(row) for row in np.concatenate(tally.row_numbers)[~whole]]
-    sheet.notes.append(f"Dropped {len(dropped):,} rows with missing cells: {listed(dropped)}.")
-    return spool(part[:, kept] for part in Rows(matrix, np.flatnonzero(whole)).chunks()), whole
-
-
-def plain(value: float) -> str:
-    """A number as a label: 5.0 and 5 are the same class."""
-    return "" if math.isnan(value) else repr(float(value)).removesuffix(".0")
+    tally.sheet.notes.append(f"Dropped {len(gaps):,} rows with missing cells: {listed(gaps)}.")
+    return spool(part[~np.isnan(part).any(axis=1)] for part in parts()), whole

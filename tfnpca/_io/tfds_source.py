@@ -5,18 +5,19 @@ import threading
 import urllib.error
 import urllib.request
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow_datasets as tfds
 
-from tfnpca._config import check_width
 from tfnpca._errors import InputError
-from tfnpca._io.dataset import Data
-from tfnpca._rows import spool
+from tfnpca._io.dataset import Data, number_labels
+from tfnpca._rows import check_width, spool
 
 REACH_TIMEOUT = 10.0  # seconds; left to itself, TFDS retries for minutes
+_SPLITS = ("train", "training"), ("test", "testing", "validation", "valid", "val", "dev", "eval")
 
 
 def _builder(name: str, folder: Path | None) -> Any:
@@ -70,9 +71,20 @@ def _download(builder: Any) -> None:
     raise InputError(f"{builder.name} is not here, and the download failed ({reason}). {advice}")
 
 
+def choose_splits(name: str, present: list[str]) -> list[str]:
+    """The split to fit and, if there is one, to test on. `data@fit,test` names them."""
+    name, _, asked = name.partition("@")
+    train, test = ([s for n in names for s in present if s.lower() == n] for names in _SPLITS)
+    chosen = asked.split(",") if asked else train[:1] + test[:1] if train else present
+    if len(set(chosen) & set(present)) != len(chosen) or len(chosen) > 1 + bool(asked or train):
+        advice = f"Use --dataset={name}@TRAIN,TEST with two of: {', '.join(present)}."
+        raise InputError(f"Cannot tell which splits to fit and to test on. {advice}")
+    return chosen
+
+
 def read_tfds(name: str, folder: Path | None) -> tuple[Data, int | None]:
     """The images, and the size of the training split if there is a test split too."""
-    builder = _builder(name, folder)
+    builder = _builder(name.partition("@")[0], folder)
     features = builder.info.features
     shape = features["image"].shape if features is not None and "image" in features else None
     if shape is None or len(shape) != 3 or None in shape:
@@ -81,21 +93,22 @@ def read_tfds(name: str, folder: Path | None) -> tuple[Data, int | None]:
     if not builder.is_prepared():
         _download(builder)
     splits = builder.info.splits
-    first = "train" if "train" in splits else next(iter(splits))
-    second = [split for split in ("test", "validation") if split in splits and split != first][:1]
-    labelled = "label" in features and isinstance(features["label"], tfds.features.ClassLabel)
-    labels = []
+    chosen, labels = choose_splits(name, list(splits)), []
+    label = features["label"] if "label" in features else None  # noqa: SIM401 (it has no `get`)
+    whole = label is not None and label.shape == () and np.issubdtype(label.np_dtype, np.integer)
 
     def chunks() -> Iterator[np.ndarray]:
         config = tfds.ReadConfig(try_autocache=False)
-        for split in (first, *second):
+        for split in chosen:
             for batch in builder.as_dataset(split, batch_size=1024, read_config=config):
-                if labelled:
-                    labels.append(batch["label"].numpy().astype(np.int32))
+                labels.extend(batch["label"].numpy().tolist() if whole else ())
                 yield batch["image"].numpy()
 
-    values = spool(chunks())
-    data = Data(values)
-    if labelled:
-        data = Data(values, labels=np.concatenate(labels), classes=list(features["label"].names))
-    return data, splits[first].num_examples if second else None
+    notes = [f"The splits are {', '.join(splits)}. Fitting {' and testing on '.join(chosen)}."]
+    data = Data(spool(chunks()), notes=notes)
+    if isinstance(label, tfds.features.ClassLabel):
+        data = replace(data, labels=np.array(labels, np.int32), classes=list(label.names))
+    elif whole:
+        numbered, classes = number_labels([str(number) for number in labels])
+        data = replace(data, labels=numbered, classes=classes)
+    return data, splits[chosen[0]].num_examples if chosen[1:] else None

@@ -4,18 +4,20 @@ import csv
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from PIL import Image
 
 from tfnpca._errors import InputError
 from tfnpca._files import atomic_file, atomic_folder
 from tfnpca._io.numbers import is_number
-from tfnpca._manifest import is_taken
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": " "}
-_SUFFIXES = (*_SEPARATORS, ".parquet", ".xlsx", ".npy", ".npz")
 _EXCEL_ROWS = 1_048_575
 
 
@@ -35,22 +37,21 @@ class Result:
 
     def parts(self) -> Iterator[tuple[list[list[str]], np.ndarray]]:
         """Each chunk's carried columns, and its rows as vectors."""
-        start = 0
+        stop = 0
         for chunk in self.chunks:
-            stop = start + len(chunk)
-            yield (
-                [cells[start:stop] for cells in self.carried.values()],
-                chunk.reshape(len(chunk), -1),
-            )
-            start = stop
+            rows = slice(stop, stop := stop + len(chunk))
+            yield [cells[rows] for cells in self.carried.values()], chunk.reshape(len(chunk), -1)
 
 
-def check_output(path: Path, *, images: bool, overwrite: bool) -> None:
+def check_output(path: Path, *, images: bool, overwrite: bool, inputs: Sequence[Path] = ()) -> None:
+    places = (path, *path.resolve().parents) if path.exists() else ()
+    if any(place.samefile(source) for place in places for source in inputs if source.exists()):
+        raise InputError(f"{path} is an input, which not even --overwrite replaces.")
     if images and not path.suffix:
-        if is_taken(path):
+        if path.exists() and (not path.is_dir() or any(path.iterdir())):
             raise InputError(f"{path} is not empty. Images are written only to a new folder.")
-    elif path.suffix.lower() not in _SUFFIXES or path.is_dir():
-        raise InputError(f"The output must be a file ending in one of {', '.join(_SUFFIXES)}.")
+    elif path.suffix.lower() not in _WRITERS or path.is_dir():
+        raise InputError(f"The output must be a file ending in one of {', '.join(_WRITERS)}.")
     elif path.exists() and not overwrite:
         raise InputError(f"{path} exists. Use --overwrite to replace it.")
 
@@ -64,12 +65,8 @@ def defused(text: str) -> str:
 def _write_text(path: Path, result: Result) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
         # Text is always quoted, so that no spreadsheet splits it and finds a formula inside.
-        writer = csv.writer(
-            file,
-            delimiter=_SEPARATORS[path.suffix.lower()],
-            quoting=csv.QUOTE_NONNUMERIC,
-            lineterminator="\n",
-        )
+        mark = _SEPARATORS[path.suffix.lower()]
+        writer = csv.writer(file, delimiter=mark, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
         writer.writerow(map(defused, [*result.carried, *result.columns]))
         for carried, values in result.parts():
             # Through text, a float32 keeps its shortest form and gains no digits.
@@ -100,9 +97,6 @@ def _write_workbook(path: Path, result: Result) -> None:
 
 
 def _write_parquet(path: Path, result: Result) -> None:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
     names = [*result.carried, *result.columns]
     tables = (pa.table([*carried, *values.T], names=names) for carried, values in result.parts())
     first = next(tables)
@@ -113,32 +107,44 @@ def _write_parquet(path: Path, result: Result) -> None:
 
 
 def _write_array(file: IO[bytes], result: Result) -> None:
-    shape = () if list(result.columns) == ["log_prob"] else result.shape
+    shape = (result.count, *(() if list(result.columns) == ["log_prob"] else result.shape))
     for i, chunk in enumerate(result.chunks):
         if not i:
-            header = {
-                "descr": chunk.dtype.str,
-                "fortran_order": False,
-                "shape": (result.count, *shape),
-            }
+            header = {"descr": chunk.dtype.str, "fortran_order": False, "shape": shape}
             np.lib.format.write_array_header_1_0(file, header)
         file.write(np.ascontiguousarray(chunk).tobytes())
 
 
-def _write_images(folder: Path, result: Result) -> None:
-    from PIL import Image
+def _write_npy(path: Path, result: Result) -> None:
+    with path.open("wb") as file:
+        _write_array(file, result)
 
+
+def _write_npz(path: Path, result: Result) -> None:
+    with zipfile.ZipFile(path, "w") as archive:
+        with archive.open("x.npy", "w", force_zip64=True) as member:
+            _write_array(member, result)
+        for name, cells in result.carried.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, np.array(cells))
+
+
+def _write_images(folder: Path, result: Result) -> list[str]:
     low, high = result.levels or (0, 255)
-    if low >= 0 and 1 < high <= 255:
-        low, high = 0, 255  # grey levels stay as they are; any other range is stretched to them
-    digits, number = len(str(result.count)), 0
-    for chunk in result.chunks:
-        for image in np.rint(np.clip((chunk - low) / (high - low or 1), 0, 1) * 255).astype(
-            np.uint8
-        ):
-            number += 1
-            pixels = image[..., 0] if image.shape[-1] == 1 else image
-            Image.fromarray(pixels).save(folder / f"{number:0{digits}}.png")
+    top = 65_535 if high > 255 and result.shape[-1] == 1 else 255  # Pillow has no deep colour
+    kept = low >= 0 and 1 < high <= top  # levels stay as they are, if the file can hold them
+    start, scale = (0, 1) if kept else (low, top / (high - low or 1))
+    for number, image in enumerate(chain.from_iterable(result.chunks), 1):
+        pixels = np.rint(np.clip((image - start) * scale, 0, top)).astype(np.min_scalar_type(top))
+        name = f"{number:0{len(str(result.count))}}.png"
+        Image.fromarray(pixels[..., 0] if image.shape[-1] == 1 else pixels).save(folder / name)
+    cut = f"Values from {low:g} to {high:g} were cut to {top.bit_length()} bits; .npy keeps them."
+    return [] if kept else [cut]
+
+
+_WRITERS = dict.fromkeys(_SEPARATORS, _write_text)
+_WRITERS |= {".parquet": _write_parquet, ".xlsx": _write_workbook}
+_WRITERS |= {".npy": _write_npy, ".npz": _write_npz}
 
 
 def write(path: Path, result: Result) -> list[str]:
@@ -147,22 +153,7 @@ def write(path: Path, result: Result) -> list[str]:
     if clash := set(result.carried) & set(result.columns):
         raise InputError(f"The output would have two columns named {clash.pop()!r}.")
     with (atomic_file if suffix else atomic_folder)(path) as partial:
-        if not suffix:
-            _write_images(partial, result)
-        elif suffix == ".npy":
-            with partial.open("wb") as file:
-                _write_array(file, result)
-        elif suffix == ".npz":
-            with zipfile.ZipFile(partial, "w") as archive:
-                with archive.open("x.npy", "w", force_zip64=True) as member:
-                    _write_array(member, result)
-                for name, cells in result.carried.items():
-                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                        np.save(member, np.array(cells))
-        else:
-            {".xlsx": _write_workbook, ".parquet": _write_parquet}.get(suffix, _write_text)(
-                partial, result
-            )
+        notes = (_WRITERS[suffix] if suffix else _write_images)(partial, result) or []
     if result.carried and suffix in ("", ".npy"):
-        return [f"This format has no room for the columns {', '.join(result.carried)}."]
-    return []
+        notes.append(f"This format has no room for the columns {', '.join(result.carried)}.")
+    return notes

@@ -1,0 +1,55 @@
+"""A Parquet file, or a folder of them. Subfolders such as `year=2024` add columns of text."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import unquote
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from tfnpca._errors import InputError
+from tfnpca._io.table import Chunk, Sheet, plain
+from tfnpca._rows import chunk_rows
+
+_NUMERIC = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
+
+
+def _chunk(columns: list[pa.Array], start: int) -> Chunk:
+    values = np.full((len(columns), len(columns[0])), np.nan)
+    is_text = np.zeros(values.shape, bool)
+    for j, column in enumerate(columns):
+        if any(test(column.type) for test in _NUMERIC):
+            values[j] = column.cast(pa.float64(), safe=False).to_numpy(False)
+        else:
+            is_text[j] = column.is_valid()
+
+    def text(j: int) -> list[str]:
+        fine = getattr(columns[j].type, "unit", "") == "ns"  # than Python's times can hold
+        return list(map(plain, (columns[j].cast(pa.string()) if fine else columns[j]).to_pylist()))
+
+    return Chunk(np.arange(values.shape[1]) + start, values.T, is_text.T, text)
+
+
+def open_parquet(root: Path, paths: list[Path]) -> Sheet:
+    def keys(path: Path) -> dict[str, str]:
+        pairs = (part.partition("=") for part in path.relative_to(root).parts[:-1])
+        found = {name: unquote(value) for name, mark, value in pairs if mark}
+        return {name: value for name, value in found.items() if name not in schema.names}
+
+    def chunks() -> Iterator[Chunk]:
+        start, size = 1, chunk_rows(len(names))
+        for path in paths:
+            file = pq.ParquetFile(path, buffer_size=2**16, pre_buffer=False)
+            if [*file.schema_arrow.names, *keys(path)] != names:
+                raise InputError(f"{path} and {paths[0]} differ in their columns.")
+            cells = ["" if v == "__HIVE_DEFAULT_PARTITION__" else v for v in keys(path).values()]
+            for group in range(file.num_row_groups):  # or the reader would buffer them all
+                for batch in file.iter_batches(size, [group], use_threads=False):
+                    yield _chunk(batch.columns + [pa.repeat(c, len(batch)) for c in cells], start)
+                    start += len(batch)
+
+    schema = pq.read_schema(paths[0])
+    names = [*schema.names, *keys(paths[0])]
+    index = (schema.pandas_metadata or {}).get("index_columns", [])
+    return Sheet(names, chunks(), index_columns=[names.index(n) for n in index if n in names])

@@ -1,0 +1,63 @@
+"""One sheet of an xlsx workbook. A cell that is stored as a number is taken as it is."""
+
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tfnpca._errors import InputError
+from tfnpca._io.layout import Block, block_of, sheet_of
+from tfnpca._io.table import Reading, Sheet, listed, plain
+
+
+def _choose(book: Any, wanted: str | None) -> Any:
+    pages = {page.title: page for page in book.worksheets}
+    advice = f"Choose with --sheet from: {listed(list(pages))}."
+    if wanted is not None and wanted not in pages:
+        raise InputError(f"There is no sheet {wanted!r}. {advice}")
+    shown = [name for name in pages if pages[name].sheet_state == "visible"] or list(pages)
+    found = {  # how many numbers each row holds
+        name: [n for row in pages[name].values if (n := sum(type(c) in (int, float) for c in row))]
+        for name in ([wanted] if wanted else shown)
+    }
+    name = next((name for name, counts in found.items() if sum(counts) > 1), next(iter(found)))
+    larger = [other for other, counts in found.items() if sum(counts) > 2 * sum(found[name])]
+    if larger and len(found[name]) < 20 and sum(count > 1 for count in found[name]) < 2:
+        raise InputError(f"The sheet {name!r} could be a cover for {larger[0]!r}. {advice}")
+    return pages[name]
+
+
+def open_workbook(path: Path, reading: Reading) -> Sheet:
+    import openpyxl  # slow to import
+
+    try:  # what openpyxl raises for a damaged file depends on where the damage is
+        with path.open("rb") as file:
+            book = openpyxl.load_workbook(file, data_only=True)
+            page = _choose(book, reading.sheet)
+            formulas = openpyxl.load_workbook(file, read_only=True)[page.title]
+            formulas.reset_dimensions()
+            found = (page[c.coordinate] for row in formulas for c in row if c.data_type == "f")
+            unstored = [cell for cell in found if cell.value is None and cell.data_type == "n"]
+    except InputError:
+        raise
+    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, SyntaxError, OSError) as error:
+        raise InputError(f"This is not a whole xlsx workbook ({error}).") from error
+    for cell in unstored:
+        cell.value = "a formula with no stored value"
+    rows = list(page.values)
+    lines = [(i, [plain(cell).strip() for cell in row]) for i, row in enumerate(rows, 1)]
+
+    def blocks(start: int, width: int) -> Iterator[Block]:
+        typed = [[c if type(c) in (int, float) else np.nan for c in r] for r in rows[start - 1 :]]
+        yield block_of(lines[start - 1 :], width)._replace(typed=np.array(typed, float)[:, :width])
+
+    sheet = sheet_of(lines, blocks, reading)
+    if unstored:
+        cells = listed([cell.coordinate for cell in unstored], 3)
+        sheet.notes.append(f"Formulas have no stored value ({cells}): save from a spreadsheet.")
+    if others := [name for name in book.sheetnames if name != page.title]:
+        sheet.notes.append(f"Read the sheet {page.title!r}, and not {listed(others)} (--sheet).")
+    return sheet
