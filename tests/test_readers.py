@@ -46,7 +46,7 @@ FORMS = {
         "cp1252"
     ),
     "dos": CLEAN + "\x1a",
-    "full-width digits": CLEAN.replace("-2", "-\uff12"),
+    "full-width digits": CLEAN.replace(",4,", ",\uff14,"),
     "quotes after spaces": CLEAN.replace(",a", ', "a"'),
     "comments below": CLEAN.replace("\n3,", "\n# one, 2, three, 4, five\n3,") + "# end\n",
     "footnotes": CLEAN + "\nMeasured in spring\nSource: own survey, 2020\n",

@@ -53,7 +53,7 @@ def _read_array(array: np.ndarray, reading: Reading) -> Data:
 
     chunks = map(chunk, range(0, len(array), size))
     if array.ndim == 2:
-        return read_sheet(Sheet(unnamed(array.shape[1]), chunks, False, array), reading)
+        return read_sheet(Sheet(unnamed(array.shape[1]), chunks, [], False, array), reading)
     check_no_columns(reading)
     check_width(array.shape[1:])
     if array.shape[-1] > 4 and array.shape[1] in (1, 3):

@@ -15,25 +15,15 @@ _SPLIT_SEED = 0  # not the training seed: models of one data set share their tes
 
 @dataclass(frozen=True)
 class Data:
-    """What a reader found.
+    """What a reader found."""
 
-    Attributes:
-        values: `[rows, columns]` or `[rows, height, width, channels]`, all finite.
-        columns: A table's column names; `column_3` is the third of a file without a header.
-        labels: Each row's index into `classes`, or -1 where it has none.
-        classes: The labels' names.
-        carried: Columns that were asked for as text.
-        row_numbers: Where each row stood in the file, if any were dropped.
-        notes: All that was left out, filled in or assumed.
-    """
-
-    values: np.ndarray
-    columns: list[str] | None = None
-    labels: np.ndarray | None = None
+    values: np.ndarray  # [rows, columns] or [rows, height, width, channels], all finite
+    columns: list[str] | None = None  # `column_3` is the third of a file without a header
+    labels: np.ndarray | None = None  # each row's index into `classes`, or -1 where it has none
     classes: list[str] = field(default_factory=list)
-    carried: dict[str, list[str]] = field(default_factory=dict)
-    row_numbers: np.ndarray | None = None
-    notes: list[str] = field(default_factory=list)
+    carried: dict[str, list[str]] = field(default_factory=dict)  # columns asked for as text
+    row_numbers: np.ndarray | None = None  # where each row stood in the file, if any were dropped
+    notes: list[str] = field(default_factory=list)  # all that was left out, filled in or assumed
 
 
 @dataclass(frozen=True)

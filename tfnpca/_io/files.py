@@ -82,7 +82,9 @@ def _read_archive(path: Path, reading: Reading) -> Data:
                     shutil.copyfileobj(packed, file)
         except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, RuntimeError) as error:
             raise InputError(f"The archive cannot be unpacked ({error}).") from error
-        if len(names := _visible(folder)) == 1:
+        if len(names := _visible(folder)) == 1 and not names[0].lower().endswith(IMAGE_SUFFIXES):
             return _read_file(folder / names[0], reading)
         tops = {name.partition("/")[0] for name in names}  # a zipped folder's name is no label
-        return _read_folder(folder / tops.pop() if len(tops) == 1 else folder, reading)
+        return _read_folder(
+            folder / tops.pop() if len(tops) == 1 and "/" in names[0] else folder, reading
+        )

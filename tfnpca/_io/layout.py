@@ -1,147 +1,202 @@
-"""Turns the cells of text or of a workbook into a table, without the rows that are not data."""
+"""Finds the table among the cells of text or of a workbook: its header, and which rows are data."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, islice, pairwise, takewhile
-from typing import NamedTuple
+from itertools import accumulate, chain, islice, pairwise, takewhile
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfnpca._errors import InputError
-from tfnpca._io.header import Line, extent, find_header, numeric_columns
-from tfnpca._io.numbers import MISSING, detect_decimal, parse
-from tfnpca._io.table import Chunk, Reading, Sheet
+from tfnpca._io.numbers import Block, detect_decimal, is_number, is_text, parse
+from tfnpca._io.table import Chunk, Reading, Sheet, unnamed
 
-_REMARK = re.compile(r"(?i)#(?!n/a$)|[%*]|[^\W\d][\w ]*:( |$)")  # or "Source: own survey"
-_SURE = (
-    r"totale?s?|sum|summe|somme|gesamt|mean|average|avg|median|mittelwert|moyenne|std|st\.? ?dev"
-)
+Line = tuple[int, list[str]]  # a row's number in the file, and its cells
+_WHICH = "so it could be names or data. Say which with --header=yes or --header=no."
+_REMARK = re.compile(r"(?i)#(?!n/a|[a-z/0]+[!?])|[%*]|[^\W\d][\w ]*:( |$)")  # not "#DIV/0!"
+_SURE = r"totale?s?|sum|summe|somme|gesamt|mean|average|avg|median|mittelwert|moyenne|std|stdev"
 _UNSURE = r"min|max|minimum|maximum|count|n|sd|variance|all|overall|\d\d%"  # alone, may be data
 _SUMMARY = re.compile(rf"(?i)(grand |sub)?((?P<sure>{_SURE})|{_UNSURE})[.:]?( \(.*\))?")
 
 
-class Block(NamedTuple):
-    """Consecutive rows, as text. Where `typed` is not NaN, it holds the cell's true value."""
-
-    rows: np.ndarray
-    columns: list[pa.Array]
-    typed: np.ndarray | None = None
-
-    def unparsed(self) -> list[pa.Array]:
-        if self.typed is None:
-            return self.columns
-        pairs = zip(np.isnan(self.typed).T, self.columns, strict=True)
-        return [pc.if_else(untyped, column, None) for untyped, column in pairs]
+def _extent(cells: list[str]) -> int:
+    """The row's length without its empty tail."""
+    return next((i for i in range(len(cells), 0, -1) if cells[i - 1]), 0)
 
 
-def block_of(lines: Iterable[Line], width: int) -> Block:
+def block_of(lines: list[Line], width: int) -> Block:
     """Evens out rows of any length."""
-    numbers, rows = [], []
+    rows = []
     for number, cells in lines:
-        if cells and (len(cells) < width or extent(cells) > width) and _REMARK.match(cells[0]):
+        long = _extent(cells) > width
+        if (long or 0 < len(cells) < width) and _REMARK.match(cells[0]):
             cells = [" ".join(cells)]
-        if extent(cells) > width:
-            raise InputError(
-                f"Row {number} has {extent(cells)} cells, and the table has {width} columns. Look "
-                "for a stray separator or a missing name, or use --separator or --skip-rows."
-            )
-        numbers.append(number)
+        elif long:
+            fault = f"Row {number} has {_extent(cells)} cells, and the table has {width} columns."
+            raise InputError(f"{fault} Look for a stray separator, or use --separator.")
         rows.append([cell or None for cell in cells[:width]] + [None] * (width - len(cells)))
-    return Block(np.array(numbers), [pa.array(c, pa.string()) for c in zip(*rows, strict=True)])
+    columns = [pa.array(cells, pa.string()) for cells in zip(*rows, strict=True)]
+    return Block(np.array([number for number, _ in lines]), columns)
 
 
-def _sums_up(values: np.ndarray, i: int, named: bool) -> bool:
-    """Whether row `i` is the sum of the others or, if it has a name, their mean."""
-    row, rest = values[i], np.ma.masked_invalid(np.delete(values, i, 0))
+def _numeric_columns(lines: list[Line]) -> list[int]:
+    balance: Counter[int] = Counter()
+    for _, cells in lines:
+        balance.update({j: is_number(cell) - is_text(cell) for j, cell in enumerate(cells)})
+    return sorted(+balance)
+
+
+def _below_titles(sample: list[Line], reading: Reading, notes: list[str]) -> list[Line]:
+    """Drops the titles above the table, and makes one header of two rows that belong together."""
+    half = sample[len(sample) // 2 :]
+    usual = Counter(sum(map(bool, cells)) for _, cells in half).most_common(1)[0][0]
+    numeric, start, named = _numeric_columns(half), 0, list[int]()  # rows that could be names
+    for i, (_, cells) in enumerate(sample if numeric else ()):
+        probes, filled = [cells[j] for j in numeric if j < len(cells)], sum(map(bool, cells))
+        numbers, texts = sum(map(is_number, probes)), sum(map(is_text, probes))
+        heading = filled <= min(2, usual // 2) and is_text(cells[0])  # "Year:, 2020"
+        if not heading and (numbers > texts or (not texts and filled == usual > 1)):
+            start = named[-1] if named else i
+            break
+        wide = filled > min(max(1, usual // 2), usual - 1)
+        named += [i] if texts and wide and (filled == usual or cells[0][:1] != "#") else []
+    kept = sample[start:]
+    if start in named[1:]:
+        (above, upper), (number, lower) = sample[named[-2]], kept[0]
+        words = list(filter(None, lower))
+        proper = len(set(upper) - {""}) >= len(words) and not any(map(is_number, upper))
+        repeats = len(set(words)) < len(words) and not any(map(is_number, words))
+        if all(word[0] in "([" for word in words) or (repeats and proper):
+            notes.append(f"Left out as units: row {number} ({', '.join(words[:5])}).")
+            kept[0] = above, upper
+        elif repeats:
+            notes.append(f"Joined rows {above} and {number} into the columns' names.")
+            groups = accumulate(upper + [""] * len(lower), lambda last, cell: cell or last)
+            kept[0] = above, [c and f"{group} {c}" for group, c in zip(groups, lower, strict=False)]
+        elif proper and above == number - 1 and not re.match("#|.*:$", upper[0]):
+            if not reading.header:
+                flags = f"--skip-rows={above} for the lower, or --header=yes for the upper"
+                raise InputError(f"Rows {above} and {number} could each be names. Use {flags}.")
+            kept.insert(0, (above, upper))
+    if kept[0][0] > sample[0][0]:
+        notes.append(f"Left out as a title: what stands above row {kept[0][0]}.")
+    return kept
+
+
+def _is_an_axis(rows: list[list[str]]) -> bool:
+    """Whether the first row runs one way, as years or wavelengths do, and is unlike the rest."""
+    plain = [[cell.replace(",", ".") for cell in row] for row in rows]
+    values = parse(block_of(list(enumerate(plain)), len(rows[0])), "point").values
+    first, rest = values[0], values[1:][np.isfinite(values[1:]).all(axis=1)]
+    if len(rest) < 4 or abs(np.sign(np.diff(first)).sum()) != len(first) - 1:
+        return False
+    far = abs(first - rest.mean(0)) > 1.5 * np.ptp(rest, 0)
+    whole = (first % 1 == 0) & ((rest % 1 != 0).mean(0) > 0.5) & (len(first) > 2)
+    return bool((far | whole).all() or abs(first - 2000).max() < 100 < abs(rest - 2000).max())
+
+
+def _has_header(lines: list[Line], notes: list[str]) -> bool:
+    number, cells = lines[0]
+    columns = [j for j in _numeric_columns(lines[1:]) if j < len(cells)]
+    texts = [cells[j] for j in columns if is_text(cells[j])]
+    numbers = [j for j in columns if is_number(cells[j])]
+    if texts and len(numbers) > len(texts):
+        raise InputError(f"Row {number} holds both text ({texts[0]!r}) and numbers, {_WHICH}")
+    counted = [cells[j] for j in columns if j or cells[0]]  # pandas puts nothing above its index
+    if len(columns) > 2 and counted == [str(i) for i in range(len(counted))]:
+        notes.append(f"Row {number} counts from 0, so it is taken as names; see --header.")
+        return True
+    rows = [[row[j] for j in numbers if j < len(row)] for _, row in lines]
+    if not texts and len(numbers) > 1 and _is_an_axis(rows):
+        raise InputError(f"Row {number} holds numbers in order, unlike the rest, {_WHICH}")
+    return bool(texts) or (not columns and not any(map(is_number, cells)))
+
+
+def _named(header: list[str] | None, body: list[list[str]], notes: list[str]) -> Sheet:
+    """A sheet that has its names, and no chunks yet."""
+    lengths = Counter(map(_extent, body))
+    usual = lengths.most_common(1)[0][0]
+    if header is None:  # empty cells at the end still count, where every row has room for them
+        notes.append("There is no header (see --header), so the columns are column_1 and so on.")
+        return Sheet(unnamed(max(usual, min(max(lengths), *map(len, body)))), (), notes, False)
+    given = [" ".join(cell.split()) for cell in header[: _extent(header)]]
+    leading = [cells[0] for cells in body if _extent(cells) >= usual]
+    whole = all(re.fullmatch(r"\d+([.,]0)?", cell) for cell in leading)
+    row_names = len(set(leading)) == len(leading) and (whole or all(map(is_text, leading)))
+    if row_names and len(header) == len(given) == usual - 1:  # as R writes them
+        notes.append("The header is one name short, so the first column is taken as row names.")
+        given.insert(0, "")
+    index = [j for j, n in enumerate(given) if re.match(r"Unnamed: 0\b", n) or not (j or n)]
+    names = [name or fallback for name, fallback in zip(given, unnamed(len(given)), strict=True)]
+    return Sheet(names, (), notes, index_columns=index if whole else [])
+
+
+def _sums_up(chunk: Chunk, i: int, rows: list[int]) -> bool:
+    """Whether row `i` is the sum of the other `rows` or, if it has a name, their mean."""
+    row, rest = chunk.values[i], np.ma.masked_invalid(chunk.values[[k for k in rows if k != i]])
     used = np.isfinite(row) & (rest.count(0) > 3) & (rest.std(0).filled(0) > 0)
     row, rest = row[used], rest[:, used]
     total, mean = ((abs(row - x) < 0.01 * rest.std(0)).all() for x in (rest.sum(0), rest.mean(0)))
-    if len(row) > 1 and total and (abs(row) > abs(rest).max(0)).any():
-        return True
-    return bool(len(row) > 2 and mean and named)
+    total = len(row) > 1 and total and (abs(row) > abs(rest).max(0)).any()
+    return bool(total or (len(row) > 2 and mean and chunk.is_text[i].any()))
 
 
-def _summaries(chunk: Chunk, names: list[str], ends: list[int]) -> set[int]:
+def _summaries(chunk: Chunk, names: list[str], ends: list[int]) -> Iterator[int]:
     """The rows that sum up the others. `ends` has 1 for the table's top, and -1 for its bottom."""
     numeric = ~np.isnan(chunk.values).all(axis=1)
     rows = [i for i, name in enumerate(names) if numeric[i] or _SUMMARY.fullmatch(name)]
-    found = set()
     for step in ends:
-        matches = ((i, _SUMMARY.fullmatch(names[i])) for i in rows[::step])
-        run = dict(takewhile(lambda pair: pair[1], matches))
-        sure = [names[i] for i, match in run.items() if match and match["sure"]]
-        if any(names.count(name) == 1 or "total" in name.lower() for name in sure):  # or a class
-            found |= set(run)
-    rows = [i for i in rows if i not in found]
+        run = list(takewhile(bool, (_SUMMARY.fullmatch(names[i]) for i in rows[::step])))
+        sure = [match[0] for match in run if match and match["sure"]]
+        if any(names.count(name) == 1 or "total" in name.lower() for name in sure):  # not a class
+            yield from rows[::step][: len(run)]
+            rows = rows[::step][len(run) :][::step]
     if len(ends) == 2 and len(rows) > 4:  # the table is all here, so arithmetic can tell too
-        named = chunk.is_text[rows].any(axis=1)
-        found |= {rows[i] for i in (0, -1) if _sums_up(chunk.values[rows], i, named[i])}
-    return found
+        yield from (i for i in (rows[0], rows[-1]) if _sums_up(chunk, i, rows))
 
 
-def _chunk(block: Block, decimal: str | None) -> Chunk:
-    values, is_text = parse(block.unparsed(), decimal)
-    if block.typed is not None:
-        values = np.where(np.isnan(block.typed), values, block.typed)
-
-    def text(j: int) -> list[str]:
-        cells = pc.utf8_trim_whitespace(block.columns[j].fill_null(""))
-        absent = pa.array([word for word in MISSING if word != "none"])  # "none" is often a label
-        return list(pc.if_else(pc.is_in(pc.ascii_lower(cells), absent), "", cells).to_pylist())
-
-    return Chunk(block.rows, values, is_text, text)
-
-
-def data_chunks(
-    blocks: Iterable[Block], decimal: str | None, numeric: list[int], sheet: Sheet
-) -> Iterator[Chunk]:
+def data_chunks(blocks: Iterable[Block], decimal: str | None, sheet: Sheet) -> Iterator[Chunk]:
+    """Leaves out, and names, summaries at either end, remarks and blank rows."""
     left: dict[int, tuple[str, str]] = {}  # for a row's number, the reason and its first cell
-    for count, (block, following) in enumerate(pairwise(chain(blocks, [None]))):
-        assert block is not None
-        chunk, rows = _chunk(block, decimal), block.rows.tolist()
-        ends = [1] * (not count) + [-1] * (following is None)
-        bare = np.flatnonzero(np.isnan(chunk.values).all(axis=1)).tolist()
-        if ends or bare:
+    for count, (block, following) in enumerate(pairwise(chain(blocks, [Block(np.ones(0), [])]))):
+        chunk, rows = parse(block, decimal), block.rows.tolist()
+        ends = [1] * (not count) + [-1] * (not following.columns)
+        if (bare := np.flatnonzero(np.isnan(chunk.values).all(axis=1)).tolist()) or ends:
             names = [(name or "").strip() for name in pc.coalesce(*block.columns).to_pylist()]
             left |= {rows[i]: ("a summary", names[i]) for i in _summaries(chunk, names, ends)}
             filled = sum(np.asarray(column.is_valid()) for column in block.columns)
+            numeric = np.isfinite(chunk.values).sum(axis=0) > chunk.is_text.sum(axis=0)
             for i in bare:
-                lone = filled[i] == 1 < len(block.columns) and chunk.is_text[i].any()
-                lone &= rows[i] - 1 in left or chunk.is_text[i, numeric].any()
-                if lone or _REMARK.match(names[i]) or not (names[i] or chunk.is_text[i].any()):
+                texts, lone = chunk.is_text[i], filled[i] == 1 < len(numeric)
+                apart = lone and (texts & (numeric | (rows[i] - 1 in left))).any()
+                if apart or _REMARK.match(names[i]) or not (names[i] or texts.any()):
                     left.setdefault(rows[i], ("a remark" if names[i] else "blank", names[i]))
-            if not (keep := np.array([row not in left for row in rows])).any():
-                continue
-            if not keep.all():
-                typed = None if block.typed is None else block.typed[keep]
-                block = Block(block.rows[keep], [c.filter(keep) for c in block.columns], typed)
-                chunk = _chunk(block, decimal)
-        yield chunk
+            if not (keep := np.array([row not in left for row in rows])).all():
+                chunk = parse(block.only(keep), decimal)
+        yield from [chunk] if len(chunk.rows) else []
     for reason in ("a summary", "a remark", "blank"):
         found = sorted((row, name) for row, (why, name) in left.items() if why == reason)
         sheet.left_out(reason, [f"row {row}" + f" ({n[:30]!r})" * bool(n) for row, n in found])
 
 
 def sheet_of(
-    lines: Iterable[Line],
-    blocks_from: Callable[[int, int], Iterator[Block]],
-    reading: Reading,
-    separator: str = "",
+    lines: Iterable[Line], blocks_from: Callable[[int, int], Iterator[Block]], reading: Reading
 ) -> Sheet:
     """The table that starts in `lines`. `blocks_from(row, width)` gives all from that row on."""
     filled = (line for line in lines if line[0] > reading.skip_rows and any(line[1]))
-    sample = list(islice(filled, 50))
-    sample += islice(filled, min(150, 20_000 // len(sample[-1][1])) if sample else 0)
-    sheet, body = find_header(sample, reading)
-    blocks = blocks_from(body[0][0], len(sheet.names))
-    first, decimal = next(blocks), reading.decimal
-    numeric = [j for j in numeric_columns(body) if j < len(sheet.names)]
+    if not (sample := list(islice(filled, 50))):
+        raise InputError("The file has no rows.")
+    sample += islice(filled, min(150, 20_000 // len(sample[-1][1])))
+    kept = _below_titles(sample, reading, notes := list[str]())
+    header = reading.header == "yes" if reading.header else _has_header(kept, notes)
+    if not (body := kept[header:]):
+        raise InputError("The file has no rows below its header.")
+    sheet = _named(kept[0][1] if header else None, [cells for _, cells in body], notes)
+    first = next(blocks := blocks_from(body[0][0], len(sheet.names)))
     dropped = set(map(Sheet(sheet.names, ()).locate, reading.drop_columns))
-    if not decimal and (judged := [j for j in numeric if j not in dropped]):
-        columns, count = first.unparsed(), 200_000 // len(judged) + 1
-        cells = [columns[j][:count] for j in judged]
-        decimal = detect_decimal(cells, first.rows[:count], separator, sheet.notes)
-    sheet.chunks = data_chunks(chain([first], blocks), decimal, numeric, sheet)
+    judged = [j for j in _numeric_columns(body) if j < len(sheet.names) and j not in dropped]
+    decimal = reading.decimal or detect_decimal(first, judged, reading.separator, notes)
+    sheet.chunks = data_chunks(chain([first], blocks), decimal, sheet)
     return sheet

@@ -1,98 +1,108 @@
 """Numbers as people write them: either decimal mark, grouped thousands, and missing cells."""
 
 import re
+from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfnpca._errors import InputError
+from tfnpca._io.table import Chunk
 
-MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", *"?-–—.", "--")
-_SPACES = " '\u2019\u00a0\u202f\u2009"
 CHOOSE = "Name the decimal mark with --decimal=point or --decimal=comma."
+_MISSING = ("none", "", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "--", *"?-–—.")
+_SPACES = " '\u2019\u00a0\u202f\u2009"
+_WHOLE = "([0-9]+|[1-9][0-9]?[0-9]?([{1}" + _SPACES + "][0-9][0-9][0-9])+)"
+_NUMBER = "(?i)^[+−-]?((" + _WHOLE + "([{0}][0-9]*)?|[{0}][0-9]+)(e[+−-]?[0-9]+)?|inf|infinity)$"
+_POINT, _COMMA = _NUMBER.format(".", ","), _NUMBER.format(",", ".")
+_PATTERNS = {"point": _POINT, "comma": _COMMA, None: _NUMBER.format(".", "")}  # None: not proved
 
 
-def _pattern(mark: str, group: str) -> str:
-    """In the syntax that Python and Arrow share."""
-    whole = rf"([0-9]+|[1-9][0-9]?[0-9]?([{group}{_SPACES}][0-9]{{3}})+)"
-    body = rf"({whole}([{mark}][0-9]*)?|[{mark}][0-9]+)(e[+−-]?[0-9]+)?"
-    return rf"(?i)^[+−-]?({body}|inf|infinity)$"
+class Block(NamedTuple):
+    """Consecutive rows, as text. Where `typed` is not NaN, it holds the cell's stored number."""
 
+    rows: np.ndarray
+    columns: list[pa.Array]
+    typed: np.ndarray | None = None  # [columns, rows]
 
-# Until a mark is proved (None), a comma is not taken for either.
-_PATTERNS = {"point": _pattern(".", ","), "comma": _pattern(",", "."), None: _pattern(".", "")}
+    def only(self, keep: np.ndarray) -> "Block":
+        typed = None if self.typed is None else self.typed[:, keep]
+        return Block(self.rows[keep], [column.filter(keep) for column in self.columns], typed)
+
+    def untyped(self, j: int) -> pa.Array:
+        column = self.columns[j]
+        return column if self.typed is None else pc.if_else(np.isnan(self.typed[j]), column, None)
+
+    def joined(self, wanted: list[int]) -> pa.Array:
+        """One trimmed array, since Arrow compiles a pattern anew for each call."""
+        cells = pa.concat_arrays([self.untyped(j) for j in wanted]).fill_null("")
+        if pc.any(wide := pc.match_substring_regex(cells, "[\uff10-\uff19]")).as_py():
+            cells = pc.if_else(wide, pc.utf8_normalize(cells, "NFKC"), cells)  # full-width digits
+        return pc.replace_substring(pc.utf8_trim_whitespace(cells), "−", "-")
+
+    def text(self, j: int) -> list[str]:
+        cells = pc.utf8_trim_whitespace(self.columns[j].fill_null(""))
+        absent = pc.is_in(pc.ascii_lower(cells), pa.array(_MISSING[1:]))  # "none" is often a label
+        return list(pc.if_else(absent, "", cells).to_pylist())
 
 
 def is_number(cell: str) -> bool:
     """With either decimal mark."""
-    return bool(re.match(_PATTERNS["point"], cell) or re.match(_PATTERNS["comma"], cell))
+    return bool(re.match(_POINT, cell) or re.match(_COMMA, cell))
 
 
 def is_text(cell: str) -> bool:
-    return cell.lower() not in MISSING and not is_number(cell)
+    return cell.lower() not in _MISSING and not is_number(cell)
 
 
-def _joined(columns: list[pa.Array]) -> pa.Array:
-    """One trimmed array, since Arrow compiles a pattern anew for each call."""
-    cells = pc.utf8_trim_whitespace(pa.concat_arrays(columns).fill_null(""))
-    if pc.all(pc.string_is_ascii(cells)).as_py():
-        return cells
-    odd = pc.match_substring_regex(cells, "[\uff10-\uff19]")  # full-width digits
-    return pc.replace_substring(pc.if_else(odd, pc.utf8_normalize(cells, "NFKC"), cells), "−", "-")
-
-
-def _matches(cells: pa.Array, pattern: str) -> np.ndarray:
-    return np.asarray(pc.match_substring_regex(cells, pattern))
-
-
-def parse(columns: list[pa.Array], decimal: str | None) -> tuple[np.ndarray, np.ndarray]:
-    """`[rows, columns]`: the values (NaN unless a number), and which cells are text."""
-    values = np.empty((len(columns), len(columns[0])))
-    texts, slow = np.zeros(values.shape, bool), []
-    for j, column in enumerate(columns):
-        try:
-            values[j] = column.cast(pa.float64()).to_numpy(False)
-        except pa.ArrowInvalid:
-            slow.append(j)
-    if slow := list(range(len(columns))) if decimal == "comma" else slow:
-        cells = _joined([columns[j] for j in slow])
-        number = _matches(cells, _PATTERNS[decimal])
-        missing = np.asarray(pc.is_in(pc.ascii_lower(cells), pa.array(MISSING)))
-        group = "." if decimal == "comma" else ","
+def parse(block: Block, decimal: str | None) -> Chunk:
+    values = np.empty((len(block.columns), len(block.rows)))
+    texts, slow = np.zeros(values.shape, bool), dict.fromkeys(range(len(values)))
+    for j in range(len(values)) if decimal != "comma" else ():
+        with suppress(pa.ArrowInvalid):
+            values[j] = block.untyped(j).cast(pa.float64()).to_numpy(False)
+            del slow[j]
+    if rest := list(slow):
+        cells, group = block.joined(rest), "." if decimal == "comma" else ","
+        number = pc.match_substring_regex(cells, _PATTERNS[decimal])
+        known = pc.or_(number, pc.is_in(pc.ascii_lower(cells), pa.array(_MISSING)))
         bare = pc.replace_substring_regex(
             pc.if_else(number, cells, None), f"[{group}{_SPACES}]", ""
         )
         found = pc.replace_substring(bare, ",", ".").cast(pa.float64()).to_numpy(False)
-        values[slow], texts[slow] = (x.reshape(len(slow), -1) for x in (found, ~number & ~missing))
-    return values.T, texts.T
+        values[rest], texts[rest] = (x.reshape(len(rest), -1) for x in (found, ~np.array(known)))
+    values = values if block.typed is None else np.fmax(values, block.typed)
+    return Chunk(block.rows, values.T, texts.T, block.text)
 
 
 def detect_decimal(
-    columns: list[pa.Array], rows: np.ndarray, separator: str, notes: list[str]
+    block: Block, columns: list[int], separator: str | None, notes: list[str]
 ) -> str | None:
     """The decimal mark that the cells prove, if any. `1,234` and `1.234` prove nothing."""
-    cells = _joined(columns)
-
-    def where(pattern: str) -> np.ndarray:
-        return _matches(cells, pattern).reshape(len(columns), -1)
+    if not columns:
+        return None
+    cells = block.joined(columns)
 
     def first(mask: np.ndarray) -> str:
         i, j = divmod(int(mask.T.argmax()), len(columns))
-        return f"Row {rows[i]}: {cells[j * len(rows) + i].as_py()!r}"
+        return f"Row {block.rows[i]}: {cells[j * len(block.rows) + i].as_py()!r}"
 
-    point, comma = where(_PATTERNS["point"]), where(_PATTERNS["comma"])
-    if (point > comma).any() and (comma > point).any():
-        proofs = f"{first(point > comma)}; {first(comma > point)}"
-        raise InputError(f"The file mixes decimal marks ({proofs}). Mend it. {CHOOSE}")
-    if (point != comma).any():
-        return "point" if (point > comma).any() else "comma"
+    def where(pattern: str) -> np.ndarray:
+        return np.array(pc.match_substring_regex(cells, pattern)).reshape(len(columns), -1)
+
+    point, comma = where(_POINT), where(_COMMA)
+    proofs = {
+        m: first(x) for m, x in (("point", point > comma), ("comma", comma > point)) if x.any()
+    }
+    if len(proofs) == 2:
+        raise InputError(f"The file mixes decimal marks ({'; '.join(proofs.values())}). {CHOOSE}")
     dotted = point & where("[.]")
     # Semicolons go with decimal commas, and 722 beside 1.030 looks like grouped thousands.
     grouped = where("^-?[1-9][0-9][0-9]$").any(axis=1, keepdims=True) | (separator == ";")
-    if (doubtful := point & where(",") | dotted & grouped).any():
-        doubt = f"{first(doubtful)} could hold a decimal mark or a thousands separator."
-        raise InputError(f"{doubt} {CHOOSE}")
-    if dotted.any():
+    if not proofs and (doubt := point & where(",") | dotted & grouped).any():
+        raise InputError(f"{first(doubt)} could hold a decimal mark, or group thousands. {CHOOSE}")
+    if not proofs and dotted.any():
         notes.append(f"{first(dotted)} is read as a fraction. For thousands, use --decimal=comma.")
-    return None
+    return next(iter(proofs), None)

@@ -2,9 +2,12 @@
 
 import math
 import re
+import sys
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -47,9 +50,9 @@ class Sheet:
 
     names: list[str]
     chunks: Iterable[Chunk]
+    notes: list[str] = field(default_factory=list)
     has_header: bool = True
     array: np.ndarray | None = None  # the values, if they are already in one
-    notes: list[str] = field(default_factory=list)
     index_columns: Sequence[int] = ()  # these only number the rows
 
     def locate(self, key: str) -> int:
@@ -59,10 +62,8 @@ class Sheet:
         if names.count(key) > 1:
             raise InputError(f"Several columns are named {key!r}. Give the column's number.")
         if key in names and place is not None and names[place] != key:
-            other = (
-                f"For column number {key}, which is named {names[place]!r}, pass {place - count}"
-            )
-            self.notes.append(f"Took {key!r} as a column's name. {other}.")
+            other = f"number {key}, named {names[place]!r}, pass {place - count}"
+            self.notes.append(f"Took {key!r} as a column's name. For column {other}.")
         if (place := names.index(key) if key in names else place) is None:
             choice = f"a number from 1 to {count}, or a name: {listed(names)}"
             raise InputError(f"There is no column {key!r}. Give {choice}.")
@@ -94,8 +95,7 @@ def _match(sheet: Sheet, wanted: Sequence[str], free: list[int]) -> list[int]:
     # The quote is the guard that our own CSV output puts before a name like "=x".
     names = [n[1:] if n.startswith("'") and n not in wanted else n for n in sheet.names]
     if not (absent := [name for name in wanted if name not in names]):
-        _refuse_repeats([name for name in names if name in wanted])
-        found = [names.index(name) for name in wanted]
+        found = list(map(Sheet(names, ()).locate, wanted))
         sheet.left_out("not used by the model", [names[i] for i in free if i not in found])
         return found
     if sheet.has_header and not all(name.startswith("column_") for name in wanted):
@@ -106,57 +106,52 @@ def _match(sheet: Sheet, wanted: Sequence[str], free: list[int]) -> list[int]:
     return free
 
 
-def _refuse_repeats(names: list[str]) -> None:
-    if len(set(names)) < len(names):
-        twice = next(name for name in names if names.count(name) > 1)
-        raise InputError(f"Several columns are named {twice!r}. Rename one, or drop it by number.")
+class _Read(NamedTuple):
+    matrix: np.ndarray
+    kept: dict[int, str]  # the names of its columns that hold numbers
+    counts: np.ndarray  # how many each of these holds
+    rows: list[Sequence[int]]
 
 
-class _Tally:
-    """How many numbers and texts each column holds, and its first cell that is no finite number."""
+def _numbers(sheet: Sheet, columns: list[int], cells: dict[int, list[str]], strict: bool) -> _Read:
+    """One pass, which also fills `cells`. Unless `strict`, it leaves out text and empty columns."""
+    (numbers, texts), row_numbers = np.zeros((2, len(columns)), int), list[Sequence[int]]()
+    first: dict[int, tuple[int, str, str]] = {}  # each column's first text or infinity
 
-    def __init__(self, sheet: Sheet, columns: list[int], as_text: list[int]) -> None:
-        self.sheet, self.columns = sheet, columns
-        self.numbers, self.texts = np.zeros((2, len(columns)), int)
-        self.first: dict[int, tuple[int, str, str]] = {}
-        self.rows: list[Sequence[int]] = []
-        self.cells: dict[int, list[str]] = {i: [] for i in as_text}
-
-    def values(self) -> Iterator[np.ndarray]:
-        seen: dict[str, str] = {}  # one string for each label, not one for each row
-        for rows, values, is_text, text in self.sheet.chunks:
-            values, is_text = values[:, self.columns], is_text[:, self.columns]
+    def parts() -> Iterator[np.ndarray]:
+        for rows, values, is_text, text in sheet.chunks:
+            values, is_text = values[:, columns], is_text[:, columns]
             span = range(rows[0], rows[-1] + 1)  # takes no room, and most chunks skip no row
-            self.rows.append(span if len(span) == len(rows) else rows.tolist())
-            self.numbers += np.isfinite(values).sum(axis=0)
-            self.texts += is_text.sum(axis=0)
+            row_numbers.append(span if len(span) == len(rows) else rows.tolist())
+            numbers[:] += np.isfinite(values).sum(axis=0)
+            texts[:] += is_text.sum(axis=0)
             odd = is_text | np.isinf(values)
-            for j in set(np.flatnonzero(odd.any(axis=0)).tolist()) - set(self.first):
-                i = int(odd[:, j].argmax())
-                fault = "is not a number" if is_text[i, j] else "is not finite"
-                self.first[j] = int(rows[i]), text(self.columns[j])[i], fault
-            for i, cells in self.cells.items():
-                cells += [seen.setdefault(cell, cell) for cell in text(i)]
+            for j in set(np.flatnonzero(odd.any(axis=0)).tolist()) - set(first):
+                i = odd[:, j].argmax()
+                first[j] = rows[i], text(columns[j])[i], "a number" if is_text[i, j] else "finite"
+            for j, column in cells.items():
+                column += map(sys.intern, text(j))  # one string for each label, not for each row
             yield values
 
-    def numeric(self, strict: bool) -> dict[int, str]:
-        """Leaves out text and empty columns, and refuses a column of numbers with text in it."""
-        kept, sheet = {j: self.sheet.names[i] for j, i in enumerate(self.columns)}, self.sheet
-        if not strict:
-            text = np.flatnonzero(self.texts > self.numbers).tolist()
-            shown = [f"{kept.pop(j)} (such as {self.first[j][1][:30]!r})" for j in text]
-            sheet.left_out("text", shown)
-            empty = [j for j in kept if not self.numbers[j] and j not in self.first]
-            sheet.left_out("empty", [kept.pop(j) for j in empty])
-        if faults := [(*self.first[j], name) for j, name in kept.items() if j in self.first]:
-            row, cell, fault, name = min(faults, key=lambda found: found[0])
-            advice = "" if strict else ", or leave the column out with --drop-columns"
-            advice += ". For a number, name its mark with --decimal" * bool(re.search(r"\d,", cell))
-            raise InputError(f"Row {row}, column {name}: {cell!r} {fault}. Mend the cell{advice}.")
-        if not kept:
-            raise InputError(f"No column holds numbers. {' '.join(sheet.notes)}")
-        _refuse_repeats(list(kept.values()))
-        return kept
+    if sheet.array is not None and columns == list(range(len(sheet.names))):
+        matrix = sheet.array[: sum(map(len, parts()))]
+    else:
+        matrix = spool(parts())
+    kept = {j: sheet.names[i] for j, i in enumerate(columns)}
+    if not strict:
+        text = np.flatnonzero(texts > numbers).tolist()
+        sheet.left_out("text", [f"{kept.pop(j)} (such as {first[j][1][:30]!r})" for j in text])
+        sheet.left_out("empty", [kept.pop(j) for j in list(kept) if not numbers[j] + (j in first)])
+    if faults := sorted((first[j][0], j) for j in kept if j in first):
+        row, cell, kind = first[j := faults[0][1]]
+        advice = "" if strict else ", or leave the column out with --drop-columns"
+        advice += ". If it is a number, use --decimal" * bool(re.search(r"\d,\d", cell))
+        raise InputError(f"Row {row}, column {kept[j]}: {cell!r} is not {kind}. Mend it{advice}.")
+    if not kept:
+        raise InputError(f"No column holds numbers. {' '.join(sheet.notes)}")
+    if twice := [name for name, count in Counter(kept.values()).items() if count > 1]:
+        raise InputError(f"Several columns are named {twice[0]!r}. Rename or drop one, by number.")
+    return _Read(matrix, kept, numbers[list(kept)], row_numbers)
 
 
 def read_sheet(sheet: Sheet, reading: Reading) -> Data:
@@ -166,7 +161,8 @@ def read_sheet(sheet: Sheet, reading: Reading) -> Data:
     index = [i for i in sheet.index_columns if i not in taken]
     columns = [i for i in range(len(sheet.names)) if i not in taken and i not in index]
     codes = [n for n in sheet.names if re.fullmatch(rf"{reading.prefix}[1-9][0-9]*", n)]
-    if wanted := reading.wanted or [f"{reading.prefix}{i + 1}" for i in range(len(codes))]:
+    codes = [f"{reading.prefix}{i + 1}" for i in range(len(codes))] if reading.prefix else []
+    if wanted := reading.wanted or codes:
         columns = _match(sheet, wanted, columns)
     elif reading.prefix:
         columns = [i for i in columns if i not in carried]
@@ -174,26 +170,20 @@ def read_sheet(sheet: Sheet, reading: Reading) -> Data:
         raise InputError("No columns are left to read.")
     check_width((len(columns),))
     sheet.left_out("a row index", [sheet.names[i] for i in index if i not in columns])
-    tally = _Tally(sheet, columns, label + carried)
-    if sheet.array is not None and columns == list(range(len(sheet.names))):
-        matrix = sheet.array[: sum(map(len, tally.values()))]
-    else:
-        matrix = spool(tally.values())
-    kept, cells, rows = tally.numeric(strict=bool(wanted)), tally.cells, None
-    matrix, whole = _without_gaps(matrix, kept, tally, reading)
-    if whole is not None:
-        cells = {i: np.array(column, object)[whole].tolist() for i, column in cells.items()}
-        rows = np.concatenate(tally.rows)[whole]
+    cells: dict[int, list[str]] = {i: [] for i in label + carried}
+    read = _numbers(sheet, columns, cells, strict=bool(wanted))
+    matrix, whole = _without_gaps(read, reading, sheet.notes)
+    rows = None if whole is None else np.concatenate(read.rows)[whole]
+    cells = cells if whole is None else {i: list(compress(c, whole)) for i, c in cells.items()}
     labels, classes = number_labels(cells[label[0]]) if label else (None, [])
     along = {sheet.names[i]: cells[i] for i in carried}
-    return Data(matrix, list(kept.values()), labels, classes, along, rows, sheet.notes)
+    return Data(matrix, list(read.kept.values()), labels, classes, along, rows, sheet.notes)
 
 
-def _without_gaps(
-    matrix: np.ndarray, kept: dict[int, str], tally: _Tally, reading: Reading
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """The kept columns with no missing cell and, if rows were dropped, which are left."""
-    size, counts = min(chunk_rows(len(kept)), 4096), tally.numbers[list(kept)]
+def _without_gaps(read: _Read, reading: Reading, notes: list[str]) -> tuple[np.ndarray, Any]:
+    """The kept columns with no missing cell, and a mask of the rows left if any were dropped."""
+    matrix, kept, counts, rows = read
+    size = min(chunk_rows(len(kept)), 4096)
 
     def parts() -> Iterator[np.ndarray]:
         return (matrix[i : i + size].take(list(kept), 1) for i in range(0, len(matrix), size))
@@ -202,15 +192,15 @@ def _without_gaps(
         return matrix if len(kept) == matrix.shape[1] else spool(parts()), None
     if reading.missing == "mean":
         means = reading.means or sum(np.nansum(part, 0, np.float64) for part in parts()) / counts
-        tally.sheet.notes.append(f"Filled {count:,} missing cells with their columns' means.")
+        notes.append(f"Filled {count:,} missing cells with their columns' means.")
         return spool(np.where(np.isnan(part), np.asarray(means), part) for part in parts()), None
     whole = np.concatenate([~np.isnan(part).any(axis=1) for part in parts()])
-    gaps = np.concatenate(tally.rows)[~whole]
+    gaps = np.concatenate(rows)[~whole]
     if reading.missing == "error":
         name = next(name for j, name in kept.items() if np.isnan(matrix[whole.argmin(), j]))
         fault = f"Row {gaps[0]}, column {name}: the cell is missing ({count:,} in all)."
         raise InputError(f"{fault} Use --missing=drop or --missing=mean.")
     if not whole.any():
         raise InputError("Every row has a missing cell. Use --missing=mean, or drop some columns.")
-    tally.sheet.notes.append(f"Dropped {len(gaps):,} rows with missing cells: {listed(gaps)}.")
+    notes.append(f"Dropped {len(gaps):,} rows with missing cells: {listed(gaps)}.")
     return spool(part[~np.isnan(part).any(axis=1)] for part in parts()), whole

@@ -5,124 +5,95 @@ import io
 import re
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from itertools import chain, count, islice, takewhile
 from pathlib import Path
 
 import chardet
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
+from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
 from tfnpca._errors import InputError
-from tfnpca._io.header import Line
-from tfnpca._io.layout import Block, block_of, data_chunks, sheet_of
-from tfnpca._io.numbers import CHOOSE, is_number
+from tfnpca._io.layout import Line, block_of, data_chunks, sheet_of
+from tfnpca._io.numbers import CHOOSE, Block, is_number
 from tfnpca._io.table import Chunk, Reading, Sheet
 
 _BLOCK = 2**21  # characters
 _ENCODINGS = "ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 cp1252 latin-1"
-_ATTRIBUTE = re.compile(r"""(?i)\s*@attribute\s+('.*?'|".*?"|[^\s{]+)\s*(\S+)""")
+_ENDS = "\ufeff\x1a"  # a byte order mark, and the Ctrl-Z with which DOS ends a file
+_ATTRIBUTE = re.compile(r"""(?im)^\s*@attribute\s+('.*?'|".*?"|[^\s{]+)\s*(numeric|real|int)?""")
 
 
 def _encoding(path: Path) -> str:
     with path.open("rb") as file:
         pieces = iter(lambda: file.read(2**16) + file.readline(2**16), b"")
         telling = next((p for p in pieces if not p.isascii() or b"\0" in p), b"\n")
-    found = chardet.detect(
-        telling, include_encodings=_ENCODINGS.split(), no_match_encoding="latin-1"
+    if not (found := chardet.detect(telling, include_encodings=_ENCODINGS.split())["encoding"]):
+        raise InputError("This is not text, or it needs --encoding. --help lists the formats.")
+    return found
+
+
+def _split(lines: Iterable[str], mark: str, quote: str = '"', first: int = 1) -> Iterator[Line]:
+    lines = (line.replace("\t", " ").strip() + "\n" for line in lines) if mark == " " else lines
+    reader, number = (
+        csv.reader(lines, delimiter=mark, quotechar=quote, skipinitialspace=True),
+        first,
     )
-    if found["encoding"] is None:
-        formats = "CSV, TSV, ARFF, Parquet, xlsx, npy, npz, gzip, zip and a folder of images"
-        raise InputError(f"This is not text, or it needs --encoding. The formats are {formats}.")
-    return found["encoding"]
+    try:
+        for cells in reader:
+            yield number, [cell.strip(_ENDS).strip() for cell in cells]
+            number = first + reader.line_num
+    except csv.Error as error:
+        raise InputError(f"Row {number} is unreadable ({error}). Look for a quote.") from error
 
 
-@dataclass(frozen=True)
-class _Text:
-    path: Path
-    encoding: str
-    separator: str = ","
-    quote: str = '"'
-
-    def split(self, lines: Iterable[str], first: int = 1) -> Iterator[Line]:
-        lines = (line.rstrip("\x1a") for line in lines)  # DOS ends a file with Ctrl-Z
-        if self.separator == " ":
-            lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
-        reader = csv.reader(
-            lines, delimiter=self.separator, quotechar=self.quote, skipinitialspace=True
-        )
-        number = first
-        try:
-            for cells in reader:
-                yield number, [cell.strip() for cell in cells]
-                number = first + reader.line_num
-        except csv.Error as error:
-            raise InputError(f"Row {number} is unreadable ({error}). Look for a quote.") from error
-
-    def lines(self) -> Iterator[str]:
-        with self.path.open(encoding=self.encoding) as file:
-            yield from (line.lstrip("\ufeff") for line in file)
-
-    def _even(self, text: str, rows: int, width: int) -> list[pa.Array] | None:
-        """The columns, if each line is one row and all are equally long."""
-        last, quote = text[text.rfind("\n", 0, -1) + 1 :], self.quote
-        loose = quote in text and (last.count(quote) % 2 or f"{self.separator} {quote}" in text)
-        if loose or self.separator == " ":
-            return None
-        types = {f"f{j}": pa.string() for j in range(width)}
-        try:
-            table = pyarrow.csv.read_csv(
-                pa.BufferReader(data := text.encode()),
-                pyarrow.csv.ReadOptions(
-                    use_threads=False, block_size=len(data) + 1, autogenerate_column_names=True
-                ),
-                pyarrow.csv.ParseOptions(
-                    delimiter=self.separator, quote_char=quote, ignore_empty_lines=False
-                ),
-                pyarrow.csv.ConvertOptions(
-                    column_types=types, null_values=[""], strings_can_be_null=True
-                ),
-            )
-        except pa.ArrowInvalid:
-            return None
-        columns = [column.chunk(0) for column in table.combine_chunks().columns]
-        even = len(table) == rows and len(columns) >= width
-        return (
-            columns[:width] if even and all(c.null_count == rows for c in columns[width:]) else None
-        )
-
-    def blocks(self, start: int, width: int) -> Iterator[Block]:
-        size = _BLOCK * min(1 + width // 256, 8)  # each column of each block has a fixed cost
-        with self.path.open(encoding=self.encoding) as file:
-            deque(islice(file, start - 1), 0)
-            while text := (file.read(size) + file.readline()).strip("\ufeff\x1a"):
-                end = start + text.count("\n") + (not text.endswith("\n"))
-                if columns := self._even(text, end - start, width):
-                    yield Block(np.arange(start, end), columns)
-                else:  # a quoted cell may run on past the block, so the file follows it
-                    rest, numbers, lines = io.StringIO(text), count(start), []
-                    source = (line for line, _ in zip(chain(rest, file), numbers, strict=False))
-                    rows = self.split(source, start)
-                    while rest.tell() < len(text):
-                        lines.append(self._closed(next(rows), width))
-                    end = next(numbers)
-                    yield block_of(lines, width)
-                start = end
-
-    def _closed(self, line: Line, width: int) -> Line:
-        """A quote that never closes would swallow the rows below it into one cell."""
-        least = 1 if len(line[1]) < width else max(width - 1, 2)
-        inner = (part for cell in line[1] for part in cell.split("\n")[1:])
-        if "\n" in "".join(line[1]) and any(p.count(self.separator) >= least for p in inner):
-            raise InputError(f"Row {line[0]} opens a quote that runs into the rows below.")
-        return line
+def _even(text: str, mark: str, quote: str, rows: int, width: int) -> list[pa.Array]:
+    """The columns, if each line is one row and all are equally long. Otherwise none."""
+    last = text[text.rfind("\n", 0, -1) + 1 :]
+    if mark == " " or (quote in text and (last.count(quote) % 2 or f"{mark} {quote}" in text)):
+        return []
+    types = {f"f{j}": pa.string() for j in range(width)}
+    reading = ReadOptions(use_threads=False, block_size=2**30, autogenerate_column_names=True)
+    parsing = ParseOptions(delimiter=mark, quote_char=quote, ignore_empty_lines=False)
+    nulls = ConvertOptions(column_types=types, null_values=[""], strings_can_be_null=True)
+    try:
+        table = read_csv(pa.BufferReader(text.encode()), reading, parsing, nulls)
+    except pa.ArrowInvalid:
+        return []
+    columns = [column.chunk(0) for column in table.combine_chunks().columns]
+    even = len(table) == rows and all(extra.null_count == rows for extra in columns[width:])
+    return columns[:width] if even and len(columns) >= width else []
 
 
-def _fit(text: _Text, head: list[str]) -> float:
-    """How well the separator gives all rows one width, and isolates their numbers."""
-    rows = [cells for _, cells in text.split(head) if any(cells)]
-    last = rows[-50:]
+def _blocks(
+    path: Path, code: str, mark: str, quote: str, start: int, width: int
+) -> Iterator[Block]:
+    size = _BLOCK * min(1 + width // 256, 8)  # each column of each block has a fixed cost
+    with path.open(encoding=code) as file:
+        deque(islice(file, start - 1), 0)
+        while text := (file.read(size) + file.readline()).strip(_ENDS):
+            rows = text.count("\n") + (not text.endswith("\n"))
+            if columns := _even(text, mark, quote, rows, width):
+                yield Block(np.arange(start, start := start + rows), columns)
+                continue
+            rest, numbers, lines = io.StringIO(text), count(start), []
+            source = (line for line, _ in zip(chain(rest, file), numbers, strict=False))
+            for number, cells in _split(source, mark, quote, start):
+                least = 1 if len(cells) < width else max(width - 1, 2)
+                if any(line.count(mark) >= least for line in "".join(cells).split("\n")[1:]):
+                    raise InputError(f"Row {number} opens a quote that runs into the rows below.")
+                lines.append((number, cells))
+                if rest.tell() == len(text):  # a quoted cell may have run on, into `file`
+                    break
+            yield block_of(lines, width)
+            start = next(numbers)
+
+
+def _fit(head: list[str], mark: str) -> float:
+    """How well this separator gives all rows one width, and isolates their numbers."""
+    last = (rows := [cells for _, cells in _split(head, mark) if any(cells)])[-50:]
     width, even = Counter(map(len, last)).most_common(1)[0] if rows else (1, 0)
     cells = [cell for row in last if len(row) == width for cell in row[:100]]
     digits = [sum(map(str.isdigit, "".join(some))) for some in (filter(is_number, cells), cells)]
@@ -132,45 +103,42 @@ def _fit(text: _Text, head: list[str]) -> float:
     return even / len(last) * (0.01 + share) + 0.9 * throughout if width > 1 else 0
 
 
-def _separator(text: _Text, head: list[str], decimal: str | None) -> str:
-    # Commas and spaces also occur inside numbers, so the others come first and win a tie.
-    separator = max("\t;|, ", key=lambda mark: _fit(replace(text, separator=mark), head))
+def _separator(head: list[str], decimal: str | None) -> str:
+    mark = max("\t;|, ", key=partial(_fit, head))  # the last two occur in numbers, and lose a tie
     filled = [line.strip() for line in head if line.strip()]
     pairs = len(filled) > 1 and all(re.fullmatch(r"-?\d+(,\d+)?", line) for line in filled[1:])
-    if separator == "," and pairs and "," not in filled[0] and not decimal:
+    if mark == "," and pairs and "," not in filled[0] and not decimal:
         raise InputError(f"{filled[1]!r} could be two columns, or one with a fraction. {CHOOSE}")
-    return "\t" if separator == "," and pairs and decimal == "comma" else separator
+    return "\t" if mark == "," and pairs and decimal == "comma" else mark
 
 
 def open_text(path: Path, reading: Reading) -> Sheet:
-    text = _Text(path, reading.encoding or _encoding(path))
-    head = list(islice(text.lines(), reading.skip_rows, reading.skip_rows + 200))
-    if declared := re.fullmatch(r'"?sep=(.)"?\s*', "".join(head[:1])):
-        reading = replace(reading, skip_rows=reading.skip_rows + 1)
-    separator = reading.separator or (declared and declared[1])
-    text = replace(text, separator=separator or _separator(text, head, reading.decimal))
-    lines = text.split(islice(text.lines(), reading.skip_rows, None), reading.skip_rows + 1)
-    sheet = sheet_of(lines, text.blocks, reading, text.separator)
-    if not reading.encoding and not re.match("(?i)utf|ascii", text.encoding):
-        sheet.notes.append(f"The text is not UTF-8, and was read as {text.encoding} (--encoding).")
+    code, skip = reading.encoding or _encoding(path), reading.skip_rows
+    with path.open(encoding=code) as file:
+        head = [line.strip(_ENDS) for line in islice(file, skip, skip + 200)]
+        declared = re.findall(r'^"?sep=(.)"?\s*$', "".join(head[:1]))
+        mark = reading.separator or "".join(declared) or _separator(head, reading.decimal)
+        lines = islice(_split(chain(head, file), mark, first=skip + 1), len(declared), None)
+        blocks = partial(_blocks, path, code, mark, '"')
+        sheet = sheet_of(lines, blocks, replace(reading, separator=mark))
+    if not reading.encoding and not re.match("(?i)utf|ascii", code):
+        sheet.notes.append(f"The text is not UTF-8, and was read as {code} (see --encoding).")
     return sheet
 
 
 def open_arff(path: Path, reading: Reading) -> Sheet:
     """Weka's format: declarations, then CSV. Only what is declared a number is read as one."""
-    text = _Text(path, reading.encoding or _encoding(path), reading.separator or ",")
-    lines = text.lines()
-    head = list(takewhile(lambda line: line.strip().lower() != "@data", lines))
-    declared = [match for line in head if (match := _ATTRIBUTE.match(line))]
-    first = [line for line in islice(lines, 200) if line.strip() and line[0] != "%"]
-    if not declared or not first or first[0].startswith("{"):
+    with path.open(encoding=(code := reading.encoding or _encoding(path))) as file:
+        head = list(takewhile(lambda line: line.strip().lower() != "@data", file))
+        data = "".join(line for line in islice(file, 200) if line[0] != "%").lstrip()
+    if not (declared := _ATTRIBUTE.findall("".join(head))) or data[:1] in "{":
         raise InputError("This is not ARFF with @attribute lines and dense rows below @data.")
-    text = replace(text, quote='"' if re.search('(?m)(^|,) *"', "".join(first)) else "'")
-    sheet = Sheet([match[1].strip("'\"") for match in declared], ())
-    labels = np.array([not re.match("(?i)numeric|real|integer", match[2]) for match in declared])
-    chunks = data_chunks(text.blocks(len(head) + 2, len(declared)), "point", [], sheet)
+    quote = '"' if re.search('(?m)(^|,) *"', data) else "'"
+    blocks = _blocks(path, code, reading.separator or ",", quote, len(head) + 2, len(declared))
+    sheet = Sheet([name.strip("'\"") for name, _ in declared], ())
+    labels = np.array([not numeric for _, numeric in declared])
     sheet.chunks = (
-        Chunk(rows, np.where(labels, np.nan, values), is_text | labels & ~np.isnan(values), cells)
-        for rows, values, is_text, cells in chunks
+        Chunk(rows, np.where(labels, np.nan, values), is_text | labels & ~np.isnan(values), text)
+        for rows, values, is_text, text in data_chunks(blocks, "point", sheet)
     )
     return sheet

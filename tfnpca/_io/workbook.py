@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from tfnpca._errors import InputError
-from tfnpca._io.layout import Block, block_of, sheet_of
+from tfnpca._io.layout import block_of, sheet_of
+from tfnpca._io.numbers import Block
 from tfnpca._io.table import Reading, Sheet, listed, plain
 
 
@@ -52,7 +53,7 @@ def open_workbook(path: Path, reading: Reading) -> Sheet:
 
     def blocks(start: int, width: int) -> Iterator[Block]:
         typed = [[c if type(c) in (int, float) else np.nan for c in r] for r in rows[start - 1 :]]
-        yield block_of(lines[start - 1 :], width)._replace(typed=np.array(typed, float)[:, :width])
+        yield block_of(lines[start - 1 :], width)._replace(typed=np.array(typed, float).T[:width])
 
     sheet = sheet_of(lines, blocks, reading)
     if unstored:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +16,7 @@ from PIL import Image
 from tfnpca._errors import InputError
 from tfnpca._files import atomic_file, atomic_folder
 from tfnpca._io.numbers import is_number
+from tfnpca._rows import spool
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": " "}
 _EXCEL_ROWS = 1_048_575
@@ -106,27 +107,16 @@ def _write_parquet(path: Path, result: Result) -> None:
             writer.write_table(table)
 
 
-def _write_array(file: IO[bytes], result: Result) -> None:
-    shape = (result.count, *(() if list(result.columns) == ["log_prob"] else result.shape))
-    for i, chunk in enumerate(result.chunks):
-        if not i:
-            header = {"descr": chunk.dtype.str, "fortran_order": False, "shape": shape}
-            np.lib.format.write_array_header_1_0(file, header)
-        file.write(np.ascontiguousarray(chunk).tobytes())
-
-
-def _write_npy(path: Path, result: Result) -> None:
+def _write_arrays(path: Path, result: Result) -> None:
+    values = spool(result.chunks)
+    values = values[:, 0] if list(result.columns) == ["log_prob"] else values
     with path.open("wb") as file:
-        _write_array(file, result)
-
-
-def _write_npz(path: Path, result: Result) -> None:
-    with zipfile.ZipFile(path, "w") as archive:
-        with archive.open("x.npy", "w", force_zip64=True) as member:
-            _write_array(member, result)
-        for name, cells in result.carried.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, np.array(cells))
+        if path.suffix.lower() == ".npy":
+            return np.save(file, values)
+        with zipfile.ZipFile(file, "w") as archive:  # np.savez takes no array named `file`
+            for name, array in [("x", values), *result.carried.items()]:
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.save(member, array)
 
 
 def _write_images(folder: Path, result: Result) -> list[str]:
@@ -142,15 +132,14 @@ def _write_images(folder: Path, result: Result) -> list[str]:
     return [] if kept else [cut]
 
 
-_WRITERS = dict.fromkeys(_SEPARATORS, _write_text)
+_WRITERS = dict.fromkeys(_SEPARATORS, _write_text) | dict.fromkeys((".npy", ".npz"), _write_arrays)
 _WRITERS |= {".parquet": _write_parquet, ".xlsx": _write_workbook}
-_WRITERS |= {".npy": _write_npy, ".npz": _write_npz}
 
 
 def write(path: Path, result: Result) -> list[str]:
     """Writes in the format that the suffix names, and returns any notes for the user."""
     suffix = path.suffix.lower()
-    if clash := set(result.carried) & set(result.columns):
+    if clash := set(result.carried) & set(["x"] if suffix == ".npz" else result.columns):
         raise InputError(f"The output would have two columns named {clash.pop()!r}.")
     with (atomic_file if suffix else atomic_folder)(path) as partial:
         notes = (_WRITERS[suffix] if suffix else _write_images)(partial, result) or []
