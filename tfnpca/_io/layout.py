@@ -2,12 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate, chain, islice, pairwise, takewhile
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from tfnpca._errors import InputError
 from tfnpca._io.numbers import Block, detect_decimal, is_number, is_text, parse
@@ -19,6 +19,15 @@ _REMARK = re.compile(r"(?i)#(?!n/a|[a-z/0]+[!?])|[%*]|[^\W\d][\w ]*:( |$)")  # n
 _SURE = r"totale?s?|sum|summe|somme|gesamt|mean|average|avg|median|mittelwert|moyenne|std|stdev"
 _UNSURE = r"min|max|minimum|maximum|count|n|sd|variance|all|overall|\d\d%"  # alone, may be data
 _SUMMARY = re.compile(rf"(?i)(grand |sub)?((?P<sure>{_SURE})|{_UNSURE})[.:]?( \(.*\))?")
+
+
+class Form(NamedTuple):
+    """Which cells of a file to give as blocks. The columns `floats` may come already parsed."""
+
+    start: int
+    width: int
+    floats: Sequence[int] = ()
+    decimal: str | None = None
 
 
 def _extent(cells: list[str]) -> int:
@@ -36,7 +45,7 @@ def block_of(lines: list[Line], width: int) -> Block:
         elif long:
             fault = f"Row {number} has {_extent(cells)} cells, and the table has {width} columns."
             raise InputError(f"{fault} Look for a stray separator, or use --separator.")
-        rows.append([cell or None for cell in cells[:width]] + [None] * (width - len(cells)))
+        rows.append(cells[:width] + [""] * (width - len(cells)))
     columns = [pa.array(cells, pa.string()) for cells in zip(*rows, strict=True)]
     return Block(np.array([number for number, _ in lines]), columns)
 
@@ -44,7 +53,7 @@ def block_of(lines: list[Line], width: int) -> Block:
 def _numeric_columns(lines: list[Line]) -> list[int]:
     balance: Counter[int] = Counter()
     for _, cells in lines:
-        balance.update({j: is_number(cell) - is_text(cell) for j, cell in enumerate(cells)})
+        balance.update({j: is_number(cell) or -is_text(cell) for j, cell in enumerate(cells)})
     return sorted(+balance)
 
 
@@ -161,20 +170,22 @@ def data_chunks(blocks: Iterable[Block], decimal: str | None, sheet: Sheet) -> I
     """Leaves out, and names, summaries at either end, remarks and blank rows."""
     left: dict[int, tuple[str, str]] = {}  # for a row's number, the reason and its first cell
     for count, (block, following) in enumerate(pairwise(chain(blocks, [Block(np.ones(0), [])]))):
-        chunk, rows = parse(block, decimal), block.rows.tolist()
+        chunk, rows = parse(block, decimal), block.rows
         ends = [1] * (not count) + [-1] * (not following.columns)
-        if (bare := np.flatnonzero(np.isnan(chunk.values).all(axis=1)).tolist()) or ends:
-            names = [(name or "").strip() for name in pc.coalesce(*block.columns).to_pylist()]
-            left |= {rows[i]: ("a summary", names[i]) for i in _summaries(chunk, names, ends)}
-            filled = sum(np.asarray(column.is_valid()) for column in block.columns)
+        bare, keep = np.isnan(chunk.values).all(axis=1), np.ones(len(rows), bool)
+        if (odd := bare | (np.minimum(rows - rows[0], rows[-1] - rows) < 50 * bool(ends))).any():
+            few, names = block.only(odd), np.full(len(rows), "", object)
+            cells = zip(*(few.text(j, [""]) for j in range(len(few.columns))), strict=True)
+            names[odd] = [next(filter(None, row), "") for row in cells]
+            for i in _summaries(chunk, list(names), ends) if ends else ():
+                keep[i], left[rows[i]] = False, ("a summary", names[i])
             numeric = np.isfinite(chunk.values).sum(axis=0) > chunk.is_text.sum(axis=0)
-            for i in bare:
-                texts, lone = chunk.is_text[i], filled[i] == 1 < len(numeric)
-                apart = lone and (texts & (numeric | (rows[i] - 1 in left))).any()
-                if apart or _REMARK.match(names[i]) or not (names[i] or texts.any()):
-                    left.setdefault(rows[i], ("a remark" if names[i] else "blank", names[i]))
-            if not (keep := np.array([row not in left for row in rows])).all():
-                chunk = parse(block.only(keep), decimal)
+            for i in np.flatnonzero(bare & keep):
+                lone = chunk.is_text[i].sum() == 1 < len(numeric) and is_text(names[i])
+                apart = lone and (rows[i] - 1 in left or chunk.is_text[i, numeric].any())
+                if apart or not names[i] or _REMARK.match(names[i]):
+                    keep[i], left[rows[i]] = False, ("a remark" if names[i] else "blank", names[i])
+            chunk = chunk if keep.all() else parse(block.only(keep), decimal)
         yield from [chunk] if len(chunk.rows) else []
     for reason in ("a summary", "a remark", "blank"):
         found = sorted((row, name) for row, (why, name) in left.items() if why == reason)
@@ -182,9 +193,9 @@ def data_chunks(blocks: Iterable[Block], decimal: str | None, sheet: Sheet) -> I
 
 
 def sheet_of(
-    lines: Iterable[Line], blocks_from: Callable[[int, int], Iterator[Block]], reading: Reading
+    lines: Iterable[Line], blocks: Callable[[Form], Iterator[Block]], reading: Reading
 ) -> Sheet:
-    """The table that starts in `lines`. `blocks_from(row, width)` gives all from that row on."""
+    """The table that starts in `lines`. Its first rows decide its layout and its decimal mark."""
     filled = (line for line in lines if line[0] > reading.skip_rows and any(line[1]))
     if not (sample := list(islice(filled, 50))):
         raise InputError("The file has no rows.")
@@ -194,9 +205,13 @@ def sheet_of(
     if not (body := kept[header:]):
         raise InputError("The file has no rows below its header.")
     sheet = _named(kept[0][1] if header else None, [cells for _, cells in body], notes)
-    first = next(blocks := blocks_from(body[0][0], len(sheet.names)))
-    dropped = set(map(Sheet(sheet.names, ()).locate, reading.drop_columns))
-    judged = [j for j in _numeric_columns(body) if j < len(sheet.names) and j not in dropped]
-    decimal = reading.decimal or detect_decimal(first, judged, reading.separator, notes)
-    sheet.chunks = data_chunks(chain([first], blocks), decimal, sheet)
+    form, locate = Form(body[0][0], len(sheet.names)), Sheet(sheet.names, ()).locate
+    numeric = {j for j in _numeric_columns(body) if j < form.width}
+    numeric -= set(map(locate, reading.drop_columns))
+    if not (decimal := reading.decimal) and numeric:
+        decimal = detect_decimal(
+            next(blocks(form)), sorted(numeric), reading.separator or "", notes
+        )
+    numeric -= set(map(locate, filter(None, [reading.label_column, *reading.keep_columns])))
+    sheet.chunks = data_chunks(blocks(Form(*form[:2], sorted(numeric), decimal)), decimal, sheet)
     return sheet

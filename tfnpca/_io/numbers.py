@@ -1,7 +1,7 @@
 """Numbers as people write them: either decimal mark, grouped thousands, and missing cells."""
 
 import re
-from contextlib import suppress
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,40 +17,43 @@ _SPACES = " '\u2019\u00a0\u202f\u2009"
 _WHOLE = "([0-9]+|[1-9][0-9]?[0-9]?([{1}" + _SPACES + "][0-9][0-9][0-9])+)"
 _NUMBER = "(?i)^[+−-]?((" + _WHOLE + "([{0}][0-9]*)?|[{0}][0-9]+)(e[+−-]?[0-9]+)?|inf|infinity)$"
 _POINT, _COMMA = _NUMBER.format(".", ","), _NUMBER.format(",", ".")
+_EITHER = re.compile(f"{_POINT}|{_COMMA.removeprefix('(?i)')}")
 _PATTERNS = {"point": _POINT, "comma": _COMMA, None: _NUMBER.format(".", "")}  # None: not proved
 
 
 class Block(NamedTuple):
-    """Consecutive rows, as text. Where `typed` is not NaN, it holds the cell's stored number."""
+    """Consecutive rows, in columns of text or floats. `typed` has a workbook's stored numbers."""
 
     rows: np.ndarray
     columns: list[pa.Array]
-    typed: np.ndarray | None = None  # [columns, rows]
+    typed: np.ndarray | None = None  # [columns, rows], NaN elsewhere
 
     def only(self, keep: np.ndarray) -> "Block":
         typed = None if self.typed is None else self.typed[:, keep]
         return Block(self.rows[keep], [column.filter(keep) for column in self.columns], typed)
 
-    def untyped(self, j: int) -> pa.Array:
-        column = self.columns[j]
-        return column if self.typed is None else pc.if_else(np.isnan(self.typed[j]), column, None)
-
     def joined(self, wanted: list[int]) -> pa.Array:
-        """One trimmed array, since Arrow compiles a pattern anew for each call."""
-        cells = pa.concat_arrays([self.untyped(j) for j in wanted]).fill_null("")
-        if pc.any(wide := pc.match_substring_regex(cells, "[\uff10-\uff19]")).as_py():
-            cells = pc.if_else(wide, pc.utf8_normalize(cells, "NFKC"), cells)  # full-width digits
-        return pc.replace_substring(pc.utf8_trim_whitespace(cells), "−", "-")
+        """The cells to parse, as one array, since Arrow compiles a pattern anew for each call."""
+        cells = pc.utf8_trim_whitespace(pa.concat_arrays([self.columns[j] for j in wanted]))
+        if self.typed is not None:
+            cells = pc.if_else(np.isnan(self.typed[wanted]).ravel(), cells, "")
+        if pc.all(pc.string_is_ascii(cells)).as_py():
+            return cells
+        wide = pc.match_substring_regex(cells, "[\uff10-\uff19]")  # full-width digits
+        return pc.replace_substring(
+            pc.if_else(wide, pc.utf8_normalize(cells, "NFKC"), cells), "−", "-"
+        )
 
-    def text(self, j: int) -> list[str]:
-        cells = pc.utf8_trim_whitespace(self.columns[j].fill_null(""))
-        absent = pc.is_in(pc.ascii_lower(cells), pa.array(_MISSING[1:]))  # "none" is often a label
-        return list(pc.if_else(absent, "", cells).to_pylist())
+    def text(self, j: int, absent: Sequence[str] = _MISSING[1:]) -> list[str]:  # "none" is a label
+        cells = pc.utf8_trim_whitespace(self.columns[j].cast(pa.string()).fill_null(""))
+        return list(
+            pc.if_else(pc.is_in(pc.ascii_lower(cells), pa.array(absent)), "", cells).to_pylist()
+        )
 
 
 def is_number(cell: str) -> bool:
     """With either decimal mark."""
-    return bool(re.match(_POINT, cell) or re.match(_COMMA, cell))
+    return bool(_EITHER.match(cell))
 
 
 def is_text(cell: str) -> bool:
@@ -59,50 +62,45 @@ def is_text(cell: str) -> bool:
 
 def parse(block: Block, decimal: str | None) -> Chunk:
     values = np.empty((len(block.columns), len(block.rows)))
-    texts, slow = np.zeros(values.shape, bool), dict.fromkeys(range(len(values)))
-    for j in range(len(values)) if decimal != "comma" else ():
-        with suppress(pa.ArrowInvalid):
-            values[j] = block.untyped(j).cast(pa.float64()).to_numpy(False)
-            del slow[j]
-    if rest := list(slow):
+    texts, rest = np.zeros(values.shape, bool), []
+    for j, column in enumerate(block.columns):
+        if column.type == pa.string():
+            rest.append(j)
+        else:
+            values[j] = column.to_numpy(False)
+    if rest:
         cells, group = block.joined(rest), "." if decimal == "comma" else ","
         number = pc.match_substring_regex(cells, _PATTERNS[decimal])
         known = pc.or_(number, pc.is_in(pc.ascii_lower(cells), pa.array(_MISSING)))
-        bare = pc.replace_substring_regex(
-            pc.if_else(number, cells, None), f"[{group}{_SPACES}]", ""
-        )
+        bare = pc.if_else(number, cells, None)
+        bare = pc.replace_substring_regex(bare, f"[{group}{_SPACES}]", "")
         found = pc.replace_substring(bare, ",", ".").cast(pa.float64()).to_numpy(False)
         values[rest], texts[rest] = (x.reshape(len(rest), -1) for x in (found, ~np.array(known)))
     values = values if block.typed is None else np.fmax(values, block.typed)
     return Chunk(block.rows, values.T, texts.T, block.text)
 
 
-def detect_decimal(
-    block: Block, columns: list[int], separator: str | None, notes: list[str]
-) -> str | None:
+def detect_decimal(block: Block, columns: list[int], mark: str, notes: list[str]) -> str | None:
     """The decimal mark that the cells prove, if any. `1,234` and `1.234` prove nothing."""
-    if not columns:
-        return None
-    cells = block.joined(columns)
+
+    def where(pattern: str) -> np.ndarray:
+        return np.array(pc.match_substring_regex(cells, pattern)).reshape(len(columns), -1)
 
     def first(mask: np.ndarray) -> str:
         i, j = divmod(int(mask.T.argmax()), len(columns))
         return f"Row {block.rows[i]}: {cells[j * len(block.rows) + i].as_py()!r}"
 
-    def where(pattern: str) -> np.ndarray:
-        return np.array(pc.match_substring_regex(cells, pattern)).reshape(len(columns), -1)
-
+    cells = (block := block.only(np.arange(len(block.rows)) * len(columns) < 2e5)).joined(columns)
     point, comma = where(_POINT), where(_COMMA)
-    proofs = {
-        m: first(x) for m, x in (("point", point > comma), ("comma", comma > point)) if x.any()
-    }
-    if len(proofs) == 2:
-        raise InputError(f"The file mixes decimal marks ({'; '.join(proofs.values())}). {CHOOSE}")
-    dotted = point & where("[.]")
+    if (point > comma).any() and (comma > point).any():
+        found = f"{first(point > comma)}; {first(comma > point)}"
+        raise InputError(f"The file mixes decimal marks ({found}). {CHOOSE}")
+    if (point != comma).any():
+        return "point" if (point > comma).any() else "comma"
     # Semicolons go with decimal commas, and 722 beside 1.030 looks like grouped thousands.
-    grouped = where("^-?[1-9][0-9][0-9]$").any(axis=1, keepdims=True) | (separator == ";")
-    if not proofs and (doubt := point & where(",") | dotted & grouped).any():
+    grouped = where("^-?[1-9][0-9][0-9]$").any(axis=1, keepdims=True) | (mark == ";")
+    if (doubt := point & (where(",") | where("[.]") & grouped)).any():
         raise InputError(f"{first(doubt)} could hold a decimal mark, or group thousands. {CHOOSE}")
-    if not proofs and dotted.any():
+    if (dotted := point & where("[.]")).any():
         notes.append(f"{first(dotted)} is read as a fraction. For thousands, use --decimal=comma.")
-    return next(iter(proofs), None)
+    return None

@@ -5,6 +5,7 @@ import io
 import re
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain, count, islice, takewhile
@@ -13,16 +14,18 @@ from pathlib import Path
 import chardet
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
 from tfnpca._errors import InputError
-from tfnpca._io.layout import Line, block_of, data_chunks, sheet_of
+from tfnpca._io.layout import Form, Line, block_of, data_chunks, sheet_of
 from tfnpca._io.numbers import CHOOSE, Block, is_number
 from tfnpca._io.table import Chunk, Reading, Sheet
 
 _BLOCK = 2**21  # characters
 _ENCODINGS = "ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 cp1252 latin-1"
 _ENDS = "\ufeff\x1a"  # a byte order mark, and the Ctrl-Z with which DOS ends a file
+_NULLS = ("NA", "nan", "NaN", "?")
 _ATTRIBUTE = re.compile(r"""(?im)^\s*@attribute\s+('.*?'|".*?"|[^\s{]+)\s*(numeric|real|int)?""")
 
 
@@ -37,57 +40,57 @@ def _encoding(path: Path) -> str:
 
 def _split(lines: Iterable[str], mark: str, quote: str = '"', first: int = 1) -> Iterator[Line]:
     lines = (line.replace("\t", " ").strip() + "\n" for line in lines) if mark == " " else lines
-    reader, number = (
-        csv.reader(lines, delimiter=mark, quotechar=quote, skipinitialspace=True),
-        first,
-    )
+    lines, number = (line.strip(_ENDS) for line in lines), first
+    reader = csv.reader(lines, delimiter=mark, quotechar=quote, skipinitialspace=True)
     try:
         for cells in reader:
-            yield number, [cell.strip(_ENDS).strip() for cell in cells]
+            yield number, list(map(str.strip, cells))
             number = first + reader.line_num
     except csv.Error as error:
         raise InputError(f"Row {number} is unreadable ({error}). Look for a quote.") from error
 
 
-def _even(text: str, mark: str, quote: str, rows: int, width: int) -> list[pa.Array]:
+def _even(text: str, mark: str, quote: str, form: Form) -> list[pa.Array]:
     """The columns, if each line is one row and all are equally long. Otherwise none."""
-    last = text[text.rfind("\n", 0, -1) + 1 :]
-    if mark == " " or (quote in text and (last.count(quote) % 2 or f"{mark} {quote}" in text)):
+    loose = [f"{mark} {quote}"] * (quote in text) + ["  ", "\t", "\n ", " \n"] * (mark == " ")
+    if any(s in f"\n{text}" for s in loose) or text[text.rfind("\n", 0, -1) + 1 :].count(quote) % 2:
         return []
-    types = {f"f{j}": pa.string() for j in range(width)}
+    data, width, point = text.encode(), form.width, "," if form.decimal == "comma" else "."
+    rows = np.count_nonzero(np.frombuffer(data, np.uint8)[:-1] == ord("\n")) + 1
+    types = {f"f{j}": "string" for j in range(width)} | {f"f{j}": "double" for j in form.floats}
     reading = ReadOptions(use_threads=False, block_size=2**30, autogenerate_column_names=True)
     parsing = ParseOptions(delimiter=mark, quote_char=quote, ignore_empty_lines=False)
-    nulls = ConvertOptions(column_types=types, null_values=[""], strings_can_be_null=True)
-    try:
-        table = read_csv(pa.BufferReader(text.encode()), reading, parsing, nulls)
-    except pa.ArrowInvalid:
-        return []
-    columns = [column.chunk(0) for column in table.combine_chunks().columns]
-    even = len(table) == rows and all(extra.null_count == rows for extra in columns[width:])
-    return columns[:width] if even and len(columns) >= width else []
+    converting = ConvertOptions(column_types=types, null_values=["", *_NULLS], decimal_point=point)
+    with suppress(pa.ArrowInvalid):
+        table = read_csv(pa.py_buffer(data), reading, parsing, converting).combine_chunks()
+        columns = [column.chunk(0) for column in table.columns]
+        spare = sum(column.null_count == rows for column in columns[width:])
+        if table.shape != (rows, width + spare):
+            return []
+        bare = form.floats and pc.coalesce(*(columns[j] for j in form.floats)).null_count
+        if not (bare and any(word in text for word in _NULLS)):  # or NA,NA would pass for blank
+            return columns[:width]
+    return _even(text, mark, quote, form._replace(floats=())) if form.floats else []
 
 
-def _blocks(
-    path: Path, code: str, mark: str, quote: str, start: int, width: int
-) -> Iterator[Block]:
-    size = _BLOCK * min(1 + width // 256, 8)  # each column of each block has a fixed cost
+def _blocks(path: Path, code: str, mark: str, quote: str, form: Form) -> Iterator[Block]:
+    start, size = form.start, _BLOCK * min(1 + form.width // 256, 8)  # a column has a fixed cost
     with path.open(encoding=code) as file:
         deque(islice(file, start - 1), 0)
         while text := (file.read(size) + file.readline()).strip(_ENDS):
-            rows = text.count("\n") + (not text.endswith("\n"))
-            if columns := _even(text, mark, quote, rows, width):
-                yield Block(np.arange(start, start := start + rows), columns)
+            if columns := _even(text, mark, quote, form):
+                yield Block(np.arange(start, start := start + len(columns[0])), columns)
                 continue
             rest, numbers, lines = io.StringIO(text), count(start), []
             source = (line for line, _ in zip(chain(rest, file), numbers, strict=False))
             for number, cells in _split(source, mark, quote, start):
-                least = 1 if len(cells) < width else max(width - 1, 2)
+                least = 1 if len(cells) < form.width else max(form.width - 1, 2)
                 if any(line.count(mark) >= least for line in "".join(cells).split("\n")[1:]):
                     raise InputError(f"Row {number} opens a quote that runs into the rows below.")
                 lines.append((number, cells))
                 if rest.tell() == len(text):  # a quoted cell may have run on, into `file`
                     break
-            yield block_of(lines, width)
+            yield block_of(lines, form.width)
             start = next(numbers)
 
 
@@ -134,7 +137,9 @@ def open_arff(path: Path, reading: Reading) -> Sheet:
     if not (declared := _ATTRIBUTE.findall("".join(head))) or data[:1] in "{":
         raise InputError("This is not ARFF with @attribute lines and dense rows below @data.")
     quote = '"' if re.search('(?m)(^|,) *"', data) else "'"
-    blocks = _blocks(path, code, reading.separator or ",", quote, len(head) + 2, len(declared))
+    blocks = _blocks(
+        path, code, reading.separator or ",", quote, Form(len(head) + 2, len(declared))
+    )
     sheet = Sheet([name.strip("'\"") for name, _ in declared], ())
     labels = np.array([not numeric for _, numeric in declared])
     sheet.chunks = (

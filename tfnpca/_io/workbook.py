@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tfnpca._errors import InputError
-from tfnpca._io.layout import block_of, sheet_of
+from tfnpca._io.layout import Form, block_of, sheet_of
 from tfnpca._io.numbers import Block
 from tfnpca._io.table import Reading, Sheet, listed, plain
 
@@ -51,7 +51,8 @@ def open_workbook(path: Path, reading: Reading) -> Sheet:
     rows = list(page.values)
     lines = [(i, [plain(cell).strip() for cell in row]) for i, row in enumerate(rows, 1)]
 
-    def blocks(start: int, width: int) -> Iterator[Block]:
+    def blocks(form: Form) -> Iterator[Block]:
+        start, width = form.start, form.width
         typed = [[c if type(c) in (int, float) else np.nan for c in r] for r in rows[start - 1 :]]
         yield block_of(lines[start - 1 :], width)._replace(typed=np.array(typed, float).T[:width])
 
