@@ -17,8 +17,7 @@ _CHUNK_VALUES = 2**20
 
 def check_width(shape: tuple[int, ...]) -> None:
     """Refuses rows of this shape if their covariance would be too large to work with."""
-    features = math.prod(shape)
-    if features > MAX_FEATURES:
+    if (features := math.prod(shape)) > MAX_FEATURES:
         raise InputError(
             f"The data has {features:,} dimensions, and the limit is {MAX_FEATURES:,}. "
             "Shrink the images, or reduce the columns with linear PCA first."

@@ -4,6 +4,7 @@ import gzip
 import shutil
 import zipfile
 import zlib
+from os.path import commonpath
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -84,7 +85,7 @@ def _read_archive(path: Path, reading: Reading) -> Data:
             raise InputError(f"The archive cannot be unpacked ({error}).") from error
         if len(names := _visible(folder)) == 1 and not names[0].lower().endswith(IMAGE_SUFFIXES):
             return _read_file(folder / names[0], reading)
-        tops = {name.partition("/")[0] for name in names}  # a zipped folder's name is no label
+        parents = [(folder / name).parent for name in names] or [folder]
         return _read_folder(
-            folder / tops.pop() if len(tops) == 1 and "/" in names[0] else folder, reading
-        )
+            Path(commonpath(parents)), reading
+        )  # a zipped folder's name is no label

@@ -36,20 +36,15 @@ def read_idx(folder: Path) -> tuple[Data, int | None]:
     """The images of one or two splits and, for two, the size of the training split."""
     paths = image_files(folder)
     if len(paths) > 2 or (len(paths) == 2 and "train" not in paths[0].name):
-        raise InputError(
-            f"Cannot tell which idx files in {folder} are the training and test splits."
-        )
-    images, labels = [], []
-    for path in paths:
-        images.append(_read(path, 3)[..., np.newaxis])
-        check_width(images[-1].shape[1:])
-        if images[-1].shape[1:] != images[0].shape[1:]:
-            raise InputError(f"The images in {path} and {paths[0]} differ in size.")
-        stem = path.name.split("images")[0]
-        for partner in sorted(folder.glob(f"{stem}labels[-.]idx1-ubyte*"))[:1]:
-            labels.append(_read(partner, 1))
-            if len(labels[-1]) != len(images[-1]):
-                raise InputError(f"{partner} and {path} differ in their number of rows.")
+        raise InputError(f"Cannot tell which idx files in {folder} are to train and to test on.")
+    images = [_read(path, 3)[..., np.newaxis] for path in paths]
+    check_width(images[0].shape[1:])
+    if images[-1].shape[1:] != images[0].shape[1:]:
+        raise InputError(f"The images in {paths[-1]} and {paths[0]} differ in size.")
+    patterns = (path.name.split("images")[0] + "labels[-.]idx1-ubyte*" for path in paths)
+    labels = [_read(path, 1) for pattern in patterns for path in sorted(folder.glob(pattern))[:1]]
+    if len(labels) == len(images) and list(map(len, labels)) != list(map(len, images)):
+        raise InputError(f"The idx files in {folder} differ in their numbers of images and labels.")
     known = np.concatenate(labels).astype(np.int32) if len(labels) == len(images) else None
     classes = [] if known is None else [str(i) for i in range(known.max() + 1)]
     data = Data(np.concatenate(images), labels=known, classes=classes)

@@ -2,32 +2,23 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate, chain, islice, pairwise, takewhile
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from tfnpca._errors import InputError
-from tfnpca._io.numbers import Block, detect_decimal, is_number, is_text, parse
+from tfnpca._io.numbers import Block, Form, detect_decimal, is_number, is_text, parse
 from tfnpca._io.table import Chunk, Reading, Sheet, unnamed
 
 Line = tuple[int, list[str]]  # a row's number in the file, and its cells
+Blocks = Callable[[Form], Iterator[Block]]
 _WHICH = "so it could be names or data. Say which with --header=yes or --header=no."
 _REMARK = re.compile(r"(?i)#(?!n/a|[a-z/0]+[!?])|[%*]|[^\W\d][\w ]*:( |$)")  # not "#DIV/0!"
 _SURE = r"totale?s?|sum|summe|somme|gesamt|mean|average|avg|median|mittelwert|moyenne|std|stdev"
 _UNSURE = r"min|max|minimum|maximum|count|n|sd|variance|all|overall|\d\d%"  # alone, may be data
 _SUMMARY = re.compile(rf"(?i)(grand |sub)?((?P<sure>{_SURE})|{_UNSURE})[.:]?( \(.*\))?")
-
-
-class Form(NamedTuple):
-    """Which cells of a file to give as blocks. The columns `floats` may come already parsed."""
-
-    start: int
-    width: int
-    floats: Sequence[int] = ()
-    decimal: str | None = None
 
 
 def _extent(cells: list[str]) -> int:
@@ -51,8 +42,8 @@ def block_of(lines: list[Line], width: int) -> Block:
 
 
 def _numeric_columns(lines: list[Line]) -> list[int]:
-    balance: Counter[int] = Counter()
-    for _, cells in lines:
+    balance: Counter[int] = Counter()  # over about 5,000 cells, and at least 8 rows
+    for _, cells in lines[:: 1 + min(sum(len(c) for _, c in lines) // 5000, len(lines) // 8)]:
         balance.update({j: is_number(cell) or -is_text(cell) for j, cell in enumerate(cells)})
     return sorted(+balance)
 
@@ -174,9 +165,10 @@ def data_chunks(blocks: Iterable[Block], decimal: str | None, sheet: Sheet) -> I
         ends = [1] * (not count) + [-1] * (not following.columns)
         bare, keep = np.isnan(chunk.values).all(axis=1), np.ones(len(rows), bool)
         if (odd := bare | (np.minimum(rows - rows[0], rows[-1] - rows) < 50 * bool(ends))).any():
-            few, names = block.only(odd), np.full(len(rows), "", object)
-            cells = zip(*(few.text(j, [""]) for j in range(len(few.columns))), strict=True)
-            names[odd] = [next(filter(None, row), "") for row in cells]
+            few, names = block.only(odd), np.full(len(rows), "", object)  # each one's first cell
+            for j in range(len(few.columns)):
+                if not all(known := names[odd]):
+                    names[odd] = np.where(known == "", np.array(few.text(j, [""]), object), known)
             for i in _summaries(chunk, list(names), ends) if ends else ():
                 keep[i], left[rows[i]] = False, ("a summary", names[i])
             numeric = np.isfinite(chunk.values).sum(axis=0) > chunk.is_text.sum(axis=0)
@@ -192,9 +184,7 @@ def data_chunks(blocks: Iterable[Block], decimal: str | None, sheet: Sheet) -> I
         sheet.left_out(reason, [f"row {row}" + f" ({n[:30]!r})" * bool(n) for row, n in found])
 
 
-def sheet_of(
-    lines: Iterable[Line], blocks: Callable[[Form], Iterator[Block]], reading: Reading
-) -> Sheet:
+def sheet_of(lines: Iterable[Line], blocks: Blocks, reading: Reading) -> Sheet:
     """The table that starts in `lines`. Its first rows decide its layout and its decimal mark."""
     filled = (line for line in lines if line[0] > reading.skip_rows and any(line[1]))
     if not (sample := list(islice(filled, 50))):
@@ -209,9 +199,7 @@ def sheet_of(
     numeric = {j for j in _numeric_columns(body) if j < form.width}
     numeric -= set(map(locate, reading.drop_columns))
     if not (decimal := reading.decimal) and numeric:
-        decimal = detect_decimal(
-            next(blocks(form)), sorted(numeric), reading.separator or "", notes
-        )
+        decimal = detect_decimal(next(blocks(form)), sorted(numeric), reading.separator, notes)
     numeric -= set(map(locate, filter(None, [reading.label_column, *reading.keep_columns])))
     sheet.chunks = data_chunks(blocks(Form(*form[:2], sorted(numeric), decimal)), decimal, sheet)
     return sheet

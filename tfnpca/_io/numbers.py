@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from tfnpca._errors import InputError
 from tfnpca._io.table import Chunk
 
+Mark = str | None
 CHOOSE = "Name the decimal mark with --decimal=point or --decimal=comma."
 _MISSING = ("none", "", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "--", *"?-–—.")
 _SPACES = " '\u2019\u00a0\u202f\u2009"
@@ -19,6 +20,15 @@ _NUMBER = "(?i)^[+−-]?((" + _WHOLE + "([{0}][0-9]*)?|[{0}][0-9]+)(e[+−-]?[0-
 _POINT, _COMMA = _NUMBER.format(".", ","), _NUMBER.format(",", ".")
 _EITHER = re.compile(f"{_POINT}|{_COMMA.removeprefix('(?i)')}")
 _PATTERNS = {"point": _POINT, "comma": _COMMA, None: _NUMBER.format(".", "")}  # None: not proved
+
+
+class Form(NamedTuple):
+    """Which cells of a file to give as blocks."""
+
+    start: int
+    width: int
+    floats: Sequence[int] = ()  # these columns may come already parsed, with `decimal`
+    decimal: Mark = None
 
 
 class Block(NamedTuple):
@@ -37,18 +47,15 @@ class Block(NamedTuple):
         cells = pc.utf8_trim_whitespace(pa.concat_arrays([self.columns[j] for j in wanted]))
         if self.typed is not None:
             cells = pc.if_else(np.isnan(self.typed[wanted]).ravel(), cells, "")
-        if pc.all(pc.string_is_ascii(cells)).as_py():
-            return cells
-        wide = pc.match_substring_regex(cells, "[\uff10-\uff19]")  # full-width digits
-        return pc.replace_substring(
-            pc.if_else(wide, pc.utf8_normalize(cells, "NFKC"), cells), "−", "-"
-        )
+        if not pc.all(pc.string_is_ascii(cells)).as_py():
+            wide = pc.match_substring_regex(cells, "[\uff10-\uff19]")  # full-width digits
+            cells = pc.if_else(wide, pc.utf8_normalize(cells, "NFKC"), cells)
+        return cells
 
     def text(self, j: int, absent: Sequence[str] = _MISSING[1:]) -> list[str]:  # "none" is a label
         cells = pc.utf8_trim_whitespace(self.columns[j].cast(pa.string()).fill_null(""))
-        return list(
-            pc.if_else(pc.is_in(pc.ascii_lower(cells), pa.array(absent)), "", cells).to_pylist()
-        )
+        missing = pc.is_in(pc.ascii_lower(cells), pa.array(absent))
+        return pc.if_else(missing, "", cells).to_pylist()
 
 
 def is_number(cell: str) -> bool:
@@ -60,19 +67,17 @@ def is_text(cell: str) -> bool:
     return cell.lower() not in _MISSING and not is_number(cell)
 
 
-def parse(block: Block, decimal: str | None) -> Chunk:
+def parse(block: Block, decimal: Mark) -> Chunk:
     values = np.empty((len(block.columns), len(block.rows)))
-    texts, rest = np.zeros(values.shape, bool), []
-    for j, column in enumerate(block.columns):
-        if column.type == pa.string():
-            rest.append(j)
-        else:
-            values[j] = column.to_numpy(False)
+    texts = np.zeros(values.shape, bool)
+    rest = [j for j, column in enumerate(block.columns) if column.type == pa.string()]
+    for j in set(range(len(values))) - set(rest):
+        values[j] = block.columns[j].to_numpy(False)
     if rest:
         cells, group = block.joined(rest), "." if decimal == "comma" else ","
         number = pc.match_substring_regex(cells, _PATTERNS[decimal])
         known = pc.or_(number, pc.is_in(pc.ascii_lower(cells), pa.array(_MISSING)))
-        bare = pc.if_else(number, cells, None)
+        bare = pc.replace_substring(pc.if_else(number, cells, None), "−", "-")
         bare = pc.replace_substring_regex(bare, f"[{group}{_SPACES}]", "")
         found = pc.replace_substring(bare, ",", ".").cast(pa.float64()).to_numpy(False)
         values[rest], texts[rest] = (x.reshape(len(rest), -1) for x in (found, ~np.array(known)))
@@ -80,7 +85,7 @@ def parse(block: Block, decimal: str | None) -> Chunk:
     return Chunk(block.rows, values.T, texts.T, block.text)
 
 
-def detect_decimal(block: Block, columns: list[int], mark: str, notes: list[str]) -> str | None:
+def detect_decimal(block: Block, columns: list[int], mark: Mark, notes: list[str]) -> Mark:
     """The decimal mark that the cells prove, if any. `1,234` and `1.234` prove nothing."""
 
     def where(pattern: str) -> np.ndarray:

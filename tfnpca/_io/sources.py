@@ -30,17 +30,13 @@ def two_spirals(count: int, seed: int = 0) -> Data:
     return Data(values, ["x", "y"], arm, ["first arm", "second arm"])
 
 
-def _digits() -> Data:
-    from sklearn.datasets import load_digits
-
-    digits = load_digits()
-    classes = [str(name) for name in digits.target_names]
-    return Data(digits.data, list(digits.feature_names), digits.target.astype(np.int32), classes)
-
-
 def _find(name: str, folder: Path | None) -> tuple[Data, int | None]:
     if name == "digits":
-        return _digits(), None
+        from sklearn.datasets import load_digits
+
+        digits = load_digits()
+        labels = digits.target.astype(np.int32)
+        return Data(digits.data, list(digits.feature_names), labels, list("0123456789")), None
     if name == "two_spirals":
         return two_spirals(sum(_SPIRAL_ROWS)), _SPIRAL_ROWS[0]
     if folder is not None and not folder.is_dir():
@@ -51,10 +47,8 @@ def _find(name: str, folder: Path | None) -> tuple[Data, int | None]:
         named = name == "fashion_mnist" and len(data.classes) == 10
         return replace(data, classes=_CLOTHES.split(",")) if named else data, training_rows
     if folder is not None and not (folder / re.split("[:@]", name)[0]).is_dir():
-        raise InputError(
-            f"{folder} holds neither idx files, such as train-images-idx3-ubyte.gz, nor a prepared "
-            f"TFDS folder named {name}."
-        )
+        idx = "idx files, such as train-images-idx3-ubyte.gz"
+        raise InputError(f"{folder} holds neither {idx}, nor a prepared TFDS folder named {name}.")
     from tfnpca._io.tfds_source import read_tfds  # slow to import
 
     return read_tfds(name, folder)
@@ -62,8 +56,7 @@ def _find(name: str, folder: Path | None) -> tuple[Data, int | None]:
 
 def _halved(images: np.ndarray) -> np.ndarray:
     """Means of 2×2 pixels, as whole grey levels."""
-    _, height, width, channels = images.shape
-    h, w = height // 2, width // 2
+    h, w, channels = images.shape[1] // 2, images.shape[2] // 2, images.shape[3]
     parts = Rows.of(images).chunks()
     blocks = (x[:, : 2 * h, : 2 * w].reshape(-1, h, 2, w, 2, channels) for x in parts)
     return spool(np.rint(x.mean(axis=(2, 4))).astype(images.dtype) for x in blocks)
@@ -92,8 +85,7 @@ def open_named(
         if data.values.ndim != 4 or data.values.dtype.kind != "u":
             raise InputError(f"Only images can be halved, and {name} is a table.")
         data = replace(data, values=_halved(data.values))
-    where = str(folder.resolve()) if folder else None
-    source = {"dataset": name, "data_dir": where, "halve": halve}
+    source = {"dataset": name, "data_dir": folder and str(folder.resolve()), "halve": halve}
     return _dataset(name, data, training_rows, source, share)
 
 

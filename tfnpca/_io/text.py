@@ -18,8 +18,8 @@ import pyarrow.compute as pc
 from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
 from tfnpca._errors import InputError
-from tfnpca._io.layout import Form, Line, block_of, data_chunks, sheet_of
-from tfnpca._io.numbers import CHOOSE, Block, is_number
+from tfnpca._io.layout import Line, block_of, data_chunks, sheet_of
+from tfnpca._io.numbers import CHOOSE, Block, Form, is_number
 from tfnpca._io.table import Chunk, Reading, Sheet
 
 _BLOCK = 2**21  # characters

@@ -1,13 +1,13 @@
 """Fixed-size image data sets from TensorFlow Datasets."""
 
 import difflib
-import threading
-import urllib.error
-import urllib.request
 from collections.abc import Iterator
-from dataclasses import replace
+from contextlib import suppress
 from pathlib import Path
+from threading import Thread
 from typing import Any
+from urllib.error import HTTPError
+from urllib.request import urlopen
 
 import numpy as np
 import tensorflow_datasets as tfds
@@ -38,21 +38,19 @@ def _builder(name: str, folder: Path | None) -> Any:
 
 def _unreachable(url: str) -> str | None:
     """Why the server of `url` does not answer, if it does not."""
-    outcome: list[str | None] = []
+    outcome: list[str | None] = ["timed out"]
 
     def ask() -> None:
         try:
-            urllib.request.urlopen(url, timeout=REACH_TIMEOUT).close()
-        except urllib.error.HTTPError:
-            pass  # it answered, and may yet serve TFDS's own client
+            with suppress(HTTPError):  # it answered, and may yet serve TFDS's own client
+                urlopen(url, timeout=REACH_TIMEOUT).close()
+            outcome.append(None)
         except (OSError, ValueError) as error:
             outcome.append(str(getattr(error, "reason", error)))
-        outcome.append(None)
 
-    thread = threading.Thread(target=ask, daemon=True)  # a socket's timeout does not cover DNS
-    thread.start()
+    (thread := Thread(target=ask, daemon=True)).start()  # a socket's timeout does not cover DNS
     thread.join(REACH_TIMEOUT)
-    return outcome[0] if outcome else "timed out"
+    return outcome[-1]
 
 
 def _download(builder: Any) -> None:
@@ -60,12 +58,10 @@ def _download(builder: Any) -> None:
     if builder.name == "fashion_mnist":
         advice += " On Debian or Ubuntu: apt-get install dataset-fashion-mnist."
     urls = list(builder.url_infos or ())
-    reason = _unreachable(urls[0]) if urls else None
-    if reason is None:
+    if not (reason := urls and _unreachable(urls[0])):
         try:
             config = tfds.download.DownloadConfig(try_download_gcs=False)
-            builder.download_and_prepare(download_config=config)
-            return
+            return builder.download_and_prepare(download_config=config)
         except Exception as error:  # TFDS lets through whatever its downloaders and builders raise
             reason = str(error).strip().splitlines()[0]
     raise InputError(f"{builder.name} is not here, and the download failed ({reason}). {advice}")
@@ -104,11 +100,10 @@ def read_tfds(name: str, folder: Path | None) -> tuple[Data, int | None]:
                 labels.extend(batch["label"].numpy().tolist() if whole else ())
                 yield batch["image"].numpy()
 
-    notes = [f"The splits are {', '.join(splits)}. Fitting {' and testing on '.join(chosen)}."]
-    data = Data(spool(chunks()), notes=notes)
+    values = spool(chunks())
+    numbered, classes = number_labels(list(map(str, labels)))
     if isinstance(label, tfds.features.ClassLabel):
-        data = replace(data, labels=np.array(labels, np.int32), classes=list(label.names))
-    elif whole:
-        numbered, classes = number_labels([str(number) for number in labels])
-        data = replace(data, labels=numbered, classes=classes)
+        numbered, classes = np.array(labels, np.int32), list(label.names)
+    notes = [f"The splits are {', '.join(splits)}. Fitting {' and testing on '.join(chosen)}."]
+    data = Data(values, labels=numbered if whole else None, classes=classes, notes=notes)
     return data, splits[chosen[0]].num_examples if chosen[1:] else None

@@ -3,14 +3,15 @@
 import zipfile
 import zlib
 from collections.abc import Iterator
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tfnpca._errors import InputError
-from tfnpca._io.layout import Form, block_of, sheet_of
-from tfnpca._io.numbers import Block
+from tfnpca._io.layout import block_of, sheet_of
+from tfnpca._io.numbers import Block, Form
 from tfnpca._io.table import Reading, Sheet, listed, plain
 
 
@@ -31,24 +32,23 @@ def _choose(book: Any, wanted: str | None) -> Any:
     return pages[name]
 
 
-def open_workbook(path: Path, reading: Reading) -> Sheet:
+def _load(path: Path, *, values: bool) -> Any:
     import openpyxl  # slow to import
 
     try:  # what openpyxl raises for a damaged file depends on where the damage is
-        with path.open("rb") as file:
-            book = openpyxl.load_workbook(file, data_only=True)
-            page = _choose(book, reading.sheet)
-            formulas = openpyxl.load_workbook(file, read_only=True)[page.title]
-            formulas.reset_dimensions()
-            found = (page[c.coordinate] for row in formulas for c in row if c.data_type == "f")
-            unstored = [cell for cell in found if cell.value is None and cell.data_type == "n"]
-    except InputError:
-        raise
+        return openpyxl.load_workbook(BytesIO(path.read_bytes()), data_only=values)
     except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, SyntaxError, OSError) as error:
         raise InputError(f"This is not a whole xlsx workbook ({error}).") from error
-    for cell in unstored:
-        cell.value = "a formula with no stored value"
-    rows = list(page.values)
+
+
+def open_workbook(path: Path, reading: Reading) -> Sheet:
+    book = _load(path, values=False)
+    formulas = [c for page in book.worksheets for row in page for c in row if c.data_type == "f"]
+    book = _load(path, values=True) if formulas else book
+    for cell in (book[formula.parent.title][formula.coordinate] for formula in formulas):
+        if cell.value is None and cell.data_type == "n":  # an empty result is stored as text
+            cell.value = "a formula with no stored value"
+    rows = list((page := _choose(book, reading.sheet)).values)
     lines = [(i, [plain(cell).strip() for cell in row]) for i, row in enumerate(rows, 1)]
 
     def blocks(form: Form) -> Iterator[Block]:
@@ -57,9 +57,6 @@ def open_workbook(path: Path, reading: Reading) -> Sheet:
         yield block_of(lines[start - 1 :], width)._replace(typed=np.array(typed, float).T[:width])
 
     sheet = sheet_of(lines, blocks, reading)
-    if unstored:
-        cells = listed([cell.coordinate for cell in unstored], 3)
-        sheet.notes.append(f"Formulas have no stored value ({cells}): save from a spreadsheet.")
     if others := [name for name in book.sheetnames if name != page.title]:
         sheet.notes.append(f"Read the sheet {page.title!r}, and not {listed(others)} (--sheet).")
     return sheet

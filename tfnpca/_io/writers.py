@@ -24,17 +24,14 @@ _EXCEL_ROWS = 1_048_575
 
 @dataclass(frozen=True)
 class Result:
-    """`count` rows of `shape`, in chunks. `carried` is text to put in front of each row.
-
-    `levels` is the range of the training data, which image files need.
-    """
+    """`count` rows of `shape`, in chunks."""
 
     chunks: Iterable[np.ndarray]
     count: int
     shape: tuple[int, ...]
     columns: Sequence[str]
-    carried: dict[str, list[str]] = field(default_factory=dict)
-    levels: Sequence[float] | None = None
+    carried: dict[str, list[str]] = field(default_factory=dict)  # text to put before each row
+    levels: Sequence[float] | None = None  # the training data's range, which image files need
 
     def parts(self) -> Iterator[tuple[list[list[str]], np.ndarray]]:
         """Each chunk's carried columns, and its rows as vectors."""
@@ -82,8 +79,7 @@ def _write_workbook(path: Path, result: Result) -> None:
 
     if result.count > _EXCEL_ROWS:
         raise InputError(f"A sheet holds {_EXCEL_ROWS:,} rows. Write CSV or Parquet instead.")
-    book = openpyxl.Workbook(write_only=True)
-    page = book.create_sheet()
+    page = openpyxl.Workbook(write_only=True).create_sheet()
 
     def as_text(text: str) -> Any:
         cell = WriteOnlyCell(page, ILLEGAL_CHARACTERS_RE.sub("\ufffd", text))
@@ -94,16 +90,14 @@ def _write_workbook(path: Path, result: Result) -> None:
     for carried, values in result.parts():
         for *texts, row in zip(*carried, values.tolist(), strict=True):
             page.append([*map(as_text, texts), *row])
-    book.save(path)
+    page.parent.save(path)
 
 
 def _write_parquet(path: Path, result: Result) -> None:
     names = [*result.carried, *result.columns]
     tables = (pa.table([*carried, *values.T], names=names) for carried, values in result.parts())
-    first = next(tables)
-    with pq.ParquetWriter(path, first.schema) as writer:
-        writer.write_table(first)
-        for table in tables:
+    with pq.ParquetWriter(path, (first := next(tables)).schema) as writer:
+        for table in chain([first], tables):
             writer.write_table(table)
 
 
