@@ -168,11 +168,11 @@ def test_an_input_is_never_an_output(tmp_path):
 
 
 def test_flags_reach_the_reader_and_its_source_finds_the_rows_again(tmp_path):
-    (path := tmp_path / "t.txt").write_text("x\ty\nвес\tb\n1\t2\n3\t4\n", "cp1251")
+    (path := tmp_path / "t.txt").write_text("x\ty\nдлин" + "\tb\n1\t2\n3\t4\n", "cp1251")
     add_reading_flags(parser := argparse.ArgumentParser())
     args = parser.parse_args(["--separator=tab", "--encoding=cp1251", "--skip-rows=1"])
     source = open_file(path, Reading(**reading_options(args))).source
-    assert open_source(source, None, None).data.columns == ["вес", "b"]
+    assert open_source(source, None, None).data.columns == ["длин", "b"]
     for flag in ("--separator=;;", "--encoding=hex", "--skip-rows=-1"):
         with pytest.raises(SystemExit):
             parser.parse_args([flag])

@@ -121,6 +121,8 @@ def test_missing_cells(read, cell):
         ('a,b\n"1,234",1\n"2,345",2\n', "Row 2: '1,234' could hold a decimal mark"),
         ("a;b\n1.234;1\n2.345;2\n", "--decimal"),
         ("a;b\n1.5;2,5\n3.5;4,5\n", "mixes decimal marks"),
+        ("Title\nx\n1,5\n2,5\n3,5\n4,5\n# end\n", "two columns, or one"),
+        ("a,b\n7,1,0\n3,2,1\n5,2,0\n", "Row 2 has 3 cells"),
         ("x\n1,5\n2,5\n", "two columns, or one"),
         ("a,b\n1,2\n3,oops\n5,6\n", "Row 3, column b: 'oops' is not a number"),
         ("a,b\n1,2\n3,1_0\n5,6\n", "'1_0' is not a number"),
@@ -161,7 +163,7 @@ def test_flags_settle_what_is_ambiguous(read):
         [1030, 2],
     ]
     two = "a,b\nx,y\n1,2\n3,4\n5,6\n"
-    assert read(two, skip_rows=1).columns == ["x", "y"]
+    assert read(two, skip_rows=1).columns == read(two, wanted=["x", "y"]).columns == ["x", "y"]
     with pytest.raises(InputError, match="Row 2, column a: 'x' is not a number"):
         read(two, header="yes")
     assert read("a:b\n1:2\n", separator=":").values.tolist() == [[1, 2]]
@@ -183,6 +185,18 @@ def test_a_header_of_numbers_is_asked_about(read, names):
     data = read(text, header="yes")
     assert (data.columns, data.values.tolist()) == (names.split(","), BODY)
     assert len(read(text, header="no").values) == 6
+
+
+def test_a_title_of_two_words_does_not_make_spaces_the_separator(read):
+    assert read("Spring weights\na\tb\n1\t2\n3\t4\n").columns == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("text", "proper"), [("1,25\n2,5\n", [[1.25], [2.5]]), ("a\tb\n1.030\t2\n", [[1030, 2]])]
+)
+def test_a_likely_reading_names_the_flag_for_the_other(read, text, proper):
+    assert "--decimal=comma" in read(text).notes[0]
+    assert read(text, decimal="comma").values.tolist() == proper
 
 
 def test_names_that_a_program_wrote(read):

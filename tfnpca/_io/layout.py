@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfnpca._errors import InputError
+from tfnpca._io.dataset import natural_order
 from tfnpca._io.numbers import Block, Form, detect_decimal, is_number, is_text, parse
 from tfnpca._io.table import Chunk, Reading, Sheet, unnamed
 
@@ -35,7 +36,7 @@ def block_of(lines: list[Line], width: int) -> Block:
             cells = [" ".join(cells)]
         elif long:
             fault = f"Row {number} has {_extent(cells)} cells, and the table has {width} columns."
-            raise InputError(f"{fault} Look for a stray separator, or use --separator.")
+            raise InputError(f"{fault} Mend it, or use --separator or --skip-rows.")
         rows.append(cells[:width] + [""] * (width - len(cells)))
     columns = [pa.array(cells, pa.string()) for cells in zip(*rows, strict=True)]
     return Block(np.array([number for number, _ in lines]), columns)
@@ -56,7 +57,7 @@ def _below_titles(sample: list[Line], reading: Reading, notes: list[str]) -> lis
     for i, (_, cells) in enumerate(sample if numeric else ()):
         probes, filled = [cells[j] for j in numeric if j < len(cells)], sum(map(bool, cells))
         numbers, texts = sum(map(is_number, probes)), sum(map(is_text, probes))
-        heading = filled <= min(2, usual // 2) and is_text(cells[0])  # "Year:, 2020"
+        heading = filled <= 2 and is_text(cells[0]) and (2 * filled <= usual or cells[0][-1] == ":")
         if not heading and (numbers > texts or (not texts and filled == usual > 1)):
             start = named[-1] if named else i
             break
@@ -73,13 +74,14 @@ def _below_titles(sample: list[Line], reading: Reading, notes: list[str]) -> lis
             kept[0] = above, upper
         elif repeats:
             notes.append(f"Joined rows {above} and {number} into the columns' names.")
-            groups = accumulate(upper + [""] * len(lower), lambda last, cell: cell or last)
+            groups: Iterable[str] = accumulate(upper + [""] * len(lower), lambda a, b: b or a)
             kept[0] = above, [c and f"{group} {c}" for group, c in zip(groups, lower, strict=False)]
-        elif proper and above == number - 1 and not re.match("#|.*:$", upper[0]):
-            if not reading.header:
+        elif proper and above == number - 1 and not re.match("#|.*:", upper[0]):
+            if reading.header:
+                kept.insert(0, (above, upper))
+            elif not set(reading.wanted or ()) & set(words):  # a model's names settle it
                 flags = f"--skip-rows={above} for the lower, or --header=yes for the upper"
                 raise InputError(f"Rows {above} and {number} could each be names. Use {flags}.")
-            kept.insert(0, (above, upper))
     if kept[0][0] > sample[0][0]:
         notes.append(f"Left out as a title: what stands above row {kept[0][0]}.")
     return kept
@@ -124,7 +126,8 @@ def _named(header: list[str] | None, body: list[list[str]], notes: list[str]) ->
     given = [" ".join(cell.split()) for cell in header[: _extent(header)]]
     leading = [cells[0] for cells in body if _extent(cells) >= usual]
     whole = all(re.fullmatch(r"\d+([.,]0)?", cell) for cell in leading)
-    row_names = len(set(leading)) == len(leading) and (whole or all(map(is_text, leading)))
+    row_names = len(set(leading)) == len(leading) and all(map(is_text, leading))
+    row_names |= whole and leading == sorted(set(leading), key=natural_order)
     if row_names and len(header) == len(given) == usual - 1:  # as R writes them
         notes.append("The header is one name short, so the first column is taken as row names.")
         given.insert(0, "")
@@ -172,7 +175,7 @@ def data_chunks(blocks: Iterable[Block], decimal: str | None, sheet: Sheet) -> I
             for i in _summaries(chunk, list(names), ends) if ends else ():
                 keep[i], left[rows[i]] = False, ("a summary", names[i])
             numeric = np.isfinite(chunk.values).sum(axis=0) > chunk.is_text.sum(axis=0)
-            for i in np.flatnonzero(bare & keep):
+            for i in np.flatnonzero(bare & keep).tolist():
                 lone = chunk.is_text[i].sum() == 1 < len(numeric) and is_text(names[i])
                 apart = lone and (rows[i] - 1 in left or chunk.is_text[i, numeric].any())
                 if apart or not names[i] or _REMARK.match(names[i]):
@@ -184,13 +187,13 @@ def data_chunks(blocks: Iterable[Block], decimal: str | None, sheet: Sheet) -> I
         sheet.left_out(reason, [f"row {row}" + f" ({n[:30]!r})" * bool(n) for row, n in found])
 
 
-def sheet_of(lines: Iterable[Line], blocks: Blocks, reading: Reading) -> Sheet:
+def sheet_of(lines: Iterable[Line], blocks: Blocks, reading: Reading, notes: list[str]) -> Sheet:
     """The table that starts in `lines`. Its first rows decide its layout and its decimal mark."""
     filled = (line for line in lines if line[0] > reading.skip_rows and any(line[1]))
     if not (sample := list(islice(filled, 50))):
         raise InputError("The file has no rows.")
     sample += islice(filled, min(150, 20_000 // len(sample[-1][1])))
-    kept = _below_titles(sample, reading, notes := list[str]())
+    kept = _below_titles(sample, reading, notes)
     header = reading.header == "yes" if reading.header else _has_header(kept, notes)
     if not (body := kept[header:]):
         raise InputError("The file has no rows below its header.")

@@ -25,6 +25,7 @@ from tfnpca._io.table import Chunk, Reading, Sheet
 _BLOCK = 2**21  # characters
 _ENCODINGS = "ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 cp1252 latin-1"
 _ENDS = "\ufeff\x1a"  # a byte order mark, and the Ctrl-Z with which DOS ends a file
+_NOT_UTF = "The text is not UTF-8, and was read as {} (see --encoding)."
 _NULLS = ("NA", "nan", "NaN", "?")
 _ATTRIBUTE = re.compile(r"""(?im)^\s*@attribute\s+('.*?'|".*?"|[^\s{]+)\s*(numeric|real|int)?""")
 
@@ -106,27 +107,33 @@ def _fit(head: list[str], mark: str) -> float:
     return even / len(last) * (0.01 + share) + 0.9 * throughout if width > 1 else 0
 
 
-def _separator(head: list[str], decimal: str | None) -> str:
-    mark = max("\t;|, ", key=partial(_fit, head))  # the last two occur in numbers, and lose a tie
+def _separator(head: list[str], decimal: str | None, notes: list[str]) -> str:
     filled = [line.strip() for line in head if line.strip()]
-    pairs = len(filled) > 1 and all(re.fullmatch(r"-?\d+(,\d+)?", line) for line in filled[1:])
-    if mark == "," and pairs and "," not in filled[0] and not decimal:
-        raise InputError(f"{filled[1]!r} could be two columns, or one with a fraction. {CHOOSE}")
-    return "\t" if mark == "," and pairs and decimal == "comma" else mark
+    numeric = [line for line in filled if re.search(r"\d", line)]
+    spaced = any(" " in line or "\t\t" in line for line in numeric[len(numeric) // 2 :])
+    mark = max(
+        "\t;|," + " " * spaced, key=partial(_fit, head)
+    )  # the last two also occur in numbers
+    pairs = [line for line in numeric if re.fullmatch(r"-?\d+(,\d+)?", line)]
+    if mark != "," or 2 * len(pairs) <= len(numeric) or decimal == "point":
+        return mark
+    doubt = f"{pairs[0]!r} could be two columns, or one with a fraction. {CHOOSE}"
+    if not decimal and "," not in filled[max(filled.index(pairs[0]) - 1, 0)]:
+        raise InputError(doubt)
+    notes += [doubt] if not decimal and filled[0] == pairs[0] else []  # no header tells
+    return "\t" if decimal else mark
 
 
 def open_text(path: Path, reading: Reading) -> Sheet:
     code, skip = reading.encoding or _encoding(path), reading.skip_rows
+    notes = [] if reading.encoding or re.match("(?i)utf|ascii", code) else [_NOT_UTF.format(code)]
     with path.open(encoding=code) as file:
         head = [line.strip(_ENDS) for line in islice(file, skip, skip + 200)]
         declared = re.findall(r'^"?sep=(.)"?\s*$', "".join(head[:1]))
-        mark = reading.separator or "".join(declared) or _separator(head, reading.decimal)
+        mark = reading.separator or "".join(declared) or _separator(head, reading.decimal, notes)
         lines = islice(_split(chain(head, file), mark, first=skip + 1), len(declared), None)
         blocks = partial(_blocks, path, code, mark, '"')
-        sheet = sheet_of(lines, blocks, replace(reading, separator=mark))
-    if not reading.encoding and not re.match("(?i)utf|ascii", code):
-        sheet.notes.append(f"The text is not UTF-8, and was read as {code} (see --encoding).")
-    return sheet
+        return sheet_of(lines, blocks, replace(reading, separator=mark), notes)
 
 
 def open_arff(path: Path, reading: Reading) -> Sheet:

@@ -89,7 +89,7 @@ def read_tfds(name: str, folder: Path | None) -> tuple[Data, int | None]:
     if not builder.is_prepared():
         _download(builder)
     splits = builder.info.splits
-    chosen, labels = choose_splits(name, list(splits)), []
+    chosen, labels = choose_splits(name, list(splits)), list[int]()
     label = features["label"] if "label" in features else None  # noqa: SIM401 (it has no `get`)
     whole = label is not None and label.shape == () and np.issubdtype(label.np_dtype, np.integer)
 

@@ -56,7 +56,6 @@ def open_workbook(path: Path, reading: Reading) -> Sheet:
         typed = [[c if type(c) in (int, float) else np.nan for c in r] for r in rows[start - 1 :]]
         yield block_of(lines[start - 1 :], width)._replace(typed=np.array(typed, float).T[:width])
 
-    sheet = sheet_of(lines, blocks, reading)
-    if others := [name for name in book.sheetnames if name != page.title]:
-        sheet.notes.append(f"Read the sheet {page.title!r}, and not {listed(others)} (--sheet).")
-    return sheet
+    others = [name for name in book.sheetnames if name != page.title]
+    notes = [f"Read the sheet {page.title!r}, and not {listed(others)} (see --sheet)."]
+    return sheet_of(lines, blocks, reading, notes if others else [])

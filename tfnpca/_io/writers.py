@@ -110,7 +110,7 @@ def _write_arrays(path: Path, result: Result) -> None:
         with zipfile.ZipFile(file, "w") as archive:  # np.savez takes no array named `file`
             for name, array in [("x", values), *result.carried.items()]:
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                    np.save(member, array)
+                    np.save(member, np.asarray(array))
 
 
 def _write_images(folder: Path, result: Result) -> list[str]:
