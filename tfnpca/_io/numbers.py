@@ -95,7 +95,7 @@ def detect_decimal(block: Block, columns: list[int], mark: Mark, notes: list[str
         i, j = divmod(int(mask.T.argmax()), len(columns))
         return f"Row {block.rows[i]}: {cells[j * len(block.rows) + i].as_py()!r}"
 
-    cells = (block := block.only(np.arange(len(block.rows)) * len(columns) < 2e5)).joined(columns)
+    cells = (block := block.only(np.arange(len(block.rows)) * len(columns) < 5e4)).joined(columns)
     point, comma = where(_POINT), where(_COMMA)
     if (point > comma).any() and (comma > point).any():
         found = f"{first(point > comma)}; {first(comma > point)}"

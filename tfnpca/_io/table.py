@@ -186,7 +186,8 @@ def _without_gaps(read: _Read, reading: Reading, notes: list[str]) -> tuple[np.n
     size = min(chunk_rows(len(kept)), 4096)
 
     def parts() -> Iterator[np.ndarray]:
-        return (matrix[i : i + size].take(list(kept), 1) for i in range(0, len(matrix), size))
+        full = (np.asarray(matrix[i : i + size]) for i in range(0, len(matrix), size))
+        return full if len(kept) == matrix.shape[1] else (x.take(list(kept), 1) for x in full)
 
     if not (count := len(matrix) * len(kept) - int(counts.sum())):
         return matrix if len(kept) == matrix.shape[1] else spool(parts()), None

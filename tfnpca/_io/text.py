@@ -54,7 +54,8 @@ def _split(lines: Iterable[str], mark: str, quote: str = '"', first: int = 1) ->
 def _even(text: str, mark: str, quote: str, form: Form) -> list[pa.Array]:
     """The columns, if each line is one row and all are equally long. Otherwise none."""
     loose = [f"{mark} {quote}"] * (quote in text) + ["  ", "\t", "\n ", " \n"] * (mark == " ")
-    if any(s in f"\n{text}" for s in loose) or text[text.rfind("\n", 0, -1) + 1 :].count(quote) % 2:
+    last = text[text.rfind("\n", 0, -1) + 1 :]
+    if last.count(quote) % 2 or text[0] == " " == mark or any(gap in text for gap in loose):
         return []
     data, width, point = text.encode(), form.width, "," if form.decimal == "comma" else "."
     rows = np.count_nonzero(np.frombuffer(data, np.uint8)[:-1] == ord("\n")) + 1
