@@ -110,19 +110,19 @@ class _Read(NamedTuple):
     matrix: np.ndarray
     kept: dict[int, str]  # the names of its columns that hold numbers
     counts: np.ndarray  # how many each of these holds
-    rows: list[Sequence[int]]
+    rows: list[range | np.ndarray]
 
 
 def _numbers(sheet: Sheet, columns: list[int], cells: dict[int, list[str]], strict: bool) -> _Read:
     """One pass, which also fills `cells`. Unless `strict`, it leaves out text and empty columns."""
-    (numbers, texts), row_numbers = np.zeros((2, len(columns)), int), list[Sequence[int]]()
+    (numbers, texts), row_numbers = np.zeros((2, len(columns)), int), list[Any]()
     first: dict[int, tuple[int, str, str]] = {}  # each column's first text or infinity
 
     def parts() -> Iterator[np.ndarray]:
         for rows, values, is_text, text in sheet.chunks:
             values, is_text = values[:, columns], is_text[:, columns]
             span = range(rows[0], rows[-1] + 1)  # takes no room, and most chunks skip no row
-            row_numbers.append(span if len(span) == len(rows) else rows.tolist())
+            row_numbers.append(span if len(span) == len(rows) else rows.astype(np.int32))
             numbers[:] += np.isfinite(values).sum(axis=0)
             texts[:] += is_text.sum(axis=0)
             odd = is_text | np.isinf(values)
