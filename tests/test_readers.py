@@ -91,7 +91,13 @@ def test_any_floats_come_back_exactly(tmp_path_factory, rows, marks):
 
 
 @pytest.mark.parametrize(
-    "text", ["id,v\na|1,5\nb|2,6\n", "id,v\nitem 123,5\nitem 45,6\n", "id;v\n1,a;5\n2,b;6\n"]
+    "text",
+    [
+        'id,v,w\n"a\nb",5,"c,d,e"\nf,6,g\n',
+        "id,v\na|1,5\nb|2,6\n",
+        "id,v\nitem 123,5\nitem 45,6\n",
+        "id;v\n1,a;5\n2,b;6\n",
+    ],
 )
 def test_a_separator_inside_text_splits_nothing(read, text):
     assert read(text).values.tolist() == [[5], [6]]

@@ -87,7 +87,8 @@ def _blocks(path: Path, code: str, mark: str, quote: str, form: Form) -> Iterato
             source = (line for line, _ in zip(chain(rest, file), numbers, strict=False))
             for number, cells in _split(source, mark, quote, start):
                 least = 1 if len(cells) < form.width else max(form.width - 1, 2)
-                if any(line.count(mark) >= least for line in "".join(cells).split("\n")[1:]):
+                inner = (line for cell in cells if "\n" in cell for line in cell.split("\n")[1:])
+                if any(line.count(mark) >= least for line in inner):
                     raise InputError(f"Row {number} opens a quote that runs into the rows below.")
                 lines.append((number, cells))
                 if rest.tell() == len(text):  # a quoted cell may have run on, into `file`
