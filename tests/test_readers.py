@@ -242,6 +242,14 @@ def test_a_named_row_with_no_numbers_is_missing_and_no_footnote(read):
         read("\n".join(["place,a,b,c", *NAMED, "p5,,,"]))
 
 
+def test_a_row_of_na_is_missing_and_not_blank(read):
+    assert read("a,b\n1,2\nNA,NA\n,\n3,6\n", missing="mean").values.tolist() == [
+        [1, 2],
+        [2, 4],
+        [3, 6],
+    ]
+
+
 def test_a_key_that_is_both_a_name_and_a_number_says_how_to_get_the_other(read):
     text = "a,1,b,c\n7,8,9,0\n"
     data = read(text, label_column="1", header="yes")
