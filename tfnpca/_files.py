@@ -1,11 +1,36 @@
 """Writes that either happen whole or leave what was there before."""
 
 import ctypes
+import errno
 import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from tfnpca._errors import InputError
+
+
+@contextmanager
+def naming(path: Path | str) -> Iterator[None]:
+    """A failed write, as on a full disk, does not say what it was writing. This adds `path`."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename:
+            raise
+        raise OSError(error.errno or errno.EIO, error.strerror or str(error), str(path)) from error
+
+
+def check_replaceable(path: Path) -> None:
+    """A mount point cannot be swapped for a finished copy."""
+    path, table = path.resolve(), Path("/proc/self/mounts")  # it also lists mounts within one disk
+    listed = f" {path} ".encode() in table.read_bytes() if table.exists() else False
+    if listed or os.path.ismount(path):
+        raise InputError(
+            f"{path} is a mount point, such as a Docker volume, and cannot be replaced in one "
+            "step. Mount a folder, and write to a name inside it."
+        )
 
 
 def _sync(path: Path) -> None:
@@ -23,8 +48,9 @@ def atomic_file(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".partial-{path.name}")
     try:
-        yield partial
-        _sync(partial)
+        with naming(path):
+            yield partial
+            _sync(partial)
         partial.replace(path)
         _sync(path.parent)
     finally:
@@ -49,9 +75,10 @@ def atomic_folder(path: Path) -> Iterator[Path]:
         shutil.rmtree(leftover, ignore_errors=True)
     partial.mkdir(parents=True)
     try:
-        yield partial
-        for entry in (*partial.rglob("*"), partial):
-            _sync(entry)
+        with naming(path):
+            yield partial
+            for entry in (*partial.rglob("*"), partial):
+                _sync(entry)
         if not path.exists():
             partial.rename(path)
         elif not _exchange(partial, path):

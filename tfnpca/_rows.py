@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from tfnpca._errors import InputError
+from tfnpca._files import naming
 
 MAX_FEATURES = 4096
 _CHUNK_VALUES = 2**20
@@ -97,7 +98,7 @@ def spool(chunks: Iterable[np.ndarray]) -> np.ndarray:
     Shuffling needs random access, which Parquet, images and TFDS do not give.
     """
     count, last = 0, None
-    with tempfile.TemporaryFile() as file:
+    with naming(tempfile.gettempdir()), tempfile.TemporaryFile() as file:
         for last in chunks:
             file.write(np.ascontiguousarray(last).tobytes())
             count += len(last)

@@ -35,7 +35,7 @@ def _names(folders: list[Path]) -> dict[str, Path]:
 
 def _find_data(manifest: Manifest, args: argparse.Namespace) -> "Dataset":
     from tfnpca._io.dataset import TEST_SHARE
-    from tfnpca._io.sources import open_source
+    from tfnpca._io.sources import open_source, ungrouped
 
     if manifest["source"] is None and args.data is None:
         raise InputError("This model was saved from Python, so name its data with --data.")
@@ -45,6 +45,8 @@ def _find_data(manifest: Manifest, args: argparse.Namespace) -> "Dataset":
     reading = source.get("reading", {}) | reading_options(args)
     source["reading"] = reading | {"wanted": manifest["columns"]}
     dataset = open_source(source, args.data, args.data_dir)
+    if source.get("split", {}).get("kind") == "seeded":
+        dataset = ungrouped(dataset)
     if list(dataset.train.shape) != manifest["shape"]:
         raise InputError(
             f"The model takes rows of shape {manifest['shape']}, "

@@ -18,7 +18,7 @@ from tfnpca._fitting.monitor import Stopped
 from tfnpca._format.checkpoint import Checkpoints
 from tfnpca._format.saved_model import export
 from tfnpca._io.dataset import Dataset
-from tfnpca._io.sources import open_file, open_named
+from tfnpca._io.sources import open_file, open_named, ungrouped
 from tfnpca._io.table import Reading
 from tfnpca._recipes.choice import choose_plan
 from tfnpca._recipes.request import Request
@@ -26,12 +26,14 @@ from tfnpca._recipes.resuming import resumed
 from tfnpca._specs import from_json, to_json
 
 
-def _open(args: argparse.Namespace) -> Dataset:
+def _open(args: argparse.Namespace, begun: dict[str, Any]) -> Dataset:
     share = args.test_share
     if args.dataset:
         dataset = open_named(args.dataset, args.data_dir, share=share, halve=args.halve_images)
     else:
         dataset = open_file(args.data, Reading(**reading_options(args)), share=share)
+    if begun and (older := ungrouped(dataset)).train.fingerprint == begun["the data's fingerprint"]:
+        dataset = dataset if dataset.train.fingerprint == older.train.fingerprint else older
     for line in dataset.data.notes:
         note(line)
     shape = dataset.train.shape
@@ -46,7 +48,7 @@ def _open(args: argparse.Namespace) -> Dataset:
 
 def train(args: argparse.Namespace, request: Request, folder: RunFolder) -> int:
     strategy = choose_strategy(args.replicas)
-    dataset = _open(args)
+    dataset = _open(args, folder.begun())
     extras = {"columns": dataset.data.columns, "source": dataset.source}
     if args.model == "autoencoder":
         return _train_autoencoder(args, dataset, folder, extras)

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from tfnpca._cli.console import Parser, name_list, positive, start_tensorflow, whole_number
-from tfnpca._cli.reading import add_reading_flags
+from tfnpca._cli.reading import FILE_FLAGS, add_reading_flags
 from tfnpca._errors import InputError
 from tfnpca._recipes.request import FLOWS, RECIPES, VARIANTS, Request
 
@@ -21,7 +21,8 @@ def _share(text: str) -> float:
 def add_flags(parser: Parser, command: str) -> None:
     add = parser.add_mutually_exclusive_group(required=True).add_argument
     add("--dataset", help="fashion_mnist, mnist, digits, two_spirals, or a TFDS image data set")
-    add("--data", type=Path, help="a table in a text, Parquet, xlsx or NumPy file, or images")
+    kinds = "CSV, TSV, ARFF, Parquet, xlsx, npy or npz, also in gzip or zip"
+    add("--data", type=Path, help=f"a file ({kinds}), or a folder of images or Parquet")
     add = parser.add_argument_group("data").add_argument
     add("--data-dir", type=Path, help="a folder of idx files, or a TFDS folder, for --dataset")
     add("--label-column", help="a name, or a number from 1 (-1 is last); only evaluation reads it")
@@ -54,7 +55,7 @@ def _check(args: argparse.Namespace) -> None:
     """What can be refused without waiting for TensorFlow."""
     if args.data and not args.data.exists():
         raise InputError(f"There is no file or folder at {args.data}.")
-    for_files = ("label_column", "drop_columns", "header", "decimal")
+    for_files = ("label_column", "drop_columns", *FILE_FLAGS)
     rules = [
         (args.dataset, for_files, "--data"),
         (args.data, ("data_dir", "halve_images"), "--dataset"),
@@ -82,7 +83,8 @@ def _request(args: argparse.Namespace) -> Request:
 
 def default_output(args: argparse.Namespace) -> Path:
     """The data's name, and whatever else is not the default."""
-    name = re.sub("[/:]", "-", args.dataset) if args.dataset else args.data.resolve().stem
+    unpacked = args.data and Path(re.sub(r"\.(gz|zip)$", "", args.data.resolve().name))
+    name = re.sub("[/:]", "-", args.dataset) if args.dataset else unpacked.stem
     parts = args.model, args.recipe, args.variant, f"seed{args.seed}"
     extras = [part for part in parts if part not in ("neural-pca", "default", "seed0")]
     return Path("saved_models", "-".join([name, *extras]))

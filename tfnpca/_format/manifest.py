@@ -7,6 +7,7 @@ from typing import Any
 
 from tfnpca import __version__
 from tfnpca._errors import InputError
+from tfnpca._files import check_replaceable
 
 FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
@@ -82,6 +83,7 @@ def is_taken(folder: Path) -> bool:
 
 def check_destination(folder: Path, *, overwrite: bool, hint: str) -> None:
     """Only an empty folder is ever replaced or, with `overwrite`, one that holds just a model."""
+    check_replaceable(folder)
     if not is_taken(folder):
         return
     try:

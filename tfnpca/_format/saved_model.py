@@ -112,7 +112,7 @@ def _write(
             options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
             tf.saved_model.save(module, str(partial), signatures, options)
         except tf.errors.OpError as error:  # how TensorFlow reports a full disk
-            raise OSError(f"Could not write {folder}: {error.message}") from error
+            raise OSError(error.message) from error
         np.savez(partial / WEIGHTS, allow_pickle=False, **arrays)
         write_manifest(partial, {"columns": None, "source": None, **about})
 

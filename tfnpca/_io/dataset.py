@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfnpca._rows import Rows
+from tfnpca._twins import held_out_mask, twin_groups
 
 TEST_SHARE = 0.2
 _MAX_TEST_ROWS = 10_000
@@ -15,25 +16,15 @@ _SPLIT_SEED = 0  # not the training seed: models of one data set share their tes
 
 @dataclass(frozen=True)
 class Data:
-    """What a reader found.
+    """What a reader found."""
 
-    Attributes:
-        values: `[rows, columns]` or `[rows, height, width, channels]`, all finite.
-        columns: A table's column names; `column_3` is the third of a file without a header.
-        labels: Each row's index into `classes`, or -1 where it has none.
-        classes: The labels' names.
-        carried: Columns that were asked for as text.
-        row_numbers: Where each row stood in the file, if any were dropped.
-        notes: All that was left out, filled in or assumed.
-    """
-
-    values: np.ndarray
-    columns: list[str] | None = None
-    labels: np.ndarray | None = None
+    values: np.ndarray  # [rows, columns] or [rows, height, width, channels], all finite
+    columns: list[str] | None = None  # `column_3` is the third of a file without a header
+    labels: np.ndarray | None = None  # each row's index into `classes`, or -1 where it has none
     classes: list[str] = field(default_factory=list)
-    carried: dict[str, list[str]] = field(default_factory=dict)
-    row_numbers: np.ndarray | None = None
-    notes: list[str] = field(default_factory=list)
+    carried: dict[str, list[str]] = field(default_factory=dict)  # columns asked for as text
+    row_numbers: np.ndarray | None = None  # where each row stood in the file, if any were dropped
+    notes: list[str] = field(default_factory=list)  # all that was left out, filled in or assumed
 
 
 @dataclass(frozen=True)
@@ -50,8 +41,14 @@ class Dataset:
         return None if self.data.labels is None else self.data.labels[rows.index]
 
 
-def seeded_split(values: np.ndarray, share: float = TEST_SHARE) -> tuple[Rows, Rows]:
-    return Rows.of(values).split(min(int(share * len(values)), _MAX_TEST_ROWS), _SPLIT_SEED)
+def seeded_split(
+    values: np.ndarray, share: float = TEST_SHARE, *, grouped: bool = True
+) -> tuple[Rows, Rows]:
+    """The training and the test rows. If `grouped`, a row's twins are on its own side."""
+    rows, count = Rows.of(values), min(int(share * len(values)), _MAX_TEST_ROWS)
+    groups = twin_groups(rows) if grouped and count else rows.index
+    test = held_out_mask(groups, count, _SPLIT_SEED)
+    return rows.subset(~test), rows.subset(test)
 
 
 def split_at(values: np.ndarray, training_rows: int) -> tuple[Rows, Rows]:

@@ -1,157 +1,208 @@
-"""Finds the table among rows of text cells: below any title, with or without a header."""
+"""Finds the table among the cells of text or of a workbook: its header, and which rows are data."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from collections.abc import Callable, Iterable, Iterator
+from itertools import accumulate, chain, islice, pairwise, takewhile
 
 import numpy as np
+import pyarrow as pa
 
 from tfnpca._errors import InputError
-from tfnpca._io.numbers import detect_decimal, is_missing, is_number, parse, parse_column
-from tfnpca._io.table import Chunk, Reading, Sheet, plain, unnamed
-from tfnpca._rows import chunk_rows
+from tfnpca._io.dataset import natural_order
+from tfnpca._io.numbers import Block, Form, detect_decimal, is_number, is_text, parse
+from tfnpca._io.table import Chunk, Reading, Sheet, unnamed
 
 Line = tuple[int, list[str]]  # a row's number in the file, and its cells
-_SAMPLE_CELLS = 200_000
-_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
-
-
-def _is_text(cell: str) -> bool:
-    return not is_missing(cell) and not is_number(cell)
-
-
-def _filled(cells: list[str]) -> int:
-    return sum(map(bool, cells))
+Blocks = Callable[[Form], Iterator[Block]]
+_WHICH = "so it could be names or data. Say which with --header=yes or --header=no."
+_REMARK = re.compile(r"(?i)#(?!n/a|[a-z/0]+[!?])|[%*]|[^\W\d][\w ]*:( |$)")  # not "#DIV/0!"
+_SURE = r"totale?s?|sum|summe|somme|gesamt|mean|average|avg|median|mittelwert|moyenne|std|stdev"
+_UNSURE = r"min|max|minimum|maximum|count|n|sd|variance|all|overall|\d\d%"  # alone, may be data
+_SUMMARY = re.compile(rf"(?i)(grand |sub)?((?P<sure>{_SURE})|{_UNSURE})[.:]?( \(.*\))?")
 
 
 def _extent(cells: list[str]) -> int:
     """The row's length without its empty tail."""
-    return max((i + 1 for i, cell in enumerate(cells) if cell), default=0)
+    return next((i for i in range(len(cells), 0, -1) if cells[i - 1]), 0)
+
+
+def block_of(lines: list[Line], width: int) -> Block:
+    """Evens out rows of any length."""
+    rows = []
+    for number, cells in lines:
+        long = _extent(cells) > width
+        if (long or 0 < len(cells) < width) and _REMARK.match(cells[0]):
+            cells = [" ".join(cells)]
+        elif long:
+            fault = f"Row {number} has {_extent(cells)} cells, and the table has {width} columns."
+            raise InputError(f"{fault} Mend it, or use --separator or --skip-rows.")
+        rows.append(cells[:width] + [""] * (width - len(cells)))
+    columns = [pa.array(cells, pa.string()) for cells in zip(*rows, strict=True)]
+    return Block(np.array([number for number, _ in lines]), columns)
 
 
 def _numeric_columns(lines: list[Line]) -> list[int]:
-    balance: Counter[int] = Counter()
-    for _, cells in lines[:200]:
-        for i, cell in enumerate(cells):
-            balance[i] += is_number(cell) - _is_text(cell)
-    return sorted(i for i, count in balance.items() if count > 0)
+    balance: Counter[int] = Counter()  # over about 5,000 cells, and at least 8 rows
+    for _, cells in lines[:: 1 + min(sum(len(c) for _, c in lines) // 5000, len(lines) // 8)]:
+        balance.update({j: is_number(cell) or -is_text(cell) for j, cell in enumerate(cells)})
+    return sorted(+balance)
 
 
-def _without_preamble(sample: list[Line], notes: list[str]) -> list[Line]:
-    """Drops the titles and comments above the table, and any row of units below its header."""
-    body = sample[len(sample) // 2 :]
-    usual = Counter(_filled(cells) for _, cells in body).most_common(1)[0][0]
-    numeric = _numeric_columns(body)
-
-    def is_data(cells: list[str]) -> bool:
-        probes = [cells[i] for i in numeric if i < len(cells)]
-        numbers, texts = sum(map(is_number, probes)), sum(map(_is_text, probes))
-        heading = _filled(cells) <= min(2, usual // 2) and _is_text(cells[0])  # "Year:, 2020"
-        return not heading and (numbers > texts or (not texts and _filled(cells) == usual > 1))
-
-    data = next((i for i, (_, cells) in enumerate(sample) if is_data(cells)), 0) if numeric else 0
-    wide = [i for i in range(data) if _filled(sample[i][1]) > min(max(1, usual // 2), usual - 1)]
-    wide = [i for i in wide if _filled(sample[i][1]) == usual or sample[i][1][0][:1] != "#"]
-    start = wide[-1] if wide else data
+def _below_titles(sample: list[Line], reading: Reading, notes: list[str]) -> list[Line]:
+    """Drops the titles above the table, and makes one header of two rows that belong together."""
+    half = sample[len(sample) // 2 :]
+    usual = Counter(sum(map(bool, cells)) for _, cells in half).most_common(1)[0][0]
+    numeric, start, named = _numeric_columns(half), 0, list[int]()  # rows that could be names
+    for i, (_, cells) in enumerate(sample if numeric else ()):
+        probes, filled = [cells[j] for j in numeric if j < len(cells)], sum(map(bool, cells))
+        numbers, texts = sum(map(is_number, probes)), sum(map(is_text, probes))
+        heading = filled <= 2 and is_text(cells[0]) and (2 * filled <= usual or cells[0][-1] == ":")
+        if not heading and (numbers > texts or (not texts and filled == usual > 1)):
+            start = named[-1] if named else i
+            break
+        wide = filled > min(max(1, usual // 2), usual - 1)
+        named += [i] if texts and wide and (filled == usual or cells[0][:1] != "#") else []
     kept = sample[start:]
-    if len(wide) > 1 and _looks_like_units([cell for cell in kept[0][1] if cell]):
-        notes.append(f"Skipped row {kept[0][0]}, as units.")
-        start = wide[-2]
-        kept[0] = sample[start]
-    if start:
-        notes.append(f"Skipped what stands above row {kept[0][0]}, as a title.")
+    if start in named[1:]:
+        (above, upper), (number, lower) = sample[named[-2]], kept[0]
+        words = list(filter(None, lower))
+        proper = len(set(upper) - {""}) >= len(words) and not any(map(is_number, upper))
+        repeats = len(set(words)) < len(words) and not any(map(is_number, words))
+        if all(word[0] in "([" for word in words) or (repeats and proper):
+            notes.append(f"Left out as units: row {number} ({', '.join(words[:5])}).")
+            kept[0] = above, upper
+        elif repeats:
+            notes.append(f"Joined rows {above} and {number} into the columns' names.")
+            groups: Iterable[str] = accumulate(upper + [""] * len(lower), lambda a, b: b or a)
+            kept[0] = above, [c and f"{group} {c}" for group, c in zip(groups, lower, strict=False)]
+        elif proper and above == number - 1 and not re.match("#|.*:", upper[0]):
+            if reading.header:
+                kept.insert(0, (above, upper))
+            elif not set(reading.wanted or ()) & set(words):  # a model's names settle it
+                flags = f"--skip-rows={above} for the lower, or --header=yes for the upper"
+                raise InputError(f"Rows {above} and {number} could each be names. Use {flags}.")
+    if kept[0][0] > sample[0][0]:
+        notes.append(f"Left out as a title: what stands above row {kept[0][0]}.")
     return kept
 
 
-def _looks_like_units(cells: list[str]) -> bool:
-    return len(set(cells)) < len(cells) or all(cell[0] in "([" for cell in cells)
+def _is_an_axis(rows: list[list[str]]) -> bool:
+    """Whether the first row runs one way, as years or wavelengths do, and is unlike the rest."""
+    plain = [[cell.replace(",", ".") for cell in row] for row in rows]
+    values = parse(block_of(list(enumerate(plain)), len(rows[0])), "point").values
+    first, rest = values[0], values[1:][np.isfinite(values[1:]).all(axis=1)]
+    if len(rest) < 4 or abs(np.sign(np.diff(first)).sum()) != len(first) - 1:
+        return False
+    far = abs(first - rest.mean(0)) > 1.5 * np.ptp(rest, 0)
+    whole = (first % 1 == 0) & ((rest % 1 != 0).mean(0) > 0.5) & (len(first) > 2)
+    return bool((far | whole).all() or abs(first - 2000).max() < 100 < abs(rest - 2000).max())
 
 
-def _has_header(first: Line, body: list[Line], notes: list[str]) -> bool:
-    number, cells = first
-    probes = [cells[i] for i in _numeric_columns(body) if i < len(cells)]
-    texts, numbers = [c for c in probes if _is_text(c)], [c for c in probes if is_number(c)]
+def _has_header(lines: list[Line], notes: list[str]) -> bool:
+    number, cells = lines[0]
+    columns = [j for j in _numeric_columns(lines[1:]) if j < len(cells)]
+    texts = [cells[j] for j in columns if is_text(cells[j])]
+    numbers = [j for j in columns if is_number(cells[j])]
     if texts and len(numbers) > len(texts):
-        raise InputError(
-            f"Row {number} holds both text ({texts[0]!r}) and numbers, so it could be names or "
-            "data. Say which with --header=yes or --header=no."
-        )
-    if not texts and len(probes) > 2 and probes == [str(i) for i in range(len(probes))]:
+        raise InputError(f"Row {number} holds both text ({texts[0]!r}) and numbers, {_WHICH}")
+    counted = [cells[j] for j in columns if j or cells[0]]  # pandas puts nothing above its index
+    if len(columns) > 2 and counted == [str(i) for i in range(len(counted))]:
         notes.append(f"Row {number} counts from 0, so it is taken as names; see --header.")
         return True
-    return bool(texts) or (not probes and not any(map(is_number, cells)))
+    rows = [[row[j] for j in numbers if j < len(row)] for _, row in lines]
+    if not texts and len(numbers) > 1 and _is_an_axis(rows):
+        raise InputError(f"Row {number} holds numbers in order, unlike the rest, {_WHICH}")
+    return bool(texts) or (not columns and not any(map(is_number, cells)))
 
 
-def _chunks(lines: Iterable[Line], width: int, decimal: str, notes: list[str]) -> Iterator[Chunk]:
-    def checked() -> Iterator[Line]:
-        previous = None
-        for line in lines:
-            number, cells = line
-            if len(cells) > width and _extent(cells) > width:
-                raise InputError(
-                    f"Row {number} has {_extent(cells)} cells, and the table has {width} columns. "
-                    "Look for a stray separator, or for a name that the header lacks."
-                )
-            if previous:
-                yield previous
-            previous = number, (cells + [""] * width)[:width] if len(cells) != width else cells
-        if previous and _TOTAL.fullmatch(next(filter(None, previous[1]))):
-            notes.append(f"Left out row {previous[0]}, which holds totals.")
-        elif previous:
-            yield previous
-
-    stream = checked()
-    while part := list(islice(stream, min(chunk_rows(width), 4096))):
-        yield _chunk(part, decimal)
+def _named(header: list[str] | None, body: list[list[str]], notes: list[str]) -> Sheet:
+    """A sheet that has its names, and no chunks yet."""
+    lengths = Counter(map(_extent, body))
+    usual = lengths.most_common(1)[0][0]
+    if header is None:  # empty cells at the end still count, where every row has room for them
+        notes.append("There is no header (see --header), so the columns are column_1 and so on.")
+        return Sheet(unnamed(max(usual, min(max(lengths), *map(len, body)))), (), notes, False)
+    given = [" ".join(cell.split()) for cell in header[: _extent(header)]]
+    leading = [cells[0] for cells in body if _extent(cells) >= usual]
+    whole = all(re.fullmatch(r"\d+([.,]0)?", cell) for cell in leading)
+    row_names = len(set(leading)) == len(leading) and all(map(is_text, leading))
+    row_names |= whole and leading == sorted(set(leading), key=natural_order)
+    if row_names and len(header) == len(given) == usual - 1:  # as R writes them
+        notes.append("The header is one name short, so the first column is taken as row names.")
+        given.insert(0, "")
+    index = [j for j, n in enumerate(given) if re.match(r"Unnamed: 0\b", n) or not (j or n)]
+    names = [name or fallback for name, fallback in zip(given, unnamed(len(given)), strict=True)]
+    return Sheet(names, (), notes, index_columns=index if whole else [])
 
 
-def _chunk(lines: list[Line], decimal: str) -> Chunk:
-    columns = list(zip(*(cells for _, cells in lines), strict=True))
-
-    def numbers(wanted: list[int]) -> tuple[np.ndarray, np.ndarray]:
-        values, is_text = zip(*(parse_column(columns[i], decimal) for i in wanted), strict=True)
-        return np.stack(values, axis=1), np.stack(is_text, axis=1)
-
-    def text(i: int) -> list[str]:
-        return ["" if is_missing(cell) and cell.lower() != "none" else cell for cell in columns[i]]
-
-    return Chunk(np.array([number for number, _ in lines]), numbers, text)
+def _sums_up(chunk: Chunk, i: int, rows: list[int]) -> bool:
+    """Whether row `i` is the sum of the other `rows` or, if it has a name, their mean."""
+    row, rest = chunk.values[i], np.ma.masked_invalid(chunk.values[[k for k in rows if k != i]])
+    used = np.isfinite(row) & (rest.count(0) > 3) & (rest.std(0).filled(0) > 0)
+    row, rest = row[used], rest[:, used]
+    total, mean = ((abs(row - x) < 0.01 * rest.std(0)).all() for x in (rest.sum(0), rest.mean(0)))
+    total = len(row) > 1 and total and (abs(row) > abs(rest).max(0)).any()
+    return bool(total or (len(row) > 2 and mean and chunk.is_text[i].any()))
 
 
-def _counts_rows(body: list[Line], decimal: str) -> bool:
-    """Whether the first column is the index that pandas and R write."""
-    values = [parse(cells[0], decimal) for _, cells in body]
-    whole = all(value is not None and plain(value).isdecimal() for value in values)
-    return whole and len(set(values)) == len(values)
+def _summaries(chunk: Chunk, names: list[str], ends: list[int]) -> Iterator[int]:
+    """The rows that sum up the others. `ends` has 1 for the table's top, and -1 for its bottom."""
+    numeric = ~np.isnan(chunk.values).all(axis=1)
+    rows = [i for i, name in enumerate(names) if numeric[i] or _SUMMARY.fullmatch(name)]
+    for step in ends:
+        run = list(takewhile(bool, (_SUMMARY.fullmatch(names[i]) for i in rows[::step])))
+        sure = [match[0] for match in run if match and match["sure"]]
+        if any(names.count(name) == 1 or "total" in name.lower() for name in sure):  # not a class
+            yield from rows[::step][: len(run)]
+            rows = rows[::step][len(run) :][::step]
+    if len(ends) == 2 and len(rows) > 4:  # the table is all here, so arithmetic can tell too
+        yield from (i for i in (rows[0], rows[-1]) if _sums_up(chunk, i, rows))
 
 
-def sheet_of(lines: Iterable[Line], reading: Reading, *, semicolons: bool = False) -> Sheet:
-    """The table in `lines`. Its layout and decimal mark are judged from the first rows."""
-    stream = ((n, cells) for n, raw in lines if any(cells := [cell.strip() for cell in raw]))
-    sample = list(islice(stream, 50))
-    if not sample:
+def data_chunks(blocks: Iterable[Block], decimal: str | None, sheet: Sheet) -> Iterator[Chunk]:
+    """Leaves out, and names, summaries at either end, remarks and blank rows."""
+    left: dict[int, tuple[str, str]] = {}  # for a row's number, the reason and its first cell
+    for count, (block, following) in enumerate(pairwise(chain(blocks, [Block(np.ones(0), [])]))):
+        chunk, rows = parse(block, decimal), block.rows
+        ends = [1] * (not count) + [-1] * (not following.columns)
+        bare, keep = np.isnan(chunk.values).all(axis=1), np.ones(len(rows), bool)
+        if (odd := bare | (np.minimum(rows - rows[0], rows[-1] - rows) < 50 * bool(ends))).any():
+            few, names = block.only(odd), np.full(len(rows), "", object)  # each one's first cell
+            for j in range(len(few.columns)):
+                if not all(known := names[odd]):
+                    names[odd] = np.where(known == "", np.array(few.text(j, [""]), object), known)
+            for i in _summaries(chunk, list(names), ends) if ends else ():
+                keep[i], left[rows[i]] = False, ("a summary", names[i])
+            numeric = np.isfinite(chunk.values).sum(axis=0) > chunk.is_text.sum(axis=0)
+            for i in np.flatnonzero(bare & keep).tolist():
+                lone = chunk.is_text[i].sum() == 1 < len(numeric) and is_text(names[i])
+                apart = lone and (rows[i] - 1 in left or chunk.is_text[i, numeric].any())
+                if apart or not names[i] or _REMARK.match(names[i]):
+                    keep[i], left[rows[i]] = False, ("a remark" if names[i] else "blank", names[i])
+            chunk = chunk if keep.all() else parse(block.only(keep), decimal)
+        yield from [chunk] if len(chunk.rows) else []
+    for reason in ("a summary", "a remark", "blank"):
+        found = sorted((row, name) for row, (why, name) in left.items() if why == reason)
+        sheet.left_out(reason, [f"row {row}" + f" ({n[:30]!r})" * bool(n) for row, n in found])
+
+
+def sheet_of(lines: Iterable[Line], blocks: Blocks, reading: Reading, notes: list[str]) -> Sheet:
+    """The table that starts in `lines`. Its first rows decide its layout and its decimal mark."""
+    filled = (line for line in lines if line[0] > reading.skip_rows and any(line[1]))
+    if not (sample := list(islice(filled, 50))):
         raise InputError("The file has no rows.")
-    sample += islice(stream, _SAMPLE_CELLS // len(sample[-1][1]))
-    notes: list[str] = []
-    first, *body = _without_preamble(sample, notes)
-    header = reading.header == "yes" if reading.header else _has_header(first, body, notes)
-    body = body if header else [first, *body]
-    lengths = Counter(_extent(cells) for _, cells in body)
-    width = _extent(first[1]) if header else max(max(lengths, key=lengths.__getitem__), 1)
-    if not header:  # empty cells at the end still count, where every row has room for them
-        width = max(width, min(max(lengths), min(len(cells) for _, cells in body)))
-        notes.append("There is no header; the columns are called column_1, column_2 and so on.")
-    names = unnamed(width)
-    if header:
-        given = [" ".join(cell.split()) for cell in first[1][:width]]
-        names = [name or fallback for name, fallback in zip(given, names, strict=True)]
-    chosen = reading.drop_columns
-    skipped = {i for i, name in enumerate(names) if name in chosen or str(i + 1) in chosen}
-    numeric = [i for i in _numeric_columns(body) if i not in skipped]
-    numbers = ((n, [row[i] for i in numeric if i < len(row)]) for n, row in body)
-    decimal = reading.decimal or detect_decimal(numbers, semicolons=semicolons)
-    sheet = Sheet(names, _chunks(chain(body, stream), width, decimal, notes), header, notes=notes)
-    if header and first[1][0] in ("", "Unnamed: 0") and body and _counts_rows(body, decimal):
-        sheet.index_columns = [0]
+    sample += islice(filled, min(150, 20_000 // len(sample[-1][1])))
+    kept = _below_titles(sample, reading, notes)
+    header = reading.header == "yes" if reading.header else _has_header(kept, notes)
+    if not (body := kept[header:]):
+        raise InputError("The file has no rows below its header.")
+    sheet = _named(kept[0][1] if header else None, [cells for _, cells in body], notes)
+    form, locate = Form(body[0][0], len(sheet.names)), Sheet(sheet.names, ()).locate
+    numeric = {j for j in _numeric_columns(body) if j < form.width}
+    numeric -= set(map(locate, reading.drop_columns))
+    if not (decimal := reading.decimal) and numeric:
+        decimal = detect_decimal(next(blocks(form)), sorted(numeric), reading.separator, notes)
+    numeric -= set(map(locate, filter(None, [reading.label_column, *reading.keep_columns])))
+    sheet.chunks = data_chunks(blocks(Form(*form[:2], sorted(numeric), decimal)), decimal, sheet)
     return sheet

@@ -1,86 +1,111 @@
 """Numbers as people write them: either decimal mark, grouped thousands, and missing cells."""
 
-import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from tfnpca._errors import InputError
+from tfnpca._io.table import Chunk
 
-MISSING = frozenset(
-    {"", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "?", "-", "--", "–", "—", "."}
-)
-_SPACES = r"[ '\u2019\u00a0\u202f\u2009]"
-
-
-def _pattern(mark: str, group: str) -> re.Pattern[str]:
-    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:(?:{re.escape(group)}|{_SPACES})\d{{3}})+)"
-    body = rf"(?:{whole}(?:{re.escape(mark)}\d*)?|{re.escape(mark)}\d+)(?:e[+-]?\d+)?"
-    return re.compile(rf"[+-]?(?:{body}|inf(?:inity)?)", re.IGNORECASE | re.ASCII)
-
-
-_PATTERNS = {"point": _pattern(".", ","), "comma": _pattern(",", ".")}
+Mark = str | None
+CHOOSE = "Name the decimal mark with --decimal=point or --decimal=comma."
+_MISSING = ("none", "", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "--", *"?-–—.")
+_SPACES = " '\u2019\u00a0\u202f\u2009"
+_WHOLE = "([0-9]+|[1-9][0-9]?[0-9]?([{1}" + _SPACES + "][0-9][0-9][0-9])+)"
+_NUMBER = "(?i)^[+−-]?((" + _WHOLE + "([{0}][0-9]*)?|[{0}][0-9]+)(e[+−-]?[0-9]+)?|inf|infinity)$"
+_POINT, _COMMA = _NUMBER.format(".", ","), _NUMBER.format(",", ".")
+_EITHER = re.compile(f"{_POINT}|{_COMMA.removeprefix('(?i)')}")
+_PATTERNS = {"point": _POINT, "comma": _COMMA, None: _NUMBER.format(".", "")}  # None: not proved
 
 
-def is_missing(cell: str) -> bool:
-    return cell.lower() in MISSING
+class Form(NamedTuple):
+    """Which cells of a file to give as blocks."""
+
+    start: int
+    width: int
+    floats: Sequence[int] = ()  # these columns may come already parsed, with `decimal`
+    decimal: Mark = None
 
 
-def parse(cell: str, decimal: str) -> float | None:
-    """The cell's value, NaN if it is missing, or None if it is text."""
-    cell = cell.replace("\u2212", "-")
-    if not _PATTERNS[decimal].fullmatch(cell):
-        return math.nan if is_missing(cell) else None
-    if decimal == "comma":
-        cell = cell.replace(".", "").replace(",", ".")
-    return float(re.sub(f",|{_SPACES}", "", cell))
+class Block(NamedTuple):
+    """Consecutive rows, in columns of text or floats. `typed` has a workbook's stored numbers."""
+
+    rows: np.ndarray
+    columns: list[pa.Array]
+    typed: np.ndarray | None = None  # [columns, rows], NaN elsewhere
+
+    def only(self, keep: np.ndarray) -> "Block":
+        typed = None if self.typed is None else self.typed[:, keep]
+        return Block(self.rows[keep], [column.filter(keep) for column in self.columns], typed)
+
+    def joined(self, wanted: list[int]) -> pa.Array:
+        """The cells to parse, as one array, since Arrow compiles a pattern anew for each call."""
+        cells = pc.utf8_trim_whitespace(pa.concat_arrays([self.columns[j] for j in wanted]))
+        if self.typed is not None:
+            cells = pc.if_else(np.isnan(self.typed[wanted]).ravel(), cells, "")
+        if not pc.all(pc.string_is_ascii(cells)).as_py():
+            wide = pc.match_substring_regex(cells, "[\uff10-\uff19]")  # full-width digits
+            cells = pc.if_else(wide, pc.utf8_normalize(cells, "NFKC"), cells)
+        return cells
+
+    def text(self, j: int, absent: Sequence[str] = _MISSING[1:]) -> list[str]:  # "none" is a label
+        cells = pc.utf8_trim_whitespace(self.columns[j].cast(pa.string()).fill_null(""))
+        missing = pc.is_in(pc.ascii_lower(cells), pa.array(absent))
+        return pc.if_else(missing, "", cells).to_pylist()
 
 
 def is_number(cell: str) -> bool:
     """With either decimal mark."""
-    return not is_missing(cell) and any(parse(cell, mark) is not None for mark in _PATTERNS)
+    return bool(_EITHER.match(cell))
 
 
-def parse_column(cells: Sequence[str], decimal: str) -> tuple[np.ndarray, np.ndarray]:
-    """The values, and which cells are text."""
-    if decimal == "point" and "_" not in "".join(cells):  # Python would read 1_0 as ten
-        try:
-            return np.array(cells, np.float64), np.zeros(len(cells), bool)
-        except ValueError:
-            pass
-    known = {cell: parse(cell, decimal) for cell in set(cells)}
-    values = [known[cell] for cell in cells]
-    return np.array(values, np.float64), np.array([value is None for value in values], bool)
+def is_text(cell: str) -> bool:
+    return cell.lower() not in _MISSING and not is_number(cell)
 
 
-def detect_decimal(rows: Iterable[tuple[int, Sequence[str]]], *, semicolons: bool) -> str:
-    """The decimal mark that the cells prove. `1,234` alone proves nothing, and is refused.
+def parse(block: Block, decimal: Mark) -> Chunk:
+    values = np.empty((len(block.columns), len(block.rows)))
+    texts = np.zeros(values.shape, bool)
+    rest = [j for j, column in enumerate(block.columns) if column.type == pa.string()]
+    for j in set(range(len(values))) - set(rest):
+        values[j] = block.columns[j].to_numpy(False)
+    if rest:
+        cells, group = block.joined(rest), "." if decimal == "comma" else ","
+        number = pc.match_substring_regex(cells, _PATTERNS[decimal])
+        known = pc.or_(number, pc.is_in(pc.ascii_lower(cells), pa.array(_MISSING)))
+        bare = pc.replace_substring(pc.if_else(number, cells, None), "−", "-")
+        bare = pc.replace_substring_regex(bare, f"[{group}{_SPACES}]", "")
+        found = pc.replace_substring(bare, ",", ".").cast(pa.float64()).to_numpy(False)
+        values[rest], texts[rest] = (x.reshape(len(rest), -1) for x in (found, ~np.array(known)))
+    values = values if block.typed is None else np.fmax(values, block.typed)
+    return Chunk(block.rows, values.T, texts.T, block.text)
 
-    Args:
-        rows: Each row's number and cells.
-        semicolons: Whether the file has the separator that goes with decimal commas, which
-            makes `1.234` doubtful too.
-    """
-    proof: dict[str, str] = {}
-    doubt = None
-    for number, cells in rows:
-        for cell in cells:
-            if "," not in cell and ("." not in cell or "point" in proof):
-                continue
-            readings = [mark for mark in _PATTERNS if parse(cell, mark) is not None]
-            if len(readings) == 1:
-                proof.setdefault(readings[0], f"{cell!r} in row {number}")
-            elif readings and not is_missing(cell) and ("," in cell or semicolons):
-                doubt = doubt or f"Row {number}: {cell!r}"
-    if len(proof) == 2:
-        raise InputError(
-            f"The file mixes decimal marks: {proof['point']} and {proof['comma']}. Mend it, or "
-            "choose with --decimal=point or --decimal=comma."
-        )
-    if not proof and doubt:
-        raise InputError(
-            f"{doubt} could hold a decimal mark or a thousands separator. Name the decimal mark "
-            "with --decimal=point or --decimal=comma."
-        )
-    return next(iter(proof), "point")
+
+def detect_decimal(block: Block, columns: list[int], mark: Mark, notes: list[str]) -> Mark:
+    """The decimal mark that the cells prove, if any. `1,234` and `1.234` prove nothing."""
+
+    def where(pattern: str) -> np.ndarray:
+        return np.array(pc.match_substring_regex(cells, pattern)).reshape(len(columns), -1)
+
+    def first(mask: np.ndarray) -> str:
+        i, j = divmod(int(mask.T.argmax()), len(columns))
+        return f"Row {block.rows[i]}: {cells[j * len(block.rows) + i].as_py()!r}"
+
+    cells = (block := block.only(np.arange(len(block.rows)) * len(columns) < 5e4)).joined(columns)
+    point, comma = where(_POINT), where(_COMMA)
+    if (point > comma).any() and (comma > point).any():
+        found = f"{first(point > comma)}; {first(comma > point)}"
+        raise InputError(f"The file mixes decimal marks ({found}). {CHOOSE}")
+    if (point != comma).any():
+        return "point" if (point > comma).any() else "comma"
+    # Semicolons go with decimal commas, and 722 beside 1.030 looks like grouped thousands.
+    grouped = where("^-?[1-9][0-9][0-9]$").any(axis=1, keepdims=True) | (mark == ";")
+    if (doubt := point & (where(",") | where("[.]") & grouped)).any():
+        raise InputError(f"{first(doubt)} could hold a decimal mark, or group thousands. {CHOOSE}")
+    if (dotted := point & where("[.]")).any():
+        notes.append(f"{first(dotted)} is read as a fraction. For thousands, use --decimal=comma.")
+    return None

@@ -1,5 +1,6 @@
 """Finds a data set by name or path, and splits it."""
 
+import re
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -14,18 +15,7 @@ from tfnpca._io.table import Reading
 from tfnpca._rows import Rows, spool
 
 SYSTEM_FOLDERS = {"fashion_mnist": Path("/usr/share/datasets/fashion-mnist")}
-_CLOTHES = [
-    "T-shirt",
-    "Trouser",
-    "Pullover",
-    "Dress",
-    "Coat",
-    "Sandal",
-    "Shirt",
-    "Sneaker",
-    "Bag",
-    "Boot",
-]
+_CLOTHES = "T-shirt,Trouser,Pullover,Dress,Coat,Sandal,Shirt,Sneaker,Bag,Boot"
 _SPIRAL_ROWS = 10_000, 2_000
 
 
@@ -40,17 +30,13 @@ def two_spirals(count: int, seed: int = 0) -> Data:
     return Data(values, ["x", "y"], arm, ["first arm", "second arm"])
 
 
-def _digits() -> Data:
-    from sklearn.datasets import load_digits
-
-    digits = load_digits()
-    classes = [str(name) for name in digits.target_names]
-    return Data(digits.data, list(digits.feature_names), digits.target.astype(np.int32), classes)
-
-
 def _find(name: str, folder: Path | None) -> tuple[Data, int | None]:
     if name == "digits":
-        return _digits(), None
+        from sklearn.datasets import load_digits
+
+        digits = load_digits()
+        labels = digits.target.astype(np.int32)
+        return Data(digits.data, list(digits.feature_names), labels, list("0123456789")), None
     if name == "two_spirals":
         return two_spirals(sum(_SPIRAL_ROWS)), _SPIRAL_ROWS[0]
     if folder is not None and not folder.is_dir():
@@ -58,13 +44,11 @@ def _find(name: str, folder: Path | None) -> tuple[Data, int | None]:
     place = folder or SYSTEM_FOLDERS.get(name)
     if place is not None and image_files(place):
         data, training_rows = read_idx(place)
-        named = name == "fashion_mnist" and len(data.classes) == len(_CLOTHES)
-        return replace(data, classes=_CLOTHES) if named else data, training_rows
-    if folder is not None and not (folder / name.split(":")[0]).is_dir():
-        raise InputError(
-            f"{folder} holds neither idx files, such as train-images-idx3-ubyte.gz, nor a prepared "
-            f"TFDS folder named {name}."
-        )
+        named = name == "fashion_mnist" and len(data.classes) == 10
+        return replace(data, classes=_CLOTHES.split(",")) if named else data, training_rows
+    if folder is not None and not (folder / re.split("[:@]", name)[0]).is_dir():
+        idx = "idx files, such as train-images-idx3-ubyte.gz"
+        raise InputError(f"{folder} holds neither {idx}, nor a prepared TFDS folder named {name}.")
     from tfnpca._io.tfds_source import read_tfds  # slow to import
 
     return read_tfds(name, folder)
@@ -72,13 +56,9 @@ def _find(name: str, folder: Path | None) -> tuple[Data, int | None]:
 
 def _halved(images: np.ndarray) -> np.ndarray:
     """Means of 2×2 pixels, as whole grey levels."""
-    _, height, width, channels = images.shape
-    blocks = (
-        x[:, : height // 2 * 2, : width // 2 * 2].reshape(
-            -1, height // 2, 2, width // 2, 2, channels
-        )
-        for x in Rows.of(images).chunks()
-    )
+    h, w, channels = images.shape[1] // 2, images.shape[2] // 2, images.shape[3]
+    parts = Rows.of(images).chunks()
+    blocks = (x[:, : 2 * h, : 2 * w].reshape(-1, h, 2, w, 2, channels) for x in parts)
     return spool(np.rint(x.mean(axis=(2, 4))).astype(images.dtype) for x in blocks)
 
 
@@ -89,11 +69,26 @@ def _dataset(
         train, test = seeded_split(data.values, share)
     else:
         train, test = split_at(data.values, training_rows)
-    split = {"kind": "given" if training_rows else "seeded", "train": len(train), "test": len(test)}
+    split = {
+        "kind": "given" if training_rows else "grouped",
+        "train": len(train),
+        "test": len(test),
+    }
     source |= {"test_share": share, "split": split, "test_fingerprint": test.fingerprint}
     if data.values.ndim == 4:
         source["range"] = [float(data.values.min()), float(data.values.max())]
     return Dataset(name, data, train, test, source)
+
+
+def ungrouped(dataset: Dataset) -> Dataset:
+    """With the test split that formats 1 and 2 made, which could part twins."""
+    source = dataset.source
+    if source["split"]["kind"] != "grouped":
+        return dataset
+    train, test = seeded_split(dataset.data.values, source["test_share"], grouped=False)
+    split = {"kind": "seeded", "train": len(train), "test": len(test)}
+    source = source | {"split": split, "test_fingerprint": test.fingerprint}
+    return replace(dataset, train=train, test=test, source=source)
 
 
 def open_named(
@@ -105,8 +100,7 @@ def open_named(
         if data.values.ndim != 4 or data.values.dtype.kind != "u":
             raise InputError(f"Only images can be halved, and {name} is a table.")
         data = replace(data, values=_halved(data.values))
-    where = str(folder.resolve()) if folder else None
-    source = {"dataset": name, "data_dir": where, "halve": halve}
+    source = {"dataset": name, "data_dir": folder and str(folder.resolve()), "halve": halve}
     return _dataset(name, data, training_rows, source, share)
 
 
@@ -119,8 +113,7 @@ def open_source(source: dict[str, Any], path: Path | None, folder: Path | None) 
     """The data that a manifest describes. `path` or `folder` says where it is now."""
     share = source["test_share"]
     if path is not None or "path" in source:
-        return open_file(
-            path or Path(source["path"]), Reading(**source.get("reading", {})), share=share
-        )
+        reading = Reading(**source.get("reading", {}))
+        return open_file(path or Path(source["path"]), reading, share=share)
     folder = folder or (Path(source["data_dir"]) if source["data_dir"] else None)
     return open_named(source["dataset"], folder, share=share, halve=source["halve"])

@@ -1,125 +1,158 @@
-"""Delimited text: finds the encoding and the separator, and leaves the parsing to `csv`."""
+"""Delimited text and ARFF. Arrow parses blocks of even rows, and `csv` any others."""
 
-import codecs
 import csv
+import io
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import chain, count, islice, takewhile
 from pathlib import Path
 
+import chardet
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
+
 from tfnpca._errors import InputError
-from tfnpca._io.layout import Line, sheet_of
-from tfnpca._io.numbers import is_number
-from tfnpca._io.table import Reading, Sheet
+from tfnpca._io.layout import Line, block_of, data_chunks, sheet_of
+from tfnpca._io.numbers import CHOOSE, Block, Form, is_number
+from tfnpca._io.table import Chunk, Reading, Sheet
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-
-
-def _decodes(path: Path, encoding: str) -> bool:
-    try:
-        with path.open(encoding=encoding) as file:
-            while file.read(2**20):
-                pass
-    except UnicodeError:
-        return False
-    return True
+_BLOCK = 2**21  # characters
+_ENCODINGS = "ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 cp1252 latin-1"
+_ENDS = "\ufeff\x1a"  # a byte order mark, and the Ctrl-Z with which DOS ends a file
+_NOT_UTF = "The text is not UTF-8, and was read as {} (see --encoding)."
+_NULLS = ("NA", "nan", "NaN", "?")
+_ATTRIBUTE = re.compile(r"""(?im)^\s*@attribute\s+('.*?'|".*?"|[^\s{]+)\s*(numeric|real|int)?""")
 
 
 def _encoding(path: Path) -> str:
     with path.open("rb") as file:
-        head = file.read(4096)
-    candidates = [encoding for mark, encoding in _MARKS if head.startswith(mark)][:1]
-    if not candidates and b"\0" not in head:
-        candidates = ["utf-8-sig", "cp1252", "latin-1"]
-    elif not candidates and 0.4 * len(head) < max(head[::2].count(0), head[1::2].count(0)):
-        candidates = ["utf-16-le" if head[0] else "utf-16-be"]
-    for encoding in candidates:
-        if _decodes(path, encoding):
-            return encoding
-    raise InputError(
-        "This is not text. The formats are CSV, TSV, space-separated text, Parquet, xlsx, npy, "
-        "npz and a folder of images."
-    )
+        pieces = iter(lambda: file.read(2**16) + file.readline(2**16), b"")
+        telling = next((p for p in pieces if not p.isascii() or b"\0" in p), b"\n")
+    if not (found := chardet.detect(telling, include_encodings=_ENCODINGS.split())["encoding"]):
+        raise InputError("This is not text, or it needs --encoding. --help lists the formats.")
+    return found
 
 
-def _split(lines: Iterable[str], separator: str) -> Iterator[Line]:
-    if separator == " ":
-        lines = (line.replace("\t", " ").strip() for line in lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    start = 1
+def _split(lines: Iterable[str], mark: str, quote: str = '"', first: int = 1) -> Iterator[Line]:
+    lines = (line.replace("\t", " ").strip() + "\n" for line in lines) if mark == " " else lines
+    lines, number = (line.strip(_ENDS) for line in lines), first
+    reader = csv.reader(lines, delimiter=mark, quotechar=quote, skipinitialspace=True)
     try:
         for cells in reader:
-            yield start, cells
-            start = reader.line_num + 1
+            yield number, list(map(str.strip, cells))
+            number = first + reader.line_num
     except csv.Error as error:
-        raise InputError(
-            f"Row {start} cannot be read ({error}). Look for a stray quote."
-        ) from error
+        raise InputError(f"Row {number} is unreadable ({error}). Look for a quote.") from error
 
 
-def _fit(lines: list[str], separator: str) -> tuple[bool, float]:
-    """Whether this separator gives all rows one width, and how well it isolates their numbers."""
-    rows = [cells for _, cells in _split(lines, separator) if any(cells)]
-    last = rows[-50:]
-    width, count = Counter(map(len, last)).most_common(1)[0] if rows else (1, 0)
-    if width == 1:
-        return False, 0.0
-    cells = [cell.strip() for row in last if len(row) == width for cell in row[:200]]
+def _even(text: str, mark: str, quote: str, form: Form) -> list[pa.Array]:
+    """The columns, if each line is one row and all are equally long. Otherwise none."""
+    loose = [f"{mark} {quote}"] * (quote in text) + ["  ", "\t", "\n ", " \n"] * (mark == " ")
+    last = text[text.rfind("\n", 0, -1) + 1 :]
+    if last.count(quote) % 2 or text[0] == " " == mark or any(gap in text for gap in loose):
+        return []
+    data, width, point = text.encode(), form.width, "," if form.decimal == "comma" else "."
+    rows = np.count_nonzero(np.frombuffer(data, np.uint8)[:-1] == ord("\n")) + 1
+    types = {f"f{j}": "string" for j in range(width)} | {f"f{j}": "double" for j in form.floats}
+    reading = ReadOptions(use_threads=False, block_size=2**30, autogenerate_column_names=True)
+    parsing = ParseOptions(delimiter=mark, quote_char=quote, ignore_empty_lines=False)
+    converting = ConvertOptions(column_types=types, null_values=["", *_NULLS], decimal_point=point)
+    with suppress(pa.ArrowInvalid):
+        table = read_csv(pa.py_buffer(data), reading, parsing, converting).combine_chunks()
+        columns = [column.chunk(0) for column in table.columns]
+        spare = sum(column.null_count == rows for column in columns[width:])
+        if table.shape != (rows, width + spare):
+            return []
+        bare = form.floats and pc.coalesce(*(columns[j] for j in form.floats)).null_count
+        if not (bare and any(word in text for word in _NULLS)):  # or NA,NA would pass for blank
+            return columns[:width]
+    return _even(text, mark, quote, form._replace(floats=())) if form.floats else []
 
-    def digits(some: Iterable[str]) -> int:
-        return sum(map(str.isdigit, "".join(some)))
 
-    share = digits(filter(is_number, cells)) / max(digits(cells), 1)
-    return share > 0 and all(len(row) == width for row in rows), count / len(last) * (0.01 + share)
+def _blocks(path: Path, code: str, mark: str, quote: str, form: Form) -> Iterator[Block]:
+    start, size = form.start, _BLOCK * min(1 + form.width // 256, 8)  # a column has a fixed cost
+    with path.open(encoding=code) as file:
+        deque(islice(file, start - 1), 0)
+        while text := (file.read(size) + file.readline()).strip(_ENDS):
+            if columns := _even(text, mark, quote, form):
+                yield Block(np.arange(start, start := start + len(columns[0])), columns)
+                continue
+            rest, numbers, lines = io.StringIO(text), count(start), []
+            source = (line for line, _ in zip(chain(rest, file), numbers, strict=False))
+            for number, cells in _split(source, mark, quote, start):
+                least = 1 if len(cells) < form.width else max(form.width - 1, 2)
+                inner = (line for cell in cells if "\n" in cell for line in cell.split("\n")[1:])
+                if any(line.count(mark) >= least for line in inner):
+                    raise InputError(f"Row {number} opens a quote that runs into the rows below.")
+                lines.append((number, cells))
+                if rest.tell() == len(text):  # a quoted cell may have run on, into `file`
+                    break
+            yield block_of(lines, form.width)
+            start = next(numbers)
 
 
-def _separator(lines: list[str]) -> str:
-    # Commas and spaces also occur inside numbers, so the others come first and win a tie.
-    fits = {separator: _fit(lines, separator) for separator in "\t;|, "}
+def _fit(head: list[str], mark: str) -> float:
+    """How well this separator gives all rows one width, and isolates their numbers."""
+    last = (rows := [cells for _, cells in _split(head, mark) if any(cells)])[-50:]
+    width, even = Counter(map(len, last)).most_common(1)[0] if rows else (1, 0)
+    cells = [cell for row in last if len(row) == width for cell in row[:100]]
+    digits = [sum(map(str.isdigit, "".join(some))) for some in (filter(is_number, cells), cells)]
+    share = digits[0] / max(digits[1], 1)
     # One width throughout, header included, is strong evidence; only a title spoils it.
-    return max(fits, key=lambda separator: fits[separator][1] + fits[separator][0] * 0.9)
+    throughout = share > 0 and all(len(row) == width for row in rows)
+    return even / len(last) * (0.01 + share) + 0.9 * throughout if width > 1 else 0
+
+
+def _separator(head: list[str], decimal: str | None, notes: list[str]) -> str:
+    filled = [line.strip() for line in head if line.strip()]
+    numeric = [line for line in filled if re.search(r"\d", line)]
+    spaced = any(" " in line or "\t\t" in line for line in numeric[len(numeric) // 2 :])
+    mark = max(
+        "\t;|," + " " * spaced, key=partial(_fit, head)
+    )  # the last two also occur in numbers
+    pairs = [line for line in numeric if re.fullmatch(r"-?\d+(,\d+)?", line)]
+    if mark != "," or 2 * len(pairs) <= len(numeric) or decimal == "point":
+        return mark
+    doubt = f"{pairs[0]!r} could be two columns, or one with a fraction. {CHOOSE}"
+    if not decimal and "," not in filled[max(filled.index(pairs[0]) - 1, 0)]:
+        raise InputError(doubt)
+    notes += [doubt] if not decimal and filled[0] == pairs[0] else []  # no header tells
+    return "\t" if decimal else mark
 
 
 def open_text(path: Path, reading: Reading) -> Sheet:
-    encoding = _encoding(path)
+    code, skip = reading.encoding or _encoding(path), reading.skip_rows
+    notes = [] if reading.encoding or re.match("(?i)utf|ascii", code) else [_NOT_UTF.format(code)]
+    with path.open(encoding=code) as file:
+        head = [line.strip(_ENDS) for line in islice(file, skip, skip + 200)]
+        declared = re.findall(r'^"?sep=(.)"?\s*$', "".join(head[:1]))
+        mark = reading.separator or "".join(declared) or _separator(head, reading.decimal, notes)
+        lines = islice(_split(chain(head, file), mark, first=skip + 1), len(declared), None)
+        blocks = partial(_blocks, path, code, mark, '"')
+        return sheet_of(lines, blocks, replace(reading, separator=mark), notes)
 
-    def lines() -> Iterator[str]:
-        with path.open(encoding=encoding, newline="") as file:
-            yield from (line.rstrip("\x1a") for line in file)  # DOS ends a file with Ctrl-Z
 
-    head = list(islice(lines(), 200))
-    declared = re.fullmatch(r'"?sep=(.)"?\s*', head[0]) if head else None
-    separator = declared[1] if declared else _separator(head)
-    filled = [line.strip() for line in head if line.strip()]
-    pairs = len(filled) > 1 and all(re.fullmatch(r"-?\d+(,\d+)?", line) for line in filled[1:])
-    if separator == "," and pairs and reading.decimal == "comma":
-        separator = "\t"
-    elif separator == "," and pairs and "," not in filled[0] and not reading.decimal:
-        raise InputError(
-            f"{filled[1]!r} could be two columns, or one with a decimal comma. Name the decimal "
-            "mark with --decimal=point or --decimal=comma."
-        )
-    rows = islice(_split(lines(), separator), bool(declared), None)
-    sheet = sheet_of(_whole_rows(rows), reading, semicolons=separator == ";")
-    if encoding in ("cp1252", "latin-1"):
-        sheet.notes.append(f"The text is not UTF-8, and was read as {encoding}.")
+def open_arff(path: Path, reading: Reading) -> Sheet:
+    """Weka's format: declarations, then CSV. Only what is declared a number is read as one."""
+    with path.open(encoding=(code := reading.encoding or _encoding(path))) as file:
+        head = list(takewhile(lambda line: line.strip().lower() != "@data", file))
+        data = "".join(line for line in islice(file, 200) if line[0] != "%").lstrip()
+    if not (declared := _ATTRIBUTE.findall("".join(head))) or data[:1] in "{":
+        raise InputError("This is not ARFF with @attribute lines and dense rows below @data.")
+    quote = '"' if re.search('(?m)(^|,) *"', data) else "'"
+    blocks = _blocks(
+        path, code, reading.separator or ",", quote, Form(len(head) + 2, len(declared))
+    )
+    sheet = Sheet([name.strip("'\"") for name, _ in declared], ())
+    labels = np.array([not numeric for _, numeric in declared])
+    sheet.chunks = (
+        Chunk(rows, np.where(labels, np.nan, values), is_text | labels & ~np.isnan(values), text)
+        for rows, values, is_text, text in data_chunks(blocks, "point", sheet)
+    )
     return sheet
-
-
-def _whole_rows(rows: Iterable[Line]) -> Iterator[Line]:
-    """A quote that never closes would swallow the rows below it into one cell."""
-    for number, cells in rows:
-        for cell in cells:
-            if "\n" in cell and len(cells) > 1:
-                inner = cell.splitlines()[1:]
-                if any(
-                    len(re.findall(r"[,;\t|]", line)) >= max(len(cells) - 1, 2) for line in inner
-                ):
-                    raise InputError(f"Row {number} opens a quote that runs into the rows below.")
-        yield number, cells

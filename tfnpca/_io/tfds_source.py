@@ -1,21 +1,23 @@
 """Fixed-size image data sets from TensorFlow Datasets."""
 
 import difflib
-import threading
-import urllib.error
-import urllib.request
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+from threading import Thread
 from typing import Any
+from urllib.error import HTTPError
+from urllib.request import urlopen
 
 import numpy as np
 import tensorflow_datasets as tfds
 
 from tfnpca._errors import InputError
-from tfnpca._io.dataset import Data
+from tfnpca._io.dataset import Data, number_labels
 from tfnpca._rows import check_width, spool
 
 REACH_TIMEOUT = 10.0  # seconds; left to itself, TFDS retries for minutes
+_SPLITS = ("train", "training"), ("test", "testing", "validation", "valid", "val", "dev", "eval")
 
 
 def _builder(name: str, folder: Path | None) -> Any:
@@ -36,21 +38,19 @@ def _builder(name: str, folder: Path | None) -> Any:
 
 def _unreachable(url: str) -> str | None:
     """Why the server of `url` does not answer, if it does not."""
-    outcome: list[str | None] = []
+    outcome: list[str | None] = ["timed out"]
 
     def ask() -> None:
         try:
-            urllib.request.urlopen(url, timeout=REACH_TIMEOUT).close()
-        except urllib.error.HTTPError:
-            pass  # it answered, and may yet serve TFDS's own client
+            with suppress(HTTPError):  # it answered, and may yet serve TFDS's own client
+                urlopen(url, timeout=REACH_TIMEOUT).close()
+            outcome.append(None)
         except (OSError, ValueError) as error:
             outcome.append(str(getattr(error, "reason", error)))
-        outcome.append(None)
 
-    thread = threading.Thread(target=ask, daemon=True)  # a socket's timeout does not cover DNS
-    thread.start()
+    (thread := Thread(target=ask, daemon=True)).start()  # a socket's timeout does not cover DNS
     thread.join(REACH_TIMEOUT)
-    return outcome[0] if outcome else "timed out"
+    return outcome[-1]
 
 
 def _download(builder: Any) -> None:
@@ -58,20 +58,29 @@ def _download(builder: Any) -> None:
     if builder.name == "fashion_mnist":
         advice += " On Debian or Ubuntu: apt-get install dataset-fashion-mnist."
     urls = list(builder.url_infos or ())
-    reason = _unreachable(urls[0]) if urls else None
-    if reason is None:
+    if not (reason := urls and _unreachable(urls[0])):
         try:
             config = tfds.download.DownloadConfig(try_download_gcs=False)
-            builder.download_and_prepare(download_config=config)
-            return
+            return builder.download_and_prepare(download_config=config)
         except Exception as error:  # TFDS lets through whatever its downloaders and builders raise
             reason = str(error).strip().splitlines()[0]
     raise InputError(f"{builder.name} is not here, and the download failed ({reason}). {advice}")
 
 
+def choose_splits(name: str, present: list[str]) -> list[str]:
+    """The split to fit and, if there is one, to test on. `data@fit,test` names them."""
+    name, _, asked = name.partition("@")
+    train, test = ([s for n in names for s in present if s.lower() == n] for names in _SPLITS)
+    chosen = asked.split(",") if asked else train[:1] + test[:1] if train else present
+    if len(set(chosen) & set(present)) != len(chosen) or len(chosen) > 1 + bool(asked or train):
+        advice = f"Use --dataset={name}@TRAIN,TEST with two of: {', '.join(present)}."
+        raise InputError(f"Cannot tell which splits to fit and to test on. {advice}")
+    return chosen
+
+
 def read_tfds(name: str, folder: Path | None) -> tuple[Data, int | None]:
     """The images, and the size of the training split if there is a test split too."""
-    builder = _builder(name, folder)
+    builder = _builder(name.partition("@")[0], folder)
     features = builder.info.features
     shape = features["image"].shape if features is not None and "image" in features else None
     if shape is None or len(shape) != 3 or None in shape:
@@ -80,21 +89,21 @@ def read_tfds(name: str, folder: Path | None) -> tuple[Data, int | None]:
     if not builder.is_prepared():
         _download(builder)
     splits = builder.info.splits
-    first = "train" if "train" in splits else next(iter(splits))
-    second = [split for split in ("test", "validation") if split in splits and split != first][:1]
-    labelled = "label" in features and isinstance(features["label"], tfds.features.ClassLabel)
-    labels = []
+    chosen, labels = choose_splits(name, list(splits)), list[int]()
+    label = features["label"] if "label" in features else None  # noqa: SIM401 (it has no `get`)
+    whole = label is not None and label.shape == () and np.issubdtype(label.np_dtype, np.integer)
 
     def chunks() -> Iterator[np.ndarray]:
         config = tfds.ReadConfig(try_autocache=False)
-        for split in (first, *second):
+        for split in chosen:
             for batch in builder.as_dataset(split, batch_size=1024, read_config=config):
-                if labelled:
-                    labels.append(batch["label"].numpy().astype(np.int32))
+                labels.extend(batch["label"].numpy().tolist() if whole else ())
                 yield batch["image"].numpy()
 
     values = spool(chunks())
-    data = Data(values)
-    if labelled:
-        data = Data(values, labels=np.concatenate(labels), classes=list(features["label"].names))
-    return data, splits[first].num_examples if second else None
+    numbered, classes = number_labels(list(map(str, labels)))
+    if isinstance(label, tfds.features.ClassLabel):
+        numbered, classes = np.array(labels, np.int32), list(label.names)
+    notes = [f"The splits are {', '.join(splits)}. Fitting {' and testing on '.join(chosen)}."]
+    data = Data(values, labels=numbered if whole else None, classes=classes, notes=notes)
+    return data, splits[chosen[0]].num_examples if chosen[1:] else None
