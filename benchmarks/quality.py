@@ -10,14 +10,13 @@ import argparse
 import json
 import time
 import warnings
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from rivals import Fitted, autoencoder, kernel_pca, pca, umap
 from sklearn import datasets
-from sklearn.decomposition import PCA, KernelPCA
 
 from tfnpca._cli.console import name_list, start_tensorflow
 
@@ -28,13 +27,6 @@ _KS = {
     "breast_cancer": (2, 8),
     "wine": (2, 8),
 }
-Map = Callable[[np.ndarray], np.ndarray]
-
-
-class Fitted(NamedTuple):
-    encode: Map
-    decode: Map | None
-    log_prob: Map | None = None
 
 
 def _material(name: str, mnist_dir: Path | None) -> Any:
@@ -68,69 +60,7 @@ def _ours(x: np.ndarray, shape: tuple[int, ...], k: int | None, steps: int | Non
     return Fitted(model.transform, model.inverse_transform, model.score_samples)
 
 
-def _pca(x: np.ndarray, k: int, seconds: float) -> Fitted:
-    from tfnpca import NeuralPCA
-
-    model = PCA(k, random_state=0).fit(x)
-    # The full Gaussian, which is a stronger density than probabilistic PCA's.
-    gaussian = lambda rows: NeuralPCA(max_steps=0).fit(x).score_samples(rows)  # noqa: E731
-    return Fitted(model.transform, model.inverse_transform, gaussian)
-
-
-def _kernel_pca(x: np.ndarray, k: int, seconds: float) -> Fitted:
-    """An RBF kernel as wide as the data, and a kernel ridge regression back from the codes."""
-    from sklearn.kernel_ridge import KernelRidge
-
-    gamma, mean = 0.5 / x.var(axis=0).sum(), x.mean(axis=0)
-    model = KernelPCA(k, kernel="rbf", gamma=gamma, eigen_solver="randomized", random_state=0)
-    z = model.fit_transform(x)
-    back = KernelRidge(alpha=0.1, kernel="rbf", gamma=1 / z.var(axis=0).sum()).fit(z, x - mean)
-    return Fitted(model.transform, lambda z: back.predict(z) + mean)
-
-
-def _umap(x: np.ndarray, k: int, seconds: float) -> Fitted:
-    """UMAP's own inverse is impractical beyond a few components, so neighbours decode instead."""
-    from sklearn.neighbors import KNeighborsRegressor
-    from umap import UMAP
-
-    model = UMAP(n_components=k, random_state=0).fit(x)
-    return Fitted(model.transform, KNeighborsRegressor(15).fit(model.embedding_, x).predict)
-
-
-def _autoencoder(x: np.ndarray, k: int, seconds: float) -> Fitted:
-    """Two hidden layers each way; the best epoch, by the error on 15% of the rows.
-
-    It may train for `seconds`, and stops sooner only after 50 epochs without a better error.
-    """
-    import keras
-
-    keras.utils.set_random_seed(0)
-    mean, spread, n = x.mean(axis=0), np.sqrt(x.var(axis=0).mean()), x.shape[1]
-
-    def network(inputs: int, outputs: int) -> Any:
-        hidden = (keras.layers.Dense(256, "silu") for _ in range(2))
-        return keras.Sequential([keras.Input((inputs,)), *hidden, keras.layers.Dense(outputs)])
-
-    encoder, decoder = network(n, k), network(k, n)
-    model, start = keras.Sequential([encoder, decoder]), time.perf_counter()
-    model.compile(keras.optimizers.Adam(2e-3), "mse", steps_per_execution=8)
-
-    def watch_clock(*_: Any) -> None:
-        model.stop_training |= time.perf_counter() - start >= seconds
-
-    callbacks = [
-        keras.callbacks.ReduceLROnPlateau(factor=0.3, patience=15),
-        keras.callbacks.EarlyStopping(patience=50, restore_best_weights=True),
-        keras.callbacks.LambdaCallback(on_epoch_end=watch_clock),
-    ]
-    rows = np.random.default_rng(0).permutation((x - mean) / spread).astype("f4")
-    model.fit(rows, rows, 128, 10**6, 0, callbacks, validation_split=0.15)
-    return Fitted(
-        lambda x: encoder((x - mean) / spread).numpy(), lambda z: decoder(z).numpy() * spread + mean
-    )
-
-
-_RIVALS = {"PCA": _pca, "KernelPCA": _kernel_pca, "UMAP": _umap, "autoencoder": _autoencoder}
+_RIVALS = {"PCA": pca, "KernelPCA": kernel_pca, "UMAP": umap, "autoencoder": autoencoder}
 
 
 def _judge(fitted: Fitted, material: Any, flat: list[np.ndarray], k: int) -> dict[str, Any]:
@@ -139,7 +69,6 @@ def _judge(fitted: Fitted, material: Any, flat: list[np.ndarray], k: int) -> dic
 
     codes, test = Split(*(fitted.encode(x)[:, :k] for x in flat)), flat[2]
     result: dict[str, Any] = classify(material, codes)
-    assert fitted.decode is not None
     result["error"] = float(
         np.mean(np.square(fitted.decode(codes.test).reshape(test.shape) - test))
     )

@@ -1,78 +1,158 @@
-"""Checks that `NeuralPCA`'s defaults are never worse than linear PCA on real tables.
+"""Puts `NeuralPCA`'s defaults beside PCA, KernelPCA and a plain autoencoder on real tables.
 
-    python benchmarks/tables.py ["FILE [reading flags]" ...]
+    python benchmarks/tables.py tables/*.csv.gz --picture=tables.png
+    python benchmarks/tables.py --raw swiss_roll digits "wine.csv --label-column=quality"
 
-It always takes scikit-learn's bundled tables and a Swiss roll. Each file is one quoted argument,
-such as "wine.csv --label-column=quality". Rows with a missing cell are dropped.
+A table is a name from scikit-learn, or a file and its reading flags as one quoted argument. A
+file's label is its last column by default. Rows with a missing cell are dropped.
 """
 
 import argparse
+import json
 import shlex
 import time
+import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import rivals
+from scipy.stats import gmean
 from sklearn import datasets
 from sklearn.decomposition import PCA
-from sklearn.model_selection import train_test_split
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from tables_picture import draw
 
+from tfnpca import NeuralPCA
 from tfnpca._cli.console import name_list, start_tensorflow
+from tfnpca._io.files import read_data
+from tfnpca._io.table import Reading
 
-BUNDLED = ("iris", "wine", "breast_cancer", "diabetes", "linnerud", "digits", "swiss_roll")
+_RIVALS = {"KernelPCA": rivals.kernel_pca, "autoencoder": rivals.autoencoder}
+Result = dict[str, Any]
 
 
-def load_table(spec: str) -> np.ndarray:
-    from tfnpca._io.files import read_data
-    from tfnpca._io.table import Reading
-
+def load_table(spec: str) -> tuple[np.ndarray, np.ndarray]:
+    """The rows, and their labels: integers for classes, floats for a quantity."""
     if spec == "swiss_roll":
-        return np.asarray(datasets.make_swiss_roll(2000, noise=0.05, random_state=0)[0])
-    if spec in BUNDLED:
-        return np.asarray(getattr(datasets, f"load_{spec}")().data)
+        x, along = datasets.make_swiss_roll(2000, noise=0.05, random_state=0)
+        return x, along
+    if hasattr(datasets, f"load_{spec}"):
+        x, y = getattr(datasets, f"load_{spec}")(return_X_y=True)
+        return x, y
     parser = argparse.ArgumentParser()
     parser.add_argument("path", type=Path)
-    parser.add_argument("--label-column")
+    parser.add_argument("--label-column", default="-1")
     parser.add_argument("--drop-columns", type=name_list, default=())
     args = parser.parse_args(shlex.split(spec))
-    return np.array(
-        read_data(args.path, Reading(args.label_column, args.drop_columns, "drop")).values
+    data = read_data(args.path, Reading(args.label_column, args.drop_columns, "drop"))
+    assert data.labels is not None
+    quantity = len(data.classes) > 30
+    return np.array(data.values), np.array(data.classes, float)[
+        data.labels
+    ] if quantity else data.labels
+
+
+def _probes(codes: list[np.ndarray], labels: list[np.ndarray]) -> np.ndarray:
+    """Accuracy or R² in points: of 5 neighbours, and of a linear model on standardised codes."""
+    classes = labels[0].dtype.kind != "f"
+    near = (KNeighborsClassifier if classes else KNeighborsRegressor)(5)
+    linear = make_pipeline(
+        StandardScaler(), LogisticRegression(max_iter=1000) if classes else Ridge()
+    )
+    return 100 * np.array(
+        [m.fit(codes[0], labels[0]).score(codes[1], labels[1]) for m in (near, linear)]
     )
 
 
-def one_split(x: np.ndarray, k: int, seed: int) -> tuple[float, ...]:
-    """Our test error, PCA's, our gain in log-likelihood, whether a flow was kept, and seconds."""
-    from tfnpca import NeuralPCA
+def compare(x: np.ndarray, y: np.ndarray, larger: bool, seed: int, args: Any) -> Result:
+    """A quarter of the rows are for testing. Errors and probes are relative to PCA's."""
+    test, train = np.split(np.random.default_rng(seed).permutation(len(x)), [len(x) // 4])
+    x = x[:, x[train].std(axis=0) > 0] if not args.raw else x
+    x = x if args.raw else (x - x[train].mean(axis=0)) / x[train].std(axis=0)
+    n, rows, labels = x.shape[1], [x[train], x[test]], [y[train], y[test]]
+    k = min(args.larger_k or max(3, min(8, n // 3)), n - 1) if larger else 2
+    linear = [PCA(svd_solver="full").fit(rows[0]).transform(part) for part in rows]
+    linear_errors = np.cumsum(np.square(linear[1]).mean(axis=0)[::-1])[::-1] / n
+    linear_probes = _probes([z[:, :k] for z in linear], labels)
 
-    train, test = train_test_split(x, test_size=0.2, random_state=seed)
+    def judge(fitted: rivals.Fitted) -> Result:
+        codes = [fitted.encode(part) for part in rows]
+        error = np.mean(np.square(fitted.decode(codes[1]) - rows[1])) / linear_errors[k]
+        return {"error": error, "probes": (_probes(codes, labels) - linear_probes).tolist()}
+
     start = time.perf_counter()
-    model = NeuralPCA(k, random_state=seed).fit(train)
-    seconds = time.perf_counter() - start
-    pair = model, PCA(k, svd_solver="full").fit(train)
-    errors = [np.mean(np.square(m.inverse_transform(m.transform(test)) - test)) for m in pair]
-    gain = model.score(test) - NeuralPCA(k, max_steps=0).fit(train).score(test)
-    return (*errors, gain, model.n_steps_ > 0, seconds)
+    model = NeuralPCA(k, random_state=0).fit(rows[0])
+    seconds, z = time.perf_counter() - start, model.bijector_.inverse(rows[1]).numpy()
+    curve = np.array(
+        [np.mean((model.inverse_transform(z[:, :j]) - rows[1]) ** 2) for j in range(1, n)]
+    )
+    beyond = curve[k - 1 :][linear_errors[k:] > 1e-9 * linear_errors[0]]
+    found = {"k": k, "seconds": seconds, "labels": labels[1].tolist()}
+    found |= {"map": z[:, :2].tolist(), "linear_map": linear[1][:, :2].tolist()}
+    found["ratios"] = (curve / linear_errors[1:])[: 2 * k].tolist()
+    found["rise"] = (beyond[1:] / beyond[:-1]).max(initial=0)
+    found["nats"] = model.score(rows[1]) - NeuralPCA(max_steps=0).fit(rows[0]).score(rows[1])
+    found["tfnpca"] = judge(rivals.Fitted(model.transform, model.inverse_transform))
+    return found | {name: judge(_RIVALS[name](rows[0], k, seconds)) for name in args.rivals}
+
+
+def summarise(results: list[Result], methods: list[str]) -> None:
+    for name in methods:
+        errors = [result[name]["error"] for result in results]
+        near, linear = np.mean([result[name]["probes"] for result in results], axis=0)
+        print(
+            f"  {name:12} mean {gmean(errors):.3f}, worst {max(errors):.3f}; probes {near:+.1f} {linear:+.1f}"
+        )
+    for j in range(1, max(result["k"] for result in results)):
+        print(
+            f"  below the named k, at {j}: {gmean([r['ratios'][j - 1] for r in results if r['k'] > j]):.3f}"
+        )
+    twice = [r["ratios"][-1] for r in results if len(r["ratios"]) == 2 * r["k"]] or [np.nan]
+    rise, seconds = (np.array([result[key] for result in results]) for key in ("rise", "seconds"))
+    print(f"  at twice k: median {np.median(twice):.2f}, worst {max(twice):.2f}")
+    print(f"  largest factor from one k to the next, beyond the named one: {rise.max():.3f}")
+    print(f"  seconds: median {np.median(seconds):.1f}, slowest {seconds.max():.1f}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("files", nargs="*")
-    parser.add_argument("--bundled", type=name_list, default=BUNDLED)
-    parser.add_argument("--splits", type=int, default=5)
+    parser.add_argument("tables", nargs="+")
+    parser.add_argument("--raw", action="store_true", help="do not standardise the columns")
+    parser.add_argument("--seeds", type=name_list, default=("0",), help="of the splits")
+    parser.add_argument("--larger-k", type=int, help="default: a third of the columns, from 3 to 8")
+    parser.add_argument("--rivals", type=name_list, default=tuple(_RIVALS))
+    parser.add_argument("--output", type=Path, help="for every figure, as JSON")
+    parser.add_argument("--picture", type=Path)
     args = parser.parse_args()
     start_tensorflow()
-    print(f"{'table':30}  k  error/PCA  worst split  nats gained  flows kept  slowest fit")
-    for spec in (*args.bundled, *args.files):
-        x = load_table(spec)
-        for k in sorted({2, min(8, x.shape[1] - 1)}):
-            splits = [one_split(x, k, seed) for seed in range(args.splits)]
-            ours, linear, gain, kept, seconds = np.transpose(splits)
+    warnings.simplefilter("ignore")
+    methods, runs = ["tfnpca", *args.rivals], []
+    print(f"{'table':26}  k {''.join(f'{m:>12}' for m in methods)}  5-NN linear   nats seconds")
+    for larger in (False, True):
+        results = []
+        for spec, seed in ((spec, int(seed)) for spec in args.tables for seed in args.seeds):
+            x, y = load_table(spec)
+            if larger and x.shape[1] < 4:
+                continue
+            name = Path(shlex.split(spec)[0]).name.split(".")[0]
+            results.append(r := compare(x, y, larger, seed, args) | {"table": name})
+            errors = "".join(f"{r[m]['error']:12.3f}" for m in methods)
+            probes = "{:+5.1f} {:+6.1f}".format(*r["tfnpca"]["probes"])
             print(
-                f"{Path(shlex.split(spec)[0]).name:30} {k:2} {ours.mean() / linear.mean():10.3f} "
-                f"{max(ours / linear):12.3f} {gain.mean():12.2f} "
-                f"{kept.sum():6.0f} of {args.splits} "
-                f"{seconds.max():10.0f} s",
+                f"{name:26} {r['k']:2} {errors} {probes} {r['nats']:6.1f} {r['seconds']:7.1f}",
                 flush=True,
             )
+        if results:
+            summarise(results, methods)
+        runs.append(results)
+    if args.output:
+        args.output.write_text(json.dumps(runs, default=float) + "\n")
+    if args.picture:
+        draw(runs[0], methods, args.picture)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """What we tell the user. The commands print these errors as one line, without a traceback."""
 
 import sys
+import warnings
 
 
 class InputError(ValueError):
@@ -17,6 +18,10 @@ class DataWarning(UserWarning):
 
 class LinearFallbackWarning(UserWarning):
     """The fitted components are linear PCA's, and the message says why."""
+
+
+def warn_linear(reason: str) -> None:
+    warnings.warn(f"The model is linear PCA: {reason}.", LinearFallbackWarning, stacklevel=2)
 
 
 def note(message: str) -> None:

@@ -35,8 +35,8 @@ class NeuralPCA(Transformer):
             takes linear PCA's estimate.
         whiten: Whether `transform` scales each component to unit variance.
         standardize: Whether to weigh the columns equally, as PCA of the correlation matrix does.
-        flow: `"spline"` for the default flows, `"ffjord"`, or a TFP bijector on vectors whose `inverse` maps
-            standardised data to latent. A copy of it is trained.
+        flow: `"spline"` for the default flows, `"ffjord"`, or a TFP bijector on vectors whose
+            `inverse` maps standardised data to latent. A copy of it is trained.
         max_steps: The training steps. None adapts them to the data. 0 is PCA and a Gaussian.
         batch_size: None adapts it to the data.
         learning_rate: Adam's peak rate. None takes the recipe's.

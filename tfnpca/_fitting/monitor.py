@@ -41,12 +41,16 @@ class ProgressMonitor(Monitor):
     _bar: Any = None
 
     def started(self, step: int, steps: int) -> None:
-        plain: dict[str, Any] = {"bar_format": _LINE, "mininterval": 20, "maxinterval": 60}
-        look = {"unit": "step"} if sys.stderr.isatty() else plain | {"file": _Lines()}
-        self._bar = tqdm(total=steps, initial=step, smoothing=0.02, miniters=1, **look)
+        self._bar, self._steps = None, steps
 
     def stepped(self, step: int, terms: dict[str, float]) -> None:
-        self._bar.set_postfix_str(f"loss {terms['loss']:.4f}", refresh=False)
+        loss = f"loss {terms['loss']:.4f}"
+        if self._bar is None:  # the first step includes compiling, so the clock starts after it
+            plain: dict[str, Any] = {"bar_format": _LINE, "mininterval": 20, "maxinterval": 60}
+            look = {"unit": "step"} if sys.stderr.isatty() else plain | {"file": _Lines()}
+            self._bar = tqdm(total=self._steps, initial=step, postfix=loss, miniters=1, **look)
+            return
+        self._bar.set_postfix_str(loss, refresh=False)
         self._bar.update()
 
     def finished(self) -> None:

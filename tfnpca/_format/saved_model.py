@@ -55,8 +55,9 @@ def _served(model: Model, variables: Weights, *, xla: bool) -> Model:
     block = {"0": batch_norm, "1": rotation, "scale": variables["spread"]}
     weights = {"0": {str(i): w for i, w in enumerate(flow)}, "1": block, "density": block}
     density: Any = _Block(0, 1)
-    if not isinstance(model.density, Gaussian):  # it passes the flow by, and perhaps the block too
-        density = Graphed(replace(model.density, start=1, stop=2 if model.density.stop else 1))
+    if not isinstance(pool := model.density, Gaussian):
+        start, stop = ({len(layers): 1, 0: 0}.get(at, 2) for at in (pool.start, pool.stop))
+        density = Graphed(replace(pool, start=start, stop=stop))
         weights["density"] = variables["density"]
     return Model(model.frame, (first, _Block(0, 1)), density, weights, model.spread, TF)
 

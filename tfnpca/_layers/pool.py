@@ -1,4 +1,4 @@
-"""A table's density: a weighted pool of Student-t mixtures and kernel densities."""
+"""A density that is a weighted pool of Student-t mixtures and kernel densities."""
 
 import math
 from typing import Any

@@ -42,7 +42,7 @@ class Linearity(Term):
         z, x = tf.math.l2_normalize(z, axis=0), tf.math.l2_normalize(x, axis=0)
         fixed = tf.stop_gradient(z)  # at their optimum the slopes carry no gradient
         gram = tf.matmul(fixed, fixed, transpose_a=True) + 1e-4 * tf.eye(self.top)
-        # A batch that is not finite must give such a loss, which the loop skips; `solve` would raise.
+        # A bad batch must give a loss that is not finite, for the loop to skip. `solve` raises.
         gram = tf.where(tf.reduce_all(tf.math.is_finite(gram)), gram, tf.eye(self.top))
         slopes = tf.linalg.solve(gram, tf.matmul(fixed, x, transpose_a=True))
         return tf.reduce_sum(tf.square(z @ slopes - x))

@@ -1,4 +1,4 @@
-"""The default fit for images: the stage in `joint.py`, with these layers and terms."""
+"""The default fit for images: the stage in `joint.py` with these layers and terms, then a pool."""
 
 import math
 
@@ -36,4 +36,5 @@ def image_plan(request: Request, shape: tuple[int, ...], rows: int) -> Joint:
         (*pixels, flows.subspace(n, leading, 320, inner)),
         RunningBlock(True, scale_rate=5.0),
     )
-    return Joint(*request.basics, schedule, flow, block, terms, max(100, n // 8), "patches")
+    every = max(100, n // 8)
+    return Joint(*request.basics, schedule, flow, block, terms, every, "patches", pooled=True)

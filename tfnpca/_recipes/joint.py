@@ -3,13 +3,12 @@
 Checkpoints are measured on held-out rows. The best is kept only if it clearly beats linear PCA.
 """
 
-import warnings
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from tfnpca._errors import LinearFallbackWarning
+from tfnpca._errors import warn_linear
 from tfnpca._fitting.batches import Batches
 from tfnpca._fitting.loop import Run, Stage, train
 from tfnpca._fitting.objective import Objective
@@ -26,6 +25,7 @@ from tfnpca._recipes.base import Fit, Outcome, Plan, Problem
 from tfnpca._recipes.calibration import flow_outputs, pooled_block, refined
 from tfnpca._recipes.descriptor import describe, nearest_rows
 from tfnpca._recipes.linear import linear_model
+from tfnpca._recipes.pool_stage import with_pool
 from tfnpca._recipes.running_block import RunningBlock
 from tfnpca._recipes.screening import screened
 from tfnpca._recipes.selection import gain, score
@@ -51,29 +51,31 @@ class Joint(Plan):
     terms: tuple[Term, ...]
     refresh_every: int
     descriptor: str | None = None
+    pooled: bool = False  # whether a density stage follows
 
     def fit(self, rows: Rows, run: Run) -> Fit:
         table = len(rows.shape) == 1
         rows = screened(rows, run.columns) if table and self.schedule.steps else rows
         problem = Problem(self, rows)
-        if self.schedule.steps and len(problem.held_out) > 1:
-            stage = JointStage(self, problem, run)
-            weights = train(stage, run)
-            if kept_step := int(stage.notes["best_step"]):
-                x = problem.frame.to_units(rows.sample(512).take())
-                model = stage.calibrate(weights, rows, refined(self.flow, weights["flow"], x))
-                outcome = Outcome(model, stage.calibrate(weights), kept_step)
-                if table:  # the spread has the noise in it, which may be most of a rare column's
-                    x = rows.sample(20_000).take().astype(float)
-                    outcome = outcome._replace(
-                        variances=in_chunks(model.encode, x, x.shape[1]).var(0)
-                    )
-                return problem.result(run, outcome)
-            reason = "no checkpoint clearly beat it on the held-out rows"
-            warnings.warn(
-                f"The model is linear PCA: {reason}.", LinearFallbackWarning, stacklevel=2
+        outcome = Outcome(problem.linear, problem.rival)
+        if not self.schedule.steps or len(problem.held_out) < 2:
+            return problem.result(run, outcome)
+        stage = JointStage(self, problem, run)
+        weights = train(stage, run)
+        if kept_step := int(stage.notes["best_step"]):
+            x = rows.sample(20_000 if table else 512).take().astype(float)
+            flow = refined(
+                self.flow, weights["flow"], problem.frame.to_units(x[:: 1 + len(x) // 512])
             )
-        return problem.result(run, Outcome(problem.linear, problem.rival))
+            model = stage.calibrate(weights, rows, flow)
+            # The spread has the noise in it, which may be most of a rare column's.
+            variances = in_chunks(model.encode, x, x.shape[1]).var(axis=0) if table else None
+            outcome = Outcome(model, stage.calibrate(weights), kept_step, variances)
+        else:
+            warn_linear("no checkpoint clearly beat it on the held-out rows")
+        if self.pooled:
+            outcome = outcome._replace(model=with_pool(outcome.model, problem))
+        return problem.result(run, outcome)
 
 
 class JointStage(Stage):

@@ -1,7 +1,8 @@
-"""The candidates for a table's density: Student-t mixtures, and kernel densities."""
+"""The candidates for a density: Student-t mixtures, and kernel densities."""
 
 import warnings
 from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,8 @@ class Candidate(NamedTuple):
     size: int
     power: float
     amount: float
+    rows: int = 0  # the most that a mixture is fitted on
+    least_dof: float = 0
 
 
 class Member(NamedTuple):
@@ -61,18 +64,26 @@ class Member(NamedTuple):
         return np.asarray(log_sum_exp(np, logs, 2) + [[student_constant(d, dims)] for d in DOFS])
 
 
-def candidates(rows: int, dims: int) -> list[Candidate]:
-    """The mixtures come first. Their size is limited by the rows, and by the time to fit them."""
+def candidates(rows: int, dims: int, *, images: bool) -> list[Candidate]:
+    """The mixtures come first. Their size is limited by the rows, and by the time to fit them.
+
+    Images get no kernels, whose samples would be copies of the training images, and no heavy tails,
+    which would spoil one sample in twenty. Their fit is long, so it can spare more time.
+    """
     largest = max(1, min(0.9 * rows / (8 + dims / 4), 1.7e5 / dims**2))
     sizes, amounts = [2**i for i in range(7) if 2**i <= largest], (0.01, 0.1, 0.5, 2, 8, 32)
-    mixtures = [Candidate(size, p, amount) for size in sizes for p in (0, 1) for amount in amounts]
-    return mixtures + [Candidate(0, power, 2.0**i) for power in (0, 0.5) for i in range(-9, 2)]
+    work = (1e8 if images else 2e7) / (20 + dims + dims**2 / 100)  # about the same for each size
+    mixtures = [
+        Candidate(size, power, amount, int(work / size), 25 * images)
+        for size, power, amount in product(sizes, (0, 1), amounts)
+    ]
+    kernels = [Candidate(0, power, 2.0**i) for power in (0, 0.5) for i in range(-9, 2)]
+    return mixtures if images else mixtures + kernels
 
 
 def _clusters(x: np.ndarray, size: int, noise: np.ndarray, prior: np.ndarray, seed: int) -> tuple:
     """Counts, means and scatter matrices, from k-means and a few steps of EM for Student's t."""
     dims = x.shape[1]
-    x = x[: int(2e7 / size / (20 + dims + dims**2 / 100))]  # about the same work for each size
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # few distinct rows
         labels = KMeans(size, n_init=1, max_iter=10, random_state=seed).fit_predict(x)
     share = pull = np.eye(size)[labels]
@@ -98,9 +109,9 @@ def fitted(
     """`noise` is a covariance that every part gets on top of its own."""
     values, axes = np.linalg.eigh(np.cov(x.T, bias=True) + noise)
     shapes = {p: axes * np.maximum(values, 1e-10) ** p @ axes.T for p in (0, 0.5, 1)}
-    sizes = {candidate.size for candidate in wanted} - {0}
-    clusters = {size: _clusters(x, size, noise, shapes[0.5], seed) for size in sizes}
-    for size, power, amount in wanted:
+    sizes = {candidate.size: candidate.rows for candidate in wanted if candidate.size}
+    clusters = {k: _clusters(x[:rows], k, noise, shapes[0.5], seed) for k, rows in sizes.items()}
+    for size, power, amount, *_ in wanted:
         if size:
             counts, means, scatter = clusters[size]
             covariances = (scatter + amount * shapes[power]) / (counts + amount)[:, None, None]

@@ -1,9 +1,8 @@
 """The default fit for a table. `Tables.fit` tells it, stage by stage."""
 
 import math
-import warnings
 
-from tfnpca._errors import LinearFallbackWarning
+from tfnpca._errors import warn_linear
 from tfnpca._fitting.loop import Run, train
 from tfnpca._fitting.optimizer import Adam, Schedule
 from tfnpca._recipes.base import Fit, Outcome, Plan, Problem
@@ -40,9 +39,7 @@ class Tables(Plan):
         if isinstance(lifted, Outcome):
             outcome = lifted
         elif problem.frame.features > 1:
-            warnings.warn(
-                f"The model is linear PCA: {lifted}.", LinearFallbackWarning, stacklevel=2
-            )
+            warn_linear(lifted)
 
         # 4. The density: mixtures and kernels, chosen on held-out likelihood alone.
         if problem.distinct >= _MIN_DENSITY_ROWS:

@@ -1,0 +1,88 @@
+"""A table's density: normalised, sampled as it scores, and the same on every route."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from helpers import curved
+from scipy.stats import multivariate_normal, multivariate_t
+
+from tfnpca import NeuralPCA
+from tfnpca._layers.pool import Pool, student_constant
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:X does not have valid", "ignore:The model is linear"
+)
+
+
+def test_the_pool_is_scipys_mixture_of_students():
+    rng = np.random.default_rng(0)
+    colour, centres = np.triu(rng.uniform(0.5, 1, (2, 2, 2))), rng.normal(size=(3, 2))
+    dofs, shares, scale = np.array([3.0, 8.0]), np.array([0.4, 0.6]), np.array([2.0, 2, 1, 0.5])
+    heights = np.log(shares / [1, 3] / np.linalg.det(colour)) + [
+        student_constant(d, 2) for d in dofs
+    ]
+    w = {"share": shares, "dof": dofs, "log_height": heights, "means": np.ones((1, 2))}
+    w |= {"whiten": np.linalg.inv(colour), "colour": colour, "centres": centres, "scale": scale}
+    pool, x = Pool(0, 0, 2, 2, 1, 3, (3.0, 8.0), 25.0), rng.normal(size=(20, 4))
+    u = x / scale
+    parts = [(0.4, np.ones(2), 0), *((0.2, centre, 1) for centre in centres)]
+    head = sum(
+        s * multivariate_t(m, colour[i].T @ colour[i], dofs[i]).pdf(u[:, :2]) for s, m, i in parts
+    )
+    expected = head * multivariate_t(np.zeros(2), df=25).pdf(u[:, 2:]) / scale.prod()
+    np.testing.assert_allclose(pool.log_prob(np, w, x), np.log(expected))
+    draws = pool.draw(np, w, pool.noise(np, rng, (50_000, 4), 1.0)) / scale
+    np.testing.assert_allclose(draws.mean(0), [*0.4 + 0.6 * centres.mean(0), 0, 0], atol=0.03)
+    np.testing.assert_allclose(draws[:, 2:].var(0), 25 / 23, rtol=0.03)
+
+
+def test_a_two_dimensional_density_integrates_to_one_and_samples_follow_it(tmp_path):
+    model = NeuralPCA(max_steps=100, random_state=0).fit(curved(600)[:, :2] * 10)
+    edges = np.linspace(-100, 100, 401), np.linspace(-60, 140, 401)
+    grid = np.stack(np.meshgrid(*((e[1:] + e[:-1]) / 2 for e in edges), indexing="ij"), -1)
+    mass = np.exp(model.score_samples(grid.reshape(-1, 2))).reshape(40, 10, 40, 10).sum((1, 3)) / 4
+    assert mass.sum() == pytest.approx(1, abs=0.005)
+    model.save(tmp_path / "model")
+    served = tf.saved_model.load(str(tmp_path / "model"))
+    count = 40_000
+    for x in (
+        model.sample(count),
+        served.sample(count, [0, 1]),
+        model.distribution_.sample(count, 1),
+    ):
+        found = np.histogram2d(*np.transpose(x), [e[::10] for e in edges])[0] / count
+        assert np.abs(found - mass).sum() / 2 < 0.025
+    for cold in (model.sample(500, temperature=0.3), served.sample(500, [0, 1], 0.3)):
+        assert model.score(np.asarray(cold)) > model.score(model.sample(500)) + 0.3
+
+
+def test_gaussian_rows_lose_almost_nothing_to_the_true_density():
+    truth = multivariate_normal(np.zeros(6), np.eye(6) + 0.8)
+    x, new = truth.rvs(1500, 0), truth.rvs(3000, 1)
+    assert NeuralPCA(max_steps=1, random_state=0).fit(x).score(new) > truth.logpdf(new).mean() - 0.1
+
+
+def test_scores_are_finite_and_ordered_on_every_route(trained, saved):
+    x = np.array([[size, 0, 0] for size in (1e2, 1e6, 1e12, 1e30, 1e39, 1e200, 1.7e308)])
+    served, single = tf.saved_model.load(str(saved)), tf.constant(x[:4], tf.float32)
+    for scores in (
+        trained.score_samples(x),
+        NeuralPCA(max_steps=0).fit(curved(100)).score_samples(x),
+        trained.score_samples(single.numpy()),
+        trained.distribution_.log_prob(x[:-1]),
+        served.log_prob(x),
+        served.signatures["log_prob"](x=single)["log_prob"],
+    ):
+        assert np.isfinite(scores).all() and (np.diff(scores) < 0).all()
+
+
+def test_a_wide_tables_density_is_the_same_when_served(tmp_path):
+    rng = np.random.default_rng(0)
+    x = np.tanh(curved(500) @ rng.normal(size=(3, 110))) + rng.normal(0, 0.1, (500, 110))
+    model = NeuralPCA(1, max_steps=100, random_state=0).fit(x[:400])
+    model.save(tmp_path / "model")
+    served, scores = tf.saved_model.load(str(tmp_path / "model")), model.score_samples(x[400:])
+    for found in (served.log_prob(x[400:]), model.distribution_.log_prob(x[400:])):
+        np.testing.assert_allclose(found, scores, atol=1e-6)
+    for samples in (model.sample(300), served.sample(300, [0, 1]).numpy()):
+        assert np.median(model.score_samples(samples)) == pytest.approx(np.median(scores), abs=10)

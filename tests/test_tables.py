@@ -1,0 +1,143 @@
+"""The default fit for a table: its components, its honesty and its warnings."""
+
+import warnings
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import curved
+from scipy.spatial.distance import pdist
+from sklearn.decomposition import PCA
+
+from tfnpca import DataWarning, LinearFallbackWarning, NeuralPCA
+from tfnpca._fitting.trainer import Trainer
+from tfnpca._io.dataset import seeded_split
+from tfnpca._rows import Rows
+from tfnpca._twins import twin_groups
+
+
+def error(model, x, k=None):
+    z = model.transform(x) if k is None else model.bijector_.inverse(x).numpy()[:, :k]
+    return np.mean(np.square(model.inverse_transform(z) - x))
+
+
+def sheet(count, seed):
+    """Two hidden quantities in nine columns. The last is the sum of two others."""
+    rng = np.random.default_rng(seed)
+    a, b = rng.uniform(-2, 2, (2, count))
+    x = np.stack([2 * a, b, a * b, a**2, np.sin(2 * a), np.cos(2 * b), b**2 / 2, a - b], 1)
+    x += rng.normal(0, 0.1, x.shape)
+    return np.column_stack([x, x[:, 0] + x[:, 2]])
+
+
+def gaussian(count, seed):
+    return np.random.default_rng(seed).normal(size=(count, 8)) * np.linspace(3, 1, 8)
+
+
+X, NEW = sheet(800, 0), sheet(500, 1)
+
+
+@pytest.fixture(scope="module")
+def lifted():
+    return NeuralPCA(2, max_steps=400, random_state=0).fit(X)
+
+
+def test_the_error_is_far_below_pcas_and_never_rises_with_k(lifted):
+    errors = [error(lifted, NEW, k) for k in range(1, 10)]
+    assert errors[0] < error(PCA(1).fit(X), NEW) and errors[1] < 0.2 * error(PCA(2).fit(X), NEW)
+    assert (np.diff(errors[:8]) < 0).all()
+    assert errors[7] < 1e-20  # the ninth direction has no variance
+
+
+def test_the_components_are_centred_ordered_signed_like_pcas_and_in_the_datas_scale(lifted):
+    z, linear = lifted.bijector_.inverse(X).numpy(), PCA(8).fit_transform(X)
+    np.testing.assert_allclose(z.mean(axis=0), 0, atol=1e-5)
+    assert (np.diff(z.var(axis=0)) < 0).all() and z[:, 8].var() < 1e-20
+    np.testing.assert_allclose(lifted.explained_variance_, z.var(axis=0, ddof=1)[:2], rtol=1e-5)
+    assert (np.sum(z * linear[:, :1], axis=0)[0] > 0) and np.sum(z[:, 1] * linear[:, 1]) > 0
+    ours, theirs = pdist(z[:, :2]), pdist(X)
+    assert np.corrcoef(ours, theirs)[0, 1] > 0.85 and 0.8 < ours.mean() / theirs.mean() < 1.2
+
+
+def test_a_second_fit_of_the_same_shape_traces_nothing_and_repeats_the_first(lifted):
+    NeuralPCA(2, max_steps=100, random_state=1).fit(sheet(700, 2))
+    with mock.patch.object(Trainer, "_everywhere", side_effect=AssertionError):
+        again = NeuralPCA(2, max_steps=400, random_state=0).fit(X)
+    np.testing.assert_array_equal(again.transform(NEW), lifted.transform(NEW))
+
+
+def test_with_no_k_named_every_k_gains():
+    model = NeuralPCA(max_steps=400, random_state=0).fit(X)
+    assert all(error(model, NEW, k) < error(PCA(k).fit(X), NEW) for k in range(1, 8))
+
+
+@pytest.mark.parametrize("jitter", [None, 0, 0.01], ids=["plain", "repeated", "nearly repeated"])
+def test_gaussian_rows_stop_early_and_get_pca_with_the_reason(jitter):
+    x = gaussian(1000, 0)
+    if jitter is not None:
+        x = np.tile(x[:125], (8, 1)) + jitter * gaussian(1000, 1)
+    with (
+        mock.patch.object(Trainer, "step", autospec=True, side_effect=Trainer.step) as step,
+        pytest.warns(LinearFallbackWarning, match="held-out rows.*no clear gain"),
+    ):
+        model = NeuralPCA(2, random_state=0).fit(x)
+    assert model.n_steps_ == 0 and step.call_count <= 500
+    np.testing.assert_allclose(model.transform(x), PCA(2).fit_transform(x), atol=1e-5)
+
+
+def test_too_few_rows_say_so_and_no_steps_say_nothing():
+    with pytest.warns(LinearFallbackWarning, match="30 distinct rows are too few"):
+        NeuralPCA(2).fit(np.tile(X[:30], (10, 1)))
+    with warnings.catch_warnings(action="error"):
+        NeuralPCA(2, max_steps=0).fit(np.column_stack([X, np.ones(800)]))
+
+
+@pytest.mark.parametrize("jitter", [0, 1e-6, 0.01])
+@pytest.mark.parametrize("columns", [3, 40])
+def test_twins_stay_on_one_side_of_the_test_split(jitter, columns):
+    rng = np.random.default_rng(0)
+    origin = rng.permutation(np.arange(1000) % 250)
+    x = rng.normal(size=(250, columns))[origin] + jitter * rng.normal(size=(1000, columns))
+    train, test = seeded_split(x)
+    assert 180 <= len(test) <= 200 and not set(origin[train.index]) & set(origin[test.index])
+    assert len(set(twin_groups(Rows.of(x)))) > 235
+
+
+def test_rows_without_twins_keep_the_split_of_earlier_releases():
+    x = np.random.default_rng(0).normal(size=(500, 20))
+    expected = np.sort(np.random.default_rng(0).permutation(500)[:100])
+    np.testing.assert_array_equal(seeded_split(x)[1].index, expected)
+
+
+def test_a_wild_cell_and_a_constant_column_are_named_and_cost_nothing(lifted):
+    frame = pd.DataFrame(X, columns=list("abcdefghi")).assign(flat=7.0)
+    frame.loc[41, "c"] = -9999
+    with pytest.warns(DataWarning) as caught:
+        model = NeuralPCA(2, max_steps=400, random_state=0).fit(frame)
+    assert "constant in training: 'flat'" in str(caught[0].message)
+    assert "-9999 in row 42 of column 'c'" in str(caught[1].message)
+    new = pd.DataFrame(NEW, columns=list("abcdefghi")).assign(flat=7.0)
+    assert error(model, new) < 1.3 * error(lifted, NEW)
+
+
+@pytest.mark.parametrize("flow", ["spline", "ffjord"])
+def test_whitening_gives_unit_variance_on_integers_with_a_rare_column(flow):
+    x = np.rint(curved(600) * 3)
+    x[:, 2] = np.arange(600) % 50 == 0
+    options = {"max_steps": 150, "learning_rate": 0.01, "random_state": 0}
+    model = NeuralPCA(whiten=True, flow=flow, **options).fit(x)
+    assert model.n_steps_ > 0
+    np.testing.assert_allclose(model.transform(x).std(axis=0, ddof=1), 1, rtol=1e-3)
+
+
+def test_a_wide_table_with_few_rows_trains_inverts_and_scores():
+    def wide(count, seed):
+        mixed = np.tanh(sheet(count, seed) @ np.random.default_rng(0).normal(size=(9, 300)) / 4)
+        return mixed + np.random.default_rng(seed).normal(0, 0.05, (count, 300))
+
+    x, new = wide(280, 2), wide(200, 3)
+    model = NeuralPCA(2, max_steps=300, random_state=0).fit(x)
+    assert error(model, new) < 0.6 * error(PCA(2).fit(x), new) and error(model, new, 300) < 1e-20
+    assert (np.diff(model.bijector_.inverse(x).numpy().var(axis=0)) < 1e-12).all()
+    assert model.score(new) > NeuralPCA(max_steps=0).fit(x).score(new)
