@@ -14,8 +14,10 @@ from tfnpca._fitting.trainer import Trainer
 from tfnpca._recipes.base import Problem
 from tfnpca._recipes.choice import choose_plan
 from tfnpca._recipes.joint import JointStage
+from tfnpca._recipes.lifting_stage import Coordinates, LiftingStage
 from tfnpca._recipes.paper import Paper, PaperStage
 from tfnpca._recipes.request import Request
+from tfnpca._recipes.tables import Tables
 from tfnpca._rows import Rows
 from tfnpca._specs import from_json, mapped, to_json
 
@@ -60,7 +62,10 @@ def make_stage(x, **settings):
     plan, rows = tiny_plan(x, **settings), Rows.of(x)
     if isinstance(plan, Paper):
         return PaperStage(plan, Problem(plan, rows, plan.padded))
-    return JointStage(plan, Problem(plan, rows), Run())
+    problem = Problem(plan, rows)
+    if isinstance(plan, Tables):
+        return LiftingStage(problem, Coordinates(problem), Run())
+    return JointStage(plan, problem, Run())
 
 
 def make_trainer(stage, strategy=None, xla=False):

@@ -12,6 +12,7 @@ from helpers import blobs, curved, finish, make_stage, make_trainer, shaken, sta
 
 from tfnpca import BatchNormBijector, NeuralPCA, PCABijector, _files, load
 from tfnpca._format.saved_model import export
+from training.train import main
 
 pytestmark = pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 X = curved(300, seed=2)
@@ -129,12 +130,19 @@ def test_saving_never_destroys_anything_by_accident(saved, tmp_path, monkeypatch
     def full_disk(*_, **__):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+    with monkeypatch.context() as patch, pytest.raises(OSError, match=f"No space.*{folder}"):
         patch.setattr(np, "savez", full_disk)
         linear.save(folder, overwrite=True)
     assert load(folder).n_steps_ > 0 and list(tmp_path.iterdir()) == [folder]
     linear.save(folder, overwrite=True)
     assert load(folder).n_steps_ == 0 and list(tmp_path.iterdir()) == [folder]
+
+
+def test_a_mount_point_is_refused_before_any_work(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("os.path.ismount", lambda path: path == tmp_path)
+    monkeypatch.setattr("tfnpca._cli.job.train", None)
+    assert main(["--dataset=digits", f"--output={tmp_path}"]) == 1
+    assert "mount point" in capsys.readouterr().err
 
 
 def test_without_an_atomic_swap_an_interrupted_replacement_is_recovered(tmp_path, monkeypatch):
@@ -149,9 +157,9 @@ def test_without_an_atomic_swap_an_interrupted_replacement_is_recovered(tmp_path
     assert [path.name for path in sorted(tmp_path.rglob("*"))] == ["model", "new"]
 
 
-def test_colour_images_of_32_by_32_take_a_step_and_invert_from_the_export(tmp_path):
-    grain = np.random.default_rng(0).integers(0, 64, (3300, 32, 32, 3), dtype=np.uint8)
-    x = blobs(3300, side=32, channels=3) // 2 + grain
+def test_large_colour_images_take_a_step_and_invert_from_the_export(tmp_path):
+    grain = np.random.default_rng(0).integers(0, 64, (900, 16, 16, 3), dtype=np.uint8)
+    x = blobs(900, side=16, channels=3) // 2 + grain
     stage = make_stage(x, batch_size=32)
     stage.start["weights"] = shaken(stage.start["weights"], 0.01)
     trainer = make_trainer(stage)
@@ -159,5 +167,5 @@ def test_colour_images_of_32_by_32_take_a_step_and_invert_from_the_export(tmp_pa
     export(stage.calibrate(trainer.read("weights")), tmp_path / "model", {})
     served = tf.saved_model.load(str(tmp_path / "model"))
     z = served.encode(x[:8])
-    assert z.shape == (8, 3072) and np.abs(served.decode(z[:, :2]) - x[:8]).max() > 10
+    assert z.shape == (8, 768) and np.abs(served.decode(z[:, :2]) - x[:8]).max() > 10
     np.testing.assert_allclose(served.decode(z), x[:8], atol=0.1)

@@ -8,12 +8,12 @@ import pytest
 import tensorflow as tf
 import tensorflow_datasets as tfds
 from PIL import Image
-from tfnpca._config import make_config
-from tfnpca._frame import Frame, Summary
 
-from tfnpca._fitting.batches import Batches, one_pass
+from tfnpca._fitting.loop import Run
 from tfnpca._io import sources
 from tfnpca._io.table import Reading
+from tfnpca._recipes.choice import choose_plan
+from tfnpca._recipes.request import Request
 
 
 def as_npy(x, folder):
@@ -47,29 +47,25 @@ def as_tfds(x, folder):
 
 
 @pytest.mark.parametrize("store", [as_npy, as_parquet, as_images, as_tfds])
-def test_rows_reach_training_and_calibration_from_disk(store, tmp_path):
-    x = np.random.default_rng(0).integers(256, size=(1500, 32, 32, 1), dtype=np.uint8)
-    open_it = store(x, tmp_path)
-    tracemalloc.start()
-    try:
-        rows = open_it().train
-        arrays = tracemalloc.DomainFilter(True, np.lib.tracemalloc_domain)
-        held = sum(
-            trace.size for trace in tracemalloc.take_snapshot().filter_traces([arrays]).traces
-        )
-    finally:
-        tracemalloc.stop()
-    assert held < x.nbytes / 10
+def test_the_peak_memory_of_reading_and_fitting_does_not_follow_the_rows(
+    store, tmp_path, monkeypatch
+):
+    def peak(count):
+        x = np.random.default_rng(0).integers(256, size=(count, 16, 16, 1), dtype=np.uint8)
+        (tmp_path / str(count)).mkdir()
+        open_it = store(x, tmp_path / str(count))
+        tracemalloc.start()
+        try:
+            rows = open_it().train
+            fit = choose_plan(Request(steps=0), rows.shape, count).fit(rows, Run())
+            found = tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+        np.testing.assert_allclose(fit.record.mean, x.mean(axis=0).ravel())
+        return found
 
-    frame = Frame.measure(
-        Summary(rows.shape).add(rows), rows.shape, standardize=False, per_pixel=True
-    )
-    batches = Batches(rows, frame, make_config(rows.shape, len(rows), steps=3))
-    streamed = batches.dataset(2, tf.distribute.InputContext()).get_single_element().clean
-    flat = x.reshape(len(x), -1)
-    np.testing.assert_allclose(
-        streamed * frame.unit + frame.offset, flat[batches.positions(2)], atol=1e-3
-    )
-    chunks = list(one_pass(rows, frame, seed=0))
-    assert len(chunks) > 1
-    np.testing.assert_allclose(np.concatenate(chunks) * frame.unit + frame.offset, flat, atol=0.501)
+    monkeypatch.setattr("tfnpca._rows._CHUNK_VALUES", 1)
+    # Validation holds up to 2,000 rows, so these tests leave it out.
+    monkeypatch.setattr("tfnpca._recipes.base._HELD_OUT_SHARE", 0)
+    small, large = peak(1200), peak(4800)
+    assert large - small < 3600 * 256 * 8 / 4  # a quarter of the added rows as float64

@@ -1,21 +1,27 @@
 """`python -m training.train`: flags, faults and several processes."""
 
+import argparse
 import json
+import re
 import signal
 import socket
 import time
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import blobs, curved, finish, start, tiny_plan
 from PIL import Image
 
 import tfnpca
 from tfnpca.__main__ import main as apply
+from tfnpca._cli.evaluate import _find_data
 from tfnpca._cli.run_folder import RunFolder
+from tfnpca._io.dataset import seeded_split
+from tfnpca._io.sources import open_file, ungrouped
 from training.train import main
 
-# The real command, with a small flow that compiles quickly, and a checkpoint at every step.
+# The real command, with small networks, and a checkpoint at every step.
 # KILL names the call before which the process is killed outright, and how many calls to let by.
 COMMAND = """
 import os, signal, sys
@@ -185,3 +191,37 @@ def test_colour_images_train_export_and_decode_to_files(tmp_path, monkeypatch, c
     assert apply(["decode", model, "z.parquet", "--output=back"]) == 0
     np.testing.assert_array_equal(Image.open("back/012.png"), images[11])
     assert tfnpca.load(model).transform(images).shape == (400, 2)
+
+
+def test_sigterm_during_export_exits_with_143(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("tfnpca._cli.job.export", lambda *_: signal.raise_signal(signal.SIGTERM))
+    assert main(["--dataset=digits", "--steps=0", f"--output={tmp_path / 'm'}"]) == 143
+    assert "add --resume" in capsys.readouterr().err and not (tmp_path / "m").exists()
+
+
+def test_a_column_that_is_constant_in_training_and_a_fallback_are_named(tmp_path, capsys):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 4)), columns=list("abcd"))
+    frame["rare"] = 0
+    frame.loc[seeded_split(frame.to_numpy())[1].index[0], "rare"] = 1
+    frame.to_csv(tmp_path / "x.csv", index=False)
+    assert main([f"--data={tmp_path}/x.csv", "--standardize", f"--output={tmp_path}/m"]) == 0
+    out, err = capsys.readouterr()
+    assert "warning: These columns are constant in training: 'rare'" in err
+    assert "warning: The model is linear PCA: on " in err
+    assert float(re.search(r"Bits per dimension: (\S+)", out)[1]) < 10
+
+
+def test_a_run_from_before_twins_were_kept_together_keeps_its_test_rows(
+    tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    np.save("x.npy", np.tile(curved(50), (4, 1)))
+    command = ["--data=x.npy", "--steps=0", "--output=m", "--resume"]
+    with monkeypatch.context() as patch:
+        patch.setattr("tfnpca._cli.job.open_file", lambda *a, **k: ungrouped(open_file(*a, **k)))
+        assert main(command) == 0
+    assert main(command) == 0 and "already finished" in capsys.readouterr().out
+    manifest = json.loads((tmp_path / "m/manifest.json").read_text())
+    found = _find_data(manifest, argparse.Namespace(data=None, data_dir=None))
+    assert found.test.fingerprint == manifest["source"]["test_fingerprint"]
+    assert found.test.fingerprint != seeded_split(np.load("x.npy"))[1].fingerprint

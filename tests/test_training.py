@@ -3,6 +3,7 @@
 from dataclasses import replace
 from unittest import mock
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -57,10 +58,11 @@ def test_the_untrained_image_flow_is_the_identity():
     ("x", "settings", "xla"),
     [
         (curved(200), {"batch_size": 33, "flow": "ffjord", "changes": BRIEF}, False),
-        (curved(200), {"recipe": "paper"}, True),
+        (curved(200), {"batch_size": 65}, True),
+        (curved(200), {"recipe": "paper"}, False),
         (blobs(200, side=4), {"batch_size": 32}, False),
     ],
-    ids=["ffjord", "paper", "images"],
+    ids=["ffjord", "table", "paper", "images"],
 )
 def test_two_replicas_give_the_same_update_as_one(x, settings, xla, mirrored):
     results, stage = [], make_stage(x, **settings)
@@ -88,8 +90,6 @@ def test_the_gradient_goes_through_both_public_bijectors(settings):
 
 
 def test_adam_and_its_schedule_are_keras_and_the_cosines():
-    import keras
-
     ours, theirs, rng = (
         {"w": tf.ones(5)},
         keras.Variable(np.ones(5, "f4")),

@@ -19,6 +19,8 @@ from tfnpca._specs import Spec, Weights
 from tfnpca._statistics import principal_axes, scaled, tail_sums
 from tfnpca._twins import held_out_mask, twin_groups
 
+_HELD_OUT_SHARE, _MAX_HELD_OUT = 0.15, 2000
+
 
 class Fit(NamedTuple):
     """The model, linear PCA on the same rows, and the record."""
@@ -63,7 +65,7 @@ class Problem:
 
     def __init__(self, plan: Plan, rows: Rows, padded: tuple[int, ...] | None = None) -> None:
         self.plan, self.rows = plan, rows
-        held_out = 0 if padded else min(round(0.15 * len(rows)), 2000)
+        held_out = 0 if padded else min(round(_HELD_OUT_SHARE * len(rows)), _MAX_HELD_OUT)
         self.groups = twin_groups(rows) if held_out else np.arange(len(rows))
         self.distinct = int(np.sum(self.groups == np.arange(len(rows))))
         self.held = held_out_mask(self.groups, held_out, [plan.seed, 6])
