@@ -14,7 +14,8 @@ from tfnpca._fitting.trainer import Trainer
 from tfnpca._recipes.base import Problem
 from tfnpca._recipes.choice import choose_plan
 from tfnpca._recipes.joint import JointStage
-from tfnpca._recipes.lifting_stage import Coordinates, LiftingStage
+from tfnpca._recipes.coordinates import Coordinates
+from tfnpca._recipes.lifting_stage import LiftingStage
 from tfnpca._recipes.paper import Paper, PaperStage
 from tfnpca._recipes.request import Request
 from tfnpca._recipes.tables import Tables
@@ -64,7 +65,7 @@ def make_stage(x, **settings):
         return PaperStage(plan, Problem(plan, rows, plan.padded))
     problem = Problem(plan, rows)
     if isinstance(plan, Tables):
-        return LiftingStage(problem, Coordinates(problem), Run())
+        return LiftingStage(problem, Coordinates.of(problem), Run())
     return JointStage(plan, problem, Run())
 
 

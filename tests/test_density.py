@@ -84,5 +84,7 @@ def test_a_wide_tables_density_is_the_same_when_served(tmp_path):
     served, scores = tf.saved_model.load(str(tmp_path / "model")), model.score_samples(x[400:])
     for found in (served.log_prob(x[400:]), model.distribution_.log_prob(x[400:])):
         np.testing.assert_allclose(found, scores, atol=1e-6)
-    for samples in (model.sample(300), served.sample(300, [0, 1]).numpy()):
-        assert np.median(model.score_samples(samples)) == pytest.approx(np.median(scores), abs=10)
+    pair = model.sample(1000), served.sample(1000, [0, 1]).numpy()
+    ours, theirs = (np.median(model.score_samples(samples)) for samples in pair)
+    assert ours == pytest.approx(theirs, abs=2)
+    np.testing.assert_allclose(np.subtract(*np.quantile(pair[0], [0.9, 0.1], axis=0)), np.subtract(*np.quantile(x, [0.9, 0.1], axis=0)), rtol=0.4)

@@ -11,7 +11,7 @@ from tfnpca._rows import Rows
 
 _SKETCH = 8  # random directions, which keep distances well enough to tell a twin
 _CELL = 1e-3  # standard deviations; rows in one cell are the same
-_NEAR, _AMONG = 0.1, 16  # a twin is within this share of the distance to that neighbour
+_NEAR, _AMONG = 0.2, 16  # a twin is within this share of the distance to that neighbour
 _MAX_SEARCH = 30_000  # distinct rows; among more, only those that share a cell are twins
 
 
@@ -19,7 +19,8 @@ def twin_groups(rows: Rows) -> np.ndarray:
     """For each row, the position of the first among its twins."""
     rng, n = np.random.default_rng(0), math.prod(rows.shape)
     sample = rows.sample(2000).take().reshape(-1, n).astype(float)
-    centre, spread = sample.mean(axis=0), sample.std(axis=0)
+    with np.errstate(over="ignore"):  # the frame refuses such values, with a better message
+        centre, spread = sample.mean(axis=0), sample.std(axis=0)
     mix = np.eye(n) if n <= _SKETCH else rng.normal(size=(n, _SKETCH)) / math.sqrt(n)
     mix /= np.where(spread > 1e-14 * np.abs(centre), spread, 1.0)[:, None]
 

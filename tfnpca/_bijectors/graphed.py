@@ -75,7 +75,8 @@ def _over_blocks(function: Any, xla: bool, w: Weights, x: tf.Tensor) -> Any:
         size = tf.maximum(1, (count + blocks - 1) // blocks)
     stacked = tf.reshape(tf.pad(x, [[0, blocks * size - count], [0, 0]]), [blocks, size, features])
     dtypes = tf.nest.map_structure(lambda _: x.dtype, function.structured_outputs)
-    results = tf.map_fn(lambda x: function(w, x), stacked, None, 4, fn_output_signature=dtypes)
+    options = {"parallel_iterations": 4, "fn_output_signature": dtypes}
+    results = tf.map_fn(lambda block: function(w, block), stacked, **options)
 
     def rows(result: tf.Tensor) -> tf.Tensor:
         return tf.reshape(result, [-1, *result.shape[2:]])[:count]

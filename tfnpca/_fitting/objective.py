@@ -114,7 +114,8 @@ class Objective(Spec):
             return self._flow("normalize", w, x, x, xla=False)
 
         inputs = stacked(batch["clean"] + batch["noise"])
-        h, log_det = tf.map_fn(flow, inputs, None, 1, fn_output_signature=(tf.float32,) * 2)
+        options = {"parallel_iterations": 1, "fn_output_signature": (tf.float32, tf.float32)}
+        h, log_det = tf.map_fn(flow, inputs, **options)
         outputs = tf.reshape(h, [-1, features])[:count], tf.reshape(log_det, [-1])[:count]
         with tf.GradientTape() as tape:
             tape.watch([outputs, trained])

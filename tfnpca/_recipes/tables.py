@@ -1,12 +1,14 @@
 """The default fit for a table. `Tables.fit` tells it, stage by stage."""
 
 import math
+from dataclasses import replace
 
 from tfnpca._errors import warn_linear
 from tfnpca._fitting.loop import Run, train
 from tfnpca._fitting.optimizer import Adam, Schedule
 from tfnpca._recipes.base import Fit, Outcome, Plan, Problem
-from tfnpca._recipes.lifting_stage import Coordinates, LiftingStage
+from tfnpca._recipes.coordinates import Coordinates
+from tfnpca._recipes.lifting_stage import LiftingStage
 from tfnpca._recipes.pool_stage import with_pool
 from tfnpca._recipes.request import Request
 from tfnpca._recipes.screening import screened
@@ -51,15 +53,17 @@ def _components(problem: Problem, run: Run) -> Outcome | str:
     """The lifted model, or the reason why there is none."""
     if problem.distinct < _MIN_ROWS or len(problem.held_out) < 2:
         return f"{problem.distinct} distinct rows are too few to tell a gain from noise"
-    space = Coordinates(problem)
-    if not space.top:
-        return "the rows lie on one line, so its first component is exact"
-    stage = LiftingStage(problem, space, run)
-    weights = train(stage, run)
-    if "judged" not in stage.notes:
-        return (
+    space, reason = Coordinates.of(problem), "the rows lie on a line, which one component holds"
+    while space.top:
+        stage = LiftingStage(problem, space, run)
+        weights = train(stage, run)
+        if "judged" in stage.notes:
+            (model, variances), judged = stage.model(weights), stage.model(stage.notes["judged"])[0]
+            return Outcome(model, judged, problem.plan.schedule.steps, variances)
+        reason = (
             f"on {len(problem.held_out):,} held-out rows, the nonlinear model had "
             f"{stage.notes['ratio']:.2f} of its error at k = {space.top}, which is no clear gain"
         )
-    (model, variances), judged = stage.model(weights), stage.model(stage.notes["judged"])[0]
-    return Outcome(model, judged, problem.plan.schedule.steps, variances)
+        # A smaller k may gain. Lifting only the first k coordinates leaves PCA's error at k.
+        space = replace(space, top=int(stage.notes["gaining"]), seen=space.top)
+    return reason

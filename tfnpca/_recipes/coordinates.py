@@ -1,0 +1,60 @@
+"""The principal coordinates that a table's lifting works on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tfnpca._recipes.base import Problem
+from tfnpca._statistics import scaled
+
+_REACH = 8  # the largest k that is trained for when none is named
+_SEEN = 128  # leading coordinates that the networks see, or twice k
+_NULL = 1e-10  # of the largest variance; directions with less are left exactly as they are
+
+
+@dataclass(frozen=True)
+class Coordinates:
+    """The axes are the training rows' alone, so that held-out rows are new to all of the model.
+
+    Attributes:
+        variances: Along each axis, over all the rows. `spread` has the training noise in it too.
+        top: The largest k to train for. It is 0 where PCA has no error to remove.
+        named: Whether the user named that k.
+        seen: How many leading coordinates the lifting works on.
+    """
+
+    axes: np.ndarray
+    variances: np.ndarray
+    spread: np.ndarray
+    top: int
+    named: bool
+    seen: int
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Coordinates":
+        frame, asked = problem.frame, problem.plan.components
+        axes = problem.rival.weights["1"]["rotation"]
+        covariance = scaled(frame.covariance(problem.whole.moments), frame.gain)
+        variances = np.sum(covariance @ axes * axes, axis=0)
+        variances[variances < 1e-15 * variances.max()] = 0  # rounding
+        rank = min(int(np.sum(variances > _NULL * variances.max())), len(problem.rows) // 2)
+        named = asked is not None and asked < rank
+        top = max(0, asked if asked and named else min(_REACH, rank - 1))
+        order = np.r_[:top, top + np.argsort(-variances[top:], kind="stable")]
+        spread, seen = problem.rival.spread[order], min(rank, max(_SEEN, 2 * top))
+        return cls(axes[:, order], variances[order], spread, top, named, seen)
+
+    @property
+    def unit(self) -> float:
+        """The seen coordinates are divided by it, to a mean variance of 1."""
+        return float(np.sqrt(self.variances[: self.seen].mean()))
+
+    @property
+    def seen_spread(self) -> np.ndarray:
+        floor = _NULL * self.variances.max()
+        return np.asarray(np.sqrt(np.maximum(self.variances[: self.seen], floor)) / self.unit)
+
+    def basis(self, gain: np.ndarray) -> dict[str, np.ndarray]:
+        """`Subspace`'s weights, for a frame with this gain."""
+        axes = self.axes[:, : self.seen]
+        return {"read": gain[:, None] * axes / self.unit, "write": axes.T * self.unit / gain}
