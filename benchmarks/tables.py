@@ -104,13 +104,13 @@ def summarise(results: list[Result], methods: list[str]) -> None:
     for name in methods:
         errors = [result[name]["error"] for result in results]
         near, linear = np.mean([result[name]["probes"] for result in results], axis=0)
-        print(
-            f"  {name:12} mean {gmean(errors):.3f}, worst {max(errors):.3f}; probes {near:+.1f} {linear:+.1f}"
+        line = (
+            f"mean {gmean(errors):.3f}, worst {max(errors):.3f}; probes {near:+.1f} {linear:+.1f}"
         )
+        print(f"  {name:12} {line}")
     for j in range(1, max(result["k"] for result in results)):
-        print(
-            f"  below the named k, at {j}: {gmean([r['ratios'][j - 1] for r in results if r['k'] > j]):.3f}"
-        )
+        below = [result["ratios"][j - 1] for result in results if result["k"] > j]
+        print(f"  below the named k, at {j}: {gmean(below):.3f}")
     twice = [r["ratios"][-1] for r in results if len(r["ratios"]) == 2 * r["k"]] or [np.nan]
     rise, seconds = (np.array([result[key] for result in results]) for key in ("rise", "seconds"))
     print(f"  at twice k: median {np.median(twice):.2f}, worst {max(twice):.2f}")

@@ -87,4 +87,8 @@ def test_a_wide_tables_density_is_the_same_when_served(tmp_path):
     pair = model.sample(1000), served.sample(1000, [0, 1]).numpy()
     ours, theirs = (np.median(model.score_samples(samples)) for samples in pair)
     assert ours == pytest.approx(theirs, abs=2)
-    np.testing.assert_allclose(np.subtract(*np.quantile(pair[0], [0.9, 0.1], axis=0)), np.subtract(*np.quantile(x, [0.9, 0.1], axis=0)), rtol=0.4)
+    np.testing.assert_allclose(
+        np.subtract(*np.quantile(pair[0], [0.9, 0.1], axis=0)),
+        np.subtract(*np.quantile(x, [0.9, 0.1], axis=0)),
+        rtol=0.4,
+    )

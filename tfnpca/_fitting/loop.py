@@ -36,6 +36,7 @@ class Stage:
         notes: Arrays and numbers that the stage must remember. Checkpoints hold them.
     """
 
+    compiles = True  # whether XLA may be used
     name: str
     objective: Objective
     schedule: Schedule
@@ -65,7 +66,8 @@ def train(stage: Stage, run: Run) -> Weights:
     saved = checkpoints.stages.get(stage.name, {}) if checkpoints else {}
     step, done = int(saved.get("step", 0)), bool(saved.get("done", not schedule.steps))
     stage.notes |= saved.get("notes", {})
-    rates, bad_steps, xla = schedule.rates(), 0, schedule.steps >= _MIN_XLA_STEPS
+    rates, bad_steps = schedule.rates(), 0
+    xla = stage.compiles and schedule.steps >= _MIN_XLA_STEPS
     with Trainer.lent(stage.objective, schedule.adam, stage.start, run.strategy, xla) as trainer:
         trainer.write(saved.get("variables", {}))
         monitor.started(step, schedule.steps)

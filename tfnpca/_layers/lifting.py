@@ -1,7 +1,7 @@
 """Lifting (Sweldens, 1996) with networks: a head of k coordinates and a tail inform each other."""
 
 from itertools import pairwise
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -59,7 +59,6 @@ class Lift(Spec):
 class Lifting(Layer):
     """The first steps split off the head. Any that end within it order the head itself."""
 
-    compiles: ClassVar[bool] = False  # compiling takes longer than it saves in a whole fit
     steps: tuple[Lift, ...]
 
     def init(self, start: Start) -> Weights:

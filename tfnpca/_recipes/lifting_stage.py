@@ -24,12 +24,11 @@ from tfnpca._statistics import looks_gaussian, tail_sums
 _MAX_ROWS = 200_000
 _CHECK_EVERY, _FIRST_VERDICT = 100, 300
 _GAIN = 0.005  # the least that counts, as a share of PCA's error
-LOWER_POWER, LOWER_WEIGHT, LINEAR, INNER = 2.0, 0.4, 0.1, lambda top: [(1, top, (32,))]
 
 
 def lifting(top: int, seen: int) -> Lifting:
-    """Two rounds split off the first `top`. Smaller ones then order those among themselves."""
-    cuts = [(top, seen, (64, 64, 64))] * 2 + INNER(top) * (top > 1)
+    """Two rounds split off the first `top`. A small one then splits the first off those."""
+    cuts = [(top, seen, (64, 64, 64))] * 2 + [(1, top, (32,))] * (top > 1)
     return Lifting(tuple(Lift(update, *cut) for cut in cuts for update in (True, False)))
 
 
@@ -39,6 +38,8 @@ class LiftingStage(Stage):
     In `notes`, "judged" holds the weights that they approved, "ratio" their error over PCA's, and
     "gaining" the largest smaller k at which they saw a clear gain.
     """
+
+    compiles = False  # compiling takes longer than it saves in a whole fit
 
     def __init__(self, problem: Problem, space: Coordinates, run: Run) -> None:
         plan, top, size = problem.plan, space.top, problem.plan.schedule.batch_size
@@ -56,18 +57,20 @@ class LiftingStage(Stage):
         self._gaussian = looks_gaussian(x[np.flatnonzero(distinct)[:20_000]])
 
         # A quarter of each batch is cut below k. The lowest are the hardest, and get the most rows.
-        lower = np.linspace(0, 1, size // 4 * (top > 1), endpoint=False) ** LOWER_POWER
+        lower = np.linspace(0, 1, size // 4 * (top > 1), endpoint=False) ** 2
         cuts = np.r_[np.full(size - len(lower), top), 1 + lower * (top - 1)].astype(int)
-        self._sources = [Blurred(x[part], distinct[part], cuts, top) for part in (~held, slice(None))]
+        self._sources = [
+            Blurred(x[part], distinct[part], cuts, top) for part in (~held, slice(None))
+        ]
         linear = np.maximum(tail_sums(space.seen_spread**2), 1e-9 * space.seen)
-        below = LOWER_WEIGHT * (top - 1) ** 0.65 * (1 if space.named else 3) / max(len(lower), 1)
+        below = 0.3 * (top - 1) ** 0.8 * (1 if space.named else 3) / max(len(lower), 1)
         weight = np.where(cuts == top, 1 / (size - len(lower)), below) / linear[cuts]
         self._weight = (size * weight).astype("f4")
 
         self._layer = lifting(top, space.seen)
         terms: tuple[Term, ...] = (Truncation(top=top),)
         if size >= 32:
-            terms += Distances(top=top), Linearity(LINEAR * min(top - 1, 3), top=top)
+            terms += Distances(top=top), Linearity(0.1 * min(top - 1, 3), top=top)
         self.objective = Objective(Stack((self._layer,)), TrainingBlock(), terms, size)
         state = self.objective.start(Setting(space.seen_spread, space.seen_spread, linear))
         if size >= 32:  # in the state and not the term, so that one graph serves any table
@@ -116,7 +119,10 @@ class LiftingStage(Stage):
         layer = Subspace(frame.features, space.seen, Stack((self._layer, Affine())))
         flow = {"0": self._basis | {"inner": {"0": w, "1": affine}}}
         noisy = np.r_[spread * space.unit, space.spread[space.seen :]]
-        descending, moments = np.maximum.accumulate(noisy[::-1])[::-1], self._problem.linear.weights["0"]
+        descending, moments = (
+            np.maximum.accumulate(noisy[::-1])[::-1],
+            self._problem.linear.weights["0"],
+        )
         block = Block(**moments, rotation=space.axes, base_scale=descending)
         return Model.of(frame, (layer,), flow, block), np.r_[np.square(spread * space.unit), beyond]
 
