@@ -9,8 +9,9 @@ import openpyxl
 import pandas as pd
 import pytest
 import tensorflow as tf
-from helpers import curved
+from helpers import curved, finish, start
 
+from tfnpca import NeuralPCA
 from tfnpca.__main__ import main
 from tfnpca._io.files import read_data
 from tfnpca._io.table import Reading
@@ -89,3 +90,16 @@ def test_a_fault_is_one_line_and_writes_nothing(run, tmp_path, capsys, flags, me
     assert run(*flags) == 1
     assert message in capsys.readouterr().err.splitlines()[-1]
     assert not list(tmp_path.glob("*z.*"))
+
+
+def test_the_commands_follow_whiten_and_a_share_and_need_no_tensorflow(tmp_path):
+    x = curved(200)
+    model = NeuralPCA(0.95, whiten=True, max_steps=0).fit(x)
+    model.save(tmp_path / "m")
+    np.save(tmp_path / "x.npy", x)
+    for flags in ("encode m x.npy --output=z.npy", "decode m z.npy --output=back.npy"):
+        process = start("-X", "importtime", "-m", "tfnpca", *flags.split(), cwd=tmp_path)
+        assert "tensorflow" not in finish(process)[1]
+    z = model.transform(x)
+    np.testing.assert_allclose(np.load(tmp_path / "z.npy"), z)
+    np.testing.assert_allclose(np.load(tmp_path / "back.npy"), model.inverse_transform(z))

@@ -29,6 +29,7 @@ def add_flags(parser: Parser, command: str) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from tfnpca._format.description import runs_on_numpy
     from tfnpca._io.writers import check_output
 
     manifest = read_manifest(args.model)
@@ -37,7 +38,8 @@ def run(args: argparse.Namespace) -> None:
     images = args.command in ("decode", "sample") and len(manifest["shape"]) == 3
     inputs = [args.model, getattr(args, "input", args.model)]
     check_output(args.output, images=images, overwrite=args.overwrite, inputs=inputs)
-    start_tensorflow()
+    if not runs_on_numpy(args.model):
+        start_tensorflow()
     from tfnpca._cli.apply_job import apply
 
     apply(args, manifest)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tfnpca._errors import InputError
 from tfnpca._format.manifest import Manifest, read_manifest
 from tfnpca._format.migration import upgrade
 from tfnpca._layers.external import Custom
@@ -44,4 +45,13 @@ def read_saved(folder: Path) -> tuple[Manifest, Arrays]:
     """A saved folder of any release, in today's format."""
     manifest = read_manifest(folder)
     with np.load(folder / WEIGHTS, allow_pickle=False) as file:
-        return upgrade(manifest, dict(file))
+        arrays = dict(file)
+    try:
+        return upgrade(manifest, arrays)
+    except (KeyError, TypeError) as error:
+        raise InputError(f"The manifest of {folder} is damaged ({error!r}).") from error
+
+
+def runs_on_numpy(folder: Path) -> bool:
+    layers = from_json(read_saved(folder)[0].get("layers", []))
+    return bool(layers) and all(layer.portable for layer in layers)
