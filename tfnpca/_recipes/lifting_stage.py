@@ -103,6 +103,8 @@ class LiftingStage(Stage):
         self._monitor.validated(step, {f"error_over_pca_{top}": self.notes["ratio"]})
         # PCA is best for Gaussian rows, so they must prove a gain. Others need only show one.
         gains = _gains(changes, 2 if self._gaussian else 0 if final else -1)
+        # One far row can decide the mean of a few. Then it is enough that most rows gain.
+        gains |= not self._gaussian and bool(np.median(changes) < -_GAIN) and _gains(changes, -2)
         if gains and final:
             self.notes["judged"] = weights
         if gains or not (final or step >= _FIRST_VERDICT):
