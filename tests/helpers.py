@@ -13,8 +13,8 @@ from tfnpca._fitting.loop import Run
 from tfnpca._fitting.trainer import Trainer
 from tfnpca._recipes.base import Problem
 from tfnpca._recipes.choice import choose_plan
-from tfnpca._recipes.joint import JointStage
 from tfnpca._recipes.coordinates import Coordinates
+from tfnpca._recipes.joint import JointStage
 from tfnpca._recipes.lifting_stage import LiftingStage
 from tfnpca._recipes.paper import Paper, PaperStage
 from tfnpca._recipes.request import Request

@@ -26,9 +26,9 @@ class Truncation(Term):
         mean = replica_sum(batch["plain_share"][None] @ coded.z[:, : self.top])
         mean = tf.pad(mean, [[0, 0], [0, coded.z.shape[1] - self.top]])
         miss = coded.decode(mean + keep * (coded.z - mean)) - batch["clean"]
-        weight = batch["weight"] / tf.where(keep[:, self.top - 1] > 0, own["running"], 1.0)
+        weight = batch["weight"] / tf.where(batch["at_top"] > 0, own["running"], 1.0)
         return coded.size * weight * tf.reduce_sum(tf.square(miss), axis=1)
 
     def next_state(self, coded: Coded, own: Weights, loss: tf.Tensor) -> Weights:
-        now = replica_sum(tf.reduce_sum(loss * coded.batch["keep"][:, self.top - 1])) / coded.size
+        now = replica_sum(tf.reduce_sum(loss * coded.batch["at_top"])) / coded.size
         return {"running": own["running"] * (0.95 + 0.05 * now)}

@@ -15,7 +15,7 @@ class Blurred:
 
     Args:
         distinct: Marks one row of each group of twins.
-        cuts: For each row of a batch, how many components it keeps; at most `top`.
+        cuts: For each row of a batch, how many components it keeps. The first rows keep `top`.
     """
 
     def __init__(self, x: np.ndarray, distinct: np.ndarray, cuts: np.ndarray, top: int) -> None:

@@ -58,14 +58,22 @@ class LiftingStage(Stage):
 
         # A quarter of each batch is cut below k. The lowest are the hardest, and get the most rows.
         lower = np.linspace(0, 1, size // 4 * (top > 1), endpoint=False) ** 2
-        cuts = np.r_[np.full(size - len(lower), top), 1 + lower * (top - 1)].astype(int)
+        # A few are cut above it, or the lifting would leave its noise in the weak directions.
+        upper = np.geomspace(
+            top + 1, space.seen, size // 16 * (space.seen > top + 1), endpoint=False
+        )
+        at_top = size - len(lower) - len(upper)
+        cuts = np.r_[np.full(at_top, top), upper + 1e-6, 1 + lower * (top - 1)].astype(int)
         self._sources = [
             Blurred(x[part], distinct[part], cuts, top) for part in (~held, slice(None))
         ]
         linear = np.maximum(tail_sums(space.seen_spread**2), 1e-9 * space.seen)
         below = 0.3 * (top - 1) ** 0.8 * (1 if space.named else 3) / max(len(lower), 1)
-        weight = np.where(cuts == top, 1 / (size - len(lower)), below) / linear[cuts]
-        self._weight = (size * weight).astype("f4")
+        weight = np.select(
+            [cuts == top, cuts < top], [1 / at_top, below], 0.06 / max(len(upper), 1)
+        )
+        self._weight = (size * weight / np.maximum(linear[cuts], 0.05 * linear[top])).astype("f4")
+        self._at_top = (cuts == top).astype("f4")
 
         self._layer = lifting(top, space.seen)
         terms: tuple[Term, ...] = (Truncation(top=top),)
@@ -83,7 +91,7 @@ class LiftingStage(Stage):
         rng = np.random.default_rng([self._problem.plan.seed, 2, step])
         loudness = float(np.clip(self.notes["ratio"], 0.25, 1))
         batch = self._sources[step >= self._last_check].draw(rng, loudness)
-        return batch | {"weight": batch["share"] * self._weight}
+        return batch | {"weight": batch["share"] * self._weight, "at_top": self._at_top}
 
     def _changes(self, weights: Weights, k: int) -> np.ndarray:
         """Each held-out row's error less PCA's, as a share of PCA's mean."""
