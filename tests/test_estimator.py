@@ -90,7 +90,7 @@ def test_samples_repeat_and_lie_on_the_curve(trained):
 def test_rows_far_outside_stay_finite_unlikely_and_invertible(trained):
     far = np.array([[1e3, 0, 0], [0, -1e9, 0], [1e30, 1e30, -1e30]])
     scores = trained.score_samples(far)
-    assert np.isfinite(scores).all() and scores.max() < -1e3
+    assert np.isfinite(scores).all() and scores.max() < trained.score_samples(NEW).min() - 20
     back = trained.inverse_transform(trained.bijector_.inverse(far).numpy())
     assert (np.abs(back - far).max(1) < 1e-4 * np.abs(far).max(1)).all()
 

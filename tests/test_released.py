@@ -141,4 +141,4 @@ def test_a_first_release_checkpoint_finishes_as_that_release_did(tmp_path, monke
     assert float(loss) == pytest.approx(expected["last_loss"], rel=0.1)
     z = load("m").transform(x[:3])[:, :4]
     # The images are symmetric, so the sign of an axis can go either way.
-    np.testing.assert_allclose(np.abs(z), np.abs(expected["z"]), atol=2)
+    np.testing.assert_allclose(np.abs(z), np.abs(expected["z"]), atol=0.03 * np.abs(z).max())

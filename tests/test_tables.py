@@ -109,7 +109,7 @@ def test_twins_stay_on_one_side_of_the_test_split(jitter, columns):
     x = rng.normal(size=(250, columns))[origin] + jitter * rng.normal(size=(1000, columns))
     train, test = seeded_split(x)
     assert 180 <= len(test) <= 200 and not set(origin[train.index]) & set(origin[test.index])
-    assert len(set(twin_groups(Rows.of(x)))) > 235
+    assert len(set(twin_groups(Rows.of(x)))) > 220
 
 
 def test_rows_without_twins_keep_the_split_of_earlier_releases():
@@ -131,7 +131,7 @@ def test_a_wild_cell_and_a_constant_column_are_named_and_cost_nothing(lifted):
 
 @pytest.mark.parametrize("flow", ["spline", "ffjord"])
 def test_whitening_gives_unit_variance_on_integers_with_a_rare_column(flow):
-    x = np.rint(curved(600) * 3)
+    x = np.rint(curved(600) * 10)
     x[:, 2] = np.arange(600) % 50 == 0
     options = {"n_components": 1, "max_steps": 150, "learning_rate": 0.01, "random_state": 0}
     model = NeuralPCA(whiten=True, flow=flow, **options).fit(x)

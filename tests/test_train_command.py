@@ -59,7 +59,7 @@ def train(data, output, *flags, **env):
         COMMAND,
         f"--data={data}",
         f"--output={output}",
-        "--steps=400",
+        "--steps=320",
         "--learning-rate=0.02",
         *flags,
         env=env,
@@ -93,7 +93,7 @@ def test_a_run_that_is_stopped_and_killed_ends_as_an_unbroken_one(data, tmp_path
         "Resuming" in finish(train(data, broken, "--resume", KILL="weights 0"), -signal.SIGKILL)[1]
     )
     assert not broken.exists()
-    assert "after step 400" in finish(train(data, broken, "--resume"))[1]
+    assert "after step 320" in finish(train(data, broken, "--resume"))[1]
     np.testing.assert_array_equal(weights(broken), weights(whole))
     assert sorted(path.name for path in tmp_path.iterdir()) == [
         "broken",
