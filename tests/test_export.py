@@ -35,7 +35,8 @@ assert not {"tfnpca", "tensorflow_probability"} & set(sys.modules)
 
 def test_tensorflow_alone_serves_the_same_model(trained, saved, tmp_path):
     np.save(tmp_path / "x.npy", X)
-    finish(start("-c", ALONE, saved, tmp_path / "x.npy", tmp_path / "out.npz"))
+    _, err = finish(start("-c", ALONE, saved, tmp_path / "x.npy", tmp_path / "out.npz"))
+    assert "custom gradients" not in err
     out, codes = np.load(tmp_path / "out.npz"), trained.transform(X)
     assert (out["z"].dtype, out["z64"].dtype, out["none"].shape) == ("f4", "f8", (0, 3))
     for name, expected in [
