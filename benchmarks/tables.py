@@ -139,7 +139,8 @@ def main() -> None:
             if larger and x.shape[1] < 4:
                 continue
             name = Path(shlex.split(spec)[0]).name.split(".")[0]
-            results.append(r := compare(x, y, larger, seed, args) | {"table": name})
+            r: Result = compare(x, y, larger, seed, args)
+            results.append(r | {"table": name})
             errors = "".join(f"{r[m]['error']:12.3f}" for m in methods)
             probes = "{:+5.1f} {:+6.1f}".format(*r["tfnpca"]["probes"])
             print(

@@ -43,7 +43,7 @@ class Blurred:
             others = self._x[self._near[index, rng.integers(self._near.shape[1], size=size)]]
             x += min(1, 1.5 * self._blur) * mix * (others - x)
         x *= 1 + 0.2 * self._blur * rng.standard_normal((size, 1), np.float32)
-        stray = rng.random(size) < _STRAYS
+        stray = rng.random((size,)) < _STRAYS
         x[stray] += 4 * self._scatter * volume[stray] * rng.standard_normal((stray.sum(), n))
         noise = rng.standard_normal((size, n), np.float32)
         noise *= self._blur * self._scatter * loudness * volume
