@@ -26,9 +26,13 @@ __all__ = [
 __version__ = "0.1.0"
 
 # Imported on first use: TensorFlow takes seconds to load, and `--help` must not wait for it.
-_HOMES = {"BatchNormBijector": "_bijectors.batch_norm", "PCABijector": "_bijectors.pca"}
-_HOMES |= {"NeuralPCA": "_estimators.neural_pca", "PCAAutoencoder": "_estimators.autoencoder"}
-_HOMES["load"] = "_estimators.loading"
+_HOMES = {
+    "BatchNormBijector": "_bijectors.batch_norm",
+    "PCABijector": "_bijectors.pca",
+    "NeuralPCA": "_estimators.neural_pca",
+    "PCAAutoencoder": "_estimators.autoencoder",
+    "load": "_estimators.loading",
+}
 keep_old_names(sys.modules[__name__])
 
 

@@ -22,8 +22,15 @@ from tfnpca._recipes.descent import Descender, Settings
 from tfnpca._rows import Rows
 from tfnpca._statistics import orient
 
-_SAVED = ("components_", "decoder_", "mean_", "scale_", "loss_curve_")
-_SAVED_VARIANCES = ("explained_variance_", "explained_variance_ratio_")
+_SAVED = (
+    "components_",
+    "decoder_",
+    "mean_",
+    "scale_",
+    "loss_curve_",
+    "explained_variance_",
+    "explained_variance_ratio_",
+)
 
 
 class PCAAutoencoder(Transformer):
@@ -184,14 +191,14 @@ class PCAAutoencoder(Transformer):
     def _export(self, folder: Path, extras: Manifest) -> None:
         description: Manifest = {"kind": "autoencoder", "shape": list(self._shape)}
         description |= {"components": self.n_components_, "converged": self.converged_}
-        arrays = {name: getattr(self, name) for name in _SAVED + _SAVED_VARIANCES}
+        arrays = {name: getattr(self, name) for name in _SAVED}
         export_projection(self._model, folder, description | extras, arrays)
 
     @classmethod
     def _restore(cls, manifest: Manifest, arrays: Arrays) -> "PCAAutoencoder":
         estimator = cls(**manifest["parameters"])
         estimator._restore_origin(manifest)
-        for name in _SAVED + _SAVED_VARIANCES:
+        for name in _SAVED:
             setattr(estimator, name, arrays[name])
         estimator._networks = []
         estimator.n_components_ = manifest["components"]

@@ -134,7 +134,10 @@ def _probes(material: Material, results: Results, raw: Mapping[str, float]) -> S
             section.items.append(_by_k(title, points, partial(_percent, probe)))
     kept = {name: result["leading_kept"] for name, result in results.items()}
     controls = [result["shuffled_control"] for result in results.values()]
-    worst = [max((c[key] for c in controls), key=abs) for key in reversed(controls[0])]
+    worst = [
+        max((c[key] for c in controls), key=abs)
+        for key in ("information_as_published", "information")
+    ]
     caption = (
         "The information score as published, whose ratio cannot fall below 1. On shuffled pairs, "
         f"where the truth is 0, it gives at worst {worst[0]:.2f}, "

@@ -79,7 +79,8 @@ class Trainer:
         self, now: Weights, gradients: Weights, state: Weights, loss: Any, rate: Any
     ) -> Any:
         """The next values, which are the present ones if anything is not finite."""
-        trained = {name: flatten(now["weights"])[name] for name in self._trained}
+        weights = flatten(now["weights"])
+        trained = {name: weights[name] for name in self._trained}
         moved, moments, norm = self._adam.update(trained, now["adam"], gradients, rate)
         sums = [tf.cast(tf.reduce_sum(value), tf.float32) for value in flatten(state).values()]
         finite = tf.reduce_all(tf.math.is_finite([loss, norm, *sums]))

@@ -50,7 +50,7 @@ class Run:
             note(f"{self.folder.name}: already finished.")
             return
         note(f"{self.folder.name}: training.")
-        start = time.time()
+        start = time.monotonic()
         command = [sys.executable, "-m", "tfnpca", "train", f"--output={self.folder}", "--resume"]
         env = os.environ | (_ONE_THREAD if quiet else {})
         done = subprocess.run(command + self.flags, capture_output=quiet, text=True, env=env)
@@ -58,7 +58,9 @@ class Run:
             reason = (done.stderr or "").strip().splitlines()[-1:] or [f"status {done.returncode}"]
             raise TrainingError(f"{self.folder.name} did not finish: {reason[0]}")
         with atomic_file(self._receipt) as partial:
-            partial.write_text(json.dumps({"flags": self.flags, "seconds": time.time() - start}))
+            partial.write_text(
+                json.dumps({"flags": self.flags, "seconds": time.monotonic() - start})
+            )
 
 
 def finish_all(runs: Sequence[Run], *, together: bool = False) -> None:
