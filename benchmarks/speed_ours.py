@@ -12,8 +12,9 @@ import speed_cases as sizes
 import tensorflow as tf
 from speed_cases import Contender
 
-from tfnpca._fitting.loop import Run, Stage
+from tfnpca._fitting.loop import Stage
 from tfnpca._fitting.objective import TrainingBlock
+from tfnpca._fitting.run import Run
 from tfnpca._fitting.trainer import Trainer
 from tfnpca._format.saved_model import export
 from tfnpca._io.sources import two_spirals

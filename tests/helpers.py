@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from tfnpca._fitting.loop import Run
+from tfnpca._fitting.run import Run
 from tfnpca._fitting.trainer import Trainer
 from tfnpca._recipes.base import Problem
 from tfnpca._recipes.choice import choose_plan

@@ -9,7 +9,7 @@ import tensorflow as tf
 import tensorflow_datasets as tfds
 from PIL import Image
 
-from tfnpca._fitting.loop import Run
+from tfnpca._fitting.run import Run
 from tfnpca._io import sources
 from tfnpca._io.table import Reading
 from tfnpca._recipes.choice import choose_plan

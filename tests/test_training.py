@@ -13,9 +13,9 @@ from sklearn.decomposition import PCA
 from tfnpca import BatchNormBijector, PCABijector
 from tfnpca._errors import InputError, TrainingError
 from tfnpca._fitting.batches import Batches
-from tfnpca._fitting.loop import Run
 from tfnpca._fitting.monitor import Monitor, Stopped
 from tfnpca._fitting.optimizer import Adam, Schedule
+from tfnpca._fitting.run import Run
 from tfnpca._format.checkpoint import Checkpoints
 from tfnpca._layers.base import Stack
 from tfnpca._layers.external import Continuous

@@ -13,8 +13,8 @@ from tfnpca._cli.reading import reading_options
 from tfnpca._cli.run_folder import RunFolder
 from tfnpca._errors import note
 from tfnpca._estimators.autoencoder import PCAAutoencoder
-from tfnpca._fitting.loop import Run
 from tfnpca._fitting.monitor import Stopped
+from tfnpca._fitting.run import Run
 from tfnpca._format.checkpoint import Checkpoints
 from tfnpca._format.saved_model import export
 from tfnpca._io.dataset import Dataset

@@ -9,7 +9,7 @@ from tfnpca._cli.reading import FILE_FLAGS, add_reading_flags
 from tfnpca._errors import InputError
 from tfnpca._recipes.request import FLOWS, RECIPES, VARIANTS, Request
 
-_FLOW_ONLY = ("flow", "steps", "learning_rate", "post_pca", "replicas", "budget")
+_FLOW_ONLY = ("flow", "steps", "learning_rate", "post_pca", "replicas", "budget", "neighbors")
 
 
 def _share(text: str) -> float:
@@ -38,6 +38,7 @@ def add_flags(parser: Parser, command: str) -> None:
     add("--flow", choices=FLOWS, help="default: spline, but ffjord for the paper's two_spirals")
     add("--budget", choices=("small", "paper"), help="for the paper's images (default: paper)")
     add("--components", type=whole_number(1), help="the number of components that you will keep")
+    add("--neighbors", type=whole_number(1), metavar="N", help="keep them together, for a map")
     add("--post-pca", action="store_true", help="finish a paper variant with PCA of its codes")
     add = parser.add_argument_group("training").add_argument
     add("--seed", type=whole_number(0), default=0)

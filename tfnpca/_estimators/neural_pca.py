@@ -37,6 +37,8 @@ class NeuralPCA(Transformer):
         standardize: Whether to weigh the columns equally, as PCA of the correlation matrix does.
         flow: `"spline"` for the default flows, `"ffjord"`, or a TFP bijector on vectors whose
             `inverse` maps standardised data to latent. A copy of it is trained.
+        n_neighbors: With a number such as 10, the leading components keep that many neighbours
+            together, which makes a better map of clusters.
         max_steps: The training steps. None adapts them to the data. 0 is PCA and a Gaussian.
         batch_size: None adapts it to the data.
         learning_rate: Adam's peak rate. None takes the recipe's.
@@ -62,6 +64,7 @@ class NeuralPCA(Transformer):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "n_components": [COUNT, SHARE, StrOptions({"mle"}), None],
         "flow": [StrOptions(set(FLOWS)), HasMethods("inverse_log_det_jacobian")],
+        "n_neighbors": [COUNT, None],
         "max_steps": [WHOLE, None],
         "batch_size": [COUNT, None],
         "learning_rate": [POSITIVE, None],
@@ -76,6 +79,7 @@ class NeuralPCA(Transformer):
         whiten: bool = False,
         standardize: bool = False,
         flow: Any = "spline",
+        n_neighbors: int | None = None,
         max_steps: int | None = None,
         batch_size: int | None = None,
         learning_rate: float | None = None,
@@ -88,6 +92,7 @@ class NeuralPCA(Transformer):
         self.whiten = whiten
         self.standardize = standardize
         self.flow = flow
+        self.n_neighbors = n_neighbors
         self.max_steps = max_steps
         self.batch_size = batch_size
         self.learning_rate = learning_rate
@@ -108,8 +113,8 @@ class NeuralPCA(Transformer):
         return int(wanted)
 
     def _fit_rows(self, rows: Rows) -> None:
-        from tfnpca._fitting.loop import Run
         from tfnpca._fitting.monitor import Monitor, ProgressMonitor
+        from tfnpca._fitting.run import Run
         from tfnpca._recipes.choice import choose_plan
 
         own = None if isinstance(self.flow, str) else self.flow
@@ -121,6 +126,7 @@ class NeuralPCA(Transformer):
             steps=None if self.max_steps is None else int(self.max_steps),
             batch_size=self.batch_size and int(self.batch_size),
             learning_rate=self.learning_rate and float(self.learning_rate),
+            neighbors=self.n_neighbors and int(self.n_neighbors),
         )
         monitor = ProgressMonitor() if self.verbose else Monitor()
         run = Run(request.identity(rows), monitor=monitor, columns=self._origin["columns"])
@@ -217,6 +223,7 @@ class NeuralPCA(Transformer):
         model, asked = assemble(manifest, arrays, flow), manifest["record"]["identity"]
         from_command = {"n_components": asked["components"], "random_state": asked["seed"]}
         from_command |= {name: asked[name] for name in ("standardize", "flow")}
+        from_command["n_neighbors"] = asked.get("neighbors")
         estimator = cls(**manifest.get("parameters", from_command))
         estimator._restore_origin(manifest)
         dtype = manifest.get("dtype", working_dtype(model.frame.shape))
@@ -247,4 +254,4 @@ class NeuralPCA(Transformer):
                 flow = UsersFlow(flow, len(arrays["spread"]))
             state = state | {"_model": assemble(description, arrays, flow), "_variables": []}
             state["_record"] = Record(**description["record"])
-        super().__setstate__(state)
+        super().__setstate__(vars(type(self)()) | state)  # older pickles lack newer parameters

@@ -1,31 +1,17 @@
 """The steps of one stage, with checkpoints between them."""
 
-from dataclasses import dataclass, field
-from typing import Any
-
 import tensorflow as tf
 
 from tfnpca._errors import TrainingError
-from tfnpca._fitting.monitor import Monitor, Stopped
+from tfnpca._fitting.monitor import Stopped
 from tfnpca._fitting.objective import Objective
 from tfnpca._fitting.optimizer import Schedule
+from tfnpca._fitting.run import Run
 from tfnpca._fitting.trainer import Trainer
-from tfnpca._format.checkpoint import Checkpoints
 from tfnpca._specs import Weights
 
 _MAX_BAD_STEPS = 25
 _MIN_XLA_STEPS = 100  # a shorter run ends before compiling would have paid off
-
-
-@dataclass(frozen=True)
-class Run:
-    """Where a fit runs, and who hears of it. `identity` names its data and what was asked for."""
-
-    identity: dict[str, Any] = field(default_factory=dict)
-    strategy: Any = field(default_factory=tf.distribute.get_strategy)
-    monitor: Monitor = field(default_factory=Monitor)
-    checkpoints: Checkpoints | None = None
-    columns: list[str] | None = None  # for messages
 
 
 class Stage:
@@ -68,7 +54,8 @@ def train(stage: Stage, run: Run) -> Weights:
     stage.notes |= saved.get("notes", {})
     rates, bad_steps = schedule.rates(), 0
     xla = stage.compiles and schedule.steps >= _MIN_XLA_STEPS
-    with Trainer.lent(stage.objective, schedule.adam, stage.start, run.strategy, xla) as trainer:
+    strategy = run.strategy or tf.distribute.get_strategy()
+    with Trainer.lent(stage.objective, schedule.adam, stage.start, strategy, xla) as trainer:
         trainer.write(saved.get("variables", {}))
         monitor.started(step, schedule.steps)
         while not done:

@@ -1,14 +1,13 @@
 """Adam as a pure function, and its schedule.
 
 Keras's optimizers clip on each replica before reducing, and cannot take back a step whose
-gradient turns out not to be finite.
+gradient turns out not to be finite. A plan holds these settings even if it takes no step, so
+TensorFlow is imported only where it is used.
 """
 
 from typing import Any
 
-import keras
 import numpy as np
-import tensorflow as tf
 
 from tfnpca._specs import Spec, Weights
 
@@ -27,12 +26,14 @@ class Adam(Spec):
     average_decay: float = 0.0
 
     def start(self, weights: Weights) -> Weights:
-        zeros = {k: np.zeros(w.shape, tf.as_dtype(w.dtype).name) for k, w in weights.items()}
+        zeros = {k: np.zeros(w.shape, w.dtype.name) for k, w in weights.items()}
         state = {"count": np.float32(0), "first": zeros, "second": zeros}
         return state | {"average": weights} if self.average_decay else state
 
     def update(self, weights: Weights, state: Weights, gradients: Weights, rate: Any) -> Any:
         """The next weights and state, and the gradient's norm. Weights have flat names."""
+        import tensorflow as tf
+
         squares = (tf.cast(tf.reduce_sum(tf.square(g)), tf.float32) for g in gradients.values())
         norm, limit, decay = tf.sqrt(sum(squares, 0.0)), self.clip_norm, self.second_moment_decay
         shrink = 1.0 if limit is None else limit / tf.maximum(norm, limit)
@@ -65,6 +66,8 @@ class Schedule(Spec):
     adam: Adam = Adam()
 
     def rates(self) -> np.ndarray:
+        import keras
+
         done = np.arange(self.steps, dtype="f4")
         cosine = keras.optimizers.schedules.CosineDecay(self.learning_rate, max(self.steps, 1))
         return np.asarray(cosine(done) * np.minimum(1, (done + 1) / max(self.warmup_steps, 1)))

@@ -4,9 +4,8 @@ from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-import tensorflow as tf
 
-from tfnpca._specs import Spec, Weights
+from tfnpca._specs import Array, Spec, Weights
 
 
 class Setting(NamedTuple):
@@ -37,11 +36,11 @@ class Coded(NamedTuple):
         state: Each term's under its name, and the PCA block's under "block".
     """
 
-    z: tf.Tensor
-    decode: Callable[[tf.Tensor], tf.Tensor]
+    z: Array
+    decode: Callable[[Array], Array]
     log_prob: Any
-    white: tf.Tensor
-    normalized: tf.Tensor
+    white: Array
+    normalized: Array
     size: int = 0
     batch: Any = None
     state: Any = None
@@ -62,9 +61,9 @@ class Term(Spec):
         """Random values to add to a batch."""
         return {}
 
-    def __call__(self, coded: Coded, own: Weights) -> tf.Tensor:
+    def __call__(self, coded: Coded, own: Weights) -> Array:
         """Each row's loss, or one for all. `own` is this term's state."""
         raise NotImplementedError
 
-    def next_state(self, coded: Coded, own: Weights, loss: tf.Tensor) -> Weights:
+    def next_state(self, coded: Coded, own: Weights, loss: Array) -> Weights:
         return {}

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfnpca._fitting.loop import Run
 from tfnpca._fitting.optimizer import Schedule
+from tfnpca._fitting.run import Run
 from tfnpca._losses.base import Setting
 from tfnpca._model.frame import Frame, Summary
 from tfnpca._model.model import Model

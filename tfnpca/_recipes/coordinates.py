@@ -4,7 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tfnpca._layers.base import Stack
+from tfnpca._layers.lifting import Affine, Lifting
+from tfnpca._layers.subspace import Subspace
+from tfnpca._model.model import Block, Model
 from tfnpca._recipes.base import Problem
+from tfnpca._recipes.ordering import in_order
+from tfnpca._rows import Rows, spool
+from tfnpca._specs import Weights
 from tfnpca._statistics import scaled
 
 _REACH = 8  # the largest k that is trained for when none is named
@@ -58,3 +65,21 @@ class Coordinates:
         """`Subspace`'s weights, for a frame with this gain."""
         axes = self.axes[:, : self.seen]
         return {"read": gain[:, None] * axes / self.unit, "write": axes.T * self.unit / gain}
+
+    def read(self, problem: Problem, rows: Rows) -> np.ndarray:
+        """The rows' seen coordinates, in float32."""
+        frame, read = problem.frame, self.basis(problem.frame.gain)["read"]
+        return spool((frame.to_units(x) @ read).astype("f4") for x in rows.chunks())
+
+    def model(
+        self, problem: Problem, layer: Lifting, w: Weights, x: np.ndarray
+    ) -> tuple[Model, np.ndarray]:
+        """The model around a lifting, and its components' variances. `x` is as `read` gives."""
+        frame, beyond = problem.frame, self.variances[self.seen :]
+        affine, spread = in_order(layer, w, x, np.sqrt(beyond.max(initial=0)) / self.unit)
+        outer = Subspace(frame.features, self.seen, Stack((layer, Affine())))
+        flow = {"0": self.basis(frame.gain) | {"inner": {"0": w, "1": affine}}}
+        noisy = np.r_[spread * self.unit, self.spread[self.seen :]]
+        descending, moments = np.maximum.accumulate(noisy[::-1])[::-1], problem.linear.weights["0"]
+        block = Block(**moments, rotation=self.axes, base_scale=descending)
+        return Model.of(frame, (outer,), flow, block), np.r_[np.square(spread * self.unit), beyond]

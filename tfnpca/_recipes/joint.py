@@ -10,8 +10,9 @@ import numpy as np
 
 from tfnpca._errors import warn_linear
 from tfnpca._fitting.batches import Batches
-from tfnpca._fitting.loop import Run, Stage, train
+from tfnpca._fitting.loop import Stage, train
 from tfnpca._fitting.objective import Objective
+from tfnpca._fitting.run import Run
 from tfnpca._fitting.trainer import Trainer
 from tfnpca._layers.base import Layer, Stack, Start
 from tfnpca._losses.base import Term

@@ -1,23 +1,24 @@
 """A table's component stage: lifting on the principal coordinates, trained to reconstruct."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from tfnpca._fitting.loop import Run, Stage
+from tfnpca._fitting.loop import Stage, train
 from tfnpca._fitting.objective import Objective, TrainingBlock
+from tfnpca._fitting.run import Run
 from tfnpca._fitting.trainer import Trainer
 from tfnpca._layers.base import Stack, Start
-from tfnpca._layers.lifting import Affine, Lift, Lifting
-from tfnpca._layers.subspace import Subspace
+from tfnpca._layers.lifting import Lift, Lifting
 from tfnpca._losses.base import Setting, Term
 from tfnpca._losses.geometry import Distances, Linearity
 from tfnpca._losses.truncation import Truncation
-from tfnpca._model.model import Block, Model
+from tfnpca._model.model import Model
 from tfnpca._model.scores import doubling
-from tfnpca._recipes.base import Problem
+from tfnpca._recipes.base import Outcome, Problem
 from tfnpca._recipes.coordinates import Coordinates
 from tfnpca._recipes.lifting_batches import Blurred
-from tfnpca._recipes.ordering import in_order
-from tfnpca._rows import Rows, spool
+from tfnpca._rows import Rows
 from tfnpca._specs import Weights, mapped
 from tfnpca._statistics import looks_gaussian, tail_sums
 
@@ -45,12 +46,11 @@ class LiftingStage(Stage):
         plan, top, size = problem.plan, space.top, problem.plan.schedule.batch_size
         self._problem, self._space, self._monitor = problem, space, run.monitor
         self.name, self.schedule, self.notes = f"lifting{top}", plan.schedule, {"ratio": 1.0}
-        steps, self._basis = plan.schedule.steps, space.basis(problem.frame.gain)
+        steps = plan.schedule.steps
         self._last_check = min(steps, max(_FIRST_VERDICT, round(0.4 * steps, -2)))
 
         where = Rows.of(problem.held).sample(_MAX_ROWS).index
-        units = map(problem.frame.to_units, problem.rows.subset(where).chunks())
-        self._x = x = spool((chunk @ self._basis["read"]).astype("f4") for chunk in units)
+        self._x = x = space.read(problem, problem.rows.subset(where))
         held, distinct = problem.held[where], np.zeros(len(x), bool)
         distinct[np.unique(problem.groups[where], return_index=True)[1]] = True
         self._training, self._held = x[np.flatnonzero(~held)[:2048]], x[held & distinct]
@@ -123,18 +123,26 @@ class LiftingStage(Stage):
 
     def model(self, weights: Weights) -> tuple[Model, np.ndarray]:
         """The model with these weights, and the variances of its components."""
-        space, frame, w = self._space, self._problem.frame, weights["flow"]["0"]
-        x, beyond = Rows.of(self._x).sample(30_000).take(), space.variances[space.seen :]
-        affine, spread = in_order(self._layer, w, x, np.sqrt(beyond.max(initial=0)) / space.unit)
-        layer = Subspace(frame.features, space.seen, Stack((self._layer, Affine())))
-        flow = {"0": self._basis | {"inner": {"0": w, "1": affine}}}
-        noisy = np.r_[spread * space.unit, space.spread[space.seen :]]
-        descending, moments = (
-            np.maximum.accumulate(noisy[::-1])[::-1],
-            self._problem.linear.weights["0"],
+        x = Rows.of(self._x).sample(30_000).take()
+        return self._space.model(self._problem, self._layer, weights["flow"]["0"], x)
+
+
+def lifted(problem: Problem, run: Run) -> Outcome | str:
+    """The lifted model, or the reason why there is none."""
+    space, reason = Coordinates.of(problem), "the rows lie on a line, which one component holds"
+    while space.top:
+        stage = LiftingStage(problem, space, run)
+        weights = train(stage, run)
+        if "judged" in stage.notes:
+            (model, variances), judged = stage.model(weights), stage.model(stage.notes["judged"])[0]
+            return Outcome(model, judged, problem.plan.schedule.steps, variances)
+        reason = (
+            f"on {len(problem.held_out):,} held-out rows, the nonlinear model had "
+            f"{stage.notes['ratio']:.2f} of its error at k = {space.top}, which is no clear gain"
         )
-        block = Block(**moments, rotation=space.axes, base_scale=descending)
-        return Model.of(frame, (layer,), flow, block), np.r_[np.square(spread * space.unit), beyond]
+        # A smaller k may gain. Lifting only the first k coordinates leaves PCA's error at k.
+        space = replace(space, top=int(stage.notes["gaining"]), seen=space.top)
+    return reason
 
 
 def _gains(changes: np.ndarray, standard_errors: float) -> bool:

@@ -8,9 +8,10 @@ import numpy as np
 from tfnpca._bijectors.namespace import TF
 from tfnpca._errors import InputError
 from tfnpca._fitting.batches import Batches
-from tfnpca._fitting.loop import Run, Stage, train
+from tfnpca._fitting.loop import Stage, train
 from tfnpca._fitting.objective import Objective
 from tfnpca._fitting.optimizer import Adam, Schedule
+from tfnpca._fitting.run import Run
 from tfnpca._layers import flows
 from tfnpca._layers.base import Layer, Stack, Start
 from tfnpca._layers.external import Continuous

@@ -37,10 +37,13 @@ class Request:
     batch_size: int | None = None
     learning_rate: float | None = None
     post_pca: bool = False
+    neighbors: int | None = None
 
     def __post_init__(self) -> None:
         if self.variant != "neural-pca" and self.recipe != "paper":
             raise InputError(f"The variant {self.variant} is the paper's: add --recipe=paper.")
+        if self.neighbors and (self.recipe, self.flow) != ("default", "spline"):
+            raise InputError("Neighbours are kept together only by the default recipe and flow.")
 
     @property
     def basics(self) -> tuple[int, bool, int | None]:
