@@ -59,7 +59,7 @@ def test_arff_reads_only_declared_numbers_as_numbers(tmp_path):
     data = read_data(path, Reading("name", missing="drop"))
     assert (data.columns, data.values.tolist()) == (["dry weight", "b"], [[1.5, 2], [4, 5]])
     assert (data.classes, data.row_numbers.tolist()) == (["x, é", "z"], [9, 12])
-    assert "Left out as text: class (such as '0')." in data.notes
+    assert "Left out as text: class (such as '0'). For labels, use --categorical." in data.notes
     path.write_text(head + "{0 1.5, 2 3}\n")
     with pytest.raises(InputError, match="dense rows"):
         read_data(path, Reading())
@@ -96,7 +96,7 @@ def test_a_partitioned_folder_is_one_table(tmp_path):
     (tmp_path / "_SUCCESS").touch()
     data = read_data(tmp_path, Reading("site"))
     assert (data.values.tolist(), data.labels.tolist()) == (VALUES, [0, 0, 1])
-    assert data.classes == ["a/b", "c"] and "20.123456789" in data.notes[0]
+    assert data.classes == ["a/b", "c"] and "20.123456789" in data.notes[1]
     FRAME.to_parquet(tmp_path / "z.parquet")
     with pytest.raises(InputError, match="differ in their columns"):
         read_data(tmp_path, Reading())

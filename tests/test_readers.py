@@ -104,7 +104,9 @@ def test_a_separator_inside_text_splits_nothing(read, text):
 
 
 def test_what_is_left_out_is_named(read):
-    assert read(CLEAN).notes == ["Left out as text: kind (such as 'a')."]
+    assert read(CLEAN).notes == [
+        "Left out as text: kind (such as 'a'). For labels, use --categorical."
+    ]
     data = read(CLEAN.partition("\n")[2], label_column="-1", drop_columns=["1"])
     assert (data.values.tolist(), data.columns) == ([[-2], [4], [0.006]], ["column_2"])
     assert "no header" in data.notes[0]

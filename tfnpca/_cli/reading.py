@@ -3,9 +3,10 @@
 import argparse
 from typing import Any
 
-from tfnpca._cli.console import whole_number
+from tfnpca._cli.console import name_list, whole_number
 
-FILE_FLAGS = ("header", "decimal", "separator", "encoding", "skip_rows", "sheet")
+FILE_FLAGS: tuple[str, ...] = ("header", "decimal", "separator", "encoding", "skip_rows", "sheet")
+FILE_FLAGS += ("categorical", "transpose")
 _FLAGS = ("label_column", "drop_columns", "keep_columns", "missing", *FILE_FLAGS)
 _SEPARATORS = {"tab": "\t", r"\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
@@ -29,9 +30,17 @@ def add_reading_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("reading a table").add_argument
     add(
         "--missing",
-        choices=("error", "drop", "mean"),
-        help="stop at a missing cell (the default), drop its row, or fill in the column's mean",
+        choices=("error", "drop", "mean", "impute"),
+        help="stop at a missing cell (the default), drop its row, fill in the column's mean, "
+        "or let the model fill it in from the rest of its row",
     )
+    add(
+        "--categorical",
+        type=lambda text: text if text == "auto" else name_list(text),
+        metavar="auto|NAMES",
+        help="columns that hold labels: all text and booleans, or these names or numbers",
+    )
+    add("--transpose", action="store_true", default=None, help="the file has features as rows")
     add(
         "--header",
         choices=("yes", "no"),

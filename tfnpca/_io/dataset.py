@@ -1,11 +1,11 @@
 """Rows as read, and rows with a test split."""
 
-import re
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from tfnpca._io.names import natural_order
 from tfnpca._rows import Rows
 from tfnpca._twins import held_out_mask, twin_groups
 
@@ -18,13 +18,17 @@ _SPLIT_SEED = 0  # not the training seed: models of one data set share their tes
 class Data:
     """What a reader found."""
 
-    values: np.ndarray  # [rows, columns] or [rows, height, width, channels], all finite
+    # [rows, columns], which may be a `csr_array`, or [rows, height, width, channels]. All are
+    # finite, but for NaN in a cell that is left to impute.
+    values: Any
     columns: list[str] | None = None  # `column_3` is the third of a file without a header
     labels: np.ndarray | None = None  # each row's index into `classes`, or -1 where it has none
     classes: list[str] = field(default_factory=list)
     carried: dict[str, list[str]] = field(default_factory=dict)  # columns asked for as text
     row_numbers: np.ndarray | None = None  # where each row stood in the file, if any were dropped
     notes: list[str] = field(default_factory=list)  # all that was left out, filled in or assumed
+    categories: dict[str, list[str]] = field(default_factory=dict)  # these columns hold indices
+    places: list[int] = field(default_factory=list)  # where each column stands in its sheet
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ def seeded_split(
     values: np.ndarray, share: float = TEST_SHARE, *, grouped: bool = True
 ) -> tuple[Rows, Rows]:
     """The training and the test rows. If `grouped`, a row's twins are on its own side."""
-    rows, count = Rows.of(values), min(int(share * len(values)), _MAX_TEST_ROWS)
+    rows, count = Rows.of(values), min(int(share * values.shape[0]), _MAX_TEST_ROWS)
     groups = twin_groups(rows) if grouped and count else rows.index
     test = held_out_mask(groups, count, _SPLIT_SEED)
     return rows.subset(~test), rows.subset(test)
@@ -61,8 +65,3 @@ def number_labels(names: list[str]) -> tuple[np.ndarray, list[str]]:
     classes = sorted(set(names) - {""}, key=natural_order)
     index = {name: i for i, name in enumerate(classes)}
     return np.array([index.get(name, -1) for name in names], np.int32), classes
-
-
-def natural_order(text: str) -> list[Any]:
-    """A sort key that puts `2` before `10`."""
-    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"([0-9]+)", text))]

@@ -4,6 +4,8 @@ import gzip
 import shutil
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from os.path import commonpath
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,22 +13,34 @@ from tempfile import TemporaryDirectory
 import pyarrow as pa
 
 from tfnpca._errors import InputError
-from tfnpca._io.arrays import read_arrays
-from tfnpca._io.dataset import Data, natural_order
+from tfnpca._io.arrays import open_arrays
+from tfnpca._io.dataset import Data
 from tfnpca._io.images import IMAGE_SUFFIXES, read_images
+from tfnpca._io.matrix import read_sheet
+from tfnpca._io.names import listed, natural_order
 from tfnpca._io.parquet import open_parquet
-from tfnpca._io.table import Reading, listed, read_sheet
+from tfnpca._io.sparse import is_sparse_npz, open_sparse
+from tfnpca._io.table import Reading, Sheet
 from tfnpca._io.text import open_arff, open_text
+from tfnpca._io.transposed import transposed
 from tfnpca._io.workbook import open_workbook
 
 _PARQUET = (".parquet", ".pq")
 
 
 def read_data(path: Path, reading: Reading) -> Data:
+    with opened(path, reading) as found:
+        return found if isinstance(found, Data) else read_sheet(found, reading)
+
+
+@contextmanager
+def opened(path: Path, reading: Reading) -> Iterator[Sheet | Data]:
+    """A table to read, or images or a sparse matrix already read. Errors gain the path."""
     if not path.exists():
         raise InputError(f"There is no file or folder at {path}.")
     try:
-        return _read_folder(path, reading) if path.is_dir() else _read_file(path, reading)
+        with ExitStack() as stack:
+            yield _open_folder(path, reading) if path.is_dir() else _open_file(path, reading, stack)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     except UnicodeError as error:
@@ -35,20 +49,26 @@ def read_data(path: Path, reading: Reading) -> Data:
         raise InputError(f"{path} is not a whole Parquet file ({error}).") from error
 
 
-def _read_file(path: Path, reading: Reading) -> Data:
+def _upright(sheet: Sheet, reading: Reading) -> Sheet:
+    return transposed(sheet, reading.drop_columns) if reading.transpose else sheet
+
+
+def _open_file(path: Path, reading: Reading, stack: ExitStack) -> Sheet | Data:
     with path.open("rb") as file:
-        head, suffix = file.read(4), path.suffix.lower()  # some formats go by several suffixes
+        head, suffix = file.read(14), path.suffix.lower()  # some formats go by several suffixes
     if suffix == ".zip" or head.startswith(b"\x1f\x8b"):
-        return _read_archive(path, reading)
+        return _open_archive(path, reading, stack)
+    if suffix == ".mtx" or head == b"%%MatrixMarket" or (suffix == ".npz" and is_sparse_npz(path)):
+        return open_sparse(path, reading)
     if suffix in (".npy", ".npz"):
-        return read_arrays(path, reading)
-    if suffix in _PARQUET or head == b"PAR1":
-        return read_sheet(open_parquet(path, [path]), reading)
-    if head == b"\xd0\xcf\x11\xe0":
+        return open_arrays(path, reading)
+    if suffix in _PARQUET or head.startswith(b"PAR1"):
+        return _upright(open_parquet(path, [path]), reading)
+    if head.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError("This is an old or encrypted Excel file. Save it as xlsx or CSV.")
-    if suffix in (".xlsx", ".xlsm") or head == b"PK\x03\x04":
-        return read_sheet(open_workbook(path, reading), reading)
-    return read_sheet((open_arff if suffix == ".arff" else open_text)(path, reading), reading)
+    if suffix in (".xlsx", ".xlsm") or head.startswith(b"PK\x03\x04"):
+        return _upright(open_workbook(path, reading), reading)
+    return _upright((open_arff if suffix == ".arff" else open_text)(path, reading), reading)
 
 
 def _visible(folder: Path) -> list[str]:
@@ -56,13 +76,14 @@ def _visible(folder: Path) -> list[str]:
     return sorted((name for name in found if "/." not in f"/{name}"), key=natural_order)
 
 
-def _read_folder(folder: Path, reading: Reading) -> Data:
+def _open_folder(folder: Path, reading: Reading) -> Sheet | Data:
+    data: Sheet | Data
     names = _visible(folder)
     if chosen := [name for name in names if name.lower().endswith(IMAGE_SUFFIXES)]:
         data, kind = read_images(folder, chosen, reading), "images"
     elif chosen := [n for n in names if n.lower().endswith(_PARQUET) and "/_" not in f"/{n}"]:
         sheet = open_parquet(folder, [folder / name for name in chosen])
-        data, kind = read_sheet(sheet, reading), "Parquet"
+        data, kind = _upright(sheet, reading), "Parquet"
     else:
         advice = "Name one file or, for idx files, use --dataset and --data-dir."
         raise InputError(f"It holds no images and no Parquet files ({listed(names)}). {advice}")
@@ -71,21 +92,18 @@ def _read_folder(folder: Path, reading: Reading) -> Data:
     return data
 
 
-def _read_archive(path: Path, reading: Reading) -> Data:
-    with TemporaryDirectory(ignore_cleanup_errors=True) as place:
-        folder = Path(place)
-        try:
-            if path.suffix.lower() == ".zip":
-                with zipfile.ZipFile(path) as archive:
-                    archive.extractall(folder)
-            else:
-                with gzip.open(path) as packed, (folder / path.stem).open("wb") as file:
-                    shutil.copyfileobj(packed, file)
-        except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, RuntimeError) as error:
-            raise InputError(f"The archive cannot be unpacked ({error}).") from error
-        if len(names := _visible(folder)) == 1 and not names[0].lower().endswith(IMAGE_SUFFIXES):
-            return _read_file(folder / names[0], reading)
-        parents = [(folder / name).parent for name in names] or [folder]
-        return _read_folder(
-            Path(commonpath(parents)), reading
-        )  # a zipped folder's name is no label
+def _open_archive(path: Path, reading: Reading, stack: ExitStack) -> Sheet | Data:
+    folder = Path(stack.enter_context(TemporaryDirectory(ignore_cleanup_errors=True)))
+    try:
+        if path.suffix.lower() == ".zip":
+            with zipfile.ZipFile(path) as archive:
+                archive.extractall(folder)
+        else:
+            with gzip.open(path) as packed, (folder / path.stem).open("wb") as file:
+                shutil.copyfileobj(packed, file)
+    except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise InputError(f"The archive cannot be unpacked ({error}).") from error
+    if len(names := _visible(folder)) == 1 and not names[0].lower().endswith(IMAGE_SUFFIXES):
+        return _open_file(folder / names[0], reading, stack)
+    parents = [(folder / name).parent for name in names] or [folder]
+    return _open_folder(Path(commonpath(parents)), reading)  # a zipped folder's name is no label

@@ -11,7 +11,8 @@ from PIL import Image, ImageFile, ImageOps
 
 from tfnpca._errors import InputError
 from tfnpca._io.dataset import Data, number_labels
-from tfnpca._io.table import Reading, listed
+from tfnpca._io.names import listed
+from tfnpca._io.table import Reading
 from tfnpca._rows import check_width, spool
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
@@ -21,6 +22,8 @@ _DEEP = ("I", "I;16", "I;16L", "I;16B", "F")  # more than 8 bits of grey
 def check_no_columns(reading: Reading) -> None:
     if reading.label_column or reading.drop_columns or reading.keep_columns:
         raise InputError("Images have no columns to choose. Subfolders' names are their labels.")
+    if reading.transpose or reading.categorical:
+        raise InputError("--transpose and --categorical are for tables, and these are images.")
 
 
 @contextmanager

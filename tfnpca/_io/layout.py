@@ -2,14 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import accumulate, chain, islice, pairwise, takewhile
 
 import numpy as np
 import pyarrow as pa
 
 from tfnpca._errors import InputError
-from tfnpca._io.dataset import natural_order
+from tfnpca._io.names import natural_order
 from tfnpca._io.numbers import Block, Form, detect_decimal, is_number, is_text, parse
 from tfnpca._io.table import Chunk, Reading, Sheet, unnamed
 
@@ -59,10 +59,13 @@ def _below_titles(sample: list[Line], reading: Reading, notes: list[str]) -> lis
         numbers, texts = sum(map(is_number, probes)), sum(map(is_text, probes))
         heading = filled <= 2 and is_text(cells[0]) and (2 * filled <= usual or cells[0][-1] == ":")
         if not heading and (numbers > texts or (not texts and filled == usual > 1)):
-            start = named[-1] if named else i
+            start = named[0 if reading.transpose else -1] if named else i  # turned, text is data
             break
         wide = filled > min(max(1, usual // 2), usual - 1)
         named += [i] if texts and wide and (filled == usual or cells[0][:1] != "#") else []
+    if not numeric:  # a table of labels starts at its first row that is more than half full
+        counts = ((sum(map(bool, cells)), cells[0][:1] == "#") for _, cells in sample)
+        start = [n == usual or (2 * n > usual and not remark) for n, remark in counts].index(True)
     kept = sample[start:]
     if start in named[1:]:
         (above, upper), (number, lower) = sample[named[-2]], kept[0]
@@ -110,30 +113,35 @@ def _has_header(lines: list[Line], notes: list[str]) -> bool:
     if len(columns) > 2 and counted == [str(i) for i in range(len(counted))]:
         notes.append(f"Row {number} counts from 0, so it is taken as names; see --header.")
         return True
-    rows = [[row[j] for j in numbers if j < len(row)] for _, row in lines]
+    rows = [[row[j] for j in numbers[:4096] if j < len(row)] for _, row in lines]
     if not texts and len(numbers) > 1 and _is_an_axis(rows):
         raise InputError(f"Row {number} holds numbers in order, unlike the rest, {_WHICH}")
-    return bool(texts) or (not columns and not any(map(is_number, cells)))
+    if columns or any(map(is_number, cells)):
+        return bool(texts)
+    below = {pair for _, row in lines[1:] for pair in enumerate(row) if pair[1]}
+    return 2 * len(below & set(enumerate(cells))) <= len(cells)  # labels recur, and names do not
 
 
-def _named(header: list[str] | None, body: list[list[str]], notes: list[str]) -> Sheet:
+def _named(
+    header: list[str] | None, body: list[list[str]], turned: bool, notes: list[str]
+) -> Sheet:
     """A sheet that has its names, and no chunks yet."""
     lengths = Counter(map(_extent, body))
     usual = lengths.most_common(1)[0][0]
     if header is None:  # empty cells at the end still count, where every row has room for them
         notes.append("There is no header (see --header), so the columns are column_1 and so on.")
-        return Sheet(unnamed(max(usual, min(max(lengths), *map(len, body)))), (), notes, False)
+        return Sheet(unnamed(max(usual, min(max(lengths), *map(len, body)))), notes=notes)
     given = [" ".join(cell.split()) for cell in header[: _extent(header)]]
     leading = [cells[0] for cells in body if _extent(cells) >= usual]
     whole = all(re.fullmatch(r"\d+([.,]0)?", cell) for cell in leading)
-    row_names = len(set(leading)) == len(leading) and all(map(is_text, leading))
+    row_names = (turned or len(set(leading)) == len(leading)) and all(map(is_text, leading))
     row_names |= whole and leading == sorted(set(leading), key=natural_order)
     if row_names and len(header) == len(given) == usual - 1:  # as R writes them
         notes.append("The header is one name short, so the first column is taken as row names.")
         given.insert(0, "")
     index = [j for j, n in enumerate(given) if re.match(r"Unnamed: 0\b", n) or not (j or n)]
     names = [name or fallback for name, fallback in zip(given, unnamed(len(given)), strict=True)]
-    return Sheet(names, (), notes, index_columns=index if whole else [])
+    return Sheet(names, notes=notes, header=given, index_columns=index if whole else [])
 
 
 def _sums_up(chunk: Chunk, i: int, rows: list[int]) -> bool:
@@ -149,6 +157,9 @@ def _sums_up(chunk: Chunk, i: int, rows: list[int]) -> bool:
 def _summaries(chunk: Chunk, names: list[str], ends: list[int]) -> Iterator[int]:
     """The rows that sum up the others. `ends` has 1 for the table's top, and -1 for its bottom."""
     numeric = ~np.isnan(chunk.values).all(axis=1)
+    if not numeric.any():  # among labels, only a word that stands alone can be a summary
+        lone = (chunk.is_text.sum(axis=1) == 1) & (chunk.is_text.shape[1] > 1)
+        names = [name if alone else "" for name, alone in zip(names, lone, strict=True)]
     rows = [i for i, name in enumerate(names) if numeric[i] or _SUMMARY.fullmatch(name)]
     for step in ends:
         run = list(takewhile(bool, (_SUMMARY.fullmatch(names[i]) for i in rows[::step])))
@@ -170,13 +181,17 @@ def data_chunks(blocks: Iterable[Block], decimal: str | None, sheet: Sheet) -> I
         if (odd := bare | (np.minimum(rows - rows[0], rows[-1] - rows) < 50 * bool(ends))).any():
             few, names = block.only(odd), np.full(len(rows), "", object)  # each one's first cell
             for j in range(len(few.columns)):
-                if not all(known := names[odd]):
+                if all(known := names[odd]):
+                    break
+                if few.columns[j].null_count < len(known):
                     names[odd] = np.where(known == "", np.array(few.text(j, [""]), object), known)
             for i in _summaries(chunk, list(names), ends) if ends else ():
                 keep[i], left[rows[i]] = False, ("a summary", names[i])
             numeric = np.isfinite(chunk.values).sum(axis=0) > chunk.is_text.sum(axis=0)
-            for i in np.flatnonzero(bare & keep).tolist():
-                lone = chunk.is_text[i].sum() == 1 < len(numeric) and is_text(names[i])
+            words = chunk.is_text.sum(axis=1)
+            data = bare.all() & (words > 1) & (words >= np.median(words))  # in a table of labels
+            for i in np.flatnonzero(bare & keep & ~data).tolist():
+                lone = words[i] == 1 < len(numeric) and is_text(names[i])
                 apart = lone and (rows[i] - 1 in left or chunk.is_text[i, numeric].any())
                 if apart or not names[i] or _REMARK.match(names[i]):
                     keep[i], left[rows[i]] = False, ("a remark" if names[i] else "blank", names[i])
@@ -190,19 +205,26 @@ def data_chunks(blocks: Iterable[Block], decimal: str | None, sheet: Sheet) -> I
 def sheet_of(lines: Iterable[Line], blocks: Blocks, reading: Reading, notes: list[str]) -> Sheet:
     """The table that starts in `lines`. Its first rows decide its layout and its decimal mark."""
     filled = (line for line in lines if line[0] > reading.skip_rows and any(line[1]))
-    if not (sample := list(islice(filled, 50))):
+    if not (sample := list(islice(filled, 16))):
         raise InputError("The file has no rows.")
+    sample += islice(filled, min(34, 200_000 // len(sample[-1][1])))
     sample += islice(filled, min(150, 20_000 // len(sample[-1][1])))
     kept = _below_titles(sample, reading, notes)
     header = reading.header == "yes" if reading.header else _has_header(kept, notes)
     if not (body := kept[header:]):
         raise InputError("The file has no rows below its header.")
-    sheet = _named(kept[0][1] if header else None, [cells for _, cells in body], notes)
-    form, locate = Form(body[0][0], len(sheet.names)), Sheet(sheet.names, ()).locate
+    rows = [cells for _, cells in body]
+    sheet = _named(kept[0][1] if header else None, rows, reading.transpose, notes)
+    form = Form(body[0][0], len(sheet.names))
     numeric = {j for j in _numeric_columns(body) if j < form.width}
-    numeric -= set(map(locate, reading.drop_columns))
+    if not reading.transpose:
+        numeric -= set(map(Sheet(sheet.names).locate, reading.drop_columns))
     if not (decimal := reading.decimal) and numeric:
         decimal = detect_decimal(next(blocks(form)), sorted(numeric), reading.separator, notes)
-    numeric -= set(map(locate, filter(None, [reading.label_column, *reading.keep_columns])))
-    sheet.chunks = data_chunks(blocks(Form(*form[:2], sorted(numeric), decimal)), decimal, sheet)
+
+    def chunks(spelled: Collection[int]) -> Iterator[Chunk]:
+        floats = sorted(numeric.difference(spelled))
+        return data_chunks(blocks(form._replace(floats=floats, decimal=decimal)), decimal, sheet)
+
+    sheet.chunks, sheet.separator, sheet.decimal = chunks, reading.separator, decimal
     return sheet

@@ -82,7 +82,7 @@ def parse(block: Block, decimal: Mark) -> Chunk:
         found = pc.replace_substring(bare, ",", ".").cast(pa.float64()).to_numpy(False)
         values[rest], texts[rest] = (x.reshape(len(rest), -1) for x in (found, ~np.array(known)))
     values = values if block.typed is None else np.fmax(values, block.typed)
-    return Chunk(block.rows, values.T, texts.T, block.text)
+    return Chunk(block.rows, values.T, texts.T, block.text, block.columns.__getitem__)
 
 
 def detect_decimal(block: Block, columns: list[int], mark: Mark, notes: list[str]) -> Mark:

@@ -1,6 +1,6 @@
 """A Parquet file, or a folder of them. Subfolders such as `year=2024` add columns of text."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -9,10 +9,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tfnpca._errors import InputError
-from tfnpca._io.table import Chunk, Sheet, plain
+from tfnpca._io.names import plain
+from tfnpca._io.table import Chunk, Sheet
 from tfnpca._rows import chunk_rows
 
 _NUMERIC = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
+_STRINGS = (pa.types.is_string, pa.types.is_large_string, pa.types.is_string_view)
 
 
 def _chunk(columns: list[pa.Array], start: int) -> Chunk:
@@ -28,7 +30,7 @@ def _chunk(columns: list[pa.Array], start: int) -> Chunk:
         fine = getattr(columns[j].type, "unit", "") == "ns"  # than Python's times can hold
         return list(map(plain, (columns[j].cast(pa.string()) if fine else columns[j]).to_pylist()))
 
-    return Chunk(np.arange(values.shape[1]) + start, values.T, is_text.T, text)
+    return Chunk(np.arange(values.shape[1]) + start, values.T, is_text.T, text, columns.__getitem__)
 
 
 def open_parquet(root: Path, paths: list[Path]) -> Sheet:
@@ -37,7 +39,7 @@ def open_parquet(root: Path, paths: list[Path]) -> Sheet:
         found = {name: unquote(value) for name, mark, value in pairs if mark}
         return {name: value for name, value in found.items() if name not in schema.names}
 
-    def chunks() -> Iterator[Chunk]:
+    def chunks(spelled: Collection[int]) -> Iterator[Chunk]:
         start, size = 1, chunk_rows(len(names))
         for path in paths:
             file = pq.ParquetFile(path, buffer_size=2**16, pre_buffer=False)
@@ -52,4 +54,10 @@ def open_parquet(root: Path, paths: list[Path]) -> Sheet:
     schema = pq.read_schema(paths[0])
     names = [*schema.names, *keys(paths[0])]
     index = (schema.pandas_metadata or {}).get("index_columns", [])
-    return Sheet(names, chunks(), index_columns=[names.index(n) for n in index if n in names])
+    index = [names.index(name) for name in index if name in names]
+    declared = {  # what strings hold shows only in their cells
+        j: pa.types.is_dictionary(kind) or pa.types.is_boolean(kind)
+        for j, kind in enumerate(schema.types)
+        if not any(test(kind) for test in _STRINGS)
+    }
+    return Sheet(names, chunks, header=names, index_columns=index, declared=declared, schema=schema)

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -23,11 +23,12 @@ from tfnpca._io.numbers import CHOOSE, Block, Form, is_number
 from tfnpca._io.table import Chunk, Reading, Sheet
 
 _BLOCK = 2**21  # characters
+_LONG = 50_000  # characters in a line
 _ENCODINGS = "ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 cp1252 latin-1"
 _ENDS = "\ufeff\x1a"  # a byte order mark, and the Ctrl-Z with which DOS ends a file
 _NOT_UTF = "The text is not UTF-8, and was read as {} (see --encoding)."
 _NULLS = ("NA", "nan", "NaN", "?")
-_ATTRIBUTE = re.compile(r"""(?im)^\s*@attribute\s+('.*?'|".*?"|[^\s{]+)\s*(numeric|real|int)?""")
+_ATTRIBUTE = re.compile(r"""(?im)^\s*@attribute\s+('.*?'|".*?"|[^\s{]+)\s*(numeric|real|int|{)?""")
 
 
 def _encoding(path: Path) -> str:
@@ -99,6 +100,9 @@ def _blocks(path: Path, code: str, mark: str, quote: str, form: Form) -> Iterato
 
 def _fit(head: list[str], mark: str) -> float:
     """How well this separator gives all rows one width, and isolates their numbers."""
+    if max(map(len, head), default=0) > _LONG:  # with a wrong mark, `csv` would refuse the cell
+        starts = (line[:_LONG].split(mark.strip(" ") or None, 1000)[:1000] for line in head)
+        head = [mark.join(cells) for cells in starts]
     last = (rows := [cells for _, cells in _split(head, mark) if any(cells)])[-50:]
     width, even = Counter(map(len, last)).most_common(1)[0] if rows else (1, 0)
     cells = [cell for row in last if len(row) == width for cell in row[:100]]
@@ -146,13 +150,15 @@ def open_arff(path: Path, reading: Reading) -> Sheet:
     if not (declared := _ATTRIBUTE.findall("".join(head))) or data[:1] in "{":
         raise InputError("This is not ARFF with @attribute lines and dense rows below @data.")
     quote = '"' if re.search('(?m)(^|,) *"', data) else "'"
-    blocks = _blocks(
-        path, code, reading.separator or ",", quote, Form(len(head) + 2, len(declared))
-    )
-    sheet = Sheet([name.strip("'\"") for name, _ in declared], ())
-    labels = np.array([not numeric for _, numeric in declared])
-    sheet.chunks = (
-        Chunk(rows, np.where(labels, np.nan, values), is_text | labels & ~np.isnan(values), text)
-        for rows, values, is_text, text in data_chunks(blocks, "point", sheet)
-    )
+    form, names = Form(len(head) + 2, len(declared)), [name.strip("'\"") for name, _ in declared]
+    labels = np.array([kind.lower() not in ("numeric", "real", "int") for _, kind in declared])
+
+    def chunks(spelled: Collection[int]) -> Iterator[Chunk]:
+        blocks = _blocks(path, code, reading.separator or ",", quote, form)
+        for chunk in data_chunks(blocks, "point", sheet):
+            is_text = chunk.is_text | labels & ~np.isnan(chunk.values)
+            yield chunk._replace(values=np.where(labels, np.nan, chunk.values), is_text=is_text)
+
+    nominal = {j: True for j, (_, kind) in enumerate(declared) if kind == "{"}
+    sheet = Sheet(names, chunks, header=names, declared=nominal, separator=",")
     return sheet

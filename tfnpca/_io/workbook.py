@@ -3,6 +3,7 @@
 import zipfile
 import zlib
 from collections.abc import Iterator
+from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -10,9 +11,11 @@ from typing import Any
 import numpy as np
 
 from tfnpca._errors import InputError
+from tfnpca._io.categories import NO_VALUE
 from tfnpca._io.layout import block_of, sheet_of
+from tfnpca._io.names import listed, plain
 from tfnpca._io.numbers import Block, Form
-from tfnpca._io.table import Reading, Sheet, listed, plain
+from tfnpca._io.table import Chunk, Reading, Sheet
 
 
 def _choose(book: Any, wanted: str | None) -> Any:
@@ -47,7 +50,7 @@ def open_workbook(path: Path, reading: Reading) -> Sheet:
     book = _load(path, values=True) if formulas else book
     for cell in (book[formula.parent.title][formula.coordinate] for formula in formulas):
         if cell.value is None and cell.data_type == "n":  # an empty result is stored as text
-            cell.value = "a formula with no stored value"
+            cell.value = NO_VALUE
     rows = list((page := _choose(book, reading.sheet)).values)
     lines = [(i, [plain(cell).strip() for cell in row]) for i, row in enumerate(rows, 1)]
 
@@ -56,6 +59,10 @@ def open_workbook(path: Path, reading: Reading) -> Sheet:
         typed = [[c if type(c) in (int, float) else np.nan for c in r] for r in rows[start - 1 :]]
         yield block_of(lines[start - 1 :], width)._replace(typed=np.array(typed, float).T[:width])
 
+    def typed(chunk: Chunk) -> Chunk:
+        return chunk._replace(stored=lambda j: [rows[i - 1][j] for i in chunk.rows])
+
     others = [name for name in book.sheetnames if name != page.title]
     notes = [f"Read the sheet {page.title!r}, and not {listed(others)} (see --sheet)."]
-    return sheet_of(lines, blocks, reading, notes if others else [])
+    sheet = sheet_of(lines, blocks, reading, notes if others else [])
+    return replace(sheet, chunks=lambda spelled: map(typed, sheet.chunks(spelled)), separator=None)

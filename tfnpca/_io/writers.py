@@ -1,9 +1,11 @@
 """Writes results a chunk at a time. The output appears whole or not at all."""
 
 import csv
+import math
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -15,11 +17,12 @@ from PIL import Image
 
 from tfnpca._errors import InputError
 from tfnpca._files import atomic_file, atomic_folder, check_replaceable
+from tfnpca._io.names import listed
 from tfnpca._io.numbers import is_number
 from tfnpca._rows import spool
 
-_SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": " "}
-_EXCEL_ROWS = 1_048_575
+SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": " "}
+_EXCEL_ROWS, _EXCEL_COLUMNS = 1_048_575, 16_384
 
 
 @dataclass(frozen=True)
@@ -32,13 +35,31 @@ class Result:
     columns: Sequence[str]
     carried: dict[str, list[str]] = field(default_factory=dict)  # text to put before each row
     levels: Sequence[float] | None = None  # the training data's range, which image files need
+    categories: dict[str, list[str]] = field(default_factory=dict)  # these columns hold indices
 
-    def parts(self) -> Iterator[tuple[list[list[str]], np.ndarray]]:
-        """Each chunk's carried columns, and its rows as vectors."""
-        stop = 0
+    def parts(self) -> Iterator[tuple[list[list[str]], np.ndarray, dict[int, list[str | None]]]]:
+        """Each chunk's carried columns, its rows as vectors, and its columns of labels."""
+        stop, known = 0, self.categories
+        labels = {j: known[name] for j, name in enumerate(self.columns) if name in known}
         for chunk in self.chunks:
-            rows = slice(stop, stop := stop + len(chunk))
-            yield [cells[rows] for cells in self.carried.values()], chunk.reshape(len(chunk), -1)
+            rows, values = slice(stop, stop := stop + len(chunk)), chunk.reshape(len(chunk), -1)
+            texts = {j: labels_at(values[:, j], names) for j, names in labels.items()}
+            yield [cells[rows] for cells in self.carried.values()], values, texts
+
+    def rows(self, numbers: Callable[[np.ndarray], np.ndarray]) -> Iterator[list[Any]]:
+        """The header, and then each row's cells."""
+        yield [*self.carried, *self.columns]
+        for carried, values, texts in self.parts():
+            rows = zip(*carried, numbers(values).tolist(), strict=True)
+            for i, (*before, row) in enumerate(rows):
+                for j, cells in texts.items():
+                    row[j] = cells[i]
+                yield before + row
+
+
+def labels_at(indices: np.ndarray, labels: list[str]) -> list[str | None]:
+    """None stands for NaN."""
+    return [None if math.isnan(i) else labels[int(i)] for i in indices.tolist()]
 
 
 def check_output(path: Path, *, images: bool, overwrite: bool, inputs: Sequence[Path] = ()) -> None:
@@ -62,24 +83,29 @@ def defused(text: str) -> str:
 
 
 def _write_text(path: Path, result: Result) -> None:
+    def shortest(values: np.ndarray) -> np.ndarray:
+        """Through text, a float32 keeps its shortest form and gains no digits."""
+        return values if values.dtype == np.float64 else values.astype(str).astype(np.float64)
+
+    def safe(texts: dict[str, list[str]]) -> dict[str, list[str]]:
+        return {name: list(map(defused, cells)) for name, cells in texts.items()}
+
+    result = replace(result, carried=safe(result.carried), categories=safe(result.categories))
     with path.open("w", encoding="utf-8", newline="") as file:
         # Text is always quoted, so that no spreadsheet splits it and finds a formula inside.
-        mark = _SEPARATORS[path.suffix.lower()]
+        mark, rows = SEPARATORS[path.suffix.lower()], result.rows(shortest)
         writer = csv.writer(file, delimiter=mark, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-        writer.writerow(map(defused, [*result.carried, *result.columns]))
-        for carried, values in result.parts():
-            # Through text, a float32 keeps its shortest form and gains no digits.
-            rows = values if values.dtype == np.float64 else values.astype(str).astype(np.float64)
-            for *texts, row in zip(*carried, rows.tolist(), strict=True):
-                writer.writerow([*map(defused, texts), *row])
+        writer.writerow(map(defused, next(rows)))
+        writer.writerows(rows)
 
 
-def _write_workbook(path: Path, result: Result) -> None:
+def save_workbook(path: Path, rows: Iterable[Sequence[Any]], count: int, width: int) -> None:
     import openpyxl
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
 
-    if result.count > _EXCEL_ROWS:
-        raise InputError(f"A sheet holds {_EXCEL_ROWS:,} rows. Write CSV or Parquet instead.")
+    if count > _EXCEL_ROWS or width > _EXCEL_COLUMNS:
+        limit = f"A sheet holds {_EXCEL_ROWS:,} rows and {_EXCEL_COLUMNS:,} columns"
+        raise InputError(f"{limit}, not {count:,} and {width:,}. Write CSV or Parquet instead.")
     page = openpyxl.Workbook(write_only=True).create_sheet()
 
     def as_text(text: str) -> Any:
@@ -87,29 +113,50 @@ def _write_workbook(path: Path, result: Result) -> None:
         cell.data_type = "s"  # never a formula
         return cell
 
-    page.append([as_text(name) for name in (*result.carried, *result.columns)])
-    for carried, values in result.parts():
-        for *texts, row in zip(*carried, values.tolist(), strict=True):
-            page.append([*map(as_text, texts), *row])
+    for row in rows:
+        page.append([as_text(cell) if isinstance(cell, str) else cell for cell in row])
     page.parent.save(path)
 
 
-def _write_parquet(path: Path, result: Result) -> None:
-    names = [*result.carried, *result.columns]
-    tables = (pa.table([*carried, *values.T], names=names) for carried, values in result.parts())
+def _write_workbook(path: Path, result: Result) -> None:
+    width = len(result.carried) + len(result.columns)
+    save_workbook(path, result.rows(np.asarray), result.count, width)
+
+
+def save_parquet(path: Path, tables: Iterator[pa.Table]) -> None:
     with pq.ParquetWriter(path, (first := next(tables)).schema) as writer:
         for table in chain([first], tables):
             writer.write_table(table)
 
 
+def _write_parquet(path: Path, result: Result) -> None:
+    def tables() -> Iterator[pa.Table]:
+        for carried, values, texts in result.parts():
+            columns = list(values.T)
+            for j, cells in texts.items():
+                columns[j] = pa.array(cells, pa.string())
+            yield pa.table([*carried, *columns], names=[*result.carried, *result.columns])
+
+    save_parquet(path, tables())
+
+
 def _write_arrays(path: Path, result: Result) -> None:
-    values = spool(result.chunks)
-    values = values[:, 0] if list(result.columns) == ["log_prob"] else values
+    """In `.npz`, `x` has the columns of numbers, and each column of text is an array of its own."""
+    labelled = {name: j for j, name in enumerate(result.columns) if name in result.categories}
+    if labelled and path.suffix.lower() == ".npy":
+        fault = f"An .npy file has no room for the labels in {listed(list(labelled))}."
+        raise InputError(f"{fault} Write .npz, CSV, Parquet or xlsx instead.")
+    values, texts = spool(result.chunks), dict(result.carried)
+    for name, j in labelled.items():
+        texts[name] = [label or "" for label in labels_at(values[:, j], result.categories[name])]
+    values = np.delete(values, list(labelled.values()), 1) if labelled else values
+    numeric = [name for name in result.columns if name not in labelled]
+    values = values[:, 0] if numeric == ["log_prob"] else values
     with path.open("wb") as file:
         if path.suffix.lower() == ".npy":
             return np.save(file, values)
         with zipfile.ZipFile(file, "w") as archive:  # np.savez takes no array named `file`
-            for name, array in [("x", values), *result.carried.items()]:
+            for name, array in [("x", values), *texts.items()]:
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     np.save(member, np.asarray(array))
 
@@ -127,15 +174,17 @@ def _write_images(folder: Path, result: Result) -> list[str]:
     return [] if kept else [cut]
 
 
-_WRITERS = dict.fromkeys(_SEPARATORS, _write_text) | dict.fromkeys((".npy", ".npz"), _write_arrays)
+_WRITERS = dict.fromkeys(SEPARATORS, _write_text) | dict.fromkeys((".npy", ".npz"), _write_arrays)
 _WRITERS |= {".parquet": _write_parquet, ".xlsx": _write_workbook}
 
 
 def write(path: Path, result: Result) -> list[str]:
     """Writes in the format that the suffix names, and returns any notes for the user."""
     suffix = path.suffix.lower()
-    if clash := set(result.carried) & set(["x"] if suffix == ".npz" else result.columns):
-        raise InputError(f"The output would have two columns named {clash.pop()!r}.")
+    own = ["x", *result.categories] if suffix == ".npz" else result.columns
+    names = Counter([*result.carried, *own])
+    if clash := [name for name, count in names.items() if count > 1]:
+        raise InputError(f"The output would have two columns named {clash[0]!r}.")
     with (atomic_file if suffix else atomic_folder)(path) as partial:
         notes = (_WRITERS[suffix] if suffix else _write_images)(partial, result) or []
     if result.carried and suffix in ("", ".npy"):

@@ -1,0 +1,36 @@
+"""How labels and names are spelled, sorted and listed, for files and for DataFrames alike."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+_WHOLE = re.compile(r"(-?[0-9]+)[.,]00?")
+_GUARD = re.compile(r"^'(?=[=+@-])")  # what our own CSV output puts before text like "=x"
+
+
+def plain(cell: object) -> str:
+    """A typed cell as text: 5.0 and 5 are the same. A missing one is empty."""
+    if isinstance(cell, float | np.floating):
+        return "" if math.isnan(cell) else str(cell).removesuffix(".0")
+    return "" if cell is None else str(cell)
+
+
+def as_label(cell: object) -> str:
+    """One spelling for a category, whatever stored it: `1.0` is `1`, and `TRUE` is `True`."""
+    text = _GUARD.sub("", plain(cell).strip())
+    if whole := _WHOLE.fullmatch(text):
+        return whole[1]
+    return text.title() if text.lower() in ("true", "false") else text
+
+
+def natural_order(text: str) -> list[Any]:
+    """A sort key that puts `2` before `10`."""
+    return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"([0-9]+)", text))]
+
+
+def listed(names: Sequence[object] | np.ndarray, limit: int = 12) -> str:
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(map(str, names[:limit])) + more
