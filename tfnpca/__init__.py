@@ -1,11 +1,12 @@
 """Nonlinear PCA that inverts exactly."""
 
-import sys
+from contextlib import suppress
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 from tfnpca._errors import DataWarning, LinearFallbackWarning
 from tfnpca._format.old_pickles import keep_old_names
+from tfnpca._model.packages import needing_packages
 
 if TYPE_CHECKING:
     from tfnpca._bijectors.batch_norm import BatchNormBijector
@@ -33,13 +34,23 @@ _HOMES = {
     "PCAAutoencoder": "_estimators.autoencoder",
     "load": "_estimators.loading",
 }
-keep_old_names(sys.modules[__name__])
+
+
+def _find(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'tfnpca' has no attribute {name!r}")
+    with needing_packages(name):
+        return getattr(import_module(f"tfnpca.{_HOMES[name]}"), name)
+
+
+keep_old_names(_find)
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'tfnpca' has no attribute {name!r}")
-    return getattr(import_module(f"tfnpca.{_HOMES[name]}"), name)
+    if name == "PCAAutoencoder":  # naming it lets Keras open a saved `model_`, where there is Keras
+        with suppress(ModuleNotFoundError):
+            import_module("tfnpca._model.network")
+    return _find(name)
 
 
 def __dir__() -> list[str]:

@@ -38,9 +38,14 @@ def working_dtype(shape: tuple[int, ...]) -> str:
 def in_chunks(
     function: Callable[[np.ndarray], np.ndarray], x: np.ndarray, width: int
 ) -> np.ndarray:
-    """`function` of all the rows, a few at a time. `width` is that of the widest array it makes."""
+    """`function` of all the rows, a few at a time. The larger `width` is, the fewer."""
     size = chunk_rows(width)
-    return np.concatenate([function(x[i : i + size]) for i in range(0, len(x), size)])
+    first = function(x[:size])
+    result = np.empty((len(x), *first.shape[1:]), first.dtype)
+    result[:size] = first
+    for start in range(size, len(x), size):
+        result[start : start + size] = function(x[start : start + size])
+    return result
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ from pathlib import Path
 from tfnpca._cli.console import Parser, name_list, positive, start_tensorflow, whole_number
 from tfnpca._cli.reading import add_reading_flags
 from tfnpca._errors import InputError
-from tfnpca._format.manifest import read_manifest
 
 
 def add_flags(parser: Parser, command: str) -> None:
@@ -29,17 +28,17 @@ def add_flags(parser: Parser, command: str) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from tfnpca._format.description import runs_on_numpy
+    from tfnpca._cli.apply_job import apply
+    from tfnpca._estimators.loading import restore
+    from tfnpca._format.description import read_saved, runs_on_numpy
     from tfnpca._io.writers import check_output
 
-    manifest = read_manifest(args.model)
+    manifest, arrays = read_saved(args.model)
     if manifest["kind"] == "autoencoder" and args.command in ("score", "sample"):
         raise InputError(f"An autoencoder has no density, so it cannot {args.command}.")
     images = args.command in ("decode", "sample") and len(manifest["shape"]) == 3
     inputs = [args.model, getattr(args, "input", args.model)]
     check_output(args.output, images=images, overwrite=args.overwrite, inputs=inputs)
-    if not runs_on_numpy(args.model):
+    if not runs_on_numpy(manifest):
         start_tensorflow()
-    from tfnpca._cli.apply_job import apply
-
-    apply(args, manifest)
+    apply(args, restore(args.model, manifest, arrays), manifest)

@@ -9,7 +9,6 @@ import numpy as np
 
 from tfnpca._cli.reading import reading_options
 from tfnpca._errors import InputError, note
-from tfnpca._estimators.loading import load
 from tfnpca._format.manifest import Manifest
 from tfnpca._io.dataset import Data
 from tfnpca._io.files import read_data
@@ -46,8 +45,7 @@ def _read_codes(args: argparse.Namespace, most: int) -> Data:
     return replace(data, values=data.values[:, : args.components])
 
 
-def apply(args: argparse.Namespace, manifest: Manifest) -> None:
-    model: Any = load(args.model)
+def apply(args: argparse.Namespace, model: Any, manifest: Manifest) -> None:
     shape, most = tuple(manifest["shape"]), model._width
     columns = manifest["columns"] or unnamed(math.prod(shape))
     if (getattr(args, "components", None) or 0) > most:

@@ -20,6 +20,7 @@ from tfnpca._format.saved_model import export
 from tfnpca._io.dataset import Dataset
 from tfnpca._io.sources import open_file, open_named, ungrouped
 from tfnpca._io.table import Reading
+from tfnpca._model.codes import Codes
 from tfnpca._recipes.choice import choose_plan
 from tfnpca._recipes.request import Request
 from tfnpca._recipes.resuming import resumed
@@ -49,7 +50,7 @@ def _open(args: argparse.Namespace, begun: dict[str, Any]) -> Dataset:
 def train(args: argparse.Namespace, request: Request, folder: RunFolder) -> int:
     strategy = choose_strategy(args.replicas)
     dataset = _open(args, folder.begun())
-    extras = {"columns": dataset.data.columns, "source": dataset.source}
+    extras: dict[str, Any] = {"columns": dataset.data.columns, "source": dataset.source}
     if args.model == "autoencoder":
         return _train_autoencoder(args, dataset, folder, extras)
     rows, identity = dataset.train, request.identity(dataset.train)
@@ -71,7 +72,8 @@ def train(args: argparse.Namespace, request: Request, folder: RunFolder) -> int:
                 if folder.chief:
                     folder.check_output(folder.overwrite)
                     note("Exporting.")
-                    export(result.model, folder.output, extras | {"record": asdict(result.record)})
+                    extras["record"] = asdict(result.record)
+                    export(result.model, folder.output, extras, Codes(request.components))
                     show_result(result, dataset.test)
                     print(f"Saved {folder.output}")
         except (Stopped, KeyboardInterrupt) as stop:

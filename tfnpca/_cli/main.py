@@ -3,9 +3,10 @@
 import warnings
 from collections.abc import Sequence
 
-from tfnpca._cli import apply, evaluate, reproduce, train
+from tfnpca._cli import apply, evaluate, export, reproduce, train
 from tfnpca._cli.console import Parser
 from tfnpca._errors import InputError, TrainingError, note
+from tfnpca._model.packages import MissingPackage, needing_packages
 
 _COMMANDS = {
     "train": (train, "Train and export a model."),
@@ -15,6 +16,7 @@ _COMMANDS = {
     "decode": (apply, "Turn leading components back into rows."),
     "score": (apply, "Give the log-density of each row, in nats."),
     "sample": (apply, "Draw new rows from the density."),
+    "export": (export, "Write one method of a saved model as an ONNX file."),
 }
 
 
@@ -31,10 +33,10 @@ def main(argv: Sequence[str] | None = None, *, only: str = "", prog: str = "tfnp
             module.add_flags(commands.add_parser(name, help=meaning, description=meaning), name)
     args = parser.parse_args(argv)
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), needing_packages(f"The {args.command} command"):
             warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
             return _COMMANDS[args.command][0].run(args) or 0
-    except (InputError, TrainingError, OSError) as error:  # faults that the user can mend
+    except (InputError, TrainingError, MissingPackage, OSError) as error:  # the user can mend these
         note(f"error: {' '.join(str(error).split())}")
         return 1
     except KeyboardInterrupt:

@@ -3,9 +3,8 @@
 import warnings
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
-import keras
 import numpy as np
 from sklearn.decomposition import PCA
 from sklearn.exceptions import ConvergenceWarning
@@ -15,12 +14,13 @@ from tfnpca._errors import InputError, note
 from tfnpca._estimators.base import COUNT, POSITIVE, SEED, Transformer, draw_seed
 from tfnpca._format.description import Arrays
 from tfnpca._format.manifest import Manifest
-from tfnpca._format.saved_model import export_projection
-from tfnpca._model.network import LinearAutoencoder
+from tfnpca._model.packages import needing_packages
 from tfnpca._model.projection import Projection
-from tfnpca._recipes.descent import Descender, Settings
 from tfnpca._rows import Rows
 from tfnpca._statistics import orient
+
+if TYPE_CHECKING:
+    from tfnpca._model.network import LinearAutoencoder
 
 _SAVED = (
     "components_",
@@ -106,6 +106,8 @@ class PCAAutoencoder(Transformer):
         self.verbose = verbose
 
     def _checked_components(self, rows: int, features: int) -> int:
+        import keras
+
         if keras.backend.backend() != "tensorflow":
             raise InputError("tfnpca needs Keras on TensorFlow. Set KERAS_BACKEND=tensorflow.")
         if rows < 2:
@@ -118,6 +120,8 @@ class PCAAutoencoder(Transformer):
         return int(self.n_components or min(rows, features))
 
     def _fit_rows(self, rows: Rows) -> None:
+        from tfnpca._recipes.descent import Descender, Settings
+
         features = int(np.prod(rows.shape))
         count = self._checked_components(len(rows), features)
 
@@ -159,9 +163,12 @@ class PCAAutoencoder(Transformer):
             warnings.warn(f"{message} or tol, or standardize the columns.", ConvergenceWarning, 3)
 
     @property
-    def model_(self) -> LinearAutoencoder:
+    def model_(self) -> "LinearAutoencoder":
         """The Keras model, which `keras.saving` can save and load."""
         check_is_fitted(self)
+        with needing_packages("A Keras model"):
+            from tfnpca._model.network import LinearAutoencoder
+
         if not self._networks:
             flags = {name: bool(getattr(self, name)) for name in ("orthogonal", "unit_length")}
             tied = np.array_equal(self.components_, self.decoder_) and bool(self.tied)
@@ -189,6 +196,8 @@ class PCAAutoencoder(Transformer):
         return orient(basis @ latent.components_.T).T, latent.explained_variance_
 
     def _export(self, folder: Path, extras: Manifest) -> None:
+        from tfnpca._format.saved_model import export_projection
+
         description: Manifest = {"kind": "autoencoder", "shape": list(self._shape)}
         description |= {"components": self.n_components_, "converged": self.converged_}
         arrays = {name: getattr(self, name) for name in _SAVED}

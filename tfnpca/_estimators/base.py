@@ -1,6 +1,8 @@
 """What the two scikit-learn estimators share: checks at the door, seeds and saving."""
 
 import numbers
+from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -13,7 +15,9 @@ from sklearn.utils.validation import check_array, check_is_fitted, check_random_
 
 from tfnpca._errors import InputError
 from tfnpca._format.manifest import Manifest, check_destination
-from tfnpca._rows import Rows, check_width, in_chunks, working_dtype
+from tfnpca._model.codes import Codes
+from tfnpca._model.packages import needing_packages
+from tfnpca._rows import Rows, check_width, in_chunks
 
 _FLOATS = [np.float64, np.float32]
 COUNT, WHOLE = (Interval(numbers.Integral, least, None, closed="left") for least in (1, 0))
@@ -32,7 +36,7 @@ def draw_seed(random_state: Any) -> int:
 
 
 class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    """`_model` has `encode` and `decode`, and `_shape` is one row's shape."""
+    """`_model` is a `Model` or a `Projection`, and `_shape` is one row's shape."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]]
     n_components_: int
@@ -54,6 +58,7 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         x = validate_data(self, X, dtype=_FLOATS, accept_sparse="csr", **options)
         return np.asarray(x.toarray() if scipy.sparse.issparse(x) else x)
 
+    @needing_packages("This fit")
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fits the model to `X`: `[rows, features]`, or `[rows, height, width, channels]`.
 
@@ -92,19 +97,22 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         return self._checked(X, reset=False).reshape(-1, *self._shape)
 
     def _apply(self, method: Any, x: np.ndarray) -> np.ndarray:
-        dtype, width = np.result_type(x, working_dtype(self._shape)), self.n_features_in_
-        return in_chunks(lambda part: method(part.astype(dtype)).astype(x.dtype), x, width)
+        return in_chunks(method, x, self._model.row_cost)
 
     @property
     def _width(self) -> int:
         """How many components the model has."""
         return self.n_components_
 
+    @property
+    def _codes(self) -> Codes:
+        return Codes(self.n_components_)
+
     def _encode(self, x: np.ndarray, count: int) -> np.ndarray:
-        return self._apply(lambda part: self._model.encode(part)[:, :count], x)
+        return self._apply(partial(replace(self._codes, count=count).transform, self._model), x)
 
     def _decode(self, z: np.ndarray) -> np.ndarray:
-        return self._apply(self._model.decode, z)
+        return self._apply(partial(self._codes.inverse_transform, self._model), z)
 
     def transform(self, X: Any) -> np.ndarray:
         """The leading `n_components_` components of each row."""
@@ -136,6 +144,7 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     def _export(self, folder: Path, extras: Manifest) -> None:
         raise NotImplementedError
 
+    @needing_packages("Writing a SavedModel")
     def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Writes a SavedModel folder, which `tfnpca.load` and `tf.saved_model.load` both open.
 
@@ -144,3 +153,15 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         check_is_fitted(self)
         check_destination(Path(path), overwrite=overwrite, hint="overwrite=True")
         self._export(Path(path), self._origin | {"parameters": self._plain_parameters()})
+
+    @needing_packages("Exporting to ONNX", install="its onnx extra")
+    def export_onnx(self, path: str | PathLike[str], method: str = "transform") -> None:
+        """Writes `transform`, `inverse_transform` or `score_samples` as an ONNX file.
+
+        It has one input and one output, in float32, for any number of rows. The file appears
+        whole or not at all, and replaces any that was there.
+        """
+        check_is_fitted(self)
+        from tfnpca._format.onnx_file import export_onnx
+
+        export_onnx(self._model, self._codes, method, Path(path))

@@ -2,17 +2,15 @@
 
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from tfnpca._errors import InputError
+from tfnpca._estimators.autoencoder import PCAAutoencoder
 from tfnpca._estimators.neural_pca import NeuralPCA
-from tfnpca._format.description import read_saved
+from tfnpca._format.description import Arrays, interpreting, read_saved
+from tfnpca._format.manifest import Manifest
+from tfnpca._model.packages import needing_packages
 
-if TYPE_CHECKING:
-    from tfnpca._estimators.autoencoder import PCAAutoencoder
 
-
-def load(path: str | PathLike[str]) -> "NeuralPCA | PCAAutoencoder":
+def load(path: str | PathLike[str]) -> NeuralPCA | PCAAutoencoder:
     """The estimator saved at `path` by its `save` method or by `python -m training.train`.
 
     It reads JSON and plain arrays, and never a pickle. Only a model with a custom flow also opens
@@ -21,19 +19,16 @@ def load(path: str | PathLike[str]) -> "NeuralPCA | PCAAutoencoder":
     Raises:
         ValueError: The folder is no model, is damaged, or has a newer format.
     """
-    folder = Path(path)
-    try:
-        manifest, arrays = read_saved(folder)
-        if manifest["kind"] == "autoencoder":
-            from tfnpca._estimators.autoencoder import PCAAutoencoder
+    return restore(Path(path), *read_saved(Path(path)))
 
+
+def restore(folder: Path, manifest: Manifest, arrays: Arrays) -> NeuralPCA | PCAAutoencoder:
+    """`load`, from what `read_saved` has read and verified."""
+    with interpreting(folder):
+        if manifest["kind"] == "autoencoder":
             return PCAAutoencoder._restore(manifest, arrays)
         if manifest["layers"][0]["kind"] != "Custom":
             return NeuralPCA._restore(manifest, arrays)
-        import tensorflow as tf
-
+        with needing_packages("A model with a custom flow"):
+            import tensorflow as tf
         return NeuralPCA._restore(manifest, arrays, tf.saved_model.load(str(folder)).flow)
-    except (KeyError, TypeError) as error:
-        raise InputError(
-            f"The manifest of {folder} is damaged, or from a newer release of tfnpca ({error})."
-        ) from error

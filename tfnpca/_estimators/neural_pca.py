@@ -17,7 +17,9 @@ from tfnpca._format.description import Arrays, assemble, dismantle
 from tfnpca._format.manifest import Manifest
 from tfnpca._format.migration import upgrade
 from tfnpca._layers.external import Custom
+from tfnpca._model.codes import Codes
 from tfnpca._model.model import Model
+from tfnpca._model.packages import needing_packages
 from tfnpca._model.record import Record
 from tfnpca._recipes.request import FLOWS, Request
 from tfnpca._rows import Rows, working_dtype
@@ -173,7 +175,8 @@ class NeuralPCA(Transformer):
     def distribution_(self) -> Any:
         """The density of the data as a `TransformedDistribution`, in the dtype that was fitted."""
         check_is_fitted(self)
-        from tfnpca._model.distribution import as_variables, distribution
+        with needing_packages("A TFP bijector or distribution"):
+            from tfnpca._model.distribution import as_variables, distribution
 
         self._variables[:] = self._variables or [as_variables(self._model)]
         return distribution(self._model, self._variables[0], self._dtype)
@@ -182,12 +185,9 @@ class NeuralPCA(Transformer):
     def _width(self) -> int:
         return self._model.frame.features
 
-    def _encode(self, x: np.ndarray, count: int) -> np.ndarray:
-        z = super()._encode(x, count)
-        return z / self._spread[:count].astype(z.dtype) if self.whiten else z
-
-    def _decode(self, z: np.ndarray) -> np.ndarray:
-        return super()._decode(z * self._spread[: z.shape[1]].astype(z.dtype) if self.whiten else z)
+    @property
+    def _codes(self) -> Codes:
+        return Codes(self.n_components_, self._spread if self.whiten else None)
 
     def score_samples(self, X: Any) -> np.ndarray:
         """The log-density of each row, in nats. It uses all the components."""
@@ -216,7 +216,8 @@ class NeuralPCA(Transformer):
     def _export(self, folder: Path, extras: Manifest) -> None:
         from tfnpca._format.saved_model import export
 
-        export(self._model, folder, extras | {"record": asdict(self._record), "dtype": self._dtype})
+        extras = extras | {"record": asdict(self._record), "dtype": self._dtype}
+        export(self._model, folder, extras, self._codes)
 
     @classmethod
     def _restore(cls, manifest: Manifest, arrays: Arrays, flow: Any = None) -> "NeuralPCA":

@@ -1,5 +1,7 @@
 """A model as JSON and named arrays: what a saved folder and a pickle both hold."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -41,17 +43,27 @@ def assemble(description: Manifest, arrays: Arrays, flow: Any = None) -> Model:
     return Model(frame, layers, from_json(description["density"]), tree["layers"], tree["spread"])
 
 
+@contextmanager
+def interpreting(folder: Path) -> Iterator[None]:
+    """Blames the folder's manifest for a name that is absent or unknown."""
+    try:
+        yield
+    except (KeyError, TypeError) as error:
+        raise InputError(
+            f"The manifest of {folder} is damaged, or from a newer release of tfnpca ({error})."
+        ) from error
+
+
 def read_saved(folder: Path) -> tuple[Manifest, Arrays]:
     """A saved folder of any release, in today's format."""
     manifest = read_manifest(folder)
     with np.load(folder / WEIGHTS, allow_pickle=False) as file:
         arrays = dict(file)
-    try:
-        return upgrade(manifest, arrays)
-    except (KeyError, TypeError) as error:
-        raise InputError(f"The manifest of {folder} is damaged ({error!r}).") from error
+    with interpreting(folder):
+        manifest, arrays = upgrade(manifest, arrays)
+        from_json(manifest.get("layers", []))  # refuses a kind of layer that is not known
+    return manifest, arrays
 
 
-def runs_on_numpy(folder: Path) -> bool:
-    layers = from_json(read_saved(folder)[0].get("layers", []))
-    return bool(layers) and all(layer.portable for layer in layers)
+def runs_on_numpy(manifest: Manifest) -> bool:
+    return all(layer.portable for layer in from_json(manifest.get("layers", [])))

@@ -20,6 +20,7 @@ from tfnpca._format.manifest import Manifest, write_manifest
 from tfnpca._layers.base import Layer, Stack
 from tfnpca._layers.density import Gaussian
 from tfnpca._layers.external import Custom
+from tfnpca._model.codes import Codes
 from tfnpca._model.model import Model
 from tfnpca._model.projection import Projection
 from tfnpca._specs import Array, Weights, flatten, mapped
@@ -85,9 +86,9 @@ def _sample(model: Model, count: tf.Tensor, seed: tf.Tensor, temperature: Any = 
     return tf.cast(x, tf.float32)
 
 
-def _add_methods(module: tf.Module, direct: Any, served: Any, shape: tuple[int, ...]) -> Any:
+def _add_methods(module: tf.Module, direct: Any, served: Any, codes: Codes) -> Any:
     """The methods run `direct`. Returns signatures that run `served`, which must not need XLA."""
-    signatures = {}
+    signatures, shape = {}, direct.shape
     for name, given, key in (("encode", "x", "z"), ("decode", "z", "x"), ("log_prob", "x", None)):
         if hasattr(direct, name):
             spec = tf.TensorSpec([None, *shape] if given == "x" else [None, None], name=given)
@@ -118,7 +119,7 @@ def _write(
         write_manifest(partial, {"columns": None, "source": None, **about})
 
 
-def export(model: Model, folder: Path, extras: Manifest) -> None:
+def export(model: Model, folder: Path, extras: Manifest, codes: Codes | None = None) -> None:
     """`extras` join the manifest."""
     module, weights = tf.Module(), model.weights | {"spread": model.spread}
     variables = mapped(lambda w: tf.Variable(w, trainable=w.dtype == np.float32), weights)
@@ -129,7 +130,7 @@ def export(model: Model, folder: Path, extras: Manifest) -> None:
         for name in ("normalize", "generate"):
             setattr(module.flow, name, traced(partial(getattr(custom, name), TF, {}), rows))
     pair = (_served(model, variables, xla=xla) for xla in (True, False))
-    signatures = _add_methods(module, next(pair), next(pair), model.frame.shape)
+    signatures = _add_methods(module, next(pair), next(pair), codes or Codes())
     description, arrays = dismantle(model)
     _write(folder, module, signatures, description | extras, arrays)
 
@@ -138,4 +139,4 @@ def export_projection(model: Projection, folder: Path, about: Manifest, arrays: 
     module = tf.Module()
     module.weights = encoder, decoder = [tf.Variable(w) for w in (model.encoder, model.decoder)]
     served = replace(model, encoder=encoder, decoder=decoder, xp=TF)
-    _write(folder, module, _add_methods(module, served, served, model.shape), about, arrays)
+    _write(folder, module, _add_methods(module, served, served, Codes()), about, arrays)

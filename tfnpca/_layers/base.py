@@ -1,10 +1,12 @@
 """A layer holds settings alone. Its methods take the array library `xp`, and the weights `w`.
 
-`xp` is NumPy, or the adapter in `_bijectors/namespace.py`. The weights come in the input's dtype.
+`xp` is NumPy, or an adapter: `_bijectors/namespace.py` for TensorFlow, and
+`_format/onnx_namespace.py` for ONNX. The weights come in the input's dtype.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import Any, ClassVar
 
 import numpy as np
@@ -78,4 +80,8 @@ def bounded(xp: Any, raw: Array, limit: float) -> Array:
 
 
 def split(xp: Any, x: Array, sizes: Sequence[int], axis: int = 0) -> list[Array]:
-    return list(xp.split(x, np.cumsum(sizes)[:-1].tolist(), axis))
+    starts = list(accumulate(sizes[:-1]))
+    if xp is not np:  # under TensorFlow, slices have a slower gradient
+        return list(xp.split(x, starts, axis))
+    before = (slice(None),) * (axis % x.ndim)  # `np.split` would be a tenth of one row's time
+    return [x[*before, start:stop] for start, stop in pairwise([0, *starts, None])]

@@ -42,7 +42,9 @@ class Lift(Spec):
         x = xp.concat([x, xp.ones_like(x[:, :1])], axis=1)  # the only bias
         for i in range(len(self.hidden)):
             x = x @ w[f"kernel{i}"]
-            x = x + x * xp.tanh(x)  # SiLU(2x)
+            gated = xp.tanh(x)
+            gated *= x  # in place under NumPy, where a new array costs more than the product
+            x += gated  # SiLU(2x)
         return x @ w[f"kernel{len(self.hidden)}"]
 
     def __call__(self, xp: Any, w: Weights, head: Array, tail: Array, back: bool) -> Any:

@@ -11,17 +11,20 @@ from tfnpca._layers.base import Layer, Stack
 from tfnpca._layers.block import BatchNorm, Rotation
 from tfnpca._layers.density import Density, Gaussian
 from tfnpca._model.frame import Frame
+from tfnpca._model.packages import needing_packages
 from tfnpca._rows import chunk_rows, in_chunks, working_dtype
 from tfnpca._specs import Array, Weights, mapped
 
 _FAR = 1e8  # in the flow's units; the square of much more would overflow float32
+_HIDDEN = 128  # about the values that a network holds for each row
 
 
 def for_numpy(layers: tuple[Layer, ...]) -> tuple[Layer, ...]:
     """The same layers, with any that need TensorFlow made to take NumPy's arrays."""
     if all(layer.portable for layer in layers):
         return layers
-    from tfnpca._bijectors.graphed import Graphed
+    with needing_packages("This model's flow"):
+        from tfnpca._bijectors.graphed import Graphed
 
     return tuple(layer if layer.portable else Graphed(layer) for layer in layers)
 
@@ -63,12 +66,24 @@ class Model:
         return cls(frame, layers, Gaussian(0, len(layers)), weights, block.base_scale)
 
     @property
+    def shape(self) -> tuple[int, ...]:
+        """Of one row of input."""
+        return self.frame.shape
+
+    @property
     def error_unit(self) -> np.ndarray:
         return self.frame.error_unit.reshape(self.frame.padded)[self.frame.window]
 
     @property
     def linear(self) -> bool:
         return len(self.layers) == 2
+
+    @property
+    def row_cost(self) -> int:
+        """A width for `in_chunks`. NumPy is fastest on chunks that stay in the CPU's cache."""
+        if not all(layer.portable for layer in self.layers):
+            return self.frame.features
+        return 32 * max(self.frame.features, 1 if self.linear else _HIDDEN)
 
     @cached_property
     def _runnable(self) -> tuple[Layer, ...]:
@@ -80,15 +95,14 @@ class Model:
 
     def _weights(self, dtype: Any) -> Weights:
         casts = self._casts if self.xp is np else {}  # a tensor belongs to one graph
-        if (dtype := np.dtype(getattr(dtype, "name", dtype))) not in casts:
+        if (dtype := np.dtype(getattr(dtype, "as_numpy_dtype", dtype))) not in casts:
             casts[dtype] = mapped(lambda weight: self.xp.asarray(weight, dtype), self.weights)
         return casts[dtype]
 
     def _path(self, dtype: Any, start: int = 0, stop: int | None = None) -> tuple[Stack, Weights]:
-        parts = Stack(self._runnable).parts(self._weights(dtype))[start:stop]
-        return Stack(tuple(layer for layer, _ in parts)), {
-            str(i): p[1] for i, p in enumerate(parts)
-        }
+        w, places = self._weights(dtype), range(len(self.layers))[start:stop]
+        renumbered = {str(i): w.get(str(place), {}) for i, place in enumerate(places)}
+        return Stack(self._runnable[start:stop]), renumbered
 
     def _normalize(self, x: Array) -> tuple[Array, Array]:
         stack, w = self._path(x.dtype)

@@ -19,6 +19,10 @@ class Projection:
     decoder: Array
     xp: Any = np
 
+    @property
+    def row_cost(self) -> int:
+        return len(self.mean)
+
     def encode(self, x: Array) -> Array:
         flat = self.xp.reshape(self.xp.asarray(x, np.float64), (-1, len(self.mean)))
         z = (flat - self.mean) / self.scale @ self.xp.transpose(self.encoder)
