@@ -124,6 +124,6 @@ class Onnx:
 
     def zeros(self, shape: Sequence[int | None], dtype: Any) -> Array:
         if None not in shape:
-            return np.zeros(shape, dtype)  # type: ignore[arg-type]
+            return np.zeros(shape, dtype)
         sides = [self._rows if side is None else ndx.asarray([side]) for side in shape]
         return Symbol(ndx.broadcast_to(_to_ndonnx(np.zeros((), dtype)), ndx.concat(sides)))
