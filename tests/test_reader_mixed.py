@@ -111,6 +111,19 @@ def test_labels_that_look_like_numbers_far_up_keep_their_spelling(saved, monkeyp
     assert data.categories == {"c": ["01", "a"]} and data.values[:, 1].sum() == 400
 
 
+def test_labels_and_rows_that_deserve_a_look_are_named(saved):
+    text = "k,a,b\n,mm,kg\ncafé,1,2\ncafe\u0301,3,4\nCafé,5,6\nx,7,8\nSeen in May\n"
+    data = read_data(saved(text), AUTO)
+    assert data.categories == {"k": ["Café", "Seen in May", "café", "x"]}
+    for part in ("units: row 2", "one cell or none to go by: 7", "'Café' and 'café' in k"):
+        assert part in " ".join(data.notes)
+
+
+def test_a_typo_in_the_first_row_is_no_second_header(saved):
+    with pytest.raises(InputError, match="Row 2, column a: 'about 1' is not a number"):
+        read_data(saved("k,a,b\nx,about 1,2\n" + "y,3,4\nx,5,6\n" * 3), AUTO)
+
+
 def test_arff_nominals(saved):
     head = "@attribute a {0,1}\n@attribute b real\n@attribute c {1-2-3,4-5-6}\n@data\n"
     data = read_data(saved(head + "1,2,1-2-3\n?,3,4-5-6\n0,?,1-2-3\n", "t.arff"), AUTO)
@@ -205,6 +218,11 @@ def test_filling_typed_cells(saved, name):
     assert lines[1] == '"2024-01-05 00:00:00","b10",3750,True,"12%",1'
 
 
+def test_numbers_that_a_workbook_stores_as_text_are_filled_as_numbers(saved):
+    source = saved(pd.DataFrame({"a": ["1.5", None, 3], "b": [1, 2, 3]}), "t.xlsx")
+    assert pq.read_table(fill(source, "o.parquet"))["a"].to_pylist() == [1.5, 2.25, 3]
+
+
 def test_filling_an_array(tmp_path):
     np.save(tmp_path / "t.npy", np.array([[1, N], [3, 4]], np.float32))
     result = np.load(fill(tmp_path / "t.npy", "o.npy"))
@@ -261,10 +279,11 @@ def test_dense_and_damaged_matrix_files(tmp_path):
 GENES = pd.DataFrame(COUNTS.T, ["TP53", "MAX", "TP53", "TP53.1"], ["s1", "s2", "s3"])
 
 
-@pytest.mark.parametrize("name", ["t.csv", "r.txt", "t.parquet", "t.xlsx"])
+@pytest.mark.parametrize("name", ["t.csv", "r.txt", "t.parquet", "t.xlsx", "last.csv"])
 def test_genes_as_rows(saved, name):
     frame = GENES.assign(about="a gene")
     forms = {"t.csv": frame.to_csv(), "r.txt": frame.to_csv(sep="\t")[1:], "t.parquet": frame}
+    forms["last.csv"] = GENES.assign(symbol=GENES.index).to_csv(index=False)
     path = saved(forms.get(name, frame.reset_index()), name)
     data = read_data(path, Reading(transpose=True, keep_columns=["sample"]))
     assert data.columns == ["TP53", "MAX", "TP53.2", "TP53.1"]

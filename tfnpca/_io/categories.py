@@ -1,6 +1,7 @@
 """Columns of labels: which they are, and each cell's index among its column's labels."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 
 import numpy as np
@@ -33,6 +34,18 @@ def find_label_columns(sheet: Sheet, columns: list[int]) -> list[int]:
             cells = set(chunk.text(j)[:1000]) - {""} or set(chunk.text(j)) - {""}
             fits[j] = 2 * sum(bool(_NO_LABEL.fullmatch(cell)) for cell in cells) <= len(cells)
     return [j for j in columns if balance[j] > 0 and fits[j]]
+
+
+def look_alike(categories: dict[str, list[str]]) -> list[str]:
+    """For each column, a pair of labels that differ only in case, width or a full stop, if any."""
+    pairs = {}
+    for name, labels in categories.items():
+        first: dict[str, str] = {}
+        for label in labels:
+            key = unicodedata.normalize("NFKC", label).casefold().removesuffix(".")
+            if first.setdefault(key, label) != label:
+                pairs[name] = f"{first[key]!r} and {label!r} in {name}"
+    return list(pairs.values())
 
 
 class Coder:

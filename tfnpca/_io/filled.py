@@ -5,6 +5,7 @@ import json
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -79,7 +80,8 @@ def write_filled(
 
     with opened(source, reading) as found:
         assert isinstance(found, Sheet)
-        sheet, suffix = found, output.suffix.lower()
+        sheet = replace(found, header=found.names) if reading.transpose else found
+        suffix = output.suffix.lower()
         table = _Table(sheet, parts, len(values))
         if suffix in (".npy", ".npz"):
             write(output, Result(_matrices(table), table.height, (len(sheet.names),), sheet.names))
@@ -111,6 +113,16 @@ def _cells(part: _Part, j: int, sheet: Sheet) -> list[Any]:
     for i, fill in fills.items():
         cells[i] = known.get(fill, fill)  # a label takes the type and spelling of its like
     return cells
+
+
+def _evened(part: _Part, j: int, sheet: Sheet) -> list[Any]:
+    """As `_cells`, with the numbers that a workbook stores as text among its other numbers."""
+    cells, values = _cells(part, j, sheet), part.chunk.values[:, j].tolist()
+    numeric = {int, float} & set(map(type, cells)) and not part.chunk.is_text[:, j].any()
+    if sheet.separator or not numeric:
+        return cells
+    pairs = zip(cells, part.chunk.text(j), values, strict=True)
+    return [_parsed(text, value) if isinstance(cell, str) else cell for cell, text, value in pairs]
 
 
 def _parsed(text: str, value: float) -> Any:
@@ -176,7 +188,7 @@ def _column(part: _Part, j: int, sheet: Sheet, kind: pa.DataType) -> pa.Array:
     """A filled column of the type `kind`. Raises `ArrowInvalid` if a cell does not fit."""
     stored, fills = part.chunk.stored(j), part.fills.get(j, {})
     if sheet.separator or isinstance(stored, list):
-        cells = _cells(part, j, sheet)
+        cells = _evened(part, j, sheet)
         if kind != pa.string():
             return pa.array(cells, kind)
         texts = part.chunk.text(j) if sheet.separator else list(map(plain, cells))
@@ -206,7 +218,7 @@ def _kinds(table: _Table) -> list[pa.DataType]:
     for part in table.parts():
         for j in range(len(sheet.names)):
             if sheet.separator or isinstance(stored := part.chunk.stored(j), list):
-                seen[j].update(map(type, _cells(part, j, sheet)))
+                seen[j].update(map(type, _evened(part, j, sheet)))
                 continue
             kinds.setdefault(j, stored.type)
             try:

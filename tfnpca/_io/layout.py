@@ -9,14 +9,15 @@ import numpy as np
 import pyarrow as pa
 
 from tfnpca._errors import InputError
-from tfnpca._io.names import natural_order
+from tfnpca._io.names import listed, natural_order
 from tfnpca._io.numbers import Block, Form, detect_decimal, is_number, is_text, parse
 from tfnpca._io.table import Chunk, Reading, Sheet, unnamed
 
 Line = tuple[int, list[str]]  # a row's number in the file, and its cells
 Blocks = Callable[[Form], Iterator[Block]]
 _WHICH = "so it could be names or data. Say which with --header=yes or --header=no."
-_REMARK = re.compile(r"(?i)#(?!n/a|[a-z/0]+[!?])|[%*]|[^\W\d][\w ]*:( |$)")  # not "#DIV/0!"
+_REMARK = re.compile(r"(?i)#(?!n/a|[a-z/0]+[!?])|[%*]|```|[^\W\d][\w ]*:( |$)")  # not "#DIV/0!"
+_UNIT = re.compile(r"[(\[].*[)\]]$|([kcmµn]?[mgls]|%|°[CF]?|h|min)$")
 _SURE = r"totale?s?|sum|summe|somme|gesamt|mean|average|avg|median|mittelwert|moyenne|std|stdev"
 _UNSURE = r"min|max|minimum|maximum|count|n|sd|variance|all|overall|\d\d%"  # alone, may be data
 _SUMMARY = re.compile(rf"(?i)(grand |sub)?((?P<sure>{_SURE})|{_UNSURE})[.:]?( \(.*\))?")
@@ -54,11 +55,14 @@ def _below_titles(sample: list[Line], reading: Reading, notes: list[str]) -> lis
     half = sample[len(sample) // 2 :]
     usual = Counter(sum(map(bool, cells)) for _, cells in half).most_common(1)[0][0]
     numeric, start, named = _numeric_columns(half), 0, list[int]()  # rows that could be names
+    others = set(range(len(sample[-1][1]))) - set(numeric)
+    labels = {(j, row[j]) for _, row in half[1:] for j in others if j < len(row) and row[j]}
     for i, (_, cells) in enumerate(sample if numeric else ()):
         probes, filled = [cells[j] for j in numeric if j < len(cells)], sum(map(bool, cells))
         numbers, texts = sum(map(is_number, probes)), sum(map(is_text, probes))
         heading = filled <= 2 and is_text(cells[0]) and (2 * filled <= usual or cells[0][-1] == ":")
-        if not heading and (numbers > texts or (not texts and filled == usual > 1)):
+        spoiled = named and numbers and labels.intersection(enumerate(cells))  # data, with a typo
+        if not heading and (numbers > texts or spoiled or (not texts and filled == usual > 1)):
             start = named[0 if reading.transpose else -1] if named else i  # turned, text is data
             break
         wide = filled > min(max(1, usual // 2), usual - 1)
@@ -72,7 +76,8 @@ def _below_titles(sample: list[Line], reading: Reading, notes: list[str]) -> lis
         words = list(filter(None, lower))
         proper = len(set(upper) - {""}) >= len(words) and not any(map(is_number, upper))
         repeats = len(set(words)) < len(words) and not any(map(is_number, words))
-        if all(word[0] in "([" for word in words) or (repeats and proper):
+        partly = len(words) < len(set(upper) - {""}) and all(map(_UNIT.match, words))
+        if all(word[0] in "([" for word in words) or ((repeats or partly) and proper):
             notes.append(f"Left out as units: row {number} ({', '.join(words[:5])}).")
             kept[0] = above, upper
         elif repeats:
@@ -85,6 +90,12 @@ def _below_titles(sample: list[Line], reading: Reading, notes: list[str]) -> lis
             elif not set(reading.wanted or ()) & set(words):  # a model's names settle it
                 flags = f"--skip-rows={above} for the lower, or --header=yes for the upper"
                 raise InputError(f"Rows {above} and {number} could each be names. Use {flags}.")
+    elif start in named and len(kept) > 2 and not reading.transpose:
+        number, lower = kept[1]  # units, which only some of the columns have
+        units = {j: cell for j, cell in enumerate(lower) if cell}
+        if len(units) > 1 and set(units) <= set(numeric) and all(map(_UNIT.match, units.values())):
+            notes.append(f"Left out as units: row {number} ({listed([*units.values()], 5)}).")
+            del kept[1]
     if kept[0][0] > sample[0][0]:
         notes.append(f"Left out as a title: what stands above row {kept[0][0]}.")
     return kept
@@ -179,12 +190,13 @@ def data_chunks(blocks: Iterable[Block], decimal: str | None, sheet: Sheet) -> I
         ends = [1] * (not count) + [-1] * (not following.columns)
         bare, keep = np.isnan(chunk.values).all(axis=1), np.ones(len(rows), bool)
         if (odd := bare | (np.minimum(rows - rows[0], rows[-1] - rows) < 50 * bool(ends))).any():
-            few, names = block.only(odd), np.full(len(rows), "", object)  # each one's first cell
-            for j in range(len(few.columns)):
+            names = np.full(len(rows), "", object)  # each one's first cell
+            for column in block.columns:
                 if all(known := names[odd]):
                     break
-                if few.columns[j].null_count < len(known):
-                    names[odd] = np.where(known == "", np.array(few.text(j, [""]), object), known)
+                if column.null_count < len(rows):
+                    cells = Block(rows, [column]).only(odd).text(0, [""])
+                    names[odd] = np.where(known == "", np.array(cells, object), known)
             for i in _summaries(chunk, list(names), ends) if ends else ():
                 keep[i], left[rows[i]] = False, ("a summary", names[i])
             numeric = np.isfinite(chunk.values).sum(axis=0) > chunk.is_text.sum(axis=0)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfnpca._errors import InputError
-from tfnpca._io.categories import Coder, find_label_columns, in_natural_order
+from tfnpca._io.categories import Coder, find_label_columns, in_natural_order, look_alike
 from tfnpca._io.dataset import Data, number_labels
 from tfnpca._io.names import listed
 from tfnpca._io.table import Choice, Reading, Sheet, choose
@@ -96,6 +96,8 @@ def read_sheet(sheet: Sheet, reading: Reading) -> Data:
         categories = {columns[k]: labels for k, labels in found.items()}
         sizes = [f"{name} ({len(labels):,})" for name, labels in categories.items()]
         sheet.notes += [] if choice.wanted else [f"Read as labels: {listed(sizes, 50)}."]
+        if pairs := look_alike(categories):
+            sheet.notes.append(f"Labels that look alike are kept apart: {listed(pairs)}.")
 
     def remaining(column: list[str]) -> list[str]:
         return column if whole is None else list(compress(column, whole))
@@ -120,6 +122,9 @@ def _handle_gaps(read: _Read, reading: Reading, notes: list[str]) -> tuple[np.nd
     count = height * len(kept) - int(counts.sum())
     if count and reading.missing == "impute":
         notes.append(f"Left {count:,} missing cells for the model to fill in.")
+        seen = np.concatenate([(~np.isnan(part)).sum(axis=1) for part in parts()])
+        if len(bare := np.concatenate(rows)[seen <= (len(kept) > 2)]):  # a footnote, perhaps
+            notes.append(f"Kept {len(bare):,} rows with one cell or none to go by: {listed(bare)}.")
     if not count or reading.missing == "impute":
         return matrix if len(kept) == matrix.shape[1] else spool(parts()), None
     unlabelled = [j for j, n in zip(kept, counts, strict=True) if j in coders and n < height]

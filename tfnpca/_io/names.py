@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,7 +21,7 @@ def plain(cell: object) -> str:
 
 def as_label(cell: object) -> str:
     """One spelling for a category, whatever stored it: `1.0` is `1`, and `TRUE` is `True`."""
-    text = _GUARD.sub("", plain(cell).strip())
+    text = unicodedata.normalize("NFC", _GUARD.sub("", plain(cell).strip().rstrip("\0")))
     if whole := _WHOLE.fullmatch(text):
         return whole[1]
     return text.title() if text.lower() in ("true", "false") else text

@@ -42,6 +42,10 @@ class Block(NamedTuple):
         typed = None if self.typed is None else self.typed[:, keep]
         return Block(self.rows[keep], [column.filter(keep) for column in self.columns], typed)
 
+    def head(self, count: int) -> "Block":
+        typed = None if self.typed is None else self.typed[:, :count]
+        return Block(self.rows[:count], [column[:count] for column in self.columns], typed)
+
     def joined(self, wanted: list[int]) -> pa.Array:
         """The cells to parse, as one array, since Arrow compiles a pattern anew for each call."""
         cells = pc.utf8_trim_whitespace(pa.concat_arrays([self.columns[j] for j in wanted]))
@@ -95,7 +99,7 @@ def detect_decimal(block: Block, columns: list[int], mark: Mark, notes: list[str
         i, j = divmod(int(mask.T.argmax()), len(columns))
         return f"Row {block.rows[i]}: {cells[j * len(block.rows) + i].as_py()!r}"
 
-    cells = (block := block.only(np.arange(len(block.rows)) * len(columns) < 5e4)).joined(columns)
+    cells = (block := block.head(-(-50_000 // len(columns)))).joined(columns)
     point, comma = where(_POINT), where(_COMMA)
     if (point > comma).any() and (comma > point).any():
         found = f"{first(point > comma)}; {first(comma > point)}"

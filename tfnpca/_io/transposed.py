@@ -51,7 +51,10 @@ def transposed(sheet: Sheet, dropped: Collection[str]) -> Sheet:
 
     matrix, notes = spool(parts()), sheet.notes
     texts = {j for j, cells in words.items() if len(cells) > numbers[j]}
-    named = lead in (*texts, *sheet.index_columns) or _NAMING.fullmatch(sheet.names[lead])
+    named = lead in (*texts, *sheet.index_columns) or bool(_NAMING.fullmatch(sheet.names[lead]))
+    if not named and texts:
+        lead, named = min(texts), True
+        first = [words[lead].get(i) or plain(cell) for i, cell in enumerate(matrix[:, lead])]
     if not named:
         advice = "If the first column names them, call it `id`."
         notes.append(f"The features have no names, so they are column_1 and so on. {advice}")
@@ -69,7 +72,8 @@ def transposed(sheet: Sheet, dropped: Collection[str]) -> Sheet:
     if not rest:
         raise InputError("With --transpose, no column is left to be a sample.")
     extra, fallback = int(bool(sheet.header)), unnamed(len(first))
-    features = [a or b for a, b in zip(first, fallback, strict=True)] if named else fallback
+    given = (" ".join(name.split()) if named else "" for name in first)
+    features = [name or other for name, other in zip(given, fallback, strict=True)]
     names = _distinct([SAMPLE] * extra + features, notes)
 
     def chunk(start: int) -> Chunk:
