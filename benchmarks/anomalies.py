@@ -2,7 +2,8 @@
 
     python benchmarks/anomalies.py anomalies/*.npz
 
-Each file has `train`, with normal rows only, `test` and `is_anomaly`.
+Each file has `train`, with normal rows only, `test` and `is_anomaly`. The last columns are the
+shares of the normal test rows that `p_values` flags.
 """
 
 import argparse
@@ -18,24 +19,31 @@ from tfnpca import NeuralPCA
 from tfnpca._cli.console import start_tensorflow
 
 
+def _show(name: str, areas: list[float], p: np.ndarray) -> None:
+    values = *areas, np.mean(p < 0.01), np.mean(p < 0.05)
+    print(f"{name:14}" + "".join(f"{value:8.4f}" for value in values), flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", type=Path, nargs="+")
-    files, found = parser.parse_args().files, []
+    files, found, normal = parser.parse_args().files, [], []
     start_tensorflow()
     warnings.simplefilter("ignore")
-    print(f"{'':14}  tfnpca    5-NN  forest")
+    print(f"{'':14}  tfnpca    5-NN  forest  p<0.01  p<0.05")
     for path in files:
         with np.load(path) as data:
             train, test, truth = data["train"], data["test"], data["is_anomaly"]
+        model = NeuralPCA(random_state=0).fit(train)
         scores = [
-            -NeuralPCA(random_state=0).fit(train).score_samples(test),
+            -model.score_samples(test),
             NearestNeighbors(n_neighbors=5).fit(train).kneighbors(test)[0].mean(axis=1),
             -IsolationForest(random_state=0).fit(train).score_samples(test),
         ]
         found.append([roc_auc_score(truth, score) for score in scores])
-        print(f"{path.stem:14}" + "".join(f"{value:8.3f}" for value in found[-1]), flush=True)
-    print(f"{'mean':14}" + "".join(f"{value:8.3f}" for value in np.mean(found, axis=0)))
+        normal.append(model.p_values(test[truth == 0]))
+        _show(path.stem, found[-1], normal[-1])
+    _show("mean; pooled", np.mean(found, axis=0).tolist(), np.concatenate(normal))
 
 
 if __name__ == "__main__":

@@ -68,11 +68,20 @@ def _probes(codes: list[np.ndarray], labels: list[np.ndarray]) -> np.ndarray:
     )
 
 
+def split(
+    x: np.ndarray, seed: int, *, raw: bool = False
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The table, standardised by its training rows unless `raw`; those rows, and the test rows."""
+    test, train = np.split(np.random.default_rng(seed).permutation(len(x)), [len(x) // 4])
+    if not raw:
+        x = x[:, x[train].std(axis=0) > 0]
+        x = (x - x[train].mean(axis=0)) / x[train].std(axis=0)
+    return x, train, test
+
+
 def compare(x: np.ndarray, y: np.ndarray, larger: bool, seed: int, args: Any) -> Result:
     """A quarter of the rows are for testing. Errors and probes are relative to PCA's."""
-    test, train = np.split(np.random.default_rng(seed).permutation(len(x)), [len(x) // 4])
-    x = x[:, x[train].std(axis=0) > 0] if not args.raw else x
-    x = x if args.raw else (x - x[train].mean(axis=0)) / x[train].std(axis=0)
+    x, train, test = split(x, seed, raw=args.raw)
     n, rows, labels = x.shape[1], [x[train], x[test]], [y[train], y[test]]
     k = min(args.larger_k or max(3, min(8, n // 3)), n - 1) if larger else 2
     linear = [PCA(svd_solver="full").fit(rows[0]).transform(part) for part in rows]

@@ -3,12 +3,15 @@ import os
 import struct
 import subprocess
 import sys
+import warnings
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import tensorflow as tf
 
+from tfnpca import NeuralPCA
 from tfnpca._fitting.run import Run
 from tfnpca._fitting.trainer import Trainer
 from tfnpca._recipes.base import Problem
@@ -17,6 +20,7 @@ from tfnpca._recipes.coordinates import Coordinates
 from tfnpca._recipes.joint import JointStage
 from tfnpca._recipes.lifting_stage import LiftingStage
 from tfnpca._recipes.paper import Paper, PaperStage
+from tfnpca._recipes.pool_members import Candidate
 from tfnpca._recipes.request import Request
 from tfnpca._recipes.tables import Tables
 from tfnpca._rows import Rows
@@ -60,7 +64,8 @@ def tiny_plan(x, hidden=8, changes=None, **asked):
 
 
 def make_stage(x, **settings):
-    plan, rows = tiny_plan(x, **settings), Rows.of(x)
+    rows = x if isinstance(x, Rows) else Rows.of(x)
+    plan = tiny_plan(rows.array, **settings)
     if isinstance(plan, Paper):
         return PaperStage(plan, Problem(plan, rows, plan.padded))
     problem = Problem(plan, rows)
@@ -107,3 +112,14 @@ def finish(process, status=0):
         process.kill()
     assert process.returncode == status, out + err
     return out, err
+
+
+def with_kernels(x, **options):
+    """A linear model whose density is a kernel on each row, beside one broad part."""
+    picks = [(Candidate(1, 0, 2, len(x)), 3.0, 0.1), (Candidate(0, 0.5, 2**-6), 8.0, 0.9)]
+    with (
+        mock.patch("tfnpca._recipes.pool_stage._pick", return_value=picks),
+        mock.patch.object(Tables, "components_of", return_value="no need"),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        return NeuralPCA(random_state=0, **options).fit(x)

@@ -28,8 +28,8 @@ def imports(folder):
 # Each may import only those before it.
 ORDER = re.findall(
     r"\w+",
-    "_errors _files _specs _rows _twins _statistics _layers _bijectors _model _format _losses "
-    "_fitting _recipes _io _estimators _evaluation _cli",
+    "_errors _names _files _specs _rows _twins _statistics _layers _bijectors _model _format "
+    "_losses _fitting _recipes _io _estimators _evaluation _cli",
 )
 
 

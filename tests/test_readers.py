@@ -152,7 +152,7 @@ def test_missing_cells(read, cell):
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "not text"),
         (b"PAR1 cut short", "not a whole Parquet"),
         (b"PK\x03\x04 cut short", "not a whole xlsx"),
-        (",".join(["1"] * 5000), "limit is 4,096"),
+        (",".join(["1"] * 250_001), "limit is 250,000"),
     ],
     ids=lambda value: str(value)[:20],
 )

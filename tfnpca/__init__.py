@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from tfnpca._estimators.autoencoder import PCAAutoencoder
     from tfnpca._estimators.loading import load
     from tfnpca._estimators.neural_pca import NeuralPCA
+    from tfnpca._estimators.scoring import rank_score
+    from tfnpca._evaluation.own_report import report
 
 __all__ = [
     "BatchNormBijector",
@@ -23,6 +25,8 @@ __all__ = [
     "PCAAutoencoder",
     "PCABijector",
     "load",
+    "rank_score",
+    "report",
 ]
 __version__ = "0.1.0"
 
@@ -33,6 +37,8 @@ _HOMES = {
     "NeuralPCA": "_estimators.neural_pca",
     "PCAAutoencoder": "_estimators.autoencoder",
     "load": "_estimators.loading",
+    "rank_score": "_estimators.scoring",
+    "report": "_evaluation.own_report",
 }
 
 

@@ -4,30 +4,39 @@ import hashlib
 import math
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from tfnpca._errors import InputError
 from tfnpca._files import naming
 
-MAX_FEATURES = 4096
+MAX_COLUMNS = 250_000
+MAX_SQUARE = 4096  # dimensions, where a fit needs their whole covariance
 _CHUNK_VALUES = 2**20
 
 
-def check_width(shape: tuple[int, ...]) -> None:
-    """Refuses rows of this shape if their covariance would be too large to work with."""
-    if (features := math.prod(shape)) > MAX_FEATURES:
+def check_width(shape: tuple[int, ...], *, square: bool = False) -> None:
+    """Refuses rows of this shape if they are too wide. Images always need a `square` matrix."""
+    features, images = math.prod(shape), len(shape) > 1
+    if features > (limit := MAX_SQUARE if square or images else MAX_COLUMNS):
+        advice = "The default recipe and flow take more." if square else "Leave some columns out."
         raise InputError(
-            f"The data has {features:,} dimensions, and the limit is {MAX_FEATURES:,}. "
-            "Shrink the images, or reduce the columns with linear PCA first."
+            f"The data has {features:,} dimensions, and the limit is {limit:,}. "
+            + ("Shrink the images." if images else advice)
         )
 
 
-def chunk_rows(features: int) -> int:
-    """How many rows to hold at a time."""
-    return min(16_384, max(256, _CHUNK_VALUES // max(features, 1)))
+def chunk_rows(features: int, least: int = 32) -> int:
+    """How many rows to hold at a time. Products are fastest with 256 or more, if they fit."""
+    fitting = _CHUNK_VALUES // max(features, 1)
+    return min(16_384, max(fitting, min(256, 4 * _CHUNK_VALUES // max(features, 1)), least))
+
+
+def dense(x: Any) -> np.ndarray:
+    return np.asarray(x.toarray() if hasattr(x, "toarray") else x)
 
 
 def working_dtype(shape: tuple[int, ...]) -> str:
@@ -36,28 +45,35 @@ def working_dtype(shape: tuple[int, ...]) -> str:
 
 
 def in_chunks(
-    function: Callable[[np.ndarray], np.ndarray], x: np.ndarray, width: int
+    function: Callable[[np.ndarray], np.ndarray], x: Any, width: int, least: int = 32
 ) -> np.ndarray:
     """`function` of all the rows, a few at a time. The larger `width` is, the fewer."""
-    size = chunk_rows(width)
-    first = function(x[:size])
-    result = np.empty((len(x), *first.shape[1:]), first.dtype)
+    size, count = chunk_rows(width, least), x.shape[0]
+    first = function(dense(x[:size]))
+    result = np.empty((count, *first.shape[1:]), first.dtype)
     result[:size] = first
-    for start in range(size, len(x), size):
-        result[start : start + size] = function(x[start : start + size])
+    for start in range(size, count, size):
+        result[start : start + size] = function(dense(x[start : start + size]))
     return result
 
 
 @dataclass(frozen=True)
 class Rows:
-    """The rows `index` of `array`, which may be mapped from disk. Subsets copy no data."""
+    """The rows `index` of `array`, which may be sparse or mapped from disk. Subsets copy no data.
 
-    array: np.ndarray
+    Attributes:
+        gaps: Marks the cells of `array` that were not known, and have been filled.
+        indicators: Marks its columns that stand for a label.
+    """
+
+    array: Any
     index: np.ndarray
+    gaps: np.ndarray | None = None
+    indicators: np.ndarray | None = None
 
     @classmethod
-    def of(cls, array: np.ndarray) -> "Rows":
-        return cls(array, np.arange(len(array)))
+    def of(cls, array: Any) -> "Rows":
+        return cls(array, np.arange(array.shape[0]))
 
     def __len__(self) -> int:
         return len(self.index)
@@ -75,10 +91,19 @@ class Rows:
         return digest.hexdigest()[:16]
 
     def take(self, positions: np.ndarray | slice = slice(None)) -> np.ndarray:
-        return np.asarray(self.array[self.index[positions]])
+        return dense(self.array[self.index[positions]])
+
+    def missing(self) -> np.ndarray:
+        """Marks the cells that were not known."""
+        if self.gaps is None:
+            return np.zeros((len(self), *self.shape), bool)
+        return np.asarray(self.gaps[self.index])
 
     def subset(self, positions: np.ndarray | slice) -> "Rows":
-        return Rows(self.array, self.index[positions])
+        return replace(self, index=self.index[positions])
+
+    def without(self, positions: Any) -> "Rows":
+        return replace(self, index=np.delete(self.index, positions))
 
     def sample(self, limit: int) -> "Rows":
         """At most `limit` rows, the same ones every time, in their own order."""
@@ -86,10 +111,13 @@ class Rows:
             return self
         return self.subset(np.sort(np.random.default_rng(0).choice(len(self), limit, False)))
 
-    def chunks(self) -> Iterator[np.ndarray]:
+    def parts(self) -> Iterator["Rows"]:
         size = chunk_rows(int(np.prod(self.shape)))
         for start in range(0, len(self), size):
-            yield self.take(slice(start, start + size))
+            yield self.subset(slice(start, start + size))
+
+    def chunks(self) -> Iterator[np.ndarray]:
+        return (part.take() for part in self.parts())
 
     def split(self, held_out: int, seed: int | list[int]) -> tuple["Rows", "Rows"]:
         """The remaining rows and `held_out` random ones, each in their own order."""

@@ -8,13 +8,16 @@ _GRADED = 1e3
 
 
 class Moments:
-    """The mean and covariance of all the rows added so far. Large offsets cost no accuracy."""
+    """The mean and covariance of all the rows added so far. Large offsets cost no accuracy.
 
-    def __init__(self, features: int) -> None:
+    With `diagonal` there is only each column's variance.
+    """
+
+    def __init__(self, features: int, *, diagonal: bool = False) -> None:
         self.count = 0
         self._origin = np.zeros(features)
         self._mean = np.zeros(features)
-        self._scatter = np.zeros((features, features))
+        self._scatter = np.zeros(features if diagonal else (features, features))
 
     def add(self, rows: np.ndarray) -> None:
         if not self.count:
@@ -23,14 +26,22 @@ class Moments:
         mean = centred.mean(axis=0)
         centred -= mean
         shift, total = mean - self._mean, self.count + len(rows)
-        self._scatter += centred.T @ centred
-        self._scatter += np.outer(shift, shift * (self.count * len(rows) / total))
+        weighted = shift * (self.count * len(rows) / total)
+        if self._scatter.ndim == 1:
+            self._scatter += np.einsum("ij,ij->j", centred, centred) + shift * weighted
+        else:
+            self._scatter += centred.T @ centred
+            self._scatter += np.outer(shift, weighted)
         self._mean += shift * (len(rows) / total)
         self.count = total
 
     @property
     def mean(self) -> np.ndarray:
         return self._origin + self._mean
+
+    @property
+    def variance(self) -> np.ndarray:
+        return (self._scatter if self._scatter.ndim == 1 else np.diag(self._scatter)) / self.count
 
     @property
     def covariance(self) -> np.ndarray:
@@ -73,6 +84,14 @@ def nearest_rotation(matrix: np.ndarray) -> np.ndarray:
 def tail_sums(values: np.ndarray) -> np.ndarray:
     """`sum(values[k:])` for k from 0 to n. Of eigenvalues, that is PCA's error at each k."""
     return np.append(np.cumsum(values[::-1])[::-1], 0.0)
+
+
+def distance_to_span(variances: np.ndarray) -> float:
+    """The mean squared distance from each row to the span of the others, in closed form.
+
+    `variances` are the eigenvalues of one row more than there are of them.
+    """
+    return float((len(variances) + 1) ** 2 / np.sum(1 / variances))
 
 
 def scaled(covariance: np.ndarray, gain: np.ndarray) -> np.ndarray:

@@ -18,14 +18,17 @@ _MAX_SEARCH = 30_000  # distinct rows; among more, only those that share a cell 
 def twin_groups(rows: Rows) -> np.ndarray:
     """For each row, the position of the first among its twins."""
     rng, n = np.random.default_rng(0), math.prod(rows.shape)
-    sample = rows.sample(2000).take().reshape(-1, n).astype(float)
+    sample = rows.sample(min(2000, 2**23 // n)).take().reshape(-1, n).astype(float)
+    sample[:, np.isnan(sample).all(axis=0)] = 0
     with np.errstate(over="ignore"):  # the frame refuses such values, with a better message
-        centre, spread = sample.mean(axis=0), sample.std(axis=0)
+        centre, spread = np.nanmean(sample, axis=0), np.nanstd(sample, axis=0)
     mix = np.eye(n) if n <= _SKETCH else rng.normal(size=(n, _SKETCH)) / math.sqrt(n)
     mix /= np.where(spread > 1e-14 * np.abs(centre), spread, 1.0)[:, None]
 
     def sketch(x: np.ndarray) -> np.ndarray:
-        return np.asarray(np.nan_to_num((x.reshape(-1, n) - centre) @ mix).clip(-1e12, 1e12))
+        centred = x.reshape(-1, n) - centre
+        centred[np.isnan(centred)] = 0  # a gap counts as the mean
+        return np.asarray(np.nan_to_num(centred @ mix).clip(-1e12, 1e12))
 
     odd = 2 * rng.integers(2**62, size=mix.shape[1]) + 1
     cells = [np.rint(sketch(x) / _CELL).astype(np.int64) @ odd for x in rows.chunks()]

@@ -1,4 +1,4 @@
-"""`encode|decode|score|sample`: applies a saved model to files."""
+"""`encode|decode|score|impute|sample`: applies a saved model to files."""
 
 import argparse
 from pathlib import Path
@@ -16,13 +16,18 @@ def add_flags(parser: Parser, command: str) -> None:
     add("--overwrite", action="store_true", help="replace an existing output file")
     if command in ("encode", "decode"):
         add("--components", type=whole_number(1), help="how many leading components to use")
+    if command == "score":
+        add("--explain", action="store_true", help="add the p-value, and the columns most to blame")
     if command == "sample":
         add("--count", type=whole_number(1), default=100, help="default: 100")
         add("--seed", type=whole_number(0), default=0)
         add("--temperature", type=positive, default=1.0, help="below 1 gives more typical rows")
         return
     add("input", type=Path, metavar="INPUT", help="any file or folder that training reads")
-    add("--keep-columns", type=name_list, default=(), help="copied to the output, such as an ID")
+    if command != "impute":  # which keeps them all
+        add(
+            "--keep-columns", type=name_list, default=(), help="copied to the output, such as an ID"
+        )
     add("--drop-columns", type=name_list, default=(), help="for a file without column names")
     add_reading_flags(parser)
 
@@ -34,7 +39,7 @@ def run(args: argparse.Namespace) -> None:
     from tfnpca._io.writers import check_output
 
     manifest, arrays = read_saved(args.model)
-    if manifest["kind"] == "autoencoder" and args.command in ("score", "sample"):
+    if manifest["kind"] == "autoencoder" and args.command in ("score", "impute", "sample"):
         raise InputError(f"An autoencoder has no density, so it cannot {args.command}.")
     images = args.command in ("decode", "sample") and len(manifest["shape"]) == 3
     inputs = [args.model, getattr(args, "input", args.model)]

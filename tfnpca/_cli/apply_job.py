@@ -2,42 +2,61 @@
 
 import argparse
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from tfnpca._cli.reading import reading_options
+from tfnpca._cli.wanted import default_missing, wanted_by
 from tfnpca._errors import InputError, note
 from tfnpca._format.manifest import Manifest
 from tfnpca._io.dataset import Data
 from tfnpca._io.files import read_data
-from tfnpca._io.table import Reading, unnamed
+from tfnpca._io.filled import write_filled
+from tfnpca._io.labels import categories_of, recoded
+from tfnpca._io.table import Reading
 from tfnpca._io.writers import Result, write
-from tfnpca._rows import Rows, working_dtype
+from tfnpca._model import explain
+from tfnpca._names import plain, unnamed
+from tfnpca._rows import Rows, dense, working_dtype
+
+_BLAMED = 3  # columns that `--explain` names
 
 
-def _read(args: argparse.Namespace, **more: Any) -> Data:
-    data = read_data(args.input, Reading(**reading_options(args), **more))
+def _read(args: argparse.Namespace, reading: Reading) -> Data:
+    data = read_data(args.input, reading)
     for line in data.notes:
         note(line)
     return data
 
 
-def _read_rows(args: argparse.Namespace, manifest: Manifest, means: list[float]) -> Data:
-    shape = tuple(manifest["shape"])
-    wanted = manifest["columns"] or unnamed(math.prod(shape))
-    data = _read(args, wanted=wanted, means=means)
+def _reading(args: argparse.Namespace, model: Any, manifest: Manifest) -> Reading:
+    options = default_missing(manifest) | reading_options(args) | wanted_by(manifest)
+    options["wanted"] = options["wanted"] or unnamed(model.n_features_in_)
+    if args.command == "impute":
+        if options.setdefault("missing", "impute") != "impute":
+            raise InputError("impute fills the missing cells itself, so it takes no --missing.")
+    elif options.get("missing") == "impute" and manifest["kind"] == "autoencoder":
+        raise InputError("An autoencoder cannot fill a gap. Use --missing=drop or --missing=mean.")
+    return Reading(**options, means=model.mean_.tolist())
+
+
+def _read_rows(args: argparse.Namespace, reading: Reading, model: Any) -> Data:
+    data, shape = _read(args, reading), model._shape
     found = data.values.shape[1:]
     if found != shape and (len(found) > 1 < len(shape) or math.prod(found) != math.prod(shape)):
         raise InputError(f"The model takes rows of shape {shape}, and {args.input} has {found}.")
-    return replace(data, values=data.values.reshape(-1, *shape))
+    values = data.values if found == shape else dense(data.values).reshape(-1, *shape)
+    columns = getattr(model._model, "columns", None)
+    return replace(data, values=recoded(values, categories_of(data), columns, data.columns))
 
 
 def _read_codes(args: argparse.Namespace, most: int) -> Data:
-    if args.missing == "mean":
+    if args.missing in ("mean", "impute"):
         raise InputError("Missing components cannot be filled in. Use --missing=drop.")
-    data = _read(args, prefix="z")
+    data = _read(args, replace(Reading(**reading_options(args)), categorical=None, prefix="z"))
     if data.values.ndim != 2 or data.values.shape[1] > most:
         raise InputError(f"Expected up to {most} components a row, got {data.values.shape[1:]}.")
     if (args.components or 0) > data.values.shape[1]:
@@ -45,33 +64,69 @@ def _read_codes(args: argparse.Namespace, most: int) -> Data:
     return replace(data, values=data.values[:, : args.components])
 
 
-def apply(args: argparse.Namespace, model: Any, manifest: Manifest) -> None:
-    shape, most = tuple(manifest["shape"]), model._width
-    columns = manifest["columns"] or unnamed(math.prod(shape))
-    if (getattr(args, "components", None) or 0) > most:
-        raise InputError(f"The model has only {most} components.")
+def _chunks(data: Data, model: Any) -> Iterator[np.ndarray]:
+    return (x.astype(working_dtype(model._shape)) for x in Rows.of(data.values).chunks())
+
+
+def _scores(inputs: Iterator[np.ndarray], model: Any, names: list[str], blamed: int) -> Result:
+    """With the p-value and the `blamed` worst columns, each beside its contribution."""
+
+    def rows(x: np.ndarray) -> np.ndarray:
+        found = [model.log_prob(x)]
+        if blamed:
+            blame = explain.surprise(model, x).blame
+            worst = np.argsort(-blame, axis=1, kind="stable")[:, :blamed]
+            found.append(explain.p_values(model, x))
+            for columns, sizes in zip(worst.T, np.take_along_axis(blame, worst, 1).T, strict=True):
+                found += [np.where(sizes > 0, columns, np.nan), sizes]
+        return np.column_stack(found)
+
+    ranks = range(1, blamed + 1)
+    columns = ["log_prob", *["p_value"] * bool(blamed)]
+    columns += [name for i in ranks for name in (f"blamed_{i}", f"contribution_{i}")]
+    categories = {f"blamed_{i}": names for i in ranks}
+    return Result(map(rows, inputs), 0, (len(columns),), columns, categories=categories)
+
+
+def _result(args: argparse.Namespace, model: Any, manifest: Manifest, rows: Result) -> Result:
+    """`rows` describes a result that has the model's own columns."""
     if args.command == "sample":
         chunks = model._model.samples(args.count, args.seed, args.temperature)
-        result = Result(chunks, args.count, shape, columns)
+        return replace(rows, chunks=chunks, count=args.count)
+    if args.command == "decode":
+        data = _read_codes(args, model._width)
+        result = replace(rows, chunks=map(model._decode, _chunks(data, model)))
     else:
-        decoding, means = args.command == "decode", model.mean_.tolist()
-        data = _read_codes(args, most) if decoding else _read_rows(args, manifest, means)
-        dtype = working_dtype(shape)
-        inputs = (x.astype(dtype) for x in Rows.of(data.values).chunks())
-        if args.command == "encode":
-            count = args.components or model.n_components_
-            chunks = (model._encode(x, count) for x in inputs)
-            shape, columns = (count,), [f"z{i + 1}" for i in range(count)]
-        elif args.command == "score":
-            chunks = (model._model.log_prob(x)[:, np.newaxis] for x in inputs)
-            shape, columns = (1,), ["log_prob"]
+        data = _read_rows(args, _reading(args, model, manifest), model)
+        if args.command == "score":
+            blamed = min(_BLAMED, len(rows.columns)) * args.explain
+            result = _scores(_chunks(data, model), model._model, list(rows.columns), blamed)
         else:
-            chunks = (model._decode(z) for z in inputs)
-        carried = dict(data.carried)
-        if data.row_numbers is not None:  # or nobody could tell which rows are left
-            carried = {"row": [str(number) for number in data.row_numbers], **carried}
-        result = Result(chunks, len(data.values), shape, columns, carried)
-    result = replace(result, levels=(manifest["source"] or {}).get("range"))
-    for line in write(args.output, result):
+            count = args.components or model.n_components_
+            codes = (model._encode(x, count) for x in _chunks(data, model))
+            result = Result(codes, 0, (count,), [f"z{i + 1}" for i in range(count)])
+    carried = dict(data.carried)
+    if data.row_numbers is not None:  # or nobody could tell which rows are left
+        carried = {"row": [str(number) for number in data.row_numbers], **carried}
+    return replace(result, count=data.values.shape[0], carried=carried)
+
+
+def apply(args: argparse.Namespace, model: Any, manifest: Manifest) -> None:
+    if (getattr(args, "components", None) or 0) > model._width:
+        raise InputError(f"The model has only {model._width} components.")
+    names = manifest["columns"] or unnamed(model.n_features_in_)
+    labelled = (manifest.get("table") or {}).get("labelled", [])
+    categories = {names[one["column"]]: list(map(plain, one["labels"])) for one in labelled}
+    if args.command == "impute":
+        data = _read_rows(args, reading := _reading(args, model, manifest), model)
+        filled = (explain.imputed(model._model, x) for x in _chunks(data, model))
+        notes = write_filled(args.input, reading, data, filled, categories, args.output)
+        count = data.values.shape[0]
+    else:
+        levels = (manifest["source"] or {}).get("range")
+        rows = Result((), 0, model._shape, names, levels=levels, categories=categories)
+        result = _result(args, model, manifest, rows)
+        notes, count = write(args.output, result), result.count
+    for line in notes:
         note(line)
-    print(f"Wrote {result.count:,} rows to {args.output}")
+    print(f"Wrote {count:,} rows to {args.output}")

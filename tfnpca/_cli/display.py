@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from tfnpca._errors import note
 from tfnpca._fitting.monitor import ProgressMonitor, Stopped
-from tfnpca._model.scores import bits_per_dimension, doubling, errors, log_probs
+from tfnpca._model.scores import bits_per_dimension, doubling, errors, log_probs, plain_rows
 from tfnpca._recipes.base import Fit
 from tfnpca._recipes.linear import linear_pca
 from tfnpca._rows import Rows
@@ -94,10 +94,11 @@ def show_result(result: Fit, test: Rows) -> None:
         print(f"Kept step {record.kept_step:,} of {record.steps:,}.")
     ks = doubling(min(max(frame.features - 1, 1), max(64, asked["components"] or 0)))
     ks = sorted({*ks, asked["components"] or 1})
-    unit = " in standard deviations" if asked["standardize"] else ""
+    unit = " in standard deviations" if result.model.standardized else ""
     if len(test):
         slow = asked["recipe"] == "paper" and len(frame.shape) == 3
-        rows, pair = test.sample(128 if slow else 10_000), (result.model, result.linear)
+        few = test.sample(128 if slow else min(10_000, 2**24 // frame.features + 256))
+        rows, pair = plain_rows(result.model, few), (result.model.plain, result.linear.plain)
         print(f"Mean squared error{unit} on {len(rows):,} test rows:")
         print(error_table(ks, *(errors(model, rows, ks).mean(axis=0) for model in pair)))
         bits = [bits_per_dimension(log_probs(model, rows), frame.features) for model in pair]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from tfnpca._cli.console import Parser, name_list, start_tensorflow
 from tfnpca._cli.reading import add_reading_flags, reading_options
+from tfnpca._cli.wanted import default_missing, wanted_by
 from tfnpca._errors import InputError, note
 from tfnpca._format.manifest import Manifest, read_manifest
 
@@ -42,8 +43,8 @@ def _find_data(manifest: Manifest, args: argparse.Namespace) -> "Dataset":
     source = {"test_share": TEST_SHARE, **(manifest["source"] or {})}
     if args.data is None and "path" in source and not Path(source["path"]).exists():
         raise InputError(f"The model's data is no longer at {source['path']}. Name it with --data.")
-    reading = source.get("reading", {}) | reading_options(args)
-    source["reading"] = reading | {"wanted": manifest["columns"]}
+    reading = default_missing(manifest) | source.get("reading", {}) | reading_options(args)
+    source["reading"] = reading | wanted_by(manifest)
     dataset = open_source(source, args.data, args.data_dir)
     if source.get("split", {}).get("kind") == "seeded":
         dataset = ungrouped(dataset)

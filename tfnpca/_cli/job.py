@@ -18,10 +18,11 @@ from tfnpca._fitting.run import Run
 from tfnpca._format.checkpoint import Checkpoints
 from tfnpca._format.saved_model import export
 from tfnpca._io.dataset import Dataset
+from tfnpca._io.labels import categories_of, describe, for_model
 from tfnpca._io.sources import open_file, open_named, ungrouped
 from tfnpca._io.table import Reading
 from tfnpca._model.codes import Codes
-from tfnpca._recipes.choice import choose_plan
+from tfnpca._recipes.mixed import fit_mixed, mixed_plan
 from tfnpca._recipes.request import Request
 from tfnpca._recipes.resuming import resumed
 from tfnpca._specs import from_json, to_json
@@ -41,7 +42,7 @@ def _open(args: argparse.Namespace, begun: dict[str, Any]) -> Dataset:
     size = f"{shape[0]:,} features" if len(shape) == 1 else "×".join(map(str, shape)) + " pixels"
     label = f", {len(dataset.data.classes):,} classes" if dataset.data.classes else ""
     note(
-        f"{dataset.name}: {len(dataset.data.values):,} rows of {size}{label}; "
+        f"{dataset.name}: {dataset.data.values.shape[0]:,} rows of {size}{label}; "
         f"{len(dataset.train):,} to fit and {len(dataset.test):,} to test."
     )
     return dataset
@@ -53,12 +54,16 @@ def train(args: argparse.Namespace, request: Request, folder: RunFolder) -> int:
     extras: dict[str, Any] = {"columns": dataset.data.columns, "source": dataset.source}
     if args.model == "autoencoder":
         return _train_autoencoder(args, dataset, folder, extras)
-    rows, identity = dataset.train, request.identity(dataset.train)
+    gaps = args.missing == "impute" and len(dataset.train.shape) == 1
+    identity = request.identity(dataset.train)
+    columns = describe(dataset.train, categories_of(dataset.data), {}, gaps=gaps)
+    dataset = for_model(dataset, columns)
+    rows = dataset.train
     if not folder.already_done(identity):
         if folder.resuming:
             checkpoints = resumed(folder.checkpoint, rows.shape, writes=folder.chief)
         else:
-            plan = to_json(choose_plan(request, rows.shape, len(rows)))
+            plan = to_json(mixed_plan(request, rows, columns))
             header = {"identity": identity, "plan": plan}
             checkpoints = Checkpoints(folder.checkpoint, header, writes=folder.chief)
         folder.start()
@@ -68,7 +73,7 @@ def train(args: argparse.Namespace, request: Request, folder: RunFolder) -> int:
         )
         try:
             with monitor.watching():
-                result = from_json(checkpoints.header["plan"]).fit(rows, run)
+                result = fit_mixed(from_json(checkpoints.header["plan"]), rows, columns, run)
                 if folder.chief:
                     folder.check_output(folder.overwrite)
                     note("Exporting.")

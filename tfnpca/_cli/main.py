@@ -15,6 +15,7 @@ _COMMANDS = {
     "encode": (apply, "Turn rows into their leading components."),
     "decode": (apply, "Turn leading components back into rows."),
     "score": (apply, "Give the log-density of each row, in nats."),
+    "impute": (apply, "Fill the missing cells of a table, and leave the others as they are."),
     "sample": (apply, "Draw new rows from the density."),
     "export": (export, "Write one method of a saved model as an ONNX file."),
 }

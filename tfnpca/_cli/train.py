@@ -9,7 +9,16 @@ from tfnpca._cli.reading import FILE_FLAGS, add_reading_flags
 from tfnpca._errors import InputError
 from tfnpca._recipes.request import FLOWS, RECIPES, VARIANTS, Request
 
-_FLOW_ONLY = ("flow", "steps", "learning_rate", "post_pca", "replicas", "budget", "neighbors")
+_FLOW_ONLY = (
+    "flow",
+    "steps",
+    "learning_rate",
+    "post_pca",
+    "replicas",
+    "budget",
+    "neighbors",
+    "categorical",
+)
 
 
 def _share(text: str) -> float:
@@ -70,6 +79,8 @@ def _check(args: argparse.Namespace) -> None:
                 raise InputError(f"--{name.replace('_', '-')} goes only with {needed}.")
     if args.model == "autoencoder" and args.recipe != "default":
         raise InputError("--recipe goes only with --model=neural-pca.")
+    if args.model == "autoencoder" and args.missing == "impute":
+        raise InputError("--missing=impute goes only with --model=neural-pca.")
     if args.model == "autoencoder" and not args.components:
         raise InputError("--model=autoencoder needs --components=K.")
 

@@ -17,7 +17,7 @@ from tfnpca._errors import InputError
 from tfnpca._format.manifest import Manifest, check_destination
 from tfnpca._model.codes import Codes
 from tfnpca._model.packages import needing_packages
-from tfnpca._rows import Rows, check_width, in_chunks
+from tfnpca._rows import Rows, check_width, dense, in_chunks
 
 _FLOATS = [np.float64, np.float32]
 COUNT, WHOLE = (Interval(numbers.Integral, least, None, closed="left") for least in (1, 0))
@@ -33,6 +33,23 @@ def draw_seed(random_state: Any) -> int:
     if isinstance(random_state, numbers.Integral):
         return int(random_state)
     return int(check_random_state(random_state).randint(2**31))
+
+
+def _plain(value: Any) -> Any:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return list(map(_plain, value)) if isinstance(value, list | tuple) else value
+
+
+def _refuse_cells(x: Any, names: Any, gaps: bool) -> None:
+    for part in Rows.of(x).parts():
+        values = part.take()
+        for i, j in np.argwhere(np.isinf(values) if gaps else ~np.isfinite(values))[:1]:
+            column = j + 1 if names is None else repr(names[j])
+            place = f"row {part.index[i] + 1:,} of column {column}"
+            if np.isinf(values[i, j]):
+                raise InputError(f"X contains infinity, in {place}, counting from 1.")
+            advice = 'NeuralPCA takes missing cells with missing="impute".'
+            raise InputError(f"X contains NaN, in {place}, counting from 1. {advice}")
 
 
 class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -54,9 +71,23 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         tags.input_tags.sparse = True
         return tags
 
-    def _checked(self, X: Any, **options: Any) -> np.ndarray:
-        x = validate_data(self, X, dtype=_FLOATS, accept_sparse="csr", **options)
-        return np.asarray(x.toarray() if scipy.sparse.issparse(x) else x)
+    def _checked(self, X: Any, *, gaps: bool = False, **options: Any) -> Any:
+        """An array of floats, which stays sparse if it was. It may have NaN only with `gaps`."""
+        try:
+            x = validate_data(
+                self, X, dtype=_FLOATS, accept_sparse="csr", ensure_all_finite=False, **options
+            )
+        except (ValueError, TypeError) as error:
+            text = isinstance(error, ValueError) and "string" in str(error)
+            if text or (hasattr(X, "iloc") and X.ndim == 2 and "feature names" not in str(error)):
+                from tfnpca._estimators.frames import as_frame, as_numbers
+
+                as_numbers(as_frame(X), [])  # names any column that is not numbers
+            raise
+        x = scipy.sparse.csr_array(x) if scipy.sparse.issparse(x) else x
+        if not np.isfinite(x.data if scipy.sparse.issparse(x) else x).all():
+            _refuse_cells(x, getattr(self, "feature_names_in_", None), gaps)
+        return x
 
     @needing_packages("This fit")
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -66,15 +97,18 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         """
         self._validate_params()
         fitted = type(self)(**self.get_params(deep=False))
-        fitted._fit_rows(Rows.of(fitted._rows_to_fit(X)))
+        fitted._fit(X)
         self.__dict__.pop("feature_names_in_", None)
         self.__dict__.update(vars(fitted))
         return self
 
+    def _fit(self, X: Any) -> None:
+        self._fit_rows(Rows.of(self._rows_to_fit(X)))
+
     def _fit_rows(self, rows: Rows) -> None:
         raise NotImplementedError
 
-    def _rows_to_fit(self, X: Any) -> np.ndarray:
+    def _rows_to_fit(self, X: Any, *, gaps: bool = False) -> Any:
         shape = getattr(X, "shape", ())
         check_width(shape[1:])  # before anything is copied
         if len(shape) == 3:
@@ -83,18 +117,19 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             x = check_array(X, allow_nd=True, ensure_min_samples=2)
             self.n_features_in_ = x[0].size
         else:
-            x = self._checked(X, ensure_min_samples=2)
+            x = self._checked(X, gaps=gaps, ensure_min_samples=2)
         check_width(x.shape[1:])
         names = getattr(self, "feature_names_in_", None)
         self._shape = x.shape[1:]
         self._origin = {"columns": None if names is None else list(names), "source": None}
-        return np.asarray(x)
+        return x
 
-    def _rows(self, X: Any) -> np.ndarray:
+    def _rows(self, X: Any, *, gaps: bool = False) -> Any:
         check_is_fitted(self)
         if len(self._shape) == 3 and np.shape(X)[1:] in (self._shape, self._shape[:2]):
             X = np.reshape(X, (len(X), -1))
-        return self._checked(X, reset=False).reshape(-1, *self._shape)
+        x = self._checked(X, gaps=gaps, reset=False)
+        return x if len(self._shape) == 1 else dense(x).reshape(-1, *self._shape)
 
     def _apply(self, method: Any, x: np.ndarray) -> np.ndarray:
         return in_chunks(method, x, self._model.row_cost)
@@ -119,7 +154,7 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         x = self._rows(X)
         return self._encode(x, self.n_components_)
 
-    def inverse_transform(self, X: Any) -> np.ndarray:
+    def inverse_transform(self, X: Any) -> Any:
         """The data for any number of leading components."""
         check_is_fitted(self)
         z = check_array(X, dtype=_FLOATS, input_name="Z")
@@ -129,7 +164,7 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
 
     def _restore_origin(self, manifest: Manifest) -> None:
         self._shape = tuple(manifest["shape"])
-        self._origin = {key: manifest[key] for key in ("columns", "source")}
+        self._origin = {k: manifest[k] for k in ("columns", "source", "left_out") if k in manifest}
         self.n_features_in_ = int(np.prod(self._shape))
         names, embedded = manifest["columns"], "dataset" in (manifest["source"] or {})
         if names and not embedded and not all(name.startswith("column_") for name in names):
@@ -138,8 +173,8 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     def _plain_parameters(self) -> dict[str, Any]:
         """The parameters that JSON can hold; a generator or a bijector is left out."""
         values = self.get_params(deep=False).items()
-        plain = {k: v.item() if isinstance(v, np.generic) else v for k, v in values}
-        return {k: v for k, v in plain.items() if isinstance(v, int | float | str | None)}
+        plain = {k: _plain(v) for k, v in values}
+        return {k: v for k, v in plain.items() if isinstance(v, int | float | str | list | None)}
 
     def _export(self, folder: Path, extras: Manifest) -> None:
         raise NotImplementedError

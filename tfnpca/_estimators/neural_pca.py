@@ -12,12 +12,14 @@ from sklearn.utils._param_validation import HasMethods, StrOptions
 from sklearn.utils.validation import check_is_fitted, check_scalar
 
 from tfnpca._errors import InputError
-from tfnpca._estimators.base import COUNT, POSITIVE, SEED, SHARE, WHOLE, Transformer, draw_seed
+from tfnpca._estimators.base import COUNT, POSITIVE, SEED, SHARE, WHOLE, draw_seed
+from tfnpca._estimators.explaining import Explaining
 from tfnpca._format.description import Arrays, assemble, dismantle
 from tfnpca._format.manifest import Manifest
 from tfnpca._format.migration import upgrade
 from tfnpca._layers.external import Custom
 from tfnpca._model.codes import Codes
+from tfnpca._model.columns import Columns
 from tfnpca._model.model import Model
 from tfnpca._model.packages import needing_packages
 from tfnpca._model.record import Record
@@ -25,7 +27,7 @@ from tfnpca._recipes.request import FLOWS, Request
 from tfnpca._rows import Rows, working_dtype
 
 
-class NeuralPCA(Transformer):
+class NeuralPCA(Explaining):
     """Nonlinear PCA that inverts exactly and has a density. It stands in for scikit-learn's `PCA`.
 
     Training starts at linear PCA. If held-out rows show no gain, the components stay PCA's, and a
@@ -37,6 +39,9 @@ class NeuralPCA(Transformer):
             takes linear PCA's estimate.
         whiten: Whether `transform` scales each component to unit variance.
         standardize: Whether to weigh the columns equally, as PCA of the correlation matrix does.
+        missing: `"impute"` accepts NaN: rows with gaps train, and every method takes them.
+        categorical: `"auto"` takes a DataFrame's text, boolean and categorical columns as labels,
+            and a list those with these names or positions. The numbers are then standardised.
         flow: `"spline"` for the default flows, `"ffjord"`, or a TFP bijector on vectors whose
             `inverse` maps standardised data to latent. A copy of it is trained.
         n_neighbors: With a number such as 10, the leading components keep that many neighbours
@@ -47,10 +52,13 @@ class NeuralPCA(Transformer):
         random_state: An integer or a NumPy generator makes the fit and `sample` repeatable.
         verbose: Whether to show progress on standard error.
         copy: Accepted as in `PCA`. The input is never changed.
-        svd_solver: Accepted as in `PCA`. The decomposition is always exact.
+        svd_solver: Accepted as in `PCA`, like `tol`, `iterated_power`, `n_oversamples` and
+            `power_iteration_normalizer`. The table's size chooses the decomposition.
 
     Attributes:
-        mean_: The columns' means.
+        mean_: The columns' means; NaN for labels.
+        scale_: What `standardize` divides them by.
+        loadings_: How each column changes with each component.
         n_components_: The number of components that `transform` gives.
         explained_variance_: The variance of each component, descending.
         explained_variance_ratio_: The share of the squared error that each component removes.
@@ -65,6 +73,8 @@ class NeuralPCA(Transformer):
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "n_components": [COUNT, SHARE, StrOptions({"mle"}), None],
+        "missing": [StrOptions({"impute"}), None],
+        "categorical": [StrOptions({"auto"}), "array-like", None],
         "flow": [StrOptions(set(FLOWS)), HasMethods("inverse_log_det_jacobian")],
         "n_neighbors": [COUNT, None],
         "max_steps": [WHOLE, None],
@@ -80,6 +90,8 @@ class NeuralPCA(Transformer):
         *,
         whiten: bool = False,
         standardize: bool = False,
+        missing: str | None = None,
+        categorical: Any = None,
         flow: Any = "spline",
         n_neighbors: int | None = None,
         max_steps: int | None = None,
@@ -89,10 +101,16 @@ class NeuralPCA(Transformer):
         verbose: int = 0,
         copy: bool = True,
         svd_solver: str = "auto",
+        tol: float = 0.0,
+        iterated_power: int | str = "auto",
+        n_oversamples: int = 10,
+        power_iteration_normalizer: str = "auto",
     ) -> None:
         self.n_components = n_components
         self.whiten = whiten
         self.standardize = standardize
+        self.missing = missing
+        self.categorical = categorical
         self.flow = flow
         self.n_neighbors = n_neighbors
         self.max_steps = max_steps
@@ -102,38 +120,48 @@ class NeuralPCA(Transformer):
         self.verbose = verbose
         self.copy = copy
         self.svd_solver = svd_solver
+        self.tol = tol
+        self.iterated_power = iterated_power
+        self.n_oversamples = n_oversamples
+        self.power_iteration_normalizer = power_iteration_normalizer
 
-    def _wanted_components(self, x: np.ndarray) -> int | None:
+    def _wanted_components(self, rows: Rows, columns: Columns | None) -> int | None:
         """The number of components, where it is known before training."""
-        wanted, flat, standardize = self.n_components, x.reshape(len(x), -1), bool(self.standardize)
+        wanted, most = self.n_components, len(columns.source) if columns else self.n_features_in_
         if wanted == "mle":
-            return max(1, int(PCA("mle").fit(scale(flat, with_std=standardize)).n_components_))
+            if columns:
+                raise InputError(
+                    'n_components="mle" takes no gaps or labels. Give a number or a share.'
+                )
+            x = scale(rows.take().reshape(len(rows), -1), with_std=bool(self.standardize))
+            return max(1, int(PCA("mle").fit(x).n_components_))
         if not isinstance(wanted, numbers.Integral):
             return None
-        if int(wanted) > flat.shape[1]:
-            raise InputError(f"n_components={wanted} is more than n_features={flat.shape[1]}.")
+        if int(wanted) > most:
+            raise InputError(f"n_components={wanted} is more than n_features={most}.")
         return int(wanted)
 
-    def _fit_rows(self, rows: Rows) -> None:
+    def _fit_rows(self, rows: Rows, columns: Columns | None = None) -> None:
         from tfnpca._fitting.monitor import Monitor, ProgressMonitor
         from tfnpca._fitting.run import Run
-        from tfnpca._recipes.choice import choose_plan
+        from tfnpca._recipes.mixed import fit_mixed, mixed_plan
 
         own = None if isinstance(self.flow, str) else self.flow
         request = Request(
             flow=self.flow if own is None else "custom",
             seed=draw_seed(self.random_state),
             standardize=bool(self.standardize),
-            components=self._wanted_components(rows.array),
+            components=self._wanted_components(rows, columns),
             steps=None if self.max_steps is None else int(self.max_steps),
             batch_size=self.batch_size and int(self.batch_size),
             learning_rate=self.learning_rate and float(self.learning_rate),
             neighbors=self.n_neighbors and int(self.n_neighbors),
         )
+        plan = mixed_plan(request, rows, columns, own)
         monitor = ProgressMonitor() if self.verbose else Monitor()
         run = Run(request.identity(rows), monitor=monitor, columns=self._origin["columns"])
-        result = choose_plan(request, rows.shape, len(rows), own).fit(rows, run)
-        self._adopt(result.model, result.record, np.result_type(rows.array, "f4").name)
+        result = fit_mixed(plan, rows, columns, run)
+        self._adopt(result.model, result.record, np.result_type(rows.array.dtype, "f4").name)
 
     def _adopt(self, model: Model, record: Record, dtype: str) -> None:
         self._model, self._record, self._dtype = model, record, dtype
@@ -146,6 +174,8 @@ class NeuralPCA(Transformer):
         variances = variances * record.rows / (record.rows - 1)
         self.n_components_, self.n_samples_, self.n_steps_ = count, record.rows, record.kept_step
         self.mean_ = np.array(record.mean)
+        if columns := model.columns:
+            self.mean_ = np.where(columns.is_indicator, np.nan, self.mean_)[columns.starts]
         self.explained_variance_ = variances[:count]
         self.explained_variance_ratio_ = ratios[:count]
         self.singular_values_ = np.sqrt(variances[:count] * (record.rows - 1))
@@ -156,15 +186,6 @@ class NeuralPCA(Transformer):
         # A component with no variance would blow up, so it is left at the scale of its noise.
         real = variances > 1e-9 * model.spread**2
         self._spread = np.where(real, np.sqrt(variances), model.spread)
-
-    @property
-    def components_(self) -> np.ndarray:
-        """Raises `AttributeError`: the components of a nonlinear model are not directions."""
-        raise AttributeError(
-            "NeuralPCA has no components_: each component is a curved coordinate, whose direction "
-            "differs from point to point. To see what one does, change it and call "
-            "inverse_transform."
-        )
 
     @property
     def bijector_(self) -> Any:
@@ -179,7 +200,7 @@ class NeuralPCA(Transformer):
             from tfnpca._model.distribution import as_variables, distribution
 
         self._variables[:] = self._variables or [as_variables(self._model)]
-        return distribution(self._model, self._variables[0], self._dtype)
+        return distribution(self._model.plain, self._variables[0], self._dtype)
 
     @property
     def _width(self) -> int:
@@ -190,7 +211,7 @@ class NeuralPCA(Transformer):
         return Codes(self.n_components_, self._spread if self.whiten else None)
 
     def score_samples(self, X: Any) -> np.ndarray:
-        """The log-density of each row, in nats. It uses all the components."""
+        """The log-density of each row, in nats. It uses all the components, and known cells."""
         x = self._rows(X)
         return self._apply(self._model.log_prob, x)
 
@@ -200,7 +221,7 @@ class NeuralPCA(Transformer):
 
     def sample(
         self, n_samples: int = 1, *, random_state: Any = None, temperature: float = 1.0
-    ) -> np.ndarray:
+    ) -> Any:
         """New rows from the density. `random_state` defaults to the estimator's.
 
         A `temperature` below 1 gives more typical rows, and one above it more varied ones.
@@ -209,9 +230,8 @@ class NeuralPCA(Transformer):
         check_scalar(n_samples, "n_samples", numbers.Integral, min_val=1)
         check_scalar(temperature, "temperature", numbers.Real, min_val=0, max_val=100)
         seed = draw_seed(self.random_state if random_state is None else random_state)
-        return np.concatenate(
-            list(self._model.samples(n_samples, seed, temperature)), dtype=self._dtype
-        )
+        chunks = list(self._model.samples(n_samples, seed, temperature))
+        return self._as_table(np.concatenate(chunks, dtype=self._dtype))
 
     def _export(self, folder: Path, extras: Manifest) -> None:
         from tfnpca._format.saved_model import export
@@ -225,6 +245,9 @@ class NeuralPCA(Transformer):
         from_command = {"n_components": asked["components"], "random_state": asked["seed"]}
         from_command |= {name: asked[name] for name in ("standardize", "flow")}
         from_command["n_neighbors"] = asked.get("neighbors")
+        if columns := model.columns:
+            from_command["missing"] = "impute" if columns.gaps else None
+            from_command["categorical"] = [one.column for one in columns.labelled] or None
         estimator = cls(**manifest.get("parameters", from_command))
         estimator._restore_origin(manifest)
         dtype = manifest.get("dtype", working_dtype(model.frame.shape))

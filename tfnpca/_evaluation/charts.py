@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter
 
-from tfnpca._evaluation.subjects import LINEAR
+LINEAR = "linear PCA"
 
 Results = Mapping[str, dict[str, Any]]
 Points = Mapping[str, Mapping[Any, float]]  # for each model, its value at each x
@@ -20,10 +20,13 @@ def panels(count: int, height: float = 3.1, width: float = 3.5) -> tuple[Figure,
     return figure, list(figure.subplots(1, count, squeeze=False)[0])
 
 
+def shortened(name: str, most: int = 34) -> str:
+    return name if len(name) <= most else f"{name[: most // 2 - 1]}…{name[-most // 2 :]}"
+
+
 def legend(figure: Figure, handles: Sequence[Any], names: Sequence[str]) -> None:
-    short = [name if len(name) <= 34 else f"{name[:16]}…{name[-17:]}" for name in names]
     # A leading space, since matplotlib hides labels that start with an underscore.
-    labels = [f" {name}" for name in short]
+    labels = [f" {name}" for name in map(shortened, names)]
     figure.legend(handles, labels, loc="outside lower center", ncols=min(len(names), 5))
 
 
@@ -41,6 +44,11 @@ def lines(axes: Axes, points: Points, xlabel: str, title: str) -> list[Any]:
     axes.set(xlabel=xlabel, title=title)
     axes.grid(alpha=0.25)
     return handles
+
+
+def has_lines(points: Points) -> bool:
+    """Whether a chart of them would show more than single points."""
+    return any(len(values) > 1 for values in points.values())
 
 
 def error_ratios(results: Results) -> Points:
@@ -111,4 +119,24 @@ def scatter_chart(
     if labels is not None and len(classes) <= 20:
         marks = [axes[0].scatter([], [], color=colours(i)) for i in range(len(classes))]
         legend(figure, marks, classes)
+    return figure
+
+
+def image_grid(columns: dict[str, dict[str, np.ndarray]], like: np.ndarray) -> Figure:
+    """Side by side, a block for each title, of named rows of images `like` these. NaN is blank."""
+    (height, width, channels), low, high = like.shape[1:], float(like.min()), float(like.max())
+    rows = max(len(block) for block in columns.values())
+    across = max(len(row) for block in columns.values() for row in block.values())
+    cell = min(0.5, 8.0 / (across * len(columns)))
+    figure, axes = panels(len(columns), rows * cell * height / width + 0.5, across * cell + 0.4)
+    for panel, (title, block) in zip(axes, columns.items(), strict=True):
+        images = np.stack(list(block.values())).reshape(len(block), -1, height, width, channels)
+        levels = np.nan_to_num(np.clip((images - low) / (high - low or 1), 0, 1), nan=1)
+        framed = np.pad(levels, [(0, 0), (0, 0), (0, 1), (0, 1), (0, 0)], constant_values=1)
+        sheet = framed.transpose(0, 2, 1, 3, 4).reshape(len(block) * (height + 1), -1, channels)
+        pixels = sheet[..., :3] if channels >= 3 else sheet[..., 0]
+        panel.imshow(pixels, cmap="gray", vmin=0, vmax=1, interpolation="nearest")
+        panel.set_yticks((np.arange(len(block)) + 0.5) * (height + 1) - 1, list(block))
+        panel.set(xticks=[], title=title[:50], frame_on=False)
+        panel.tick_params(length=0)
     return figure

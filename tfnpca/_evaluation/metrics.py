@@ -8,7 +8,7 @@ from sklearn.decomposition import PCA
 
 from tfnpca._errors import InputError
 from tfnpca._evaluation.information import mutual_information
-from tfnpca._evaluation.probes import Split, mlp_accuracy, svm_accuracy
+from tfnpca._evaluation.probes import Split, frechet_distances, mlp_accuracy, svm_accuracy
 from tfnpca._evaluation.subjects import Subject
 from tfnpca._io.dataset import Dataset
 from tfnpca._model.scores import bits_per_dimension, doubling, errors, log_probs
@@ -17,6 +17,7 @@ from tfnpca._rows import Rows
 PAPER_KEPT_SHARE = 400 / 1024  # the paper's largest named cut removes 624 of 1,024 components
 _PROBE_ROWS = 10_000
 _PROBE_VALIDATION_ROWS = 2000
+_MAX_CELLS = 10_000 * 4096
 _MAX_CLASSES = 200
 
 Curve = dict[str, dict[str, float]]  # for each number of components, each probe's result
@@ -29,6 +30,7 @@ class Material:
     dataset: Dataset
     rows: Split
     labels: Split | None
+    test: Rows  # the same as `rows.test`, with their gaps marked
 
     @classmethod
     def of(cls, dataset: Dataset) -> "Material":
@@ -37,9 +39,10 @@ class Material:
                 f"Evaluation needs 10 training rows and 2 test rows; {dataset.name} has "
                 f"{len(dataset.train)} and {len(dataset.test)}. Train with a larger --test-share."
             )
-        held_out = min(len(dataset.train) // 5, _PROBE_VALIDATION_ROWS)
+        most = min(_PROBE_ROWS, _MAX_CELLS // int(np.prod(dataset.train.shape)))
+        held_out = min(len(dataset.train) // 5, _PROBE_VALIDATION_ROWS, most)
         rest, validation = dataset.train.split(held_out, 1)
-        parts = rest.sample(_PROBE_ROWS), validation, dataset.test.sample(10_000)
+        parts = rest.sample(most), validation, dataset.test.sample(most)
         labels = None
         if (known := dataset.data.labels) is not None:
             labels = Split(*(known[part.index] for part in parts))
@@ -47,7 +50,7 @@ class Material:
             # More classes than that mean a quantity or an ID, not a class.
             usable = 2 <= classes <= min(_MAX_CLASSES, len(labels.train) // 3)
             labels = labels if usable and all((part >= 0).any() for part in labels) else None
-        return cls(dataset, Split(*(part.take() for part in parts)), labels)
+        return cls(dataset, Split(*(part.take() for part in parts)), labels, parts[2])
 
     def codes(self, subject: Subject) -> Split:
         return Split(*map(subject.encode, self.rows))
@@ -97,7 +100,7 @@ def measure(
     x, n = material.rows.test, subject.components
     removed = [count for count in ((1,) if n < 8 else (2, 16, 128)) if count < n]
     cuts = [k for k in ks if k < n or subject.model is None]
-    error = errors(subject.coder, Rows.of(x), cuts, unit).mean(axis=0).tolist() if cuts else []
+    error = errors(subject.coder, material.test, cuts, unit).mean(axis=0).tolist() if cuts else []
     result: dict[str, Any] = {
         "components": n,
         "error": dict(zip(map(str, cuts), error, strict=True)),
@@ -106,7 +109,7 @@ def measure(
         "shuffled_control": _information(material, codes.columns(slice(16)), shuffled=True),
     }
     if subject.model is not None:
-        log_prob = log_probs(subject.model, Rows.of(x))
+        log_prob = log_probs(subject.model, material.test)
         result["log_likelihood"] = float(log_prob.mean())
         result["bits_per_dimension"] = bits_per_dimension(log_prob, n)
         result["round_trip_error"] = float(np.abs(subject.decode(codes.test) - x).max())
@@ -116,3 +119,14 @@ def measure(
     alignment = batch_alignment(codes.train, subject.config.get("batch_size", 128))
     result["batch_alignment"] = np.median(alignment, axis=0).tolist()
     return result
+
+
+def sample_distances(subjects: list[Subject], material: Material) -> dict[str, float]:
+    """The Fréchet distances of each model's samples, and of as many real images."""
+    rows = material.rows
+    if rows.test.ndim != 4 or material.labels is None:
+        return {}
+    count, levels = min(4000, len(rows.train)), (rows.train.min(), rows.train.max())
+    sets = {s.name: np.clip(s.sample(count), *levels) for s in subjects if s.model}
+    real = {"real training images": Rows.of(rows.train).sample(count).take()}
+    return frechet_distances(rows, material.labels, sets | real)

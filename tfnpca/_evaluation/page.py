@@ -56,6 +56,7 @@ class Table:
     caption: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
+    prose: bool = False  # its cells are words, and not figures
 
 
 @dataclass
@@ -66,14 +67,20 @@ class Section:
     folded: bool = False
 
 
-def write_report(folder: Path, title: str, sections: list[Section], metrics: Any) -> Path:
+def _write(path: Path, text: str) -> Path:
+    with atomic_file(path) as partial:
+        partial.write_text(text, encoding="utf-8")
+    return path
+
+
+def write_page(path: Path, title: str, sections: list[Section]) -> Path:
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
     template = jinja2.Environment(loader=loader, autoescape=True).get_template("report.html.jinja")
+    return _write(path, template.render(title=title, sections=sections))
+
+
+def write_report(folder: Path, title: str, sections: list[Section], metrics: Any) -> Path:
     # JSON has no NaN or infinity, so they become null.
     strict = json.loads(json.dumps(metrics), parse_constant=lambda _: None)
-    texts = {"metrics.json": json.dumps(strict, indent=1) + "\n"}
-    texts["report.html"] = template.render(title=title, sections=sections)
-    for name, text in texts.items():
-        with atomic_file(folder / name) as partial:
-            partial.write_text(text, encoding="utf-8")
-    return folder / "report.html"
+    _write(folder / "metrics.json", json.dumps(strict, indent=1) + "\n")
+    return write_page(folder / "report.html", title, sections)

@@ -39,8 +39,7 @@ def _cross_entropy(weights: Weights, x: Any, y: Any, step: Any) -> tf.Tensor:
     return -tf.reduce_mean(tf.reduce_sum(y * tf.nn.log_softmax(logits), axis=1))
 
 
-def mlp_accuracy(codes: Split, labels: Split, seed: int = 0) -> float:
-    """The paper's probe: 200 ReLU units and dropout of 0.2, chosen on the validation rows."""
+def _mlp(codes: Split, labels: Split, seed: int = 0) -> tuple[Weights, float]:
     x, y = _labelled(codes, labels)
     classes, rng = 1 + max(part.max() for part in y), np.random.default_rng(seed)
 
@@ -50,7 +49,29 @@ def mlp_accuracy(codes: Split, labels: Split, seed: int = 0) -> float:
     first, steps = two_layers(x[0].shape[1], _HIDDEN, classes, rng), 30 * len(x[0]) // 200
     rows, size = (x[0], np.eye(classes, dtype="f4")[y[0]]), (min(max(steps, 600), 1500), 200)
     best = train(_cross_entropy, first, rows, lambda weights: accuracy(weights, 1), size, rng)
-    return accuracy(best, 2)
+    return best, accuracy(best, 2)
+
+
+def mlp_accuracy(codes: Split, labels: Split, seed: int = 0) -> float:
+    """The paper's probe: 200 ReLU units and dropout of 0.2, chosen on the validation rows."""
+    return _mlp(codes, labels, seed)[1]
+
+
+def frechet_distances(rows: Split, labels: Split, sets: dict[str, np.ndarray]) -> dict[str, float]:
+    """From each set to the test rows, in the hidden layer of the MLP probe of the raw rows."""
+    kernel, bias = map(np.asarray, _mlp(rows, labels)[0][:2])
+    test, *others = (
+        np.maximum(x @ kernel + bias, 0)
+        for x in standardized(rows.train, rows.test, *sets.values())[1:]
+    )
+    return {name: frechet(x, test) for name, x in zip(sets, others, strict=True)}
+
+
+def frechet(first: np.ndarray, second: np.ndarray) -> float:
+    """The squared distance between the Gaussians of two sets of rows."""
+    a, b = np.cov(first.T), np.cov(second.T)
+    shared = np.sqrt(np.maximum(np.linalg.eigvals(a @ b).real, 0)).sum()
+    return float(np.sum(np.square(first.mean(0) - second.mean(0))) + np.trace(a + b) - 2 * shared)
 
 
 def svm_accuracy(codes: Split, labels: Split) -> float:

@@ -1,20 +1,29 @@
 """Evaluates models of one data set, and lays the results out as sections of a page."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from tfnpca._errors import note
 from tfnpca._evaluation import charts
-from tfnpca._evaluation.charts import Results
+from tfnpca._evaluation.charts import LINEAR, Results
 from tfnpca._evaluation.information import mutual_information
-from tfnpca._evaluation.metrics import Material, classify, kept_counts, measure
+from tfnpca._evaluation.metrics import Material, classify, kept_counts, measure, sample_distances
 from tfnpca._evaluation.page import Picture, Section, Table, style
 from tfnpca._evaluation.probes import Split
-from tfnpca._evaluation.subjects import LINEAR, Subject
+from tfnpca._evaluation.shown import Colours, Gain, Shown, at_most, shown_ks
+from tfnpca._evaluation.story import story
+from tfnpca._evaluation.subjects import Subject
 from tfnpca._evaluation.views import Encoded, views
 from tfnpca._io.dataset import Dataset
+from tfnpca._io.labels import for_model
+from tfnpca._model.scores import errors, plain_rows
+from tfnpca._names import unnamed
+from tfnpca._rows import Rows
 
 _DENSITY = {"log_likelihood": ",.2f", "bits_per_dimension": ".3f", "round_trip_error": ".1e"}
 
@@ -23,9 +32,16 @@ def evaluate_models(
     folders: Mapping[str, Path], dataset: Dataset
 ) -> tuple[list[Section], dict[str, Any]]:
     """The page's sections and the metrics, for named models that share `dataset`."""
-    material = Material.of(dataset)
     subjects = [Subject.saved(folder, name) for name, folder in folders.items()]
-    standardize = bool(subjects[0].config.get("standardize"))
+    given, standardize = dataset, bool(subjects[0].config.get("standardize"))
+    if model := subjects[0].whole:
+        given = for_model(dataset, model.columns)
+        rows = plain_rows(model, Rows.of(given.data.values))
+        train, test = (rows.subset(part.index) for part in (given.train, given.test))
+        names = model.columns and model.columns.feature_names(given.data.columns)
+        data = replace(given.data, columns=names or given.data.columns)
+        dataset = replace(given, data=data, train=train, test=test)
+    material = Material.of(dataset)
     linear = Subject.linear(dataset.train, standardize=standardize)
     unit = linear.coder.error_unit
     all_ks = {k for subject in (*subjects, linear) for k in kept_counts(subject)}
@@ -38,13 +54,37 @@ def evaluate_models(
         encoded[subject.name] = Encoded(subject, Split(*(part[:3000].copy() for part in codes)))
     raw = classify(material, material.rows)
     raw["information"] = mutual_information(material.rows, material.rows, published=False)
+    distances = sample_distances([*subjects, linear], material)
     with style():
-        sections = [_overview(subjects, material, results, standardize)]
-        sections += [_probes(material, results, raw), _rotations(results)]
+        alone = model is not None and len(subjects) == 1
+        sections = [_overview(subjects, material, results, standardize, distances)]
+        sections += [_probes(material, results, raw), *_rotations(results)]
         for s in subjects:
-            sections.append(_details(encoded[s.name], encoded[LINEAR], material, len(subjects) > 2))
-    rows = {name: len(part) for name, part in material.rows._asdict().items()}
-    return sections, {"data": dataset.name, "rows": rows, "models": results, "raw_inputs": raw}
+            sections.append(_details(encoded[s.name], encoded[LINEAR], material, mapped=alone))
+            sections[-1].folded = len(subjects) > 2
+        if alone:
+            for section in sections if len(dataset.train.shape) == 1 else sections[1:-1]:
+                section.folded = True
+            sections[-1].title = "Reconstructions and samples"
+            sections = story(_shown(subjects[0], linear, given, material)) + sections
+    counts = {name: len(part) for name, part in material.rows._asdict().items()}
+    metrics = {"data": dataset.name, "rows": counts, "models": results, "raw_inputs": raw}
+    return sections, metrics | {"frechet_distances": distances}
+
+
+def _shown(subject: Subject, linear: Subject, given: Dataset, material: Material) -> Shown:
+    """All of a table's rows, since its owner wants to know of each. Of images, the test rows."""
+    assert subject.whole
+    data, named = given.data, subject.config["components"]
+    rows = at_most(Rows.of(data.values) if len(given.test.shape) == 1 else given.test)
+    ks, test = shown_ks(subject.whole, named), material.test.sample(2000)
+    curves = (errors(s.coder, test, ks).mean(axis=0).tolist() for s in (subject, linear))
+    gain = Gain(ks, next(curves), next(curves), f"{len(test):,} test rows")
+    label = given.source.get("reading", {}).get("label_column") or "label"
+    labels = None if data.labels is None else Colours(label, data.labels[rows.index], data.classes)
+    numbers = rows.index + 1 if data.row_numbers is None else data.row_numbers[rows.index]
+    names = data.columns or unnamed(int(np.prod(rows.shape)))
+    return Shown(subject.whole, linear.coder, rows.take(), numbers, names, labels, gain, named)
 
 
 def _by_k(
@@ -56,7 +96,11 @@ def _by_k(
 
 
 def _overview(
-    subjects: list[Subject], material: Material, results: Results, standardize: bool
+    subjects: list[Subject],
+    material: Material,
+    results: Results,
+    standardize: bool,
+    distances: Mapping[str, float],
 ) -> Section:
     dataset = material.dataset
     size = "×".join(map(str, dataset.train.shape))
@@ -81,11 +125,21 @@ def _overview(
     )
     unit = "standard deviations" if standardize else "the data's own units"
     ratios = {name: r for name, r in charts.error_ratios(results).items() if name != LINEAR}
-    chart = Picture.of(charts.error_chart(results), f"Error with k leading components, in {unit}.")
     table = _by_k(
         "Error over linear PCA's at the same k. Below 1 is better.", ratios, "{:.3f}".format
     )
-    items: list[Picture | Table] = [Table(caption, header, rows), chart, table]
+    items: list[Picture | Table] = [Table(caption, header, rows), table]
+    if charts.has_lines(ratios):
+        caption = f"Error with k leading components, in {unit}."
+        items.insert(1, Picture.of(charts.error_chart(results), caption))
+    if distances:
+        caption = (
+            "The Fréchet distance of samples to the test images, in the hidden layer of the MLP "
+            "probe of the pixels. Lower is better. Linear PCA's samples are a Gaussian's."
+        )
+        items.append(
+            Table(caption, ["Samples", "Distance"], [[n, f"{d:.2f}"] for n, d in distances.items()])
+        )
     return Section("Reconstruction and likelihood", text, items)
 
 
@@ -125,7 +179,9 @@ def _probes(material: Material, results: Results, raw: Mapping[str, float]) -> S
         points = {name: result[curve] for name, result in results.items() if result.get(curve)}
         if not points:
             continue
-        section.items.append(Picture.of(charts.probe_chart(results, curve, xlabel, raw), caption))
+        if charts.has_lines(points):
+            chart = charts.probe_chart(results, curve, xlabel, raw)
+            section.items.append(Picture.of(chart, caption))
         for probe in ("mlp", "svm") if material.labels is not None else ():
             title = (
                 f"{charts.PROBES[probe]} in percent, by the {xlabel}; on the raw inputs, "
@@ -147,19 +203,24 @@ def _probes(material: Material, results: Results, raw: Mapping[str, float]) -> S
     return section
 
 
-def _rotations(results: Results) -> Section:
+def _rotations(results: Results) -> list[Section]:
+    if all(len(result["batch_alignment"]) < 2 for result in results.values()):
+        return []
     caption = (
         "How far single batches' own principal axes lie from the rotation that the model keeps, "
         "over 40 batches of its training size. At 1 they agree; near 0, that component's direction "
         "changes from batch to batch."
     )
-    return Section("Rotations", items=[Picture.of(charts.alignment_chart(results), caption)])
+    return [Section("Rotations", items=[Picture.of(charts.alignment_chart(results), caption)])]
 
 
-def _details(model: Encoded, linear: Encoded, material: Material, folded: bool) -> Section:
-    codes = {e.subject.name: e.codes.test for e in (model, linear)}
-    labels = None if material.labels is None else material.labels.test
-    scatter = charts.scatter_chart(codes, labels, material.dataset.data.classes)
-    caption = "The test rows in the first two components. Training never saw any labels."
-    items: list[Picture | Table] = [*views(model, linear, material), Picture.of(scatter, caption)]
-    return Section(model.subject.name, items=items, folded=folded)
+def _details(model: Encoded, linear: Encoded, material: Material, *, mapped: bool) -> Section:
+    """If the page has `mapped` the rows already, this does not do it again."""
+    section = Section(model.subject.name, items=[*views(model, linear, material)])
+    if not mapped:
+        codes = {e.subject.name: e.codes.test for e in (model, linear)}
+        labels = None if material.labels is None else material.labels.test
+        scatter = charts.scatter_chart(codes, labels, material.dataset.data.classes)
+        caption = "The test rows in the first two components. Training never saw any labels."
+        section.items.append(Picture.of(scatter, caption))
+    return section

@@ -7,32 +7,36 @@ from typing import Any
 import numpy as np
 
 from tfnpca._estimators.loading import load
+from tfnpca._evaluation.charts import LINEAR
 from tfnpca._model.model import Model
 from tfnpca._recipes.linear import linear_pca
 from tfnpca._rows import Rows, in_chunks, working_dtype
 
-LINEAR = "linear PCA"
-
 
 @dataclass(frozen=True)
 class Subject:
-    """`coder` has `encode` and `decode`. `config` holds what is known of its training."""
+    """`coder` has `encode` and `decode`. `config` holds what is known of its training.
+
+    The coder takes indicators in place of labels, and `whole` the labels themselves.
+    """
 
     name: str
     coder: Any
     dtype: str
     components: int
     config: dict[str, Any]
+    whole: Model | None = None
 
     @classmethod
     def saved(cls, folder: Path, name: str) -> "Subject":
         estimator = load(folder)
         config = estimator.get_params()
+        coder: Any = estimator._model
+        whole = None
         if record := getattr(estimator, "_record", None):
-            config = record.identity | vars(record)
-        return cls(
-            name, estimator._model, working_dtype(estimator._shape), estimator._width, config
-        )
+            config, coder, whole = record.identity | vars(record), coder.plain, coder
+            config["standardize"] = whole.standardized
+        return cls(name, coder, working_dtype(estimator._shape), estimator._width, config, whole)
 
     @classmethod
     def linear(cls, rows: Rows, *, standardize: bool) -> "Subject":

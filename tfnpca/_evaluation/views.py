@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.figure import Figure
 
-from tfnpca._evaluation.charts import legend, panels
+from tfnpca._evaluation.charts import image_grid, legend, panels
 from tfnpca._evaluation.metrics import Material
 from tfnpca._evaluation.page import Picture
 from tfnpca._evaluation.probes import Split
 from tfnpca._evaluation.subjects import Subject
-from tfnpca._io.table import unnamed
+from tfnpca._names import unnamed
 
 _SWEEP = np.linspace(0.02, 0.98, 9)  # quantiles
 _BLEND = np.linspace(0, 1, 11)[:, np.newaxis]
@@ -43,27 +43,6 @@ def picture_shape(material: Material) -> tuple[int, ...] | None:
     return material.rows.test.shape[1:] if material.rows.test.ndim == 4 else None
 
 
-def image_grid(columns: dict[str, dict[str, np.ndarray]], material: Material) -> Figure:
-    """Side by side, a block for each title, of named rows of images."""
-    height, width, channels = picture_shape(material) or ()
-    low, high = float(material.rows.train.min()), float(material.rows.train.max())
-    rows = max(len(block) for block in columns.values())
-    across = max(len(row) for block in columns.values() for row in block.values())
-    cell = min(0.5, 8.0 / (across * len(columns)))
-    figure, axes = panels(len(columns), rows * cell * height / width + 0.5, across * cell + 0.4)
-    for panel, (title, block) in zip(axes, columns.items(), strict=True):
-        images = np.stack(list(block.values())).reshape(len(block), -1, height, width, channels)
-        levels = np.clip((images - low) / (high - low or 1), 0, 1)
-        framed = np.pad(levels, [(0, 0), (0, 0), (0, 1), (0, 1), (0, 0)], constant_values=1)
-        sheet = framed.transpose(0, 2, 1, 3, 4).reshape(len(block) * (height + 1), -1, channels)
-        pixels = sheet[..., :3] if channels >= 3 else sheet[..., 0]
-        panel.imshow(pixels, cmap="gray", vmin=0, vmax=1, interpolation="nearest")
-        panel.set_yticks((np.arange(len(block)) + 0.5) * (height + 1) - 1, list(block))
-        panel.set(xticks=[], title=title[:50], frame_on=False)
-        panel.tick_params(length=0)
-    return figure
-
-
 def _image_views(pair: Sequence[Encoded], material: Material, ks: list[int]) -> dict[str, Figure]:
     leading = range(min(8, pair[0].subject.components))
     blocks = {
@@ -76,7 +55,8 @@ def _image_views(pair: Sequence[Encoded], material: Material, ks: list[int]) -> 
     grids = {k: {e.subject.name: block(e) for e in pair} for k, block in blocks.items()}
     original = {"original": material.rows.test[:10]}
     cuts = {e.subject.name: original | {f"k = {k}": e.truncated(k, 10) for k in ks} for e in pair}
-    return {k: image_grid(v, material) for k, v in ({"reconstructions": cuts} | grids).items()}
+    like = material.rows.train.reshape(-1, *picture_shape(material) or ())
+    return {k: image_grid(v, like) for k, v in ({"reconstructions": cuts} | grids).items()}
 
 
 def _table_views(pair: Sequence[Encoded], material: Material, ks: list[int]) -> dict[str, Figure]:

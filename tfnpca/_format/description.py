@@ -26,10 +26,12 @@ def dismantle(model: Model) -> tuple[Manifest, Arrays]:
     frame = {name: getattr(model.frame, name) for name in _FRAME_ARRAYS}
     description = {
         "kind": "neural_pca",
-        "shape": list(model.frame.shape),
+        "shape": list(model.shape),
         "padded_shape": list(model.frame.padded),
         "layers": to_json(model.layers),
         "density": to_json(model.density),
+        "table": to_json(model.columns),
+        "conditional": to_json(model.conditional),
     }
     return description, flatten({"frame": frame, "layers": model.weights, "spread": model.spread})
 
@@ -37,10 +39,13 @@ def dismantle(model: Model) -> tuple[Manifest, Arrays]:
 def assemble(description: Manifest, arrays: Arrays, flow: Any = None) -> Model:
     """The reverse of `dismantle`. `flow` is what a `Custom` layer runs."""
     tree = nest(arrays)
-    frame = Frame(tuple(description["shape"]), tuple(description["padded_shape"]), **tree["frame"])
+    columns, conditional = (from_json(description.get(key)) for key in ("table", "conditional"))
+    padded = tuple(description["padded_shape"])
+    frame = Frame(padded if columns else tuple(description["shape"]), padded, **tree["frame"])
     layers = from_json(description["layers"])
     layers = tuple(replace(x, flow=flow) if isinstance(x, Custom) else x for x in layers)
-    return Model(frame, layers, from_json(description["density"]), tree["layers"], tree["spread"])
+    density = from_json(description["density"])
+    return Model(frame, layers, density, tree["layers"], tree["spread"], np, columns, conditional)
 
 
 @contextmanager

@@ -11,8 +11,8 @@ import pyarrow as pa
 from tfnpca._errors import InputError
 from tfnpca._io.dataset import Data, number_labels
 from tfnpca._io.images import check_no_columns
-from tfnpca._io.names import listed, plain
-from tfnpca._io.table import Chunk, Reading, Sheet, unnamed
+from tfnpca._io.table import Chunk, Reading, Sheet
+from tfnpca._names import listed, plain, unnamed
 from tfnpca._rows import check_width, chunk_rows
 
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tfnpca._io.names import as_label, natural_order
 from tfnpca._io.table import Sheet
+from tfnpca._names import as_label, natural_order
 from tfnpca._rows import Rows, spool
 
 NO_VALUE = "a formula with no stored value"

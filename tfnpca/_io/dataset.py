@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tfnpca._io.names import natural_order
+from tfnpca._names import natural_order
 from tfnpca._rows import Rows
 from tfnpca._twins import held_out_mask, twin_groups
 

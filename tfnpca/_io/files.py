@@ -17,13 +17,13 @@ from tfnpca._io.arrays import open_arrays
 from tfnpca._io.dataset import Data
 from tfnpca._io.images import IMAGE_SUFFIXES, read_images
 from tfnpca._io.matrix import read_sheet
-from tfnpca._io.names import listed, natural_order
 from tfnpca._io.parquet import open_parquet
 from tfnpca._io.sparse import is_sparse_npz, open_sparse
 from tfnpca._io.table import Reading, Sheet
 from tfnpca._io.text import open_arff, open_text
 from tfnpca._io.transposed import transposed
 from tfnpca._io.workbook import open_workbook
+from tfnpca._names import listed, natural_order
 
 _PARQUET = (".parquet", ".pq")
 

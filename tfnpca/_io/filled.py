@@ -17,7 +17,6 @@ from tfnpca._errors import InputError
 from tfnpca._files import atomic_file
 from tfnpca._io.dataset import Data
 from tfnpca._io.files import opened
-from tfnpca._io.names import as_label, plain
 from tfnpca._io.numbers import is_number, is_text
 from tfnpca._io.table import Chunk, Reading, Sheet
 from tfnpca._io.transposed import SAMPLE
@@ -30,6 +29,7 @@ from tfnpca._io.writers import (
     save_workbook,
     write,
 )
+from tfnpca._names import as_label, plain
 from tfnpca._rows import spool
 
 _CODE = re.compile(r"[+-]?(0[0-9]+|[0-9]{16,})")  # as a number, it would lose digits

@@ -11,8 +11,8 @@ from PIL import Image, ImageFile, ImageOps
 
 from tfnpca._errors import InputError
 from tfnpca._io.dataset import Data, number_labels
-from tfnpca._io.names import listed
 from tfnpca._io.table import Reading
+from tfnpca._names import listed
 from tfnpca._rows import check_width, spool
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm")

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from tfnpca._errors import InputError
-from tfnpca._io.names import listed, natural_order
 from tfnpca._io.numbers import Block, Form, detect_decimal, is_number, is_text, parse
-from tfnpca._io.table import Chunk, Reading, Sheet, unnamed
+from tfnpca._io.table import Chunk, Reading, Sheet
+from tfnpca._names import listed, natural_order, unnamed
 
 Line = tuple[int, list[str]]  # a row's number in the file, and its cells
 Blocks = Callable[[Form], Iterator[Block]]

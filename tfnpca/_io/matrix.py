@@ -12,8 +12,8 @@ import numpy as np
 from tfnpca._errors import InputError
 from tfnpca._io.categories import Coder, find_label_columns, in_natural_order, look_alike
 from tfnpca._io.dataset import Data, number_labels
-from tfnpca._io.names import listed
 from tfnpca._io.table import Choice, Reading, Sheet, choose
+from tfnpca._names import listed
 from tfnpca._rows import chunk_rows, spool
 
 NO_WHOLE_ROW = (

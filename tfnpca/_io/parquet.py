@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tfnpca._errors import InputError
-from tfnpca._io.names import plain
 from tfnpca._io.table import Chunk, Sheet
+from tfnpca._names import plain
 from tfnpca._rows import chunk_rows
 
 _NUMERIC = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)

@@ -11,6 +11,7 @@ from tfnpca._errors import InputError
 from tfnpca._io.dataset import TEST_SHARE, Data, Dataset, seeded_split, split_at
 from tfnpca._io.files import read_data
 from tfnpca._io.idx import image_files, read_idx
+from tfnpca._io.labels import without_ids
 from tfnpca._io.table import Reading
 from tfnpca._rows import Rows, spool
 
@@ -106,7 +107,9 @@ def open_named(
 
 def open_file(path: Path, reading: Reading, *, share: float = TEST_SHARE) -> Dataset:
     source = {"path": str(path.resolve()), "reading": asdict(reading)}
-    return _dataset(path.resolve().stem, read_data(path, reading), None, source, share)
+    data = read_data(path, reading)
+    data = data if reading.wanted else without_ids(data)
+    return _dataset(path.resolve().stem, data, None, source, share)
 
 
 def open_source(source: dict[str, Any], path: Path | None, folder: Path | None) -> Dataset:

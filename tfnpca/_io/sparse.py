@@ -14,8 +14,8 @@ from tfnpca._errors import InputError
 from tfnpca._io.arrays import open_array
 from tfnpca._io.dataset import Data, number_labels
 from tfnpca._io.matrix import NO_WHOLE_ROW, missing_cell
-from tfnpca._io.names import listed, plain
-from tfnpca._io.table import Reading, Sheet, choose, unnamed
+from tfnpca._io.table import Reading, Sheet, choose
+from tfnpca._names import listed, plain, unnamed
 from tfnpca._rows import check_width
 
 _DAMAGE = (ValueError, KeyError, OverflowError, NotImplementedError, zipfile.BadZipFile, zlib.error)

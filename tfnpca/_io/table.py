@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfnpca._errors import InputError
-from tfnpca._io.names import listed
+from tfnpca._names import listed
 from tfnpca._rows import check_width
 
 
@@ -101,10 +101,6 @@ class Choice(NamedTuple):
     categorical: list[int]  # those that were named as holding labels
     label: int | None
     carried: list[int]
-
-
-def unnamed(count: int) -> list[str]:
-    return [f"column_{i + 1}" for i in range(count)]
 
 
 def _match(sheet: Sheet, wanted: Sequence[str], free: list[int]) -> list[int]:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from tfnpca._errors import InputError
-from tfnpca._io.names import listed, plain
-from tfnpca._io.table import Chunk, Sheet, unnamed
+from tfnpca._io.table import Chunk, Sheet
+from tfnpca._names import listed, plain, unnamed
 from tfnpca._rows import chunk_rows, spool
 
 SAMPLE = "sample"  # the column that the file's header becomes

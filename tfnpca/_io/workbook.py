@@ -13,9 +13,9 @@ import numpy as np
 from tfnpca._errors import InputError
 from tfnpca._io.categories import NO_VALUE
 from tfnpca._io.layout import block_of, sheet_of
-from tfnpca._io.names import listed, plain
 from tfnpca._io.numbers import Block, Form
 from tfnpca._io.table import Chunk, Reading, Sheet
+from tfnpca._names import listed, plain
 
 
 def _choose(book: Any, wanted: str | None) -> Any:

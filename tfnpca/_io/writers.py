@@ -17,8 +17,8 @@ from PIL import Image
 
 from tfnpca._errors import InputError
 from tfnpca._files import atomic_file, atomic_folder, check_replaceable
-from tfnpca._io.names import listed
 from tfnpca._io.numbers import is_number
+from tfnpca._names import listed
 from tfnpca._rows import spool
 
 SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": " "}

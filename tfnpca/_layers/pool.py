@@ -29,6 +29,7 @@ class Pool(Density):
 
     Each part has a `share`, a `dof` from `dofs`, a matrix to `whiten` and its inverse, `colour`.
     The first `len(means)` parts lie at their means. Each later one is a kernel on all `centres`.
+    If `blind`, a row gets nothing from a kernel at its own place, as if it had not been fitted.
     """
 
     dims: int
@@ -37,10 +38,15 @@ class Pool(Density):
     centres: int
     dofs: tuple[float, ...]
     tail_dof: float
+    blind: bool = False
 
     @property
     def width(self) -> int:
         return (self.parts + self.dims) * self.dims + self.kernels * self.centres
+
+    def counted(self, xp: Any, squared: Array) -> Array:
+        """The squared distances to a kernel's centres, with any that do not count put far off."""
+        return xp.where(squared < 1e-6, 1e100, squared) if self.blind else squared
 
     def log_prob(self, xp: Any, w: Weights, h: Array) -> Array:
         mixed, rest = self.parts - self.kernels, h.shape[1] - self.dims
@@ -52,7 +58,7 @@ class Pool(Density):
         for i in range(mixed, self.parts):
             x, centres = head @ w["whiten"][i], w["centres"] @ w["whiten"][i]
             squared = xp.sum(x * x, axis=1)[:, None] + xp.sum(centres * centres, axis=1)
-            squared = xp.maximum(squared - 2 * x @ xp.transpose(centres), 0.0)
+            squared = self.counted(xp, xp.maximum(squared - 2 * x @ xp.transpose(centres), 0.0))
             logs.append(log_sum_exp(xp, log_student(xp, squared, w["dof"][i], self.dims), 1)[None])
         pooled = log_sum_exp(xp, xp.concat(logs, axis=0) + w["log_height"][:, None], 0)
         beyond = log_student(xp, xp.sum(tail * tail, axis=1), self.tail_dof, rest)

@@ -13,6 +13,9 @@ class Truncation(Term):
 
     The rows at the `top` k are divided by their running mean. That makes their loss a logarithm, to
     which each halving counts the same, however small the error already is.
+
+    If the batch has `gaps`, the error in those cells is left out. The state then has `axes`, which
+    turn coordinates into the cells of the columns that have gaps.
     """
 
     name = "truncation"
@@ -27,7 +30,10 @@ class Truncation(Term):
         mean = tf.pad(mean, [[0, 0], [0, coded.z.shape[1] - self.top]])
         miss = coded.decode(mean + keep * (coded.z - mean)) - batch["clean"]
         weight = batch["weight"] / tf.where(batch["at_top"] > 0, own["running"], 1.0)
-        return coded.size * weight * tf.reduce_sum(tf.square(miss), axis=1)
+        error = tf.reduce_sum(tf.square(miss), axis=1)
+        if "gaps" in batch:
+            error -= tf.reduce_sum(batch["gaps"] * tf.square(miss @ own["axes"]), axis=1)
+        return coded.size * weight * error
 
     def next_state(self, coded: Coded, own: Weights, loss: tf.Tensor) -> Weights:
         now = replica_sum(tf.reduce_sum(loss * coded.batch["at_top"])) / coded.size

@@ -13,6 +13,7 @@ from tfnpca._statistics import Moments
 
 # Without some noise, the density of constant or collinear columns would have no bound.
 NOISE_FLOOR = 1e-4  # a standard deviation, as a share of the column's
+_INDICATOR_NOISE = 0.5  # a width; with 1, a sample would often take a label at random
 _LARGEST = 1e100  # squares of sums of larger values overflow
 
 
@@ -29,18 +30,19 @@ def _margins(shape: tuple[int, ...], padded: tuple[int, ...]) -> list[tuple[int,
 
 
 class Summary:
-    """Moments and ranges of the rows added so far."""
+    """Moments and ranges of the rows added so far. If `wide`, the moments have no covariance."""
 
-    def __init__(self, padded: tuple[int, ...]) -> None:
+    def __init__(self, padded: tuple[int, ...], *, wide: bool = False) -> None:
         features = math.prod(padded)
-        self.padded = padded
-        self.moments = Moments(features)
+        self.padded, self.wide, self.indicators = padded, wide, np.zeros(features, bool)
+        self.moments = Moments(features, diagonal=wide)
         self.low, self.high = np.full(features, np.inf), np.full(features, -np.inf)
         self.integer = np.ones(features, bool)
 
     def add(self, rows: Rows) -> "Summary":
-        for chunk in rows.chunks():
-            x = as_vectors(chunk, self.padded)
+        self.indicators = self.indicators if rows.indicators is None else rows.indicators
+        for part in rows.parts():
+            x = as_vectors(part.take(), self.padded)
             self.low = np.minimum(self.low, x.min(axis=0))
             self.high = np.maximum(self.high, x.max(axis=0))
             usable = np.maximum(np.abs(self.low), np.abs(self.high)) < _LARGEST
@@ -50,7 +52,8 @@ class Summary:
                     f"{_LARGEST:g}."
                 )
             if x.dtype.kind == "f":
-                self.integer &= (x == np.rint(x)).all(axis=0)
+                whole = x == np.rint(x)
+                self.integer &= (whole if rows.gaps is None else whole | part.missing()).all(axis=0)
             self.moments.add(x)
         return self
 
@@ -65,7 +68,8 @@ class Frame:
         offset: The columns' means; one value for a whole image in the paper's recipe.
         unit: The columns' standard deviations; one value for a whole image.
         noise: The width of the uniform noise that training adds: 1 for integers.
-        error_unit: Errors and linear codes are in these units: 1, or standard deviations.
+        error_unit: Errors and linear codes are in these units: 1, or standard deviations. For an
+            indicator, the root of its label's share.
     """
 
     shape: tuple[int, ...]
@@ -80,15 +84,19 @@ class Frame:
         cls, summary: Summary, shape: tuple[int, ...], *, standardize: bool, per_pixel: bool
     ) -> "Frame":
         offset = summary.moments.mean
-        spread = np.sqrt(np.diag(summary.moments.covariance))
+        spread = np.sqrt(summary.moments.variance)
         varies = spread > 0
+        labels = varies & summary.indicators
         error_unit = np.where(varies & standardize, spread, 1.0)
+        # As in factor analysis of mixed data: a column of labels adds at most 1 to any component.
+        error_unit[labels] = np.sqrt(offset[labels])
         # A constant column takes the smallest scale there is, so that its noise ranks last.
         smallest = (spread / error_unit)[varies].min() if varies.any() else 1.0
         noise = np.where(varies, spread, smallest) * NOISE_FLOOR * math.sqrt(12)
         pixels = len(shape) == 3
         integer = summary.integer.all() | (summary.integer & varies & (not pixels))
         noise = np.where(integer, np.maximum(noise, 1.0), noise)
+        noise[summary.indicators] = _INDICATOR_NOISE
         unit = np.sqrt(spread**2 + noise**2 / 12)
         if pixels:
             unit = np.full_like(unit, np.sqrt(np.mean(unit**2)))

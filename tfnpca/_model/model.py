@@ -1,7 +1,7 @@
-"""A change of units, a list of layers that ends in BatchNorm and a rotation, and a density."""
+"""A change of units, a list of layers that has BatchNorm and a rotation, and a density."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -9,8 +9,11 @@ import numpy as np
 
 from tfnpca._layers.base import Layer, Stack
 from tfnpca._layers.block import BatchNorm, Rotation
+from tfnpca._layers.conditional import Conditional
 from tfnpca._layers.density import Density, Gaussian
+from tfnpca._model.columns import Columns
 from tfnpca._model.frame import Frame
+from tfnpca._model.gaps import fill_gaps
 from tfnpca._model.packages import needing_packages
 from tfnpca._rows import chunk_rows, in_chunks, working_dtype
 from tfnpca._specs import Array, Weights, mapped
@@ -44,9 +47,13 @@ class Model:
     """Encodes, decodes, scores and samples in the data's own units. The dtype follows the input.
 
     Attributes:
-        weights: Each layer's under its place in the list, and the density's under "density".
+        weights: Each layer's under its place in the list, and others under "density" and
+            "conditional". Under "facts" are the held-out `scores`, and the loadings' `slopes`.
         spread: The components' standard deviations, with the training noise.
         xp: The array library.
+        columns: Of a table that has labels or may have gaps. The frame is then that of its
+            indicators.
+        conditional: What fills a gap. On NumPy it always does, and in a graph if `columns` says so.
     """
 
     frame: Frame
@@ -55,6 +62,8 @@ class Model:
     weights: Weights
     spread: np.ndarray
     xp: Any = np
+    columns: Columns | None = None
+    conditional: Conditional | None = None
 
     @classmethod
     def of(cls, frame: Frame, flow: tuple[Layer, ...], weights: Weights, block: Block) -> "Model":
@@ -68,7 +77,37 @@ class Model:
     @property
     def shape(self) -> tuple[int, ...]:
         """Of one row of input."""
-        return self.frame.shape
+        return (self.columns.count,) if self.columns else self.frame.shape
+
+    @cached_property
+    def plain(self) -> "Model":
+        """The same model, on indicators in place of labels."""
+        return replace(self, columns=None) if self.columns else self
+
+    @property
+    def standardized(self) -> bool:
+        return bool((self.frame.error_unit != 1).any())
+
+    @property
+    def block(self) -> int:
+        """The place of BatchNorm, which the rotation follows. In a wide table's they come first."""
+        return self.layers.index(BatchNorm())
+
+    @property
+    def ordered(self) -> int:
+        """How many of the rotation's axes are principal ones."""
+        w = self.weights[str(self.block + 1)]
+        return len(w.get("kernel", self.spread))
+
+    def axes(self, count: int) -> np.ndarray:
+        """The rotation's first axes, as columns."""
+        rotation, w = self.layers[self.block + 1], self.cast(np.float64)[str(self.block + 1)]
+        axes = (
+            w["rotation"][:, :count]
+            if "rotation" in w
+            else rotation.generate(np, w, np.eye(count)).T
+        )
+        return np.array(axes)
 
     @property
     def error_unit(self) -> np.ndarray:
@@ -93,16 +132,29 @@ class Model:
     def _casts(self) -> dict[Any, Weights]:
         return {}
 
-    def _weights(self, dtype: Any) -> Weights:
+    def cast(self, dtype: Any) -> Weights:
+        """The weights in that dtype."""
         casts = self._casts if self.xp is np else {}  # a tensor belongs to one graph
         if (dtype := np.dtype(getattr(dtype, "as_numpy_dtype", dtype))) not in casts:
             casts[dtype] = mapped(lambda weight: self.xp.asarray(weight, dtype), self.weights)
         return casts[dtype]
 
     def _path(self, dtype: Any, start: int = 0, stop: int | None = None) -> tuple[Stack, Weights]:
-        w, places = self._weights(dtype), range(len(self.layers))[start:stop]
+        w, places = self.cast(dtype), range(len(self.layers))[start:stop]
         renumbered = {str(i): w.get(str(place), {}) for i, place in enumerate(places)}
         return Stack(self._runnable[start:stop]), renumbered
+
+    def expand(self, x: Array) -> Array:
+        return self.columns.expand(self.xp, x) if self.columns else x
+
+    def contract(self, x: Array, *, sampled: bool = False) -> Array:
+        return self.columns.contract(self.xp, x, sampled=sampled) if self.columns else x
+
+    def complete(self, x: Array) -> tuple[Array, Array]:
+        """The rows as the frame takes them, and the log-density of what has filled their gaps."""
+        x = self.expand(x)
+        gappy = np.isnan(x).any() if self.xp is np else self.columns and self.columns.gaps
+        return fill_gaps(self, x) if gappy else (x, 0.0)
 
     def _normalize(self, x: Array) -> tuple[Array, Array]:
         stack, w = self._path(x.dtype)
@@ -112,36 +164,42 @@ class Model:
 
     def encode(self, x: Array) -> Array:
         """All the components of `[rows, *shape]`."""
-        return self._normalize(x)[0]
+        return self._normalize(self.complete(x)[0])[0]
 
     def log_det(self, x: Array) -> Array:
         """Of `encode`."""
         return self._normalize(x)[1] - float(np.log(self.frame.unit).sum())
 
-    def decode(self, z: Array, start: int = 0, stop: int | None = None) -> Array:
-        """The data for any number of leading components, or for what `layers[start:stop]` give."""
+    def _generate(self, z: Array, start: int = 0, stop: int | None = None) -> Array:
         stack, w = self._path(z.dtype, start, stop)
         units = stack.generate(self.xp, w, z)
         return self.xp.asarray(self.frame.from_units(units, self.xp), z.dtype)
 
+    def decode(self, z: Array) -> Array:
+        """The data for any number of leading components."""
+        return self.contract(self._generate(z))
+
     def log_prob(self, x: Array) -> Array:
-        """Finite for any finite row: one too far out is drawn in, and pays for that."""
+        """Of the known cells. Always finite: a row too far out is drawn in, and pays for that."""
+        x, of_gaps = self.complete(x)
         xp, dtype = self.xp, x.dtype if len(self.frame.shape) == 3 else np.float64
         units = xp.clip(self.frame.to_units(x, xp), -1e308, 1e308)
         far = xp.maximum(xp.max(xp.abs(units), axis=1) / _FAR, 1.0)
         stack, w = self._path(dtype, self.density.start, self.density.stop)
         h, log_det = stack.normalize(xp, w, xp.asarray(units / far[:, None], dtype))
-        score = partial(self.density.log_prob, xp, self._weights(dtype)["density"])
+        score = partial(self.density.log_prob, xp, self.cast(dtype)["density"])
         inside = in_chunks(score, h, self.density.width) if xp is np else score(h)
         inside = xp.asarray(inside + log_det, np.float64)
-        return xp.asarray(inside * (1 + xp.log(far)) - np.log(self.frame.unit).sum(), x.dtype)
+        return xp.asarray(
+            inside * (1 + xp.log(far)) - (of_gaps + np.log(self.frame.unit).sum()), x.dtype
+        )
 
     def sample(self, random: Any, count: Any, temperature: Any, dtype: Any) -> Array:
         """`random` is like NumPy's `Generator`."""
         density, xp = self.density, self.xp
         noise = density.noise(xp, random, (count, self.frame.features), temperature)
-        h = density.draw(xp, self._weights(dtype)["density"], xp.asarray(noise, dtype))
-        return self.decode(h, density.start, density.stop)
+        h = density.draw(xp, self.cast(dtype)["density"], xp.asarray(noise, dtype))
+        return self.contract(self._generate(h, density.start, density.stop), sampled=True)
 
     def samples(self, count: int, seed: int, temperature: float = 1.0) -> Iterator[np.ndarray]:
         """Seeded samples, a chunk at a time."""

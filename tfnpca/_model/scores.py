@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfnpca._model.model import Model
-from tfnpca._rows import Rows, working_dtype
+from tfnpca._rows import Rows, spool, working_dtype
 
 
 def doubling(limit: int) -> list[int]:
@@ -20,20 +20,38 @@ def bits_per_dimension(log_prob: np.ndarray, features: int) -> float:
 
 
 def errors(model: Any, rows: Rows, ks: Sequence[int], unit: Any = None) -> np.ndarray:
-    """`[rows, len(ks)]`: each row's mean squared error with k components, in the model's units."""
+    """`[rows, len(ks)]`: each row's mean squared error with k components, in the model's units.
+
+    Cells that were gaps do not count.
+    """
     dtype, found = working_dtype(rows.shape), []
     unit = np.reshape(model.error_unit if unit is None else unit, rows.shape).astype(dtype)
-    for x in (chunk.astype(dtype) for chunk in rows.chunks()):
-        z = model.encode(x)
+    for part in rows.parts():
+        x, known = part.take().astype(dtype), ~part.missing().reshape(len(part), -1)
+        z, counts = model.encode(x), np.maximum(known.sum(axis=1), 1)
         misses = (np.square((model.decode(z[:, :k]) - x) / unit).reshape(len(x), -1) for k in ks)
-        found.append(np.transpose([miss.mean(axis=1, dtype=float) for miss in misses]))
+        found.append(
+            np.transpose([m.sum(axis=1, dtype=float, where=known) / counts for m in misses])
+        )
     return np.concatenate(found)
 
 
 def log_probs(model: Model, rows: Rows, *, noisy: bool = True) -> np.ndarray:
-    rng, chunks = (
-        np.random.default_rng(0),
-        (x.astype(working_dtype(rows.shape)) for x in rows.chunks()),
-    )
-    found = [model.log_prob(model.frame.dequantised(x, rng) if noisy else x) for x in chunks]
+    """If `noisy`, of the dequantised rows, and of only their known cells where the model can."""
+    rng, found = np.random.default_rng(0), []
+    for part in rows.parts():
+        x = part.take().astype(working_dtype(rows.shape))
+        x = model.frame.dequantised(x, rng) if noisy else x
+        if noisy and rows.gaps is not None and model.conditional:
+            x[part.missing()] = np.nan
+        found.append(model.log_prob(x))
     return np.concatenate(found, dtype=float)
+
+
+def plain_rows(model: Model, rows: Rows) -> Rows:
+    """The rows as `model.plain` takes them, with their gaps filled and marked."""
+    if model.columns is None:
+        return rows
+    whole = spool(model.complete(x.astype(float))[0] for x in rows.chunks())
+    gaps = spool(np.isnan(model.expand(x)) for x in rows.chunks())
+    return Rows(whole, np.arange(len(rows)), gaps, model.columns.is_indicator)

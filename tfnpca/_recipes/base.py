@@ -1,8 +1,9 @@
 """What every recipe starts from, and ends with."""
 
 import copy
-from functools import cache
-from typing import Any, NamedTuple
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -12,8 +13,10 @@ from tfnpca._losses.base import Setting
 from tfnpca._model.frame import Frame, Summary
 from tfnpca._model.model import Model
 from tfnpca._model.record import Record
-from tfnpca._model.scores import errors
-from tfnpca._recipes.linear import linear_model
+from tfnpca._model.scores import errors, log_probs
+from tfnpca._recipes.facts import slopes, with_factors
+from tfnpca._recipes.linear import any_linear_model
+from tfnpca._recipes.wide import is_wide
 from tfnpca._rows import Rows
 from tfnpca._specs import Spec, Weights
 from tfnpca._statistics import principal_axes, scaled, tail_sums
@@ -42,6 +45,7 @@ class Outcome(NamedTuple):
 class Plan(Spec):
     """Every setting of one fit. A checkpoint holds it, so a run resumes as it began."""
 
+    takes_wide: ClassVar[bool] = False
     seed: int
     standardize: bool
     components: int | None
@@ -58,6 +62,7 @@ class Problem:
         groups: Each row's group of twins. `held` marks the rows that are `held_out`.
         summary: Of the `training` rows. `whole` is of them all.
         rival: Linear PCA of the training rows, against which `held_out` judges a model.
+        wide: Whether the table has no covariance here, and only its leading axes.
 
     Args:
         padded: The paper's recipe gives images this shape, and holds out no rows.
@@ -70,12 +75,16 @@ class Problem:
         self.distinct = int(np.sum(self.groups == np.arange(len(rows))))
         self.held = held_out_mask(self.groups, held_out, [plan.seed, 6])
         self.training, self.held_out = rows.subset(~self.held), rows.subset(self.held)
-        self.summary = Summary(padded or rows.shape).add(self.training)
+        self.wide = not padded and self.plan.takes_wide and is_wide(rows.shape, len(rows))
+        self.summary = Summary(padded or rows.shape, wide=self.wide).add(self.training)
         self.whole = copy.deepcopy(self.summary).add(self.held_out)
         options = {"standardize": plan.standardize, "per_pixel": not padded}
         self.frame = Frame.measure(self.whole, rows.shape, **options)
-        self.linear, self.eigenvalues = linear_model(self.whole, self.frame)
-        self.rival = linear_model(self.summary, self.frame)[0] if self.held.any() else self.linear
+        found = any_linear_model(rows, self.whole, self.frame, plan.components)
+        self.linear, self.eigenvalues = found
+        if self.held.any():
+            found = any_linear_model(self.training, self.summary, self.frame, plan.components)
+        self.rival, self.rival_eigenvalues = found
 
     @property
     def covariance(self) -> np.ndarray:
@@ -93,7 +102,8 @@ class Problem:
 
     def result(self, run: Run, outcome: Outcome) -> Fit:
         model, judged, kept_step, variances = outcome
-        frame, plan, few = self.frame, self.plan, self.held_out.sample(1000)
+        frame, plan = self.frame, self.plan
+        few = self.held_out.sample(min(1000, 2**22 // frame.features))
         sparse = np.geomspace(32, max(frame.features, 32), 12).round().astype(int).tolist()
         ks = sorted(k for k in {*range(33), plan.components or 0, *sparse} if k <= frame.features)
         ks = ks if len(few) else []
@@ -104,4 +114,18 @@ class Problem:
         counts = len(self.rows), plan.schedule.steps, plan.schedule.batch_size, kept_step
         moments = mean.tolist(), self.eigenvalues.tolist(), variances.tolist()
         record = Record(run.identity, *counts, *moments, ks, curve(judged), curve(self.rival))
-        return Fit(model, self.linear, record)
+        if frame.padded != frame.shape:
+            return Fit(model, self.linear, record)
+        conditioned = partial(
+            with_factors, linear=self.linear, eigenvalues=self.eigenvalues, rows=self.rows
+        )
+        model = self._with_facts(model if model.conditional else conditioned(model), judged)
+        return Fit(model, conditioned(self.linear), record)
+
+    def _with_facts(self, model: Model, judged: Model) -> Model:
+        facts = dict(model.weights.get("facts", {}))
+        if "scores" not in facts and len(self.held_out):
+            facts["scores"] = log_probs(judged, self.held_out, noisy=False)
+        if not model.linear and len(self.held_out):
+            facts["slopes"] = slopes(model, self.rows, self.plan.components)
+        return replace(model, weights=model.weights | {"facts": facts})

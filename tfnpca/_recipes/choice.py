@@ -6,6 +6,7 @@ from typing import Any
 from tfnpca._recipes.base import Plan
 from tfnpca._recipes.request import Request
 from tfnpca._recipes.tables import table_plan
+from tfnpca._recipes.wide import is_wide, wide_rank
 
 
 def choose_plan(request: Request, shape: tuple[int, ...], rows: int, bijector: Any = None) -> Plan:
@@ -19,6 +20,8 @@ def choose_plan(request: Request, shape: tuple[int, ...], rows: int, bijector: A
         from tfnpca._recipes.chosen_flow import flow_plan
 
         return flow_plan(request, math.prod(shape), rows, bijector)
+    if is_wide(shape, rows):
+        wide_rank(shape[0], rows, request.components)  # refuses too many at once
     if request.neighbors:
         from tfnpca._recipes.maps import map_plan
 

@@ -16,9 +16,17 @@ class Blurred:
     Args:
         distinct: Marks one row of each group of twins.
         cuts: For each row of a batch, how many components it keeps. The first rows keep `top`.
+        gaps: Each row's, as `Truncation` takes them.
     """
 
-    def __init__(self, x: np.ndarray, distinct: np.ndarray, cuts: np.ndarray, top: int) -> None:
+    def __init__(
+        self,
+        x: np.ndarray,
+        distinct: np.ndarray,
+        cuts: np.ndarray,
+        top: int,
+        gaps: np.ndarray | None = None,
+    ) -> None:
         whole, residual = (np.einsum("ij,ij->i", a, a, dtype=float) for a in (x, x[:, top:]))
         self._chance = 0.3 + 0.35 * (whole / whole.mean() + residual / (residual.mean() + 1e-30))
         self._x, self._ends, self._top = x, np.cumsum(self._chance), top
@@ -27,7 +35,7 @@ class Blurred:
         self._keep = np.arange(x.shape[1]) < cuts[:, None]
         # The first rows also keep some of the tail, so that the error goes on falling beyond k.
         self._tail_kept = np.linspace(0, 0.8, 3 * len(cuts) // 16)[:, None]
-        self._near = None
+        self._near, self._gaps = None, gaps
         if 2 < distinct.sum() <= _MAX_MIXED:
             search = NearestNeighbors(n_neighbors=min(11, distinct.sum())).fit(x[distinct])
             self._near = np.flatnonzero(distinct)[
@@ -53,4 +61,6 @@ class Blurred:
         shares = {"share": share / share.sum(), "plain_share": plain / plain.sum()}
         # The target has half the input's noise: the networks learn to smooth, but not to flatten.
         batch = {"clean": x + noise, "noise": noise, "keep": keep}
+        if self._gaps is not None:
+            batch["gaps"] = self._gaps[index].astype("f4")
         return batch | {name: value.astype("f4") for name, value in shares.items()}

@@ -54,6 +54,8 @@ class LiftingStage(Stage):
         held, distinct = problem.held[where], np.zeros(len(x), bool)
         distinct[np.unique(problem.groups[where], return_index=True)[1]] = True
         self._training, self._held = x[np.flatnonzero(~held)[:2048]], x[held & distinct]
+        gaps = space.gaps(problem.rows.subset(where))
+        self._held_gaps = gaps and (gaps[0][held & distinct], gaps[1])
         self._gaussian = looks_gaussian(x[np.flatnonzero(distinct)[:20_000]])
 
         # A quarter of each batch is cut below k. The lowest are the hardest, and get the most rows.
@@ -65,7 +67,8 @@ class LiftingStage(Stage):
         at_top = size - len(lower) - len(upper)
         cuts = np.r_[np.full(at_top, top), upper + 1e-6, 1 + lower * (top - 1)].astype(int)
         self._sources = [
-            Blurred(x[part], distinct[part], cuts, top) for part in (~held, slice(None))
+            Blurred(x[part], distinct[part], cuts, top, gaps and gaps[0][part])
+            for part in (~held, slice(None))
         ]
         linear = np.maximum(tail_sums(space.seen_spread**2), 1e-9 * space.seen)
         below = 0.3 * (top - 1) ** 0.8 * (1 if space.named else 3) / max(len(lower), 1)
@@ -84,6 +87,8 @@ class LiftingStage(Stage):
         if size >= 32:  # in the state and not the term, so that one graph serves any table
             left = max(linear[top if space.named else -(-top // 4)], 1e-4 * space.seen)
             state["distances"]["weight"] = np.float32(0.2 / left)
+        if gaps:
+            state["truncation"]["axes"] = gaps[1]
         start = Start(np.random.default_rng([plan.seed, 0]), spread=space.seen_spread)
         self.start = {"weights": {"flow": self.objective.flow.init(start)}, "state": state}
 
@@ -98,8 +103,11 @@ class LiftingStage(Stage):
         w, x = mapped(lambda weight: weight.astype(float), weights["flow"]["0"]), self._held
         z, known = (self._layer.normalize(np, w, rows)[0] for rows in (x, self._training))
         z[:, k:] = known[:, k:].mean(axis=0)
-        ours = np.square(self._layer.generate(np, w, z) - x).sum(axis=1)
-        theirs = np.square(x[:, k:], dtype=float).sum(axis=1)
+        misses = np.stack([self._layer.generate(np, w, z) - x, x * (np.arange(x.shape[1]) >= k)])
+        ours, theirs = errors = np.square(misses).sum(axis=2)
+        if self._held_gaps:
+            mask, axes = self._held_gaps
+            errors -= np.sum(mask * np.square(misses @ axes), axis=2)
         return np.asarray((ours - theirs) / (theirs.mean() + 1e-30))
 
     def review(self, step: int, trainer: Trainer) -> bool:

@@ -4,8 +4,11 @@ import numpy as np
 
 from tfnpca._model.frame import NOISE_FLOOR, Frame, Summary
 from tfnpca._model.model import Block, Model
+from tfnpca._model.scores import plain_rows
+from tfnpca._recipes.facts import with_factors
+from tfnpca._recipes.wide import is_wide, wide_model, wide_rank
 from tfnpca._rows import Rows
-from tfnpca._statistics import principal_axes, scaled
+from tfnpca._statistics import distance_to_span, principal_axes, scaled
 
 
 def linear_model(summary: Summary, frame: Frame) -> tuple[Model, np.ndarray]:
@@ -18,10 +21,8 @@ def linear_model(summary: Summary, frame: Frame) -> tuple[Model, np.ndarray]:
     eigenvalues = np.maximum(values - floor @ rotation**2, 0)
     variances = eigenvalues + noise @ rotation**2
     rank, features = summary.moments.count - 1, frame.features
-    if rank < features:
-        # New rows leave the span of these few. How far is known in closed form: the mean squared
-        # distance from each row to the span of the others.
-        variances[rank:] += (rank + 1) ** 2 / np.sum(1 / variances[:rank]) / (features - rank)
+    if rank < features:  # new rows leave the span of these few
+        variances[rank:] += distance_to_span(variances[:rank]) / (features - rank)
     descending = np.maximum.accumulate(variances[::-1])[::-1]
     mean = (summary.moments.mean - frame.offset) / frame.unit
     variance = np.diag(covariance) + frame.noise_variance
@@ -30,6 +31,21 @@ def linear_model(summary: Summary, frame: Frame) -> tuple[Model, np.ndarray]:
 
 
 def linear_pca(rows: Rows, *, standardize: bool) -> Model:
-    summary = Summary(rows.shape).add(rows)
+    summary = Summary(rows.shape, wide=is_wide(rows.shape, len(rows))).add(rows)
     frame = Frame.measure(summary, rows.shape, standardize=standardize, per_pixel=True)
-    return linear_model(summary, frame)[0]
+    model, eigenvalues = any_linear_model(rows, summary, frame)
+    return with_factors(model, model, eigenvalues, rows)
+
+
+def linear_like(model: Model, rows: Rows) -> Model:
+    """Linear PCA of rows that `model` takes, with their columns weighed as it weighs them."""
+    return linear_pca(plain_rows(model, rows), standardize=model.standardized)
+
+
+def any_linear_model(
+    rows: Rows, summary: Summary, frame: Frame, components: int | None = None
+) -> tuple[Model, np.ndarray]:
+    """`linear_model` of the summary's rows, also where they are too wide to have a covariance."""
+    if not summary.wide:
+        return linear_model(summary, frame)
+    return wide_model(rows, summary, frame, wide_rank(frame.features, len(rows), components))

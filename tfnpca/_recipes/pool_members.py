@@ -104,7 +104,7 @@ def _clusters(x: np.ndarray, size: int, noise: np.ndarray, prior: np.ndarray, se
 
 
 def fitted(
-    x: np.ndarray, noise: np.ndarray, wanted: list[Candidate], seed: int
+    x: np.ndarray, centres: np.ndarray, noise: np.ndarray, wanted: list[Candidate], seed: int
 ) -> Iterator[Member]:
     """`noise` is a covariance that every part gets on top of its own."""
     values, axes = np.linalg.eigh(np.cov(x.T, bias=True) + noise)
@@ -117,4 +117,6 @@ def fitted(
             covariances = (scatter + amount * shapes[power]) / (counts + amount)[:, None, None]
             yield Member.of(counts / counts.sum(), means, covariances)
         else:
-            yield Member.of(np.ones(1), x[:MAX_CENTRES], (amount * shapes[power] + noise)[None])
+            yield Member.of(
+                np.ones(1), centres[:MAX_CENTRES], (amount * shapes[power] + noise)[None]
+            )

@@ -56,7 +56,7 @@ class Request:
         return values | {name: value for name, value in asked.items() if value is not None}
 
     def check(self, shape: tuple[int, ...], rows: int) -> None:
-        check_width(shape)
+        check_width(shape, square=(self.recipe, self.flow) != ("default", "spline"))
         if self.flow == "ffjord" and len(shape) == 3:
             raise InputError("The FFJORD flow is for tables. Use the spline flow for images.")
         if rows < 2:

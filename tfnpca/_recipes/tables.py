@@ -1,17 +1,19 @@
 """The default fit for a table. `Tables.fit` tells it, stage by stage."""
 
 import math
+from typing import ClassVar
 
 from tfnpca._errors import warn_linear
 from tfnpca._fitting.optimizer import Adam, Schedule
 from tfnpca._fitting.run import Run
 from tfnpca._recipes.base import Fit, Outcome, Plan, Problem
+from tfnpca._recipes.pool_stage import MIN_ROWS as MIN_POOL_ROWS
 from tfnpca._recipes.pool_stage import with_pool
 from tfnpca._recipes.request import Request
 from tfnpca._recipes.screening import screened
 from tfnpca._rows import Rows
 
-_MIN_ROWS, _MIN_DENSITY_ROWS = 40, 20  # distinct ones; fewer cannot tell a gain from noise
+_MIN_ROWS = 40  # distinct ones; fewer cannot tell a gain from noise
 
 
 def table_plan(request: Request, rows: int) -> "Tables":
@@ -22,6 +24,8 @@ def table_plan(request: Request, rows: int) -> "Tables":
 
 
 class Tables(Plan):
+    takes_wide: ClassVar[bool] = True
+
     def fit(self, rows: Rows, run: Run) -> Fit:
         # 1. Rows with a wild cell are named and left out, unless plain PCA was asked for.
         if self.schedule.steps and len(rows.shape) == 1:
@@ -43,8 +47,8 @@ class Tables(Plan):
             warn_linear(lifted)
 
         # 4. The density: mixtures and kernels, chosen on held-out likelihood alone.
-        if problem.distinct >= _MIN_DENSITY_ROWS:
-            outcome = outcome._replace(model=with_pool(outcome.model, problem))
+        if problem.distinct >= MIN_POOL_ROWS:
+            outcome = outcome._replace(model=with_pool(outcome.model, problem, outcome.judged))
         return problem.result(run, outcome)
 
     def components_of(self, problem: Problem, run: Run) -> Outcome | str:

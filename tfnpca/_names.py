@@ -35,3 +35,7 @@ def natural_order(text: str) -> list[Any]:
 def listed(names: Sequence[object] | np.ndarray, limit: int = 12) -> str:
     more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return ", ".join(map(str, names[:limit])) + more
+
+
+def unnamed(count: int) -> list[str]:
+    return [f"column_{i + 1}" for i in range(count)]

@@ -1,0 +1,143 @@
+"""Missing cells: their conditionals against SciPy, and fits that have them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import tensorflow as tf
+from helpers import curved, make_stage, make_trainer, with_kernels
+from scipy.stats import multivariate_normal
+from sklearn.impute import KNNImputer
+
+from tfnpca import DataWarning, NeuralPCA, load
+from tfnpca._layers.conditional import Factors
+from tfnpca._model.gaps import draw_gaps
+from tfnpca._rows import Rows
+
+pytestmark = pytest.mark.filterwarnings("ignore:X does not have valid")
+
+
+def hidden(x, share=0.2, seed=0):
+    gaps = np.random.default_rng(seed).random(x.shape) < share
+    gaps[gaps.all(axis=1), 0] = False
+    return np.where(gaps, np.nan, x)
+
+
+def rmse(filled, gappy, truth):
+    return np.sqrt(np.mean((filled - truth)[np.isnan(gappy)] ** 2))
+
+
+@pytest.fixture(scope="module")
+def gappy():
+    return NeuralPCA(1, missing="impute", max_steps=300, random_state=0).fit(hidden(curved(800)))
+
+
+def test_factors_are_the_closed_form_of_a_gaussian():
+    rng = np.random.default_rng(0)
+    loadings, noise, mean = rng.normal(size=(5, 2)), rng.uniform(0.5, 1, 5), rng.normal(size=5)
+    w = {"mean": mean, "noise": noise, "loadings": loadings}
+    w["precision"] = np.eye(2) + loadings.T @ loadings
+    covariance = (loadings @ loadings.T + np.eye(5)) * noise * noise[:, None]
+
+    def given(row, gap):
+        slopes = np.linalg.solve(covariance[~gap][:, ~gap], covariance[~gap][:, gap]).T
+        spread = covariance[gap][:, gap] - slopes @ covariance[~gap][:, gap]
+        return multivariate_normal(mean[gap] + slopes @ (row - mean)[~gap], spread)
+
+    whole = rng.normal(size=(3, 5))
+    gaps = np.array([[1, 0, 0, 1, 1], [0, 0, 1, 0, 0], [0, 1, 0, 0, 1]], bool)
+    x, factors = np.where(gaps, np.nan, whole), Factors(5, 2)
+    for row, gap, filled, log_prob in zip(x, gaps, *factors.fill(np, w, x), strict=True):
+        truth = given(row, gap)
+        np.testing.assert_allclose(filled[gap], truth.mean)
+        assert log_prob == pytest.approx(truth.logpdf(truth.mean))
+    draws = factors.draw_gaps(w, np.tile(x[0], (20_000, 1)), rng)[:, gaps[0]]
+    np.testing.assert_allclose(np.cov(draws.T), given(x[0], gaps[0]).cov, atol=0.05)
+    expected, blame = factors.surprise(w, whole)
+    truth = given(whole[1], gaps[1])
+    assert expected[1, 2] == pytest.approx(truth.mean[0])
+    assert blame[1, 2] == pytest.approx((whole[1, 2] - truth.mean[0]) ** 2 / truth.cov[0, 0])
+
+
+def test_a_pools_conditionals_are_the_integrals_of_its_density():
+    model = with_kernels(curved(150) * [1, 10, 1], missing="impute")
+    row, line = np.array([[1.0, np.nan, 0.5]]), np.linspace(-300, 300, 30_001)
+    density = np.exp(model.score_samples(np.where(np.isnan(row), line[:, None], row))) * 0.02
+    mean = line @ density / density.sum()
+    assert model.score_samples(row)[0] == pytest.approx(np.log(density.sum()), abs=1e-4)
+    assert model.impute(row)[0, 1] == pytest.approx(mean, abs=1e-2)
+    variance = np.square(line - mean) @ density / density.sum()
+    blame = -2 * np.log(density[15_500] / 0.02 / density.sum()) - np.log(2 * np.pi * variance)
+    assert model.contributions([[1.0, 10.0, 0.5]])[0, 1] == pytest.approx(blame, abs=0.05)
+
+
+def test_gaps_are_filled_along_the_curve_and_nothing_else_changes(gappy):
+    truth = curved(400, 1)
+    x = hidden(truth, seed=1)
+    filled, rival = gappy.impute(x), KNNImputer().fit(hidden(curved(800))).transform(x)
+    assert rmse(filled, x, truth) < 0.9 * rmse(rival, x, truth)
+    np.testing.assert_array_equal(filled[~np.isnan(x)], truth[~np.isnan(x)])
+    np.testing.assert_allclose(gappy.transform(x), gappy.transform(filled))
+    assert gappy.n_steps_ and gappy.reconstruction_error(truth).mean() < 0.05
+    misses = np.square(gappy.inverse_transform(gappy.transform(x)) - x)
+    np.testing.assert_allclose(gappy.reconstruction_error(x), np.nanmean(misses, axis=1))
+    assert not gappy.contributions(x)[np.isnan(x)].any()
+
+
+def test_draws_keep_both_branches_where_the_mean_has_neither(gappy):
+    x = np.tile([np.nan, 2.25, np.nan], (400, 1))  # the first column is 3 or -3
+    drawn = draw_gaps(gappy._model, x, np.random.default_rng(0))[:, 0]
+    assert np.median(np.abs(np.abs(drawn) - 3)) < 0.3 and 0.3 < np.mean(drawn > 0) < 0.7
+    assert abs(gappy.impute(x[:1])[0, 0]) < 1.5
+
+
+def test_a_linear_fit_with_gaps_finds_the_covariance_of_the_whole_rows():
+    truth = multivariate_normal(np.zeros(4), np.eye(4) + 3)
+    x = truth.rvs(4000, 0)
+    model = NeuralPCA(missing="impute", max_steps=0, random_state=0).fit(hidden(x, 0.3))
+    np.testing.assert_allclose(model.get_covariance(), np.cov(x.T), atol=0.15)
+    marginal = multivariate_normal(np.zeros(2), truth.cov[:2, :2]).logpdf([1, 2])
+    assert model.score_samples([[1, 2, np.nan, np.nan]])[0] == pytest.approx(marginal, abs=0.05)
+
+
+def test_the_loss_leaves_out_the_error_in_gaps():
+    x = curved(300)
+    stage = make_stage(Rows(x, np.arange(300), np.isnan(hidden(x))), components=1, batch_size=16)
+    trainer = make_trainer(stage)
+    batch, axes = stage.batch(0, trainer), stage.start["state"]["truncation"]["axes"]
+    np.testing.assert_allclose(axes @ axes.T, np.eye(3), atol=1e-6)
+    assert 0.05 < batch["gaps"].mean() < 0.4
+    # The first weights are PCA's, which drops the components that are not kept.
+    noisy = batch["clean"] + batch["noise"]
+    mean = batch["plain_share"] @ noisy * [1, 0, 0]
+    cells = (mean + batch["keep"] * (noisy - mean) - batch["clean"]) @ axes
+    expected = batch["weight"] @ np.sum(cells**2 * (1 - batch["gaps"]), axis=1)
+    assert trainer.step(0, batch, 0)["truncation"] == pytest.approx(expected, rel=1e-4)
+
+
+def test_a_saved_model_takes_gaps_on_every_route(gappy, tmp_path):
+    gappy.save(tmp_path / "m")
+    x, served = hidden(curved(300, 2)), tf.saved_model.load(str(tmp_path / "m"))
+    x[0] = np.nan
+    np.testing.assert_array_equal(load(tmp_path / "m").impute(x), gappy.impute(x))
+    np.testing.assert_allclose(served.encode(x)[:, :1], gappy.transform(x), atol=1e-6)
+    np.testing.assert_allclose(served.log_prob(x), gappy.score_samples(x), atol=1e-6)
+    found = served.signatures["transform"](x=tf.constant(x, "float32"))["z"]
+    np.testing.assert_allclose(found, gappy.transform(x), atol=1e-3)
+
+
+def test_nothing_known_and_refusals_name_their_place(gappy):
+    empty = np.full((1, 3), np.nan)
+    np.testing.assert_allclose(gappy.impute(empty)[0], curved(800).mean(axis=0), atol=0.15)
+    assert gappy.score_samples(empty)[0] == pytest.approx(0, abs=1e-6)
+    frame = pd.DataFrame(curved(50), columns=list("abc"))
+    frame.loc[6, "b"] = np.nan
+    with pytest.raises(ValueError, match=r"NaN, in row 7 of column 'b'.*missing=\"impute\""):
+        NeuralPCA().fit(frame)
+    linear = NeuralPCA(missing="impute", max_steps=0)
+    with pytest.raises(ValueError, match=r"No cell of these columns is known.*'c'"):
+        linear.fit(frame.assign(c=np.nan))
+    with pytest.raises(ValueError, match="infinity, in row 1 of column 'a'"):
+        linear.fit(frame.assign(a=np.inf))
+    frame.loc[9] = np.nan
+    with pytest.warns(DataWarning, match="leaves them out: 10"):
+        assert linear.fit(frame).n_samples_ == 49

@@ -1,0 +1,101 @@
+"""What lets `NeuralPCA` take gaps and labels. Tables of plain numbers need no pandas."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from tfnpca._errors import InputError
+from tfnpca._estimators.base import Transformer
+from tfnpca._io.labels import Categories, describe, recoded
+from tfnpca._model import explain
+from tfnpca._model.columns import Columns
+from tfnpca._model.model import Model
+from tfnpca._rows import Rows, dense
+
+
+class MixedTransformer(Transformer):
+    missing: str | None
+    categorical: Any
+    _model: Model
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.missing == "impute"
+        return tags
+
+    def _fit_rows(self, rows: Rows, columns: Columns | None = None) -> None:
+        raise NotImplementedError
+
+    def _fit(self, X: Any) -> None:
+        categories: Categories = {}
+        gaps, dtypes, left_out = self.missing == "impute", {}, []
+        if (gaps or self.categorical is not None) and np.ndim(X) == 4:
+            raise InputError("missing and categorical are for tables, and X holds images.")
+        numbers = not hasattr(X, "columns") and getattr(X, "dtype", np.dtype("O")).kind in "iuf"
+        auto = isinstance(self.categorical, str)
+        if self.categorical is not None and not (auto and numbers):
+            from tfnpca._estimators import frames
+
+            frame = frames.as_frame(X)
+            labelled = frames.label_columns(frame, self.categorical)
+            ids = frames.id_columns(frame, labelled)
+            kept = [j for j in range(frame.shape[1]) if j not in ids]
+            left_out, frame = frame.columns[ids].tolist(), frame.iloc[:, kept]
+            X, categories = frames.as_numbers(frame, [kept.index(j) for j in labelled if j in kept])
+            dtypes = {j: str(frame.dtypes.iloc[j]) for j in categories}
+        x = self._rows_to_fit(X, gaps=gaps)
+        self._origin |= {"left_out": left_out} if left_out else {}
+        columns = describe(Rows.of(x), categories, dtypes, gaps=gaps)
+        self._fit_rows(Rows.of(recoded(x, categories, columns, self._origin["columns"])), columns)
+
+    def _rows(self, X: Any, *, gaps: bool = False) -> Any:
+        if not hasattr(self, "_model"):
+            check_is_fitted(self, "_model")
+        columns, left_out = self._model.columns, self._origin.get("left_out", [])
+        gaps |= self.missing == "impute"
+        if not left_out and not (columns and columns.labelled):
+            return super()._rows(X, gaps=gaps)
+        from tfnpca._estimators import frames
+
+        frame = frames.as_frame(X, left_out, self.n_features_in_)
+        validate_data(self, frame, reset=False, skip_check_array=True)  # or places would mislead
+        labelled = [one.column for one in columns.labelled] if columns else []
+        numbers, categories = frames.as_numbers(frame, labelled)
+        x = super()._rows(numbers, gaps=gaps)
+        return recoded(x, categories, columns, self._origin["columns"])
+
+    def _as_table(self, x: np.ndarray) -> Any:
+        if not ((columns := self._model.columns) and columns.labelled):
+            return x
+        from tfnpca._estimators.frames import as_table
+
+        return as_table(x, columns, getattr(self, "feature_names_in_", None))
+
+    def inverse_transform(self, X: Any) -> Any:
+        """The data for any number of leading components.
+
+        With categorical columns it has their labels, in a DataFrame if the columns have names.
+        """
+        return self._as_table(super().inverse_transform(X))
+
+    def impute(self, X: Any) -> Any:
+        """A copy of `X` in which each missing cell has its expected value, given its row's others.
+
+        A missing label gets the likeliest one. All other cells and columns stay as they are.
+        """
+        x = self._rows(X, gaps=True)
+        filled = self._apply(partial(explain.imputed, self._model), x)
+        left_out, columns = self._origin.get("left_out", []), self._model.columns
+        if not hasattr(X, "iloc") and not left_out and not (columns and columns.labelled):
+            return filled
+        from tfnpca._estimators import frames
+
+        everything = frames.as_frame(X).columns
+        places = [
+            j
+            for j, name in enumerate(everything)
+            if len(everything) == x.shape[1] or name not in left_out
+        ]
+        return frames.with_fills(X, places, filled, np.isnan(dense(x)), columns)

@@ -1,0 +1,113 @@
+"""Some cells of a row, given the others: what fills a gap, and what blames a cell.
+
+Rows are in the flow's units, in float64, and a gap is NaN.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfnpca._specs import Array, Spec, Weights
+
+
+class Gaps(NamedTuple):
+    """Where the gaps of some rows are. Each row has as many slots as the one with the most gaps.
+
+    Attributes:
+        known: The rows, with zero in the gaps.
+        mask: `[rows, n]`, 1 in a gap.
+        columns: `[rows, slots]`, the column of each slot.
+        used: `[rows, slots]`, 1 where the slot holds a gap.
+    """
+
+    known: Array
+    mask: Array
+    columns: Array
+    used: Array
+
+    @classmethod
+    def of(cls, xp: Any, x: Array) -> "Gaps":
+        n, missing = x.shape[1], xp.not_equal(x, x)
+        flags = xp.asarray(missing, np.int32)
+        counts = xp.sum(flags, axis=1)
+        slots = xp.maximum(xp.max(counts), 1)
+        columns = xp.argsort(np.arange(n, dtype=np.int32) - n * flags)[:, :slots]
+        used = xp.cumsum(xp.ones_like(columns), axis=1) <= counts[:, None]
+        known = xp.where(missing, xp.zeros_like(x), x)
+        return cls(known, xp.asarray(missing, x.dtype), columns, xp.asarray(used, x.dtype))
+
+    def filled(self, xp: Any, values: Array) -> Array:
+        """The rows with `values`, `[rows, slots]`, in their gaps."""
+        slots = xp.maximum(xp.cumsum(xp.asarray(self.mask, np.int32), axis=1) - 1, 0)
+        return self.known + self.mask * along_rows(xp, values[None], slots)[0]
+
+
+def along_rows(xp: Any, x: Array, index: Array) -> Array:
+    """`x[:, i, index[i]]` for each row i."""
+    index = xp.asarray(index, np.int32)
+    starts = (xp.cumsum(xp.ones_like(index[:, :1]), axis=0) - 1) * xp.shape(x)[2]
+    return xp.take(xp.reshape(x, (xp.shape(x)[0], -1)), starts + index, axis=1)
+
+
+class Surprise(NamedTuple):
+    """For each cell, given the rest of its row.
+
+    Attributes:
+        expected: Its mean.
+        blame: Its squared distance from that, in standard deviations, if its density is Gaussian.
+            In general, `-2 log density - log(2π variance)`, and at least 0.
+    """
+
+    expected: np.ndarray
+    blame: np.ndarray
+
+
+class Conditional(Spec):
+    def cost(self, slots: int) -> int:
+        """How many values the arrays of `fill` hold for each row."""
+        raise NotImplementedError
+
+    def fill(self, xp: Any, w: Weights, x: Array) -> tuple[Array, Array]:
+        """The rows with each gap's expected value, and the log-density of just those values."""
+        raise NotImplementedError
+
+    def draw_gaps(self, w: Weights, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """The rows with random values in their gaps."""
+        raise NotImplementedError
+
+    def surprise(self, w: Weights, x: np.ndarray) -> Surprise:
+        """Of rows without gaps."""
+        raise NotImplementedError
+
+
+class Factors(Conditional):
+    """A Gaussian: `mean + noise * (loadings @ h + e)`, for standard normal h and e."""
+
+    features: int
+    rank: int
+
+    def cost(self, slots: int) -> int:
+        return self.features + (slots + self.rank) * self.rank
+
+    def fill(self, xp: Any, w: Weights, x: Array) -> tuple[Array, Array]:
+        gaps, loadings = Gaps.of(xp, x), w["loadings"]
+        white = (gaps.known - w["mean"]) / w["noise"] * (1 - gaps.mask)
+        hidden = xp.take(loadings, gaps.columns, axis=0) * gaps.used[:, :, None]
+        precision = w["precision"] - xp.matrix_transpose(hidden) @ hidden  # of h, given the row
+        h = xp.linalg.solve(precision, (white @ loadings)[:, :, None])[:, :, 0]
+        expected = w["mean"] + w["noise"] * (h @ xp.transpose(loadings))
+        log_det = xp.linalg.slogdet(precision)[1] - xp.linalg.slogdet(w["precision"])[1]
+        each = xp.log(w["noise"] * float(np.sqrt(2 * np.pi)))
+        return gaps.known + gaps.mask * expected, log_det / 2 - xp.sum(gaps.mask * each, axis=1)
+
+    def draw_gaps(self, w: Weights, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        # The error of filling a random row has the distribution that is wanted.
+        factors = rng.standard_normal((len(x), self.rank)) @ w["loadings"].T
+        random = w["noise"] * (factors + rng.standard_normal(x.shape))
+        return np.asarray(self.fill(np, w, x - random)[0] + random)
+
+    def surprise(self, w: Weights, x: np.ndarray) -> Surprise:
+        white, back = (x - w["mean"]) / w["noise"], np.linalg.solve(w["precision"], w["loadings"].T)
+        pull = white - white @ w["loadings"] @ back
+        sharpness = 1 - np.einsum("ij,ji->i", w["loadings"], back)
+        return Surprise(x - w["noise"] * pull / sharpness, np.square(pull) / sharpness)

@@ -1,0 +1,105 @@
+"""What a model says of rows as the user has them: their gaps, how odd they are, and why."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tfnpca._errors import InputError
+from tfnpca._layers.conditional import Surprise
+from tfnpca._layers.pool import Pool
+from tfnpca._layers.pool_conditional import Pooled
+from tfnpca._model.gaps import conditional_of, fill_gaps, near_units
+from tfnpca._model.model import Model
+from tfnpca._rows import in_chunks
+
+_TAIL = 10  # the lowest held-out scores, whose spread says how fast p falls beyond them
+
+
+def _blind(model: Model) -> Model:
+    """A row that was fitted must not vouch for itself."""
+    if not isinstance(model.density, Pool):
+        return model
+    pool = replace(model.density, blind=True)
+    conditional = Pooled(pool) if isinstance(model.conditional, Pooled) else model.conditional
+    return replace(model, density=pool, conditional=conditional)
+
+
+def imputed(model: Model, x: np.ndarray) -> np.ndarray:
+    """Each gap gets its expected value, or its likeliest label."""
+    return np.where(np.isnan(x), model.contract(model.complete(x)[0]), x)
+
+
+def reconstruction_error(model: Model, x: np.ndarray, count: int) -> np.ndarray:
+    """Each row's mean squared error over its known cells, with `count` components."""
+    plain, known = model.plain, model.expand(x)
+    rebuilt = plain.decode(model.encode(x)[:, :count])
+    squares = np.square((rebuilt - known) / model.error_unit, dtype=float).reshape(len(x), -1)
+    return np.asarray(np.nansum(squares, axis=1) / np.maximum(np.sum(squares == squares, 1), 1))
+
+
+def is_calibrated(model: Model) -> bool:
+    return len(model.weights.get("facts", {}).get("scores", [])) >= 2
+
+
+def p_values(model: Model, x: np.ndarray) -> np.ndarray:
+    """The share of held-out rows that scored lower. Beyond the lowest it falls exponentially."""
+    if not is_calibrated(model):
+        raise InputError(
+            "This model has no scores of held-out rows to compare with: it is from an earlier "
+            "release, of the paper's recipe, or fitted on too few rows. Fit it again."
+        )
+    scores = np.sort(model.weights["facts"]["scores"])
+    found = _blind(model).plain.log_prob(model.complete(x)[0]).astype(float)
+    inside = np.interp(found, scores, np.arange(1, len(scores) + 1) / (len(scores) + 1))
+    tail = scores[: _TAIL + 1]
+    beyond = np.minimum(found - scores[0], 0) / max(np.mean(tail[-1] - tail[:-1]), 1e-6)
+    return np.asarray(inside * np.exp(np.maximum(beyond, -600)))
+
+
+def surprise(model: Model, x: np.ndarray) -> Surprise:
+    """`[rows, columns]`. A gap has no blame.
+
+    A label's is twice the log-density that its row would gain with the expected label.
+    """
+    whole, plain = model.complete(x)[0].astype(float), _blind(model).plain
+    conditional, w = conditional_of(plain)
+    both = in_chunks(
+        lambda rows: np.stack(conditional.surprise(w, rows), axis=1),
+        near_units(plain, whole),
+        conditional.cost(plain.frame.features),
+        least=1,
+    )
+    expected, blame = plain.frame.from_units(both[:, 0]).reshape(len(x), -1), both[:, 1]
+    if (columns := model.columns) and columns.labelled:
+        expected, blame = expected[:, columns.starts], blame[:, columns.starts]
+        own = plain.log_prob(whole)
+        for one in columns.labelled:
+            span, other = columns.span(one), whole.copy()
+            other[:, span] = np.nan
+            likeliest = fill_gaps(plain, other)[0][:, span].argmax(axis=1)
+            other[:, span] = np.eye(one.indicators)[likeliest]
+            expected[:, one.column] = likeliest
+            blame[:, one.column] = 2 * np.maximum(plain.log_prob(other) - own, 0)
+    return Surprise(expected, np.where(np.isnan(x).reshape(len(x), -1), 0, blame))
+
+
+def loadings(model: Model, count: int) -> np.ndarray:
+    """`[count, features]`, in the units of errors, for each unit of a component.
+
+    They are the slopes that the fit measured. A component that has none gets the line between the
+    rows that it decodes to, one standard deviation to either side of the centre.
+    """
+    plain = model.plain
+    if model.linear:
+        return model.axes(count).T
+    measured = model.weights.get("facts", {}).get("slopes", np.empty((0, model.error_unit.size)))
+
+    def secants(places: np.ndarray) -> np.ndarray:
+        steps = (places[:, None] == np.arange(count)) * model.spread[:count]
+        change = (plain.decode(steps) - plain.decode(-steps)) / model.error_unit
+        return np.asarray(change.reshape(len(places), -1) / (2 * model.spread[places, None]))
+
+    if len(measured) >= count:
+        return np.asarray(measured[:count].copy())
+    rest = in_chunks(secants, np.arange(len(measured), count), plain.frame.features)
+    return np.concatenate([measured, rest])
