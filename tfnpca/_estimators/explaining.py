@@ -83,8 +83,8 @@ class Explaining(MixedTransformer):
         """For each row, the share of ordinary rows whose density is as low.
 
         It is calibrated on rows that the density was not fitted to, so `p < 0.01` flags about 1%
-        of new rows that are like the fitted ones. A row with gaps is judged as if they held their
-        expected values.
+        of new rows that are like the fitted ones. A row with gaps is judged as if they held
+        likely values.
         """
         x = self._rows(X)
         return self._apply(partial(explain.p_values, self._model), x)

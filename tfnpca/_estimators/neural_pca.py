@@ -1,7 +1,6 @@
 """`NeuralPCA`, the scikit-learn estimator."""
 
 import numbers
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -236,7 +235,7 @@ class NeuralPCA(Explaining):
     def _export(self, folder: Path, extras: Manifest) -> None:
         from tfnpca._format.saved_model import export
 
-        extras = extras | {"record": asdict(self._record), "dtype": self._dtype}
+        extras = extras | {"record": vars(self._record), "dtype": self._dtype}
         export(self._model, folder, extras, self._codes)
 
     @classmethod
@@ -264,7 +263,7 @@ class NeuralPCA(Explaining):
             and (bijector := getattr(first.flow, "bijector", None)) is None
         ):
             raise TypeError("A loaded model with a custom flow cannot be pickled. Use save.")
-        packed = {"_model": (*dismantle(self._model), bijector), "_record": asdict(self._record)}
+        packed = {"_model": (*dismantle(self._model), bijector), "_record": vars(self._record)}
         return state | packed | {"_variables": []}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

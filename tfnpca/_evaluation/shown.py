@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -63,6 +63,7 @@ class Shown:
     labels: Colours | None
     gain: Gain
     named: int | None
+    numbering: str = "Rows count from 1, without any header."
 
     @cached_property
     def columns(self) -> Columns:
@@ -110,12 +111,15 @@ class Shown:
     def p_values(self) -> np.ndarray | None:
         if not explain.is_calibrated(self.model):
             return None
-        score = lambda x: explain.p_values(self.model.plain, x)  # noqa: E731
-        return in_chunks(score, self.whole, self.model.frame.features)
+        x = self.x.astype(working_dtype(self.model.shape))
+        return in_chunks(partial(explain.p_values, self.model), x, self.model.frame.features)
 
     @cached_property
     def oddest(self) -> np.ndarray:
-        return np.empty(0, int) if self.p_values is None else np.argsort(self.p_values)[:10]
+        """Up to ten below 0.05, and at least three."""
+        if (p := self.p_values) is None:
+            return np.empty(0, int)
+        return np.argsort(p)[: np.clip(np.sum(p < 0.05), 3, 10)]
 
     @cached_property
     def loadings(self) -> np.ndarray:

@@ -64,7 +64,7 @@ def _opening(shown: Shown) -> Section:
 
 
 def _number(value: float) -> str:
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.3g}"
+    return f"{value:.0f}" if 100 <= abs(value) < 1e9 else f"{value:.3g}"
 
 
 def _groups(shown: Shown) -> Table:
@@ -149,7 +149,7 @@ def _odd(shown: Shown) -> Section:
     ]
     header = ["Row", *([colours.name] if colours and grouped else []), "p", "Why"]
     caption = (
-        "Rows count from 1. Each expected value comes from the rest of its row, so if two cells "
+        f"{shown.numbering} An expected value comes from the rest of its row, so if two cells "
         "are named, mending either may be enough."
     )
     return Section("The oddest rows", text, [Table(caption, header, lines, prose=True)])

@@ -73,7 +73,7 @@ def loadings(shown: Shown, most: int = 24) -> Figure:
 
 def trends(shown: Shown, across: int = 4) -> Figure:
     """For each leading component, the columns whose means change most along it."""
-    count, across = min(shown.count, 3), min(across, len(shown.feature_names))
+    count, across = min(shown.count, 3), min(across, len(shown.names))
     figure = Figure(figsize=(2.1 * across + 0.8, 1.9 * count + 0.5))
     grid, spread = figure.subplots(count, across, squeeze=False), shown.whole.std(axis=0)
     for i, row in enumerate(grid):
@@ -81,6 +81,7 @@ def trends(shown: Shown, across: int = 4) -> Figure:
         bins = np.array_split(np.argsort(z), max(2, min(_BINS, len(z) // 10)))
         means = np.array([shown.whole[rows].mean(axis=0) for rows in bins])
         order = np.argsort(-means.std(axis=0) / np.where(spread > 0, spread, np.inf), kind="stable")
+        order = order[np.sort(np.unique(shown.columns.source[order], return_index=True)[1])]
         for panel, j in zip(row, order, strict=False):
             points = _scatter(panel, shown, z, shown.features[:, j], 6)
             panel.plot([z[rows].mean() for rows in bins], means[:, j], "k-", linewidth=1.4)
@@ -93,9 +94,10 @@ def trends(shown: Shown, across: int = 4) -> Figure:
 
 def unexplained(gain: Gain) -> Figure:
     figure, (axes,) = panels(1, width=5.5, height=3.1)
+    ours = [gain.linear_errors[0], *gain.errors[1:]]  # with no component, the mean is best
     lines = [
         axes.plot(gain.ks, np.divide(errors, gain.linear_errors[0] or 1), look)[0]
-        for errors, look in ((gain.errors, "C0.-"), (gain.linear_errors, "k.--"))
+        for errors, look in ((ours, "C0.-"), (gain.linear_errors, "k.--"))
     ]
     axes.set(xlabel="components kept", ylabel="variation left unexplained", ylim=(0, None))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))

@@ -37,9 +37,13 @@ class _Given(NamedTuple):
 
 
 class Pooled(Conditional):
-    """Its weights are the pool's own."""
+    """Its weights are the pool's own.
+
+    With `likeliest`, gaps are filled from one part alone: the mean of several may lie between them.
+    """
 
     pool: Pool
+    likeliest: bool = False
 
     def cost(self, slots: int) -> int:
         pool = self.pool
@@ -90,9 +94,12 @@ class Pooled(Conditional):
         found = [self._given(xp, group, gaps) for group in self._groups(xp, w)]
         each = xp.concat([log_sum_exp(xp, given.logs, 2) for given in found], axis=0)
         total = log_sum_exp(xp, each, 0)
-        shares = (xp.exp(given.logs - total[:, None])[..., None] for given in found)
+        shares = [xp.exp(given.logs - total[:, None])[..., None] for given in found]
+        if self.likeliest:
+            top = np.max([share.max(axis=(0, 2)) for share in shares], axis=0)[:, None]
+            shares = [share == top for share in shares]
         means = sum(xp.sum(g.means @ s, axis=(0, 3)) for g, s in zip(found, shares, strict=True))
-        filled = gaps.filled(xp, means)
+        filled = gaps.filled(xp, means / sum(xp.sum(share, axis=(0, 2)) for share in shares))
         return filled, self.pool.log_prob(xp, w, filled) - total
 
     def draw_gaps(self, w: Weights, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -16,11 +16,13 @@ _TAIL = 10  # the lowest held-out scores, whose spread says how fast p falls bey
 
 
 def _blind(model: Model) -> Model:
-    """A row that was fitted must not vouch for itself."""
+    """A row that was fitted must not vouch for itself, and a gap must not make a row odd."""
     if not isinstance(model.density, Pool):
         return model
     pool = replace(model.density, blind=True)
-    conditional = Pooled(pool) if isinstance(model.conditional, Pooled) else model.conditional
+    conditional = (
+        Pooled(pool, likeliest=True) if isinstance(model.conditional, Pooled) else model.conditional
+    )
     return replace(model, density=pool, conditional=conditional)
 
 
@@ -49,7 +51,8 @@ def p_values(model: Model, x: np.ndarray) -> np.ndarray:
             "release, of the paper's recipe, or fitted on too few rows. Fit it again."
         )
     scores = np.sort(model.weights["facts"]["scores"])
-    found = _blind(model).plain.log_prob(model.complete(x)[0]).astype(float)
+    blind = _blind(model)
+    found = blind.log_prob(imputed(blind, x)).astype(float)
     inside = np.interp(found, scores, np.arange(1, len(scores) + 1) / (len(scores) + 1))
     tail = scores[: _TAIL + 1]
     beyond = np.minimum(found - scores[0], 0) / max(np.mean(tail[-1] - tail[:-1]), 1e-6)
@@ -61,7 +64,8 @@ def surprise(model: Model, x: np.ndarray) -> Surprise:
 
     A label's is twice the log-density that its row would gain with the expected label.
     """
-    whole, plain = model.complete(x)[0].astype(float), _blind(model).plain
+    blind = _blind(model)
+    whole, plain = blind.expand(imputed(blind, x)).astype(float), blind.plain
     conditional, w = conditional_of(plain)
     both = in_chunks(
         lambda rows: np.stack(conditional.surprise(w, rows), axis=1),
