@@ -1,17 +1,21 @@
 """The saved folder: what it serves, and how it fails."""
 
+import copy
 import errno
 import json
 import shutil
+from dataclasses import replace
 from unittest import mock
 
 import numpy as np
 import pytest
 import tensorflow as tf
 from helpers import blobs, curved, finish, make_stage, make_trainer, shaken, start
+from sklearn.decomposition import PCA
 
 from tfnpca import BatchNormBijector, NeuralPCA, PCABijector, _files, load
 from tfnpca._format.saved_model import export
+from tfnpca._layers.density import Gaussian
 from training.train import main
 
 pytestmark = pytest.mark.filterwarnings("ignore:X does not have valid feature names")
@@ -170,3 +174,73 @@ def test_large_colour_images_take_a_step_and_invert_from_the_export(tmp_path):
     z = served.encode(x[:8])
     assert z.shape == (8, 768) and np.abs(served.decode(z[:, :2]) - x[:8]).max() > 10
     np.testing.assert_allclose(served.decode(z), x[:8], atol=0.1)
+
+
+def test_transform_follows_whiten_and_a_share_and_is_traced_once(tmp_path):
+    model, x = NeuralPCA(0.95, whiten=True, max_steps=0).fit(X), X.astype("f4")
+    model.save(tmp_path / "model")
+    served, peer = tf.saved_model.load(str(tmp_path / "model")), PCA(0.95, whiten=True).fit(X)
+    z = peer.transform(x).astype("f4")
+    for found, expected in [
+        (served.transform(x), z),
+        (served.signatures["transform"](x=x)["z"], z),
+        (served.inverse_transform(z), peer.inverse_transform(z)),
+        (served.signatures["inverse_transform"](z=z)["x"], peer.inverse_transform(z)),
+    ]:
+        np.testing.assert_allclose(found, expected, atol=1e-4)
+    for count in range(100):
+        served.inverse_transform(served.transform(x[:count]))
+    for method in (served.transform, served.inverse_transform):
+        assert method.experimental_get_tracing_count() == 1
+    assert served.encode(x).shape == x.shape
+
+
+def test_the_train_commands_transform_gives_the_components_asked_for(tmp_path):
+    assert main(["--dataset=digits", "--steps=0", "--components=5", f"--output={tmp_path}/m"]) == 0
+    assert tf.saved_model.load(f"{tmp_path}/m").transform(np.ones((2, 64))).shape == (2, 5)
+
+
+def test_layers_need_not_end_in_the_block(trained, tmp_path):
+    """Here the block comes first, and the density reads what lies within it."""
+    model, w = trained._model, trained._model.weights
+    weights = {"0": w["1"], "1": w["2"], "2": w["0"], "density": {"scale": model.spread}}
+    layers = *model.layers[1:], model.layers[0]
+    model = replace(model, layers=layers, weights=weights, density=Gaussian(0, 1))
+    export(model, tmp_path / "model", {})
+    served, z = tf.saved_model.load(str(tmp_path / "model")), model.encode(X)
+    np.testing.assert_allclose(served.encode(X), z, atol=1e-9)
+    np.testing.assert_allclose(served.decode(z[:, :1]), model.decode(z * [1, 0, 0]), atol=1e-9)
+    np.testing.assert_allclose(served.log_prob(X), model.log_prob(X), atol=1e-9)
+
+
+@pytest.fixture
+def tf32(monkeypatch):
+    """Float32 products keep 10 bits of each factor, as recent GPUs do by default."""
+    product = tf.Tensor.__matmul__
+
+    def rounded(x):
+        x = tf.convert_to_tensor(x)
+        if x.dtype != tf.float32:
+            return x
+        bits = tf.bitwise.bitwise_and(tf.bitcast(x, tf.int32) + 0x1000, ~0x1FFF)
+        return tf.bitcast(bits, tf.float32)
+
+    monkeypatch.setattr(tf.Tensor, "__matmul__", lambda x, y: product(rounded(x), rounded(y)))
+
+
+@pytest.mark.parametrize("gpu", [False, True])
+def test_the_inverse_stays_exact_where_products_are_tf32(trained, tf32, gpu, tmp_path, monkeypatch):
+    """Without the GPU's remedies, the same rounding spoils it."""
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda *_: ["GPU"] * gpu)
+    flow, x = copy.deepcopy(trained), X.astype("f4")
+    flow._dtype = "float32"
+    round_trips = [flow.bijector_.forward(flow.bijector_.inverse(x))]
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda *_: [])  # saved on a CPU
+    if gpu:
+        monkeypatch.setattr(tf.__internal__, "execute_fn_for_device", lambda _, other: other())
+    NeuralPCA(max_steps=0).fit(X).save(tmp_path / "model")
+    served = tf.saved_model.load(str(tmp_path / "model"))
+    z = served.signatures["encode"](x=x)["z"]
+    round_trips += [served.decode(served.encode(x)), served.signatures["decode"](z=z)["x"]]
+    for back in round_trips:
+        assert (np.abs(back - x).max() < 2e-5) == gpu

@@ -7,7 +7,7 @@ import tensorflow_probability as tfp
 
 from tfnpca._bijectors.base import Uncached
 from tfnpca._bijectors.batch_norm import BatchNormBijector
-from tfnpca._bijectors.namespace import TF
+from tfnpca._bijectors.namespace import TF, exact_dtype
 from tfnpca._bijectors.pca import PCABijector
 from tfnpca._errors import InputError
 from tfnpca._layers.base import Layer, Stack
@@ -35,8 +35,10 @@ class LayerBijector(Uncached, tfp.bijectors.AutoCompositeTensorBijector):
 
     def _run(self, direction: str, x: tf.Tensor) -> Any:
         pairs = zip(self.names.split(), self.weights, strict=True)
-        w = {"0": nest({name: TF.asarray(weight, x.dtype) for name, weight in pairs})}
-        return getattr(Stack((self.layer,)), direction)(TF, w, tf.reshape(x, [-1, x.shape[-1]]))
+        rows = tf.cast(tf.reshape(x, [-1, x.shape[-1]]), exact_dtype(x.dtype))
+        w = {"0": nest({name: TF.asarray(weight, rows.dtype) for name, weight in pairs})}
+        result = getattr(Stack((self.layer,)), direction)(TF, w, rows)
+        return tf.nest.map_structure(lambda part: tf.cast(part, x.dtype), result)
 
     def _forward(self, x: tf.Tensor) -> tf.Tensor:
         return tf.ensure_shape(tf.reshape(self._run("generate", x), tf.shape(x)), x.shape)

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfnpca._bijectors.namespace import TF, traced
+from tfnpca._bijectors.namespace import TF, exact_dtype, traced
 from tfnpca._layers.base import Layer, Stack
 from tfnpca._specs import Array, Weights, flatten, nest
 
@@ -25,7 +25,7 @@ class Graphed(Layer):
     single: bool = False
 
     def _run(self, direction: str, xp: Any, w: Weights, x: Array) -> Any:
-        dtype = tf.float32 if self.single else tf.as_dtype(x.dtype)
+        dtype = tf.float32 if self.single else exact_dtype(x.dtype)
         flat = {name: TF.asarray(weight, dtype) for name, weight in flatten(w).items()}
         specs = tuple((name, tf.TensorSpec(value.shape, dtype)) for name, value in flat.items())
         rows = tf.TensorSpec([None, x.shape[1]], dtype)

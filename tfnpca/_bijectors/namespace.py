@@ -32,6 +32,13 @@ def traced(function: Callable[..., Any], *specs: Any, xla: bool = False) -> Any:
     return graph(function, xla=xla).get_concrete_function(*specs)
 
 
+def exact_dtype(dtype: Any) -> tf.DType:
+    """What to multiply in. On a GPU, float32 products keep only 10 bits unless TF32 is off."""
+    rounds = tf.config.experimental.tensor_float_32_execution_enabled()
+    coarse = dtype == tf.float32 and rounds and tf.config.get_visible_devices("GPU")
+    return tf.float64 if coarse else tf.as_dtype(dtype)
+
+
 class TensorFlow:
     """With a `probe` of random signs it is training, and layers may trade precision for speed."""
 

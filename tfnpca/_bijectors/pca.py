@@ -7,7 +7,7 @@ import tensorflow_probability as tfp
 
 from tfnpca._bijectors.base import Linear, as_parameter, float_dtype
 from tfnpca._bijectors.moments import as_rows, principal_axes
-from tfnpca._bijectors.namespace import TF
+from tfnpca._bijectors.namespace import TF, exact_dtype
 from tfnpca._layers.block import Rotation
 
 
@@ -63,12 +63,14 @@ class PCABijector(Linear):
         return self._rotation
 
     def _rotate(self, x: tf.Tensor, *, back: bool) -> tf.Tensor:
-        w = {"rotation": tf.convert_to_tensor(self._rotation)}
+        w = {"rotation": tf.cast(tf.convert_to_tensor(self._rotation), exact_dtype(self.dtype))}
         width = w["rotation"].shape[-1]
         x = tf.ensure_shape(x, x.shape[:-1].concatenate([width]))
         alone = w["rotation"].shape.rank == 2  # then one large product, not one for each row
         rows = tf.reshape(x, [-1, width or tf.shape(x)[-1]]) if alone else x[..., tf.newaxis, :]
+        rows = tf.cast(rows, w["rotation"].dtype)
         y = Rotation().generate(TF, w, rows) if back else Rotation().normalize(TF, w, rows)[0]
+        y = tf.cast(y, x.dtype)
         return tf.ensure_shape(tf.reshape(y, tf.shape(x)), x.shape) if alone else y[..., 0, :]
 
     def _forward(self, x: tf.Tensor) -> tf.Tensor:

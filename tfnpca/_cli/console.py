@@ -11,6 +11,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
+from tfnpca._errors import note
+
 
 class Parser(argparse.ArgumentParser):
     """Reports a wrong flag in one line, and takes no abbreviations, which new flags would break."""
@@ -42,10 +44,11 @@ def name_list(text: str) -> tuple[str, ...]:
 
 
 def start_tensorflow() -> None:
-    """Imports TensorFlow without its start-up noise."""
+    """Imports TensorFlow without its start-up noise, and says where it will run."""
     if "tensorflow" in sys.modules:
         return
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # or it reserves all of each GPU
     os.environ["KERAS_BACKEND"] = "tensorflow"
     _keep_freed_memory()
     sys.stderr.flush()
@@ -53,13 +56,20 @@ def start_tensorflow() -> None:
     try:
         with Path(os.devnull).open("w") as nowhere:
             os.dup2(nowhere.fileno(), 2)
-        import tensorflow  # noqa: F401
+        import tensorflow as tf
+
+        gpus = tf.config.list_physical_devices("GPU")
     finally:
         os.dup2(original, 2)
         os.close(original)
     for name in ("tensorflow", "absl"):
         logging.getLogger(name).setLevel(logging.ERROR)
     warnings.filterwarnings("ignore", module=r"(tensorflow|tf_keras|keras)")
+    tf.config.experimental.enable_tensor_float_32_execution(False)  # it would spoil the inverse
+    names = [tf.config.experimental.get_device_details(gpu).get("device_name") for gpu in gpus]
+    found = ", ".join(f"GPU {i} ({name or 'unnamed'})" for i, name in enumerate(names))
+    if found:
+        note(f"Device: {found}.")
 
 
 def _keep_freed_memory() -> None:

@@ -5,7 +5,7 @@ import os
 
 import tensorflow as tf
 
-from tfnpca._errors import InputError
+from tfnpca._errors import InputError, note
 
 
 def choose_strategy(replicas: int | None) -> tf.distribute.Strategy:
@@ -14,6 +14,7 @@ def choose_strategy(replicas: int | None) -> tf.distribute.Strategy:
             raise InputError("--replicas does not go with TF_CONFIG, which names the workers.")
         return tf.distribute.MultiWorkerMirroredStrategy()
     if replicas:
+        note(f"Using {replicas} logical CPU devices.")
         cpus = [tf.config.LogicalDeviceConfiguration()] * replicas
         tf.config.set_visible_devices([], "GPU")
         tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], cpus)

@@ -4,8 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import ndonnx as ndx
 import numpy as np
+import spox
 
 from tfnpca import __version__
 from tfnpca._errors import InputError
@@ -39,11 +39,11 @@ def export_onnx(model: Any, codes: Codes, method: str, path: Path) -> None:
     _check(model, method, path)
     given, result = _METHODS[method]
     row = (codes.count,) if given == "z" else model.shape
-    argument = Symbol(ndx.argument(shape=("rows", *row), dtype=ndx.float32))
+    argument = Symbol(spox.argument(spox.Tensor(np.float32, ("rows", *row))))
     xp = Onnx(argument)
     model, x = replace(model, xp=xp), xp.asarray(argument, np.float64)
     y = model.log_prob(x) if method == "score_samples" else getattr(codes, method)(model, x)
-    proto = ndx.build({given: argument.array}, {result: xp.asarray(y, np.float32).array})
+    proto = spox.build({given: argument.var}, {result: xp.asarray(y, np.float32).var})
     proto.graph.output[0].type.tensor_type.shape.dim[0].dim_param = "rows"
     proto.producer_name, proto.producer_version, proto.graph.name = "tfnpca", __version__, method
     with atomic_file(path) as partial:

@@ -1,41 +1,40 @@
-"""ndonnx under NumPy's names, for the layers. Running them on a `Symbol` records an ONNX graph.
+"""ONNX's operators under NumPy's names, for the layers. Running them on a `Symbol` records a graph.
 
 Whatever involves no `Symbol` stays in NumPy, so what follows from the weights alone is computed
 once, and enters the graph as a constant.
 """
 
-import operator
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
-import ndonnx as ndx
 import numpy as np
+import spox.opset.ai.onnx.v18 as op
 
 from tfnpca._specs import Array
 
 
-def _symbolic(value: Any) -> bool:
-    if isinstance(value, list | tuple):
-        return any(map(_symbolic, value))
-    return isinstance(value, Symbol)
+def _symbols(values: Sequence[Any]) -> list["Symbol"]:
+    nested = (_symbols(value) if isinstance(value, list | tuple) else [value] for value in values)
+    return [value for part in nested for value in part if isinstance(value, Symbol)]
 
 
-def _to_ndonnx(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_to_ndonnx(item) for item in value]
-    if isinstance(value, np.ndarray | np.generic):
-        return ndx.asarray(np.array(value, order="C"))
-    return value.array if isinstance(value, Symbol) else value
+def _variables(values: Sequence[Any]) -> list[Any]:
+    """Constants take the dtype of the first symbol among them."""
+    dtype = _symbols(values)[0].dtype
+    return [v.var if isinstance(v, Symbol) else op.const(np.asarray(v, dtype)) for v in values]
 
 
-def _record(function: Callable[..., Any], *args: Any, **options: Any) -> "Symbol":
-    return Symbol(function(*map(_to_ndonnx, args), **options))
+def _whole(values: Any) -> Any:
+    return op.const(np.array(values, np.int64))
 
 
-def _both_ways(function: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
-    return (lambda x, y: _record(function, x, y)), (lambda x, y: _record(function, y, x))
+def _plain(operator: Callable[..., Any]) -> Any:
+    return lambda *values: Symbol(operator(*_variables(values)))
+
+
+def _both_ways(operator: Callable[..., Any]) -> tuple[Any, Any]:
+    return _plain(operator), _plain(lambda x, y: operator(y, x))
 
 
 class Symbol:
@@ -43,65 +42,95 @@ class Symbol:
 
     __array_ufunc__ = None  # NumPy then leaves `array + symbol` to the symbol
 
-    def __init__(self, array: Any) -> None:
-        self.array, self.dtype = array, array.dtype.unwrap_numpy()
-        self.shape, self.ndim = array.shape, array.ndim
+    def __init__(self, var: Any) -> None:
+        tensor = var.unwrap_tensor()
+        self.var, self.dtype, self.ndim = var, tensor.dtype, len(tensor.shape)
+        self.shape: Any = tuple(side if isinstance(side, int) else None for side in tensor.shape)
 
-    __add__, __radd__ = _both_ways(operator.add)
-    __sub__, __rsub__ = _both_ways(operator.sub)
-    __mul__, __rmul__ = _both_ways(operator.mul)
-    __truediv__, __rtruediv__ = _both_ways(operator.truediv)
-    __matmul__, __rmatmul__ = _both_ways(operator.matmul)
-    __gt__, __lt__ = _both_ways(operator.gt)
-    __ge__, __le__ = _both_ways(operator.ge)
-
-    def __neg__(self) -> "Symbol":
-        return Symbol(-self.array)
+    __add__, __radd__ = _both_ways(op.add)
+    __sub__, __rsub__ = _both_ways(op.sub)
+    __mul__, __rmul__ = _both_ways(op.mul)
+    __truediv__, __rtruediv__ = _both_ways(op.div)
+    __matmul__, __rmatmul__ = _both_ways(op.matmul)
+    __gt__, __lt__ = _both_ways(op.greater)
+    __ge__, __le__ = _both_ways(op.greater_or_equal)
+    __neg__ = _plain(op.neg)
 
     def __getitem__(self, index: Any) -> "Symbol":
-        """ndonnx wants every axis named, and no slice that ends beyond its axis."""
-        index = index if isinstance(index, tuple) else (index,)
-        return Symbol(self.array[index if ... in index else (*index, ...)])
-
-
-def _asarray(x: Symbol, dtype: Any) -> Symbol:
-    return Symbol(ndx.astype(x.array, ndx.from_numpy_dtype(np.dtype(dtype))))
+        """Takes slices, integers, None and an ellipsis."""
+        items = list(index) if isinstance(index, tuple) else [index]
+        if ... in items:
+            at, named = items.index(...), len(items) - items.count(None) - 1
+            items[at : at + 1] = [slice(None)] * (self.ndim - named)
+        var, axis = self.var, 0
+        for item in items:
+            if item is None:
+                var = op.unsqueeze(var, _whole([axis]))
+            elif not isinstance(item, slice):
+                var, axis = op.gather(var, _whole(item), axis=axis), axis - 1
+            elif item != slice(None):
+                bounds = item.indices(Symbol(var).shape[axis])
+                var = op.slice(var, *(_whole([n]) for n in (*bounds[:2], axis, bounds[2])))
+            axis += 1
+        return Symbol(var)
 
 
 def _reshape(x: Symbol, shape: Sequence[int | None]) -> Symbol:
-    return Symbol(ndx.reshape(x.array, tuple(-1 if side is None else int(side) for side in shape)))
+    return Symbol(op.reshape(x.var, _whole([-1 if side is None else side for side in shape])))
 
 
 def _transpose(x: Symbol, axes: Sequence[int] | None = None) -> Symbol:
-    return Symbol(ndx.permute_dims(x.array, tuple(axes or reversed(range(x.ndim)))))
-
-
-def _along(x: Symbol, axis: int, index: int | slice) -> Symbol:
-    return x[*[slice(None)] * (axis % x.ndim), index]
+    return Symbol(op.transpose(x.var, perm=list(axes or reversed(range(x.ndim)))))
 
 
 def _split(x: Symbol, starts: list[int], axis: int) -> list[Symbol]:
-    ends = pairwise([0, *map(int, starts), x.shape[axis]])
-    return [_along(x, axis, slice(*pair)) for pair in ends]
+    ends = zip([0, *starts], [*starts, None], strict=True)
+    return [x[*[slice(None)] * (axis % x.ndim), start:stop] for start, stop in ends]
+
+
+def _concat(parts: Sequence[Array], axis: int = 0) -> Symbol:
+    return Symbol(op.concat(_variables(parts), axis=axis))
 
 
 def _take(x: Array, index: Array, axis: int) -> Symbol:
-    """ndonnx takes only a vector of indices."""
-    flat = ndx.astype(ndx.reshape(_to_ndonnx(index), (-1,)), ndx.int64)
-    taken = _record(ndx.take, x, flat, axis=axis)
-    return _reshape(taken, (*x.shape[:axis], *index.shape, *x.shape[axis + 1 :]))
+    table = x.var if isinstance(x, Symbol) else op.const(x)
+    places = index.var if isinstance(index, Symbol) else _whole(index)
+    return Symbol(op.gather(table, places, axis=axis))
 
 
-_RECORDERS: dict[str, Callable[..., Any]] = {
-    "asarray": _asarray,
-    "clip": lambda x, low, high: _record(ndx.clip, x, min=low, max=high),
-    "log1p": lambda x: _record(ndx.log, 1 + x),  # ONNX has none
+def _reduce(operator: Any, x: Symbol, axis: int, keepdims: bool = False) -> Symbol:
+    # ONNX Runtime gives the wrong shape for a negative axis when there are no rows.
+    return Symbol(operator(x.var, _whole([axis % x.ndim]), keepdims=int(keepdims)))
+
+
+def _filled(value: float, x: Symbol) -> Symbol:
+    filled = op.constant_of_shape(op.shape(x.var), value=np.full(1, value, x.dtype))
+    return _reshape(Symbol(filled), x.shape)  # which tells the graph the sides that are fixed
+
+
+_OPERATORS: dict[str, Callable[..., Any]] = {
+    **{name: _plain(getattr(op, name)) for name in ("abs", "clip", "exp", "log", "sqrt", "tanh")},
+    "asarray": lambda x, dtype: x if x.dtype == dtype else Symbol(op.cast(x.var, to=dtype)),
+    "concat": _concat,
+    "equal": _plain(op.equal),
+    "log1p": lambda x: Symbol(op.log((1 + x).var)),
+    "matrix_transpose": lambda x: _transpose(x, [*range(x.ndim - 2), x.ndim - 1, x.ndim - 2]),
+    "max": partial(_reduce, op.reduce_max),
+    "maximum": _plain(lambda x, y: op.max([x, y])),
+    "minimum": _plain(lambda x, y: op.min([x, y])),
+    "ones_like": partial(_filled, 1),
+    "pad": lambda x, margins: Symbol(op.pad(x.var, _whole(np.transpose(margins).ravel()))),
     "reshape": _reshape,
     "shape": lambda x: x.shape,
     "split": _split,
+    "square": lambda x: x * x,
+    "stack": lambda parts: _concat([part[None] for part in parts]),
+    "sum": partial(_reduce, op.reduce_sum),
     "take": _take,
     "transpose": _transpose,
     "unstack": lambda x: [x[i] for i in range(x.shape[0])],
+    "where": lambda mask, x, y: Symbol(op.where(mask.var, *_variables([x, y]))),
+    "zeros_like": partial(_filled, 0),
 }
 
 
@@ -109,21 +138,18 @@ class Onnx:
     """The array library of one graph, whose input is `x`."""
 
     def __init__(self, x: Symbol) -> None:
-        self._rows = x.array.dynamic_shape[:1]
+        self._rows = op.shape(x.var, end=1)
 
     def __getattr__(self, name: str) -> Any:
         plain = getattr(np, name)
 
         def call(*args: Any, **options: Any) -> Any:
-            if not _symbolic(args):
-                return plain(*args, **options)
-            recorder = _RECORDERS.get(name) or partial(_record, getattr(ndx, name))
-            return recorder(*args, **options)
+            return (_OPERATORS[name] if _symbols(args) else plain)(*args, **options)
 
         return call
 
-    def zeros(self, shape: Sequence[int | None], dtype: Any) -> Array:
+    def zeros(self, shape: Any, dtype: Any) -> Array:
         if None not in shape:
             return np.zeros(shape, dtype)
-        sides = [self._rows if side is None else ndx.asarray([side]) for side in shape]
-        return Symbol(ndx.broadcast_to(_to_ndonnx(np.zeros((), dtype)), ndx.concat(sides)))
+        sides = op.concat([self._rows if n is None else _whole([n]) for n in shape], axis=0)
+        return _reshape(Symbol(op.constant_of_shape(sides, value=np.zeros(1, dtype))), shape)

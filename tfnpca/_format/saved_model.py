@@ -3,7 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,7 @@ from tfnpca._files import atomic_folder
 from tfnpca._format.description import WEIGHTS, Arrays, dismantle
 from tfnpca._format.manifest import Manifest, write_manifest
 from tfnpca._layers.base import Layer, Stack
+from tfnpca._layers.block import BatchNorm, Rotation
 from tfnpca._layers.density import Gaussian
 from tfnpca._layers.external import Custom
 from tfnpca._model.codes import Codes
@@ -46,26 +49,62 @@ class _Block(Gaussian, Layer):
         return self.generate(xp, w, super().draw(xp, w, noise))
 
 
+class _Leading(Layer):
+    """Lets `decode` take any number of leading components. The rest count as zero."""
+
+    features: int
+
+    def normalize(self, xp: Any, w: Weights, x: Array) -> tuple[Array, Array]:
+        return x, 0.0
+
+    def generate(self, xp: Any, w: Weights, z: Array) -> Array:
+        padded = tf.pad(z, [[0, 0], [0, self.features - tf.shape(z)[1]]])
+        return tf.ensure_shape(padded, [None, self.features])
+
+
 def _served(model: Model, variables: Weights, *, xla: bool) -> Model:
-    """The same model on TensorFlow, as two layers: the flow's graph, and the block."""
-    *flow, batch_norm, rotation = (w for _, w in Stack(model.layers).parts(variables))
-    layers = model.layers[:-2]
-    single = len(model.frame.shape) == 3 or not all(layer.portable for layer in layers)
+    """The same model on TensorFlow: a graph for each run of layers, and then the block, if any."""
+    layers, density, end = model.layers, model.density, len(model.layers)
+    own = [w for _, w in Stack(layers).parts(variables)]
+    span = {density.start, density.stop}
+    has_block = layers[-2:] == (BatchNorm(), Rotation()) and end - 1 not in span
+    cuts = sorted({0, end - 2 * has_block, end} | span)  # the density reads whole runs
+    single = not all(layer.portable for layer in layers)
     xla = xla and all(layer.compiles for layer in layers)
-    first = Graphed(Stack(layers), xla, single) if layers else Stack()
-    block = {"0": batch_norm, "1": rotation, "scale": variables["spread"]}
-    weights = {"0": {str(i): w for i, w in enumerate(flow)}, "1": block, "density": block}
-    density: Any = _Block(0, 1)
-    if not isinstance(pool := model.density, Gaussian):
-        start, stop = ({len(layers): 1, 0: 0}.get(at, 2) for at in (pool.start, pool.stop))
-        density = Graphed(replace(pool, start=start, stop=stop))
-        weights["density"] = variables["density"]
-    return Model(model.frame, (first, _Block(0, 1)), density, weights, model.spread, TF)
+    runs: list[Layer] = [Graphed(Stack(layers[a:b]), xla, single) for a, b in pairwise(cuts)]
+    weights = {str(i): _numbered(own[a:b]) for i, (a, b) in enumerate(pairwise(cuts))}
+    start, stop = cuts.index(density.start), cuts.index(density.stop)
+    served: Any = Graphed(replace(density, start=start, stop=stop))
+    weights["density"] = variables["density"]
+    if not has_block:
+        runs.append(_Leading(model.frame.features))
+    else:
+        last = len(runs) - 1
+        runs[last], weights[str(last)]["scale"] = _Block(0, 0), variables["spread"]
+        if density == Gaussian(0, end):
+            served, weights["density"] = _Block(0, last), weights[str(last)]
+    return replace(model, layers=tuple(runs), density=served, weights=weights, xp=TF)
 
 
-def _for_any_float(function: Callable[..., tf.Tensor], shape: Sequence[int | None]) -> Any:
+def _numbered(weights: list[Weights]) -> Weights:
+    return {str(i): w for i, w in enumerate(weights)}
+
+
+def _in_both_floats(function: Callable[..., tf.Tensor], shape: Sequence[int | None]) -> Any:
+    """A graph for each dtype. Off the CPU, where products may be TF32, both compute in float64."""
+    single, double = (traced(function, tf.TensorSpec(shape, d)) for d in (tf.float32, tf.float64))
+
+    def exact(x: tf.Tensor) -> tf.Tensor:
+        # As Keras's RNNs choose their kernel. `tf.switch_case` would instantiate both branches.
+        return tf.__internal__.execute_fn_for_device(
+            {"CPU": lambda: single(x)}, lambda: tf.cast(double(tf.cast(x, tf.float64)), x.dtype)
+        )
+
+    return {tf.float32: traced(exact, tf.TensorSpec(shape)), tf.float64: double}
+
+
+def _for_any_dtype(floats: Any, shape: Sequence[int | None]) -> Any:
     """Float32 and float64 each give their own dtype. Integers are taken as float32."""
-    floats = {d: traced(function, tf.TensorSpec(shape, d)) for d in (tf.float32, tf.float64)}
 
     def dispatch(x: tf.Tensor) -> tf.Tensor:
         return floats[x.dtype](x) if x.dtype in floats else dispatch(tf.cast(x, "float32"))
@@ -88,12 +127,19 @@ def _sample(model: Model, count: tf.Tensor, seed: tf.Tensor, temperature: Any = 
 
 def _add_methods(module: tf.Module, direct: Any, served: Any, codes: Codes) -> Any:
     """The methods run `direct`. Returns signatures that run `served`, which must not need XLA."""
-    signatures, shape = {}, direct.shape
-    for name, given, key in (("encode", "x", "z"), ("decode", "z", "x"), ("log_prob", "x", None)):
+    x, z = tf.TensorSpec([None, *direct.shape], name="x"), tf.TensorSpec([None, None], name="z")
+    methods, plain, signatures = SimpleNamespace(xp=TF), SimpleNamespace(xp=TF), {}
+    for name, spec, key in (("encode", x, "z"), ("decode", z, "x"), ("log_prob", x, "log_prob")):
         if hasattr(direct, name):
-            spec = tf.TensorSpec([None, *shape] if given == "x" else [None, None], name=given)
-            setattr(module, name, _for_any_float(getattr(direct, name), spec.shape))
-            signatures[name] = _signature(getattr(served, name), key or name, spec)
+            floats = _in_both_floats(getattr(direct, name), spec.shape)
+            setattr(module, name, _for_any_dtype(floats, spec.shape))
+            setattr(methods, name, floats[tf.float32])
+            setattr(plain, name, _in_both_floats(getattr(served, name), spec.shape)[tf.float32])
+            signatures[name] = _signature(getattr(plain, name), key, spec)
+    module.transform = graph(lambda x: codes.transform(methods, x), x)
+    module.inverse_transform = graph(lambda z: codes.inverse_transform(methods, z), z)
+    signatures["transform"] = _signature(partial(codes.transform, plain), "z", x)
+    signatures["inverse_transform"] = _signature(partial(codes.inverse_transform, plain), "x", z)
     if hasattr(direct, "sample"):
         specs = tf.TensorSpec([], tf.int32, "count"), tf.TensorSpec([2], tf.int32, "seed")
         every = *specs, tf.TensorSpec([], name="temperature")

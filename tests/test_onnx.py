@@ -1,0 +1,110 @@
+"""The exported ONNX files, run in ONNX Runtime."""
+
+import copy
+import errno
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from helpers import ROOT, blobs, curved, make_stage, shaken
+
+from tfnpca import NeuralPCA, PCAAutoencoder, load
+from tfnpca.__main__ import main
+from tfnpca._layers.external import Continuous
+from tfnpca._layers.pool import Pool
+from tfnpca._recipes.pool_stage import with_pool
+
+pytestmark = pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+METHODS = ["transform", "inverse_transform", "score_samples"]
+X = curved(300, seed=4).astype("f4")
+
+
+def run(path, x):
+    session = onnxruntime.InferenceSession(str(path))
+    (given,), (result,) = session.get_inputs(), session.get_outputs()
+    assert given.shape == ["rows", *x.shape[1:]]
+    (y,) = session.run(None, {given.name: x})
+    assert y.dtype == "f4" and result.shape == ["rows", *y.shape[1:]]
+    for count in (0, 1):
+        np.testing.assert_allclose(session.run(None, {given.name: x[:count]})[0], y[:count], 1e-6)
+    return y
+
+
+def assert_matches(model, method, x, path):
+    model.export_onnx(path, method=method)
+    onnx.checker.check_model(path, full_check=True)
+    x = model.transform(x) if method == "inverse_transform" else x
+    expected = getattr(model, method)(x.astype(float))
+    np.testing.assert_allclose(run(path, x), expected, rtol=2e-7, atol=1e-4)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_trained_table_model_follows_whiten_and_n_components(trained, method, tmp_path):
+    model = copy.copy(trained).set_params(whiten=True)
+    assert_matches(model, method, np.vstack([X, 50 * X[:3]]), tmp_path / "model.onnx")
+
+
+def test_a_model_of_splines_from_an_earlier_release(tmp_path):
+    model = load(ROOT / "saved_models" / "example")
+    assert_matches(model, "score_samples", X[:, :2], tmp_path / "model.onnx")
+
+
+def test_a_kernel_density(tmp_path):
+    """A mixture and a kernel on two of the three columns, and a tail on the last."""
+    model, rng = NeuralPCA(max_steps=0).fit(X), np.random.default_rng(0)
+    shapes = {"means": (1, 2), "centres": (9, 2), "whiten": (2, 2, 2), "log_height": (2,)}
+    w = {name: rng.normal(size=shape) for name, shape in shapes.items()}
+    w |= {"dof": np.array([3.0, 8.0]), "scale": np.full(3, 2.0)}
+    pool, weights = Pool(0, 2, 2, 2, 1, 9, (3.0, 8.0), 5.0), model._model.weights | {"density": w}
+    model._model = replace(model._model, density=pool, weights=weights)
+    assert_matches(model, "score_samples", X, tmp_path / "model.onnx")
+
+
+def test_the_default_image_model(tmp_path):
+    x = blobs(300, side=12)
+    stage, model = make_stage(x), NeuralPCA(5, max_steps=0).fit(x)
+    flow = stage.calibrate(shaken(stage.start["weights"], 0.02))
+    model._model = with_pool(flow, stage._problem)
+    for method in METHODS:
+        assert_matches(model, method, x[:20].astype("f4"), tmp_path / "model.onnx")
+
+
+def test_the_autoencoder(tmp_path):
+    model = PCAAutoencoder(2, standardize=True, tied=False, tol=1e-1, random_state=0).fit(X)
+    for method in METHODS[:2]:
+        assert_matches(model, method, X, tmp_path / "model.onnx")
+    with pytest.raises(ValueError, match="no density"):
+        model.export_onnx(tmp_path / "model.onnx", method="score_samples")
+
+
+def test_a_refused_or_failed_export_leaves_the_earlier_file(tmp_path, monkeypatch):
+    model, path = NeuralPCA(max_steps=0).fit(X), tmp_path / "model.onnx"
+    path.write_text("earlier")
+    with pytest.raises(ValueError, match="must be one of transform"):
+        model.export_onnx(path, method="sample")
+    with pytest.raises(ValueError, match="is a folder"):
+        model.export_onnx(tmp_path)
+
+    def full_disk(self, _):
+        self.touch()
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", full_disk)
+    with pytest.raises(OSError, match=r"No space.*model\.onnx"):
+        model.export_onnx(path)
+    model._model = replace(model._model, layers=(Continuous(3), *model._model.layers))
+    with pytest.raises(ValueError, match="only on TensorFlow"):
+        model.export_onnx(path)
+    assert list(tmp_path.iterdir()) == [path] and path.read_text() == "earlier"
+
+
+def test_the_command(trained, saved, tmp_path, capsys):
+    command = ["export", str(saved), f"--output={tmp_path}/m.onnx", "--method=score_samples"]
+    assert main(command) == 0
+    np.testing.assert_allclose(run(tmp_path / "m.onnx", X), trained.score_samples(X), atol=1e-4)
+    assert main(command) == 1 and "--overwrite" in capsys.readouterr().err
+    assert main([*command, "--overwrite"]) == 0
+    assert main([*command, f"--output={tmp_path}/m.csv"]) == 1
