@@ -50,8 +50,8 @@ z = model.transform(x[:1])
 found = {"start-up, s": time.process_time(), "start-up, MB": peak()}
 for name, row in {"transform": x[:1], "inverse_transform": z, "score_samples": x[:1]}.items():
     method = getattr(model, name)
-    times = timeit.repeat(lambda: method(row), timer=time.process_time, number=20, repeat=15)
-    found[f"one row's {name}, ms"] = min(times) / 20 * 1e3
+    times = timeit.repeat(lambda: method(row), timer=time.process_time, number=5, repeat=200)
+    found[f"one row's {name}, ms"] = min(times) / 5 * 1e3
 """
 MANY_ROWS = """
 many = np.empty(({rows}, x.shape[1]), "{dtype}")
