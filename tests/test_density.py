@@ -23,6 +23,7 @@ def test_the_pool_is_scipys_mixture_of_students():
     ]
     w = {"share": shares, "dof": dofs, "log_height": heights, "means": np.ones((1, 2))}
     w |= {"whiten": np.linalg.inv(colour), "colour": colour, "centres": centres, "scale": scale}
+    w["norms"] = np.square(centres @ w["whiten"][1:]).sum(axis=2)
     pool, x = Pool(0, 0, 2, 2, 1, 3, (3.0, 8.0), 25.0), rng.normal(size=(20, 4))
     u = x / scale
     parts = [(0.4, np.ones(2), 0), *((0.2, centre, 1) for centre in centres)]

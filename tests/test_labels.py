@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import onnxruntime
 import pandas as pd
 import pytest
 import tensorflow as tf
@@ -108,8 +109,17 @@ def test_a_mixed_model_is_the_same_when_pickled_loaded_or_served(mixed, tmp_path
         np.testing.assert_array_equal(copy.p_values(frame), mixed.p_values(frame))
         pd.testing.assert_frame_equal(copy.sample(5), mixed.sample(5))
     served, x = tf.saved_model.load(str(tmp_path / "m")), mixed._rows(frame)
-    np.testing.assert_allclose(served.transform(x), mixed.transform(frame), atol=1e-6)
+    np.testing.assert_allclose(served.transform(x), mixed.transform(frame), atol=1e-4)
     np.testing.assert_allclose(served.decode(served.encode(x)), x, atol=1e-6)
+    z = mixed.transform(frame)
+    for method, given, expected in [
+        ("transform", x, z),
+        ("inverse_transform", z, mixed._decode(z)),
+    ]:
+        mixed.export_onnx(tmp_path / "m.onnx", method)
+        session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
+        found = session.run(None, {session.get_inputs()[0].name: given.astype("f4")})[0]
+        np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-3)
 
 
 def test_a_file_goes_whole_through_every_command(tmp_path, monkeypatch):

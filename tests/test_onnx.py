@@ -56,6 +56,7 @@ def test_a_kernel_density(tmp_path):
     """A mixture and a kernel on two of the three columns, and a tail on the last."""
     model, rng = NeuralPCA(max_steps=0).fit(X), np.random.default_rng(0)
     shapes = {"means": (1, 2), "centres": (9, 2), "whiten": (2, 2, 2), "log_height": (2,)}
+    shapes["norms"] = (1, 9)
     w = {name: rng.normal(size=shape) for name, shape in shapes.items()}
     w |= {"dof": np.array([3.0, 8.0]), "scale": np.full(3, 2.0)}
     pool, weights = Pool(0, 2, 2, 2, 1, 9, (3.0, 8.0), 5.0), model._model.weights | {"density": w}
@@ -108,3 +109,9 @@ def test_the_command(trained, saved, tmp_path, capsys):
     assert main(command) == 1 and "--overwrite" in capsys.readouterr().err
     assert main([*command, "--overwrite"]) == 0
     assert main([*command, f"--output={tmp_path}/m.csv"]) == 1
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_wide_table(method, tmp_path):
+    x = np.random.default_rng(0).normal(size=(20, 300)).astype("f4")
+    assert_matches(NeuralPCA(3, max_steps=0).fit(x), method, x, tmp_path / "model.onnx")

@@ -75,7 +75,7 @@ def test_a_run_that_is_stopped_and_killed_ends_as_an_unbroken_one(data, tmp_path
     whole, broken = tmp_path / "whole", tmp_path / "broken"
     out, err = finish(train(data, whole))
     assert "Kept step" in out and "linear PCA" in out and "ETA" in err
-    own = ("There is no header", "curve:", "step ", "Calibrating", "Exporting")
+    own = ("Device: CPU", "There is no header", "curve:", "step ", "Calibrating", "Exporting")
     assert all(line.startswith(own) for line in err.splitlines()), err
     assert list((tmp_path / "whole.run" / "logs").glob("events.out.tfevents.*"))
 

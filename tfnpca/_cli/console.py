@@ -68,8 +68,7 @@ def start_tensorflow() -> None:
     tf.config.experimental.enable_tensor_float_32_execution(False)  # it would spoil the inverse
     names = [tf.config.experimental.get_device_details(gpu).get("device_name") for gpu in gpus]
     found = ", ".join(f"GPU {i} ({name or 'unnamed'})" for i, name in enumerate(names))
-    if found:
-        note(f"Device: {found}.")
+    note(f"Device: {found or 'CPU'}.")
 
 
 def _keep_freed_memory() -> None:

@@ -1,6 +1,7 @@
 """What the two scikit-learn estimators share: checks at the door, seeds and saving."""
 
 import numbers
+import sys
 from dataclasses import replace
 from functools import partial
 from os import PathLike
@@ -64,6 +65,16 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     @property
     def _n_features_out(self) -> int:
         return self.n_components_
+
+    def __dir__(self) -> list[str]:
+        """scikit-learn's own reads every attribute, and so does a notebook's display.
+
+        Those that would import TensorFlow, or fill a huge matrix, are therefore left out.
+        """
+        hidden = [] if sys.modules.get("tensorflow") else ["bijector_", "distribution_", "model_"]
+        if getattr(self, "n_components_", 0) * getattr(self, "n_features_in_", 0) > 2**22:
+            hidden += ["loadings_", "components_"]
+        return [name for name in object.__dir__(self) if name not in hidden and hasattr(self, name)]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

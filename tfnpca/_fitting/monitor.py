@@ -3,8 +3,6 @@
 import sys
 from typing import Any
 
-from tqdm import tqdm
-
 from tfnpca._errors import note
 
 _LINE = "step {n}/{total}{postfix}  ETA {remaining}"
@@ -46,6 +44,8 @@ class ProgressMonitor(Monitor):
     def stepped(self, step: int, terms: dict[str, float]) -> None:
         loss = f"loss {terms['loss']:.4f}"
         if self._bar is None:  # the first step includes compiling, so the clock starts after it
+            from tqdm import tqdm
+
             plain: dict[str, Any] = {"bar_format": _LINE, "mininterval": 20, "maxinterval": 60}
             look = {"unit": "step"} if sys.stderr.isatty() else plain | {"file": _Lines()}
             self._bar = tqdm(total=self._steps, initial=step, postfix=loss, miniters=1, **look)

@@ -41,6 +41,8 @@ def export_onnx(model: Any, codes: Codes, method: str, path: Path) -> None:
     row = (codes.count,) if given == "z" else model.shape
     argument = Symbol(spox.argument(spox.Tensor(np.float32, ("rows", *row))))
     xp = Onnx(argument)
+    if getattr(model, "columns", None):  # ONNX has no solver, so it cannot fill a gap
+        model = replace(model, columns=replace(model.columns, gaps=False))
     model, x = replace(model, xp=xp), xp.asarray(argument, np.float64)
     y = model.log_prob(x) if method == "score_samples" else getattr(codes, method)(model, x)
     proto = spox.build({given: argument.var}, {result: xp.asarray(y, np.float32).var})

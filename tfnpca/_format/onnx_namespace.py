@@ -19,6 +19,10 @@ def _symbols(values: Sequence[Any]) -> list["Symbol"]:
     return [value for part in nested for value in part if isinstance(value, Symbol)]
 
 
+def _variable(x: Array) -> Any:
+    return x.var if isinstance(x, Symbol) else op.const(x)
+
+
 def _variables(values: Sequence[Any]) -> list[Any]:
     """Constants take the dtype of the first symbol among them."""
     dtype = _symbols(values)[0].dtype
@@ -93,9 +97,8 @@ def _concat(parts: Sequence[Array], axis: int = 0) -> Symbol:
 
 
 def _take(x: Array, index: Array, axis: int) -> Symbol:
-    table = x.var if isinstance(x, Symbol) else op.const(x)
     places = index.var if isinstance(index, Symbol) else _whole(index)
-    return Symbol(op.gather(table, places, axis=axis))
+    return Symbol(op.gather(_variable(x), places, axis=axis))
 
 
 def _reduce(operator: Any, x: Symbol, axis: int, keepdims: bool = False) -> Symbol:
@@ -110,6 +113,7 @@ def _filled(value: float, x: Symbol) -> Symbol:
 
 _OPERATORS: dict[str, Callable[..., Any]] = {
     **{name: _plain(getattr(op, name)) for name in ("abs", "clip", "exp", "log", "sqrt", "tanh")},
+    "argmax": lambda x, axis: Symbol(op.arg_max(x.var, axis=axis, keepdims=0)),
     "asarray": lambda x, dtype: x if x.dtype == dtype else Symbol(op.cast(x.var, to=dtype)),
     "concat": _concat,
     "equal": _plain(op.equal),
@@ -129,7 +133,7 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "take": _take,
     "transpose": _transpose,
     "unstack": lambda x: [x[i] for i in range(x.shape[0])],
-    "where": lambda mask, x, y: Symbol(op.where(mask.var, *_variables([x, y]))),
+    "where": lambda mask, x, y: Symbol(op.where(_variable(mask), *_variables([x, y]))),
     "zeros_like": partial(_filled, 0),
 }
 

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import tensorflow as tf
@@ -83,6 +83,9 @@ def _served(model: Model, variables: Weights, *, xla: bool) -> Model:
         runs[last], weights[str(last)]["scale"] = _Block(0, 0), variables["spread"]
         if density == Gaussian(0, end):
             served, weights["density"] = _Block(0, last), weights[str(last)]
+    if model.columns and model.columns.gaps:
+        weights |= {name: w for name, w in variables.items() if name == "conditional"}
+        model = replace(model, conditional=cast(Any, Graphed(model.conditional)))
     return replace(model, layers=tuple(runs), density=served, weights=weights, xp=TF)
 
 
@@ -167,7 +170,9 @@ def _write(
 
 def export(model: Model, folder: Path, extras: Manifest, codes: Codes | None = None) -> None:
     """`extras` join the manifest."""
-    module, weights = tf.Module(), model.weights | {"spread": model.spread}
+    unserved = ["facts", *["conditional"] * (not (model.columns and model.columns.gaps))]
+    weights = {name: w for name, w in model.weights.items() if name not in unserved}
+    module, weights = tf.Module(), weights | {"spread": model.spread}
     variables = mapped(lambda w: tf.Variable(w, trainable=w.dtype == np.float32), weights)
     module.weights = list(flatten(variables).values())
     if isinstance(custom := model.layers[0], Custom):  # what `load` gives that layer to run

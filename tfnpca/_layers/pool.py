@@ -28,7 +28,8 @@ class Pool(Density):
     """The pool covers the first `dims` coordinates, and one more Student-t any others.
 
     Each part has a `share`, a `dof` from `dofs`, a matrix to `whiten` and its inverse, `colour`.
-    The first `len(means)` parts lie at their means. Each later one is a kernel on all `centres`.
+    The first `len(means)` parts lie at their means. Each later one is a kernel on all `centres`,
+    whose squared lengths, once it has whitened them, are its `norms`.
     If `blind`, a row gets nothing from a kernel at its own place, as if it had not been fitted.
     """
 
@@ -55,11 +56,13 @@ class Pool(Density):
         logs = [
             log_student(xp, xp.sum(xp.square(white), axis=2), w["dof"][:mixed, None], self.dims)
         ]
-        for i in range(mixed, self.parts):
-            x, centres = head @ w["whiten"][i], w["centres"] @ w["whiten"][i]
-            squared = xp.sum(x * x, axis=1)[:, None] + xp.sum(centres * centres, axis=1)
-            squared = self.counted(xp, xp.maximum(squared - 2 * x @ xp.transpose(centres), 0.0))
-            logs.append(log_sum_exp(xp, log_student(xp, squared, w["dof"][i], self.dims), 1)[None])
+        if self.kernels:
+            whiten, dof = w["whiten"][mixed:], w["dof"][mixed:, None, None]
+            white = head @ whiten
+            cross = white @ xp.matrix_transpose(whiten) @ xp.transpose(w["centres"])
+            squared = xp.sum(white * white, axis=2, keepdims=True) + w["norms"][:, None] - 2 * cross
+            squared = self.counted(xp, xp.maximum(squared, 0.0))
+            logs.append(log_sum_exp(xp, log_student(xp, squared, dof, self.dims), 2))
         pooled = log_sum_exp(xp, xp.concat(logs, axis=0) + w["log_height"][:, None], 0)
         beyond = log_student(xp, xp.sum(tail * tail, axis=1), self.tail_dof, rest)
         return pooled + beyond + student_constant(self.tail_dof, rest) - xp.sum(xp.log(w["scale"]))

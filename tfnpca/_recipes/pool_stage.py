@@ -93,6 +93,7 @@ def _fit(model: Model, seen: View, picks: Picks, seed: int, rows: Any = slice(No
     names = "share", "log_height", "dof", "means", "whiten", "colour"
     w = dict(zip(names, map(np.concatenate, zip(*parts, strict=True)), strict=True))
     w |= {"centres": centres, "scale": seen.scale}
+    w["norms"] = np.square(centres @ w["whiten"][len(w["means"]) :]).sum(axis=2)
     count = len(w["share"])
     pool = Pool(*seen.span, dims, count, count - len(w["means"]), len(centres), DOFS, seen.tail_dof)
     conditional = Pooled(pool) if seen.span == (0, 0) else None
