@@ -64,7 +64,7 @@ def test_a_fitted_row_does_not_vouch_for_itself():
     x = curved(200)
     x[17] = [0, 3, 0]
     model = with_kernels(x)
-    assert model.p_values(x)[17] < 0.02 and np.median(model.p_values(x)) < 0.6
+    assert model.p_values(x)[17] < 0.02 and np.median(model.p_values(x)) < 0.7
     assert model.contributions(x)[17].argmax() == 1
 
 

@@ -23,8 +23,8 @@ def conditional_of(model: "Model") -> tuple[Any, Weights]:
             "This model cannot tell one cell from the others of its row: it is from an earlier "
             "release, or pads its images. Fit it again with the default recipe."
         )
-    weights = model.cast(np.float64)
-    return model.conditional, weights["conditional" if "conditional" in weights else "density"]
+    name = "conditional" if "conditional" in model.weights else "density"
+    return model.conditional, model.cast(name, np.float64)
 
 
 def near_units(model: "Model", x: Array) -> Array:

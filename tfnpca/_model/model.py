@@ -101,7 +101,7 @@ class Model:
 
     def axes(self, count: int) -> np.ndarray:
         """The rotation's first axes, as columns."""
-        rotation, w = self.layers[self.block + 1], self.cast(np.float64)[str(self.block + 1)]
+        rotation, w = self.layers[self.block + 1], self.cast(str(self.block + 1), np.float64)
         axes = (
             w["rotation"][:, :count]
             if "rotation" in w
@@ -132,16 +132,18 @@ class Model:
     def _casts(self) -> dict[Any, Weights]:
         return {}
 
-    def cast(self, dtype: Any) -> Weights:
-        """The weights in that dtype."""
+    def cast(self, name: str, dtype: Any) -> Weights:
+        """The weights under that name, in that dtype."""
         casts = self._casts if self.xp is np else {}  # a tensor belongs to one graph
-        if (dtype := np.dtype(getattr(dtype, "as_numpy_dtype", dtype))) not in casts:
-            casts[dtype] = mapped(lambda weight: self.xp.asarray(weight, dtype), self.weights)
-        return casts[dtype]
+        dtype = np.dtype(getattr(dtype, "as_numpy_dtype", dtype))
+        if (name, dtype) not in casts:
+            own = self.weights.get(name, {})
+            casts[name, dtype] = mapped(lambda weight: self.xp.asarray(weight, dtype), own)
+        return casts[name, dtype]
 
     def _path(self, dtype: Any, start: int = 0, stop: int | None = None) -> tuple[Stack, Weights]:
-        w, places = self.cast(dtype), range(len(self.layers))[start:stop]
-        renumbered = {str(i): w.get(str(place), {}) for i, place in enumerate(places)}
+        places = enumerate(range(len(self.layers))[start:stop])
+        renumbered = {str(i): self.cast(str(place), dtype) for i, place in places}
         return Stack(self._runnable[start:stop]), renumbered
 
     def expand(self, x: Array) -> Array:
@@ -187,7 +189,7 @@ class Model:
         far = xp.maximum(xp.max(xp.abs(units), axis=1) / _FAR, 1.0)
         stack, w = self._path(dtype, self.density.start, self.density.stop)
         h, log_det = stack.normalize(xp, w, xp.asarray(units / far[:, None], dtype))
-        score = partial(self.density.log_prob, xp, self.cast(dtype)["density"])
+        score = partial(self.density.log_prob, xp, self.cast("density", dtype))
         inside = in_chunks(score, h, self.density.width) if xp is np else score(h)
         inside = xp.asarray(inside + log_det, np.float64)
         return xp.asarray(
@@ -198,7 +200,7 @@ class Model:
         """`random` is like NumPy's `Generator`."""
         density, xp = self.density, self.xp
         noise = density.noise(xp, random, (count, self.frame.features), temperature)
-        h = density.draw(xp, self.cast(dtype)["density"], xp.asarray(noise, dtype))
+        h = density.draw(xp, self.cast("density", dtype), xp.asarray(noise, dtype))
         return self.contract(self._generate(h, density.start, density.stop), sampled=True)
 
     def samples(self, count: int, seed: int, temperature: float = 1.0) -> Iterator[np.ndarray]:
