@@ -1,128 +1,134 @@
-"""Compares tfnpca at equal k with PCA, KernelPCA, UMAP and a plain Keras autoencoder.
+"""Puts `NeuralPCA(2, n_neighbors=10)` beside UMAP, on rows that neither has seen.
 
-    python benchmarks/quality.py --output=quality.json [--mnist-dir=DIR]
+    python benchmarks/quality.py MNIST_DIR FASHION_DIR tables/*.csv.gz --picture=map.png
 
-Needs the `benchmarks` extra. Every method gets the same rows: at most 10,000 to fit, since
-KernelPCA's memory grows with their square. Tables are standardised first.
+Needs the `benchmarks` extra. A folder holds idx files, of which the last 10,000 images are used. A
+table is as in `tables.py`, and is left out unless it has classes. A quarter of the rows are held
+out, and tables are standardised by the others. Labels only score the maps.
 """
 
 import argparse
 import json
 import time
+import timeit
 import warnings
-from dataclasses import replace
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from rivals import Fitted, autoencoder, kernel_pca, pca, umap
-from sklearn import datasets
+import rivals
+from quality_picture import draw
+from scipy.spatial.distance import pdist
+from sklearn.decomposition import PCA
+from sklearn.manifold import trustworthiness
+from sklearn.neighbors import KNeighborsClassifier
+from tables import load_table
 
-from tfnpca._cli.console import name_list, start_tensorflow
+from tfnpca import NeuralPCA
+from tfnpca._cli.console import start_tensorflow
+from tfnpca._io.idx import read_idx
 
-_KS = {
-    "fashion_mnist": (2, 16),
-    "mnist": (2, 16),
-    "digits": (2, 8),
-    "breast_cancer": (2, 8),
-    "wine": (2, 8),
-}
-
-
-def _material(name: str, mnist_dir: Path | None) -> Any:
-    from tfnpca._evaluation.metrics import Material
-    from tfnpca._io.dataset import Data, Dataset, seeded_split
-    from tfnpca._io.sources import open_named
-
-    if name in ("fashion_mnist", "mnist", "digits"):
-        return Material.of(open_named(name, mnist_dir if name == "mnist" else None))
-    x, y = getattr(datasets, f"load_{name}")(return_X_y=True)
-    fitted = seeded_split(x)[0].take()
-    x = (x - fitted.mean(axis=0)) / fitted.std(axis=0)
-    return Material.of(Dataset(name, Data(x, labels=y), *seeded_split(x), {}))
+_IMAGES = 10_000
+_COLUMNS = {"accuracy": 1, "trust": 3, "distances": 2, "error": 2, "fit_s": 1, "place_ms": 1}
+Result = dict[str, Any]
 
 
-def _at_most(material: Any, count: int) -> Any:
-    from tfnpca._evaluation.probes import Split
+def load(source: str, seed: int) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """The training and the held-out rows, and the labels of each."""
+    if Path(source).is_dir():
+        data = read_idx(Path(source))[0]
+        assert data.labels is not None
+        x, y = data.values[-_IMAGES:].astype("f4"), data.labels[-_IMAGES:]
+    else:
+        x, y = load_table(source)
+    test, train = np.split(np.random.default_rng(seed).permutation(len(x)), [len(x) // 4])
+    if x.ndim == 2:
+        x = x[:, x[train].std(axis=0) > 0]
+        x = (x - x[train].mean(axis=0)) / x[train].std(axis=0)
+    return [x[train], x[test]], [y[train], y[test]]
 
-    chosen = [np.random.default_rng(0).permutation(len(x))[:count] for x in material.rows]
-    rows, labels = (
-        Split(*(part[index] for part, index in zip(split, chosen, strict=True)))
-        for split in (material.rows, material.labels)
+
+def _flat(x: np.ndarray) -> np.ndarray:
+    return x.reshape(len(x), -1)
+
+
+def _judge(fit: Callable[[], rivals.Fitted], rows: list[np.ndarray], labels: Any) -> Result:
+    start, cpu_start = time.perf_counter(), time.process_time()
+    fitted = fit()
+    found = {"fit_s": time.perf_counter() - start, "fit_cpu_s": time.process_time() - cpu_start}
+    (known, z), (train, test) = map(fitted.encode, rows), map(_flat, rows)
+    # Both have placed these rows once already, so compiling and building an index are not timed.
+    found["place_ms"] = 1000 * min(
+        timeit.repeat(lambda: fitted.encode(rows[1]), repeat=3, number=1)
     )
-    return replace(material, rows=rows, labels=labels)
+    found["accuracy"] = 100 * KNeighborsClassifier(5).fit(known, labels[0]).score(z, labels[1])
+    found["trust"] = trustworthiness(test, z, n_neighbors=5)
+    found["distances"] = np.corrcoef(pdist(test), pdist(z))[0, 1]
+    linear = PCA(2, svd_solver="covariance_eigh").fit(train)
+    misses = _flat(fitted.decode(z)) - test, linear.inverse_transform(linear.transform(test)) - test
+    return found | {"error": np.mean(misses[0] ** 2) / np.mean(misses[1] ** 2)}
 
 
-def _ours(x: np.ndarray, shape: tuple[int, ...], k: int | None, steps: int | None) -> Fitted:
-    from tfnpca import NeuralPCA
-
-    model = NeuralPCA(k, max_steps=steps, random_state=0).fit(x.reshape(-1, *shape))
-    return Fitted(model.transform, model.inverse_transform, model.score_samples)
-
-
-_RIVALS = {"PCA": pca, "KernelPCA": kernel_pca, "UMAP": umap, "autoencoder": autoencoder}
-
-
-def _judge(fitted: Fitted, material: Any, flat: list[np.ndarray], k: int) -> dict[str, Any]:
-    from tfnpca._evaluation.metrics import classify
-    from tfnpca._evaluation.probes import Split
-
-    codes, test = Split(*(fitted.encode(x)[:, :k] for x in flat)), flat[2]
-    result: dict[str, Any] = classify(material, codes)
-    result["error"] = float(
-        np.mean(np.square(fitted.decode(codes.test).reshape(test.shape) - test))
+def compare(rows: list[np.ndarray], labels: list[np.ndarray]) -> tuple[Result, NeuralPCA]:
+    model = NeuralPCA(2, n_neighbors=10, random_state=0)
+    ours = _judge(
+        lambda: rivals.Fitted(model.fit(rows[0]).transform, model.inverse_transform), rows, labels
     )
-    integers = np.array_equal(test, np.rint(test))
-    noisy = test + integers * np.random.default_rng(0).uniform(-0.5, 0.5, test.shape)
-    result["log_likelihood"] = float(fitted.log_prob(noisy).mean()) if fitted.log_prob else None
-    return result
+    back = model.inverse_transform(model.bijector_.inverse(rows[1]).numpy())
+    ours["round_trip"] = np.abs(back - rows[1]).max() / rows[0].std()
+    flat = [_flat(x) for x in rows]
+    theirs = _judge(lambda: rivals.umap(flat[0], 2, 0), flat, labels)
+    return {"tfnpca": ours, "UMAP": theirs}, model
 
 
-def compare(name: str, args: argparse.Namespace) -> list[dict[str, Any]]:
-    material = _at_most(_material(name, args.mnist_dir), args.rows)
-    shape, rows = material.rows.train.shape[1:], []
-    flat = [x.reshape(len(x), -1).astype(np.float64) for x in material.rows]
-    images, ours, seconds = len(shape) == 3, None, 0.0
-    for k in _KS[name]:
-        if ours is None or not images:  # one model of images serves every k
-            start = time.perf_counter()
-            ours = _ours(flat[0], shape, *((None, args.image_steps) if images else (k, None)))
-            seconds = time.perf_counter() - start
-        found = {"tfnpca": _judge(ours, material, flat, k) | {"seconds": seconds}}
-        for method, fit in _RIVALS.items():
-            start = time.perf_counter()
-            fitted = fit(flat[0], k, seconds)
-            found[method] = {"seconds": time.perf_counter() - start} | _judge(
-                fitted, material, flat, k
-            )
-        for method, result in found.items():
-            ratio, nats = result["error"] / found["PCA"]["error"], result["log_likelihood"]
-            rows.append({"data": name, "k": k, "method": method, "error_over_pca": ratio, **result})
-            print(
-                f"{name:14} {k:3} {method:12} {ratio:9.2f} {100 * result['mlp']:5.1f} "
-                f"{100 * result['svm']:5.1f} {result['seconds']:7.1f} "
-                f"{'' if nats is None else f'{nats:9.1f}'}",
-                flush=True,
-            )
-    return rows
+def _line(name: str, result: Result) -> str:
+    pairs = ((result["tfnpca"][k], result["UMAP"][k], d) for k, d in _COLUMNS.items())
+    return f"{name:14}" + "".join(f"{f'{a:.{d}f} / {b:.{d}f}':>17}" for a, b, d in pairs)
+
+
+def summarise(results: dict[str, Result]) -> None:
+    ours, theirs = (
+        {key: np.array([result[method][key] for result in results.values()]) for key in _COLUMNS}
+        for method in ("tfnpca", "UMAP")
+    )
+    means = [{key: values.mean() for key, values in side.items()} for side in (ours, theirs)]
+    print(_line("mean", {"tfnpca": means[0], "UMAP": means[1]}))
+    lead, faster = ours["accuracy"] - theirs["accuracy"], theirs["place_ms"] / ours["place_ms"]
+    print(f"accuracy less UMAP's: mean {lead.mean():+.1f}, worst {lead.min():+.1f}")
+    above = np.sum(ours["distances"] > theirs["distances"])
+    print(f"distances correlate better than UMAP's on {above} of {len(results)}")
+    print("placing, times as fast:", ", ".join(f"{ratio:.0f}" for ratio in faster))
+    worst = max(result["tfnpca"]["round_trip"] for result in results.values())
+    print(f"worst round trip: {worst:.0e} standard deviations")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--output", type=Path)
-    parser.add_argument("--data", type=name_list, default=tuple(_KS), help=", ".join(_KS))
-    parser.add_argument("--mnist-dir", type=Path, help="a folder of idx files (default: TFDS)")
-    parser.add_argument("--rows", type=int, default=10_000, help="the most to fit, and to test")
-    parser.add_argument("--image-steps", type=int, help="default: by the number of images")
+    parser.add_argument("data", nargs="+", help="folders of idx files, and tables")
+    parser.add_argument("--seed", type=int, default=0, help="of the split")
+    parser.add_argument("--output", type=Path, help="for every figure, as JSON")
+    parser.add_argument("--picture", type=Path, help="of the first data set, which must be images")
     args = parser.parse_args()
+    if args.picture and not Path(args.data[0]).is_dir():
+        parser.error("--picture needs a folder of images as the first data set")
     start_tensorflow()
     warnings.simplefilter("ignore")
-    print("data             k method       error/PCA   MLP   SVM seconds      nats")
-    rows = []
-    for name in args.data:
-        rows += compare(name, args)
+    rivals.warm_up_umap()
+    print(f"{'tfnpca / UMAP':14}" + "".join(f"{name:>17}" for name in _COLUMNS))
+    results: dict[str, Result] = {}
+    for source in args.data:
+        rows, labels = load(source, args.seed)
+        if labels[0].dtype.kind == "f":
+            continue
+        name = Path(source).name.split(".")[0]
+        results[name], model = compare(rows, labels)
+        print(_line(name, results[name]), flush=True)
         if args.output:
-            args.output.write_text(json.dumps(rows, indent=1) + "\n")
+            args.output.write_text(json.dumps(results, indent=1, default=float) + "\n")
+        if args.picture and source == args.data[0]:
+            draw(model, rows[1], labels[1], args.picture)
+    summarise(results)
 
 
 if __name__ == "__main__":

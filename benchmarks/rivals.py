@@ -60,6 +60,15 @@ def umap(x: np.ndarray, k: int, seconds: float) -> Fitted:
     return Fitted(model.transform, KNeighborsRegressor(15).fit(model.embedding_, x).predict)
 
 
+def warm_up_umap() -> None:
+    """Has numba compile UMAP's exact and approximate searches. The first time takes minutes."""
+    from umap import UMAP
+
+    x = np.random.default_rng(0).normal(size=(300, 20))
+    for large in (False, True):
+        UMAP(random_state=0, force_approximation_algorithm=large).fit(x[:250]).transform(x[250:])
+
+
 def autoencoder(x: np.ndarray, k: int, seconds: float) -> Fitted:
     """Two hidden layers each way; the best epoch, by the error on 15% of the rows.
 
