@@ -114,7 +114,7 @@ def test_the_density_has_its_gradient_at_its_own_samples(trained):
 def test_images_go_in_and_come_back(monkeypatch):
     x = blobs(400, side=6) // 2 + np.random.default_rng(0).integers(0, 16, (400, 6, 6, 1), "u1")
     plan = tiny_plan(x, hidden=64, steps=150, components=2)
-    monkeypatch.setattr("tfnpca._recipes.choice.image_plan", lambda *_: plan)
+    monkeypatch.setattr("tfnpca._recipes.images.image_plan", lambda *_: plan)
     model, flat = NeuralPCA(2, random_state=0).fit(x), x.reshape(400, -1)
     assert model.n_steps_ > 0 and error(model, x) < error(PCA(2).fit(flat), flat)
     assert model.sample(3).shape == model.distribution_.sample(3).shape == (3, 6, 6, 1)

@@ -107,7 +107,7 @@ def test_bad_input_names_its_fault():
         (lambda: model.transform(x[:, :2]), "expecting 3 features"),
         (lambda: model.inverse_transform(np.ones((1, 4))), "only 3"),
         # A view of one byte: converting it would need 80 TB.
-        (lambda: NeuralPCA().fit(np.broadcast_to(np.uint8(0), (10**7, 10**6))), "limit is 4,096"),
+        (lambda: NeuralPCA().fit(np.broadcast_to(np.uint8(0), (10**7, 10**6))), "limit is 250,000"),
     ]:
         with pytest.raises(ValueError, match=message):
             call()

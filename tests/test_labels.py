@@ -105,6 +105,7 @@ def test_a_refusal_names_the_column_and_the_option(options, change, message):
 def test_a_mixed_model_is_the_same_when_pickled_loaded_or_served(mixed, tmp_path):
     mixed.save(tmp_path / "m")
     frame = table(20, 3).assign(id=0)
+    assert len(mixed.get_feature_names_out(frame.columns)) == 2
     for copy in (pickle.loads(pickle.dumps(mixed)), load(tmp_path / "m")):
         np.testing.assert_array_equal(copy.p_values(frame), mixed.p_values(frame))
         pd.testing.assert_frame_equal(copy.sample(5), mixed.sample(5))

@@ -45,6 +45,8 @@ def label_columns(frame: pd.DataFrame, categorical: Any) -> list[int]:
     """The positions that the parameter `categorical` stands for."""
     if isinstance(categorical, str):
         return [j for j in range(frame.shape[1]) if holds_labels(frame.iloc[:, j])]
+    if np.asarray(categorical).dtype == bool and len(categorical) == frame.shape[1]:
+        return np.flatnonzero(categorical).tolist()
     names, found = list(frame.columns), set()
     for key in categorical:
         if isinstance(key, str) and key in names:
@@ -79,6 +81,8 @@ def _codes(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
 
 def id_columns(frame: pd.DataFrame, labelled: list[int]) -> list[int]:
     found = [j for j in labelled if is_id_like(_codes(frame.iloc[:, j])[0])]
+    if found and len(found) == frame.shape[1]:
+        raise InputError("Every column looks like an ID: most rows have a label of their own.")
     if found:
         warnings.warn(
             "These columns look like IDs, since most rows have a label of their own, so the model "

@@ -66,6 +66,13 @@ class MixedTransformer(Transformer):
         x = super()._rows(numbers, gaps=gaps)
         return recoded(x, categories, columns, self._origin["columns"])
 
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The components' names. `input_features` may name the columns that were left out."""
+        left_out = getattr(self, "_origin", {}).get("left_out", [])
+        if input_features is not None:
+            input_features = [name for name in input_features if name not in left_out]
+        return np.asarray(super().get_feature_names_out(input_features))
+
     def _as_table(self, x: np.ndarray) -> Any:
         if not ((columns := self._model.columns) and columns.labelled):
             return x
