@@ -31,11 +31,12 @@ def gappy():
     return NeuralPCA(1, missing="impute", max_steps=300, random_state=0).fit(hidden(curved(800)))
 
 
-def test_factors_are_the_closed_form_of_a_gaussian():
+@pytest.mark.parametrize("rank", [1, 2])
+def test_factors_are_the_closed_form_of_a_gaussian(rank):
     rng = np.random.default_rng(0)
-    loadings, noise, mean = rng.normal(size=(5, 2)), rng.uniform(0.5, 1, 5), rng.normal(size=5)
+    loadings, noise, mean = rng.normal(size=(5, rank)), rng.uniform(0.5, 1, 5), rng.normal(size=5)
     w = {"mean": mean, "noise": noise, "loadings": loadings}
-    w["precision"] = np.eye(2) + loadings.T @ loadings
+    w["covariance"] = np.linalg.inv(np.eye(rank) + loadings.T @ loadings)
     covariance = (loadings @ loadings.T + np.eye(5)) * noise * noise[:, None]
 
     def given(row, gap):
@@ -45,7 +46,7 @@ def test_factors_are_the_closed_form_of_a_gaussian():
 
     whole = rng.normal(size=(3, 5))
     gaps = np.array([[1, 0, 0, 1, 1], [0, 0, 1, 0, 0], [0, 1, 0, 0, 1]], bool)
-    x, factors = np.where(gaps, np.nan, whole), Factors(5, 2)
+    x, factors = np.where(gaps, np.nan, whole), Factors(5, rank)
     for row, gap, filled, log_prob in zip(x, gaps, *factors.fill(np, w, x), strict=True):
         truth = given(row, gap)
         np.testing.assert_allclose(filled[gap], truth.mean)
@@ -97,6 +98,15 @@ def test_a_linear_fit_with_gaps_finds_the_covariance_of_the_whole_rows():
     np.testing.assert_allclose(model.get_covariance(), np.cov(x.T), atol=0.15)
     marginal = multivariate_normal(np.zeros(2), truth.cov[:2, :2]).logpdf([1, 2])
     assert model.score_samples([[1, 2, np.nan, np.nan]])[0] == pytest.approx(marginal, abs=0.05)
+
+
+def test_a_new_value_in_a_constant_column_does_not_spoil_the_fills():
+    x, new = (np.column_stack([curved(200, seed), np.full(200, 0.1)]) for seed in (0, 1))
+    model = NeuralPCA(missing="impute", max_steps=0, random_state=0).fit(hidden(x))
+    new[:, 0] = np.nan
+    np.testing.assert_allclose(
+        model.impute(new + np.eye(4)[3])[:, 0], model.impute(new)[:, 0], atol=1e-3
+    )
 
 
 def test_the_loss_leaves_out_the_error_in_gaps():

@@ -36,6 +36,12 @@ class Gaps(NamedTuple):
         known = xp.where(missing, xp.zeros_like(x), x)
         return cls(known, xp.asarray(missing, x.dtype), columns, xp.asarray(used, x.dtype))
 
+    def identity(self, xp: Any) -> Array:
+        """`[rows, slots, slots]`."""
+        return xp.asarray(
+            xp.equal(self.columns[:, None], self.columns[:, :, None]), self.mask.dtype
+        )
+
     def filled(self, xp: Any, values: Array) -> Array:
         """The rows with `values`, `[rows, slots]`, in their gaps."""
         slots = xp.maximum(xp.cumsum(xp.asarray(self.mask, np.int32), axis=1) - 1, 0)
@@ -81,22 +87,34 @@ class Conditional(Spec):
 
 
 class Factors(Conditional):
-    """A Gaussian: `mean + noise * (loadings @ h + e)`, for standard normal h and e."""
+    """A Gaussian: `mean + noise * (loadings @ h + e)`, for standard normal h and e.
+
+    The weight `covariance` is that of h, given a whole row.
+    """
 
     features: int
     rank: int
 
     def cost(self, slots: int) -> int:
-        return self.features + (slots + self.rank) * self.rank
+        return self.features + 2 * (slots + 1) * self.rank
 
     def fill(self, xp: Any, w: Weights, x: Array) -> tuple[Array, Array]:
         gaps, loadings = Gaps.of(xp, x), w["loadings"]
         white = (gaps.known - w["mean"]) / w["noise"] * (1 - gaps.mask)
         hidden = xp.take(loadings, gaps.columns, axis=0) * gaps.used[:, :, None]
-        precision = w["precision"] - xp.matrix_transpose(hidden) @ hidden  # of h, given the row
-        h = xp.linalg.solve(precision, (white @ loadings)[:, :, None])[:, :, 0]
-        expected = w["mean"] + w["noise"] * (h @ xp.transpose(loadings))
-        log_det = xp.linalg.slogdet(precision)[1] - xp.linalg.slogdet(w["precision"])[1]
+        # Woodbury's identity gives the solution in two forms. The one that is likely smaller runs.
+        h, taken = (
+            (white @ loadings @ w["covariance"])[:, :, None],
+            w["covariance"] @ xp.matrix_transpose(hidden),
+        )
+        if self.features <= 4 * self.rank:
+            left = gaps.identity(xp) - hidden @ taken
+            h = h + taken @ xp.linalg.solve(left, hidden @ h)
+        else:
+            left = np.eye(self.rank) - taken @ hidden
+            h = xp.linalg.solve(left, h)
+        expected = w["mean"] + w["noise"] * (h[:, :, 0] @ xp.transpose(loadings))
+        log_det = xp.linalg.slogdet(left)[1]
         each = xp.log(w["noise"] * float(np.sqrt(2 * np.pi)))
         return gaps.known + gaps.mask * expected, log_det / 2 - xp.sum(gaps.mask * each, axis=1)
 
@@ -107,7 +125,7 @@ class Factors(Conditional):
         return np.asarray(self.fill(np, w, x - random)[0] + random)
 
     def surprise(self, w: Weights, x: np.ndarray) -> Surprise:
-        white, back = (x - w["mean"]) / w["noise"], np.linalg.solve(w["precision"], w["loadings"].T)
+        white, back = (x - w["mean"]) / w["noise"], w["covariance"] @ w["loadings"].T
         pull = white - white @ w["loadings"] @ back
         sharpness = 1 - np.einsum("ij,ji->i", w["loadings"], back)
         return Surprise(x - w["noise"] * pull / sharpness, np.square(pull) / sharpness)

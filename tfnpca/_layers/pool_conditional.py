@@ -74,8 +74,7 @@ class Pooled(Conditional):
         pull = (pull - along_rows(xp, rows, gaps.columns)[..., None]) * used[:, :, None]
         across, down = gaps.columns[:, None], gaps.columns[:, :, None]
         precision = xp.take(xp.reshape(group.precision, (-1, n * n)), down * n + across, axis=1)
-        identity = xp.asarray(xp.equal(across, down), x.dtype)
-        precision = xp.where(used[:, None] * used[:, :, None] > 0, precision, identity)
+        precision = xp.where(used[:, None] * used[:, :, None] > 0, precision, gaps.identity(xp))
         many = group.centres.shape[1] > 1  # then one inverse is cheaper than a solve for each
         means = xp.linalg.inv(precision) @ pull if many else xp.linalg.solve(precision, pull)
         squared = xp.maximum(squared - xp.sum(pull * means, axis=2), 0.0)

@@ -30,7 +30,7 @@ def with_factors(model: Model, linear: Model, eigenvalues: np.ndarray, rows: Row
     loadings = (loadings / noise[:, None]).astype(np.result_type(rows.array.dtype, "f4"))
     precision = np.eye(rank) + np.matmul(loadings.T, loadings, dtype=float)
     w = {"mean": linear.weights["0"]["mean"], "noise": noise}
-    w |= {"loadings": loadings, "precision": precision}
+    w |= {"loadings": loadings, "covariance": np.linalg.inv(precision)}
     conditional = Factors(frame.features, rank)
     return replace(model, conditional=conditional, weights=model.weights | {"conditional": w})
 

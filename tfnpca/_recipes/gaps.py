@@ -31,16 +31,16 @@ def completed(rows: Rows, columns: Columns, plan: Plan) -> Rows:
     few = rows.sample(min(_MAX_ROWS, max(_MAX_CELLS // n, 200)))
     x = few.without(wild_cells(few)[:, 0] if plan.schedule.steps else []).take()
     missing = np.isnan(x)
-    # A column may be known only in rows outside the sample.
-    seen = sum(np.nansum(part, axis=0) for part in rows.chunks())
-    means = seen / sum(np.sum(~np.isnan(part), axis=0) for part in rows.chunks())
-    means = np.where(
-        missing.all(axis=0), means, np.nansum(x, 0) / np.maximum(np.sum(~missing, 0), 1)
+    low, high = (
+        extreme.reduce([extreme.reduce(part) for part in rows.chunks()])
+        for extreme in (np.fmin, np.fmax)
     )
+    means = np.ma.masked_array(x, missing).mean(axis=0).filled((low + high) / 2).clip(low, high)
     whole = Rows(np.where(missing, means, x), np.arange(len(x)), missing, rows.indicators)
 
     def drawn(model: Model, gappy: np.ndarray) -> np.ndarray:
-        filled = draw_gaps(model, gappy, rng)
+        # Within what has been seen: no draw becomes an outlier, and a constant column stays one.
+        filled = np.where(np.isnan(gappy), draw_gaps(model, gappy, rng).clip(low, high), gappy)
         return np.asarray(columns.expand(np, columns.contract(np, filled)))  # valid labels
 
     gaussian = partial(linear_pca, standardize=True)
