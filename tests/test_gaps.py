@@ -9,7 +9,7 @@ from scipy.stats import multivariate_normal
 from sklearn.impute import KNNImputer
 
 from tfnpca import DataWarning, NeuralPCA, load
-from tfnpca._layers.conditional import Factors
+from tfnpca._layers.conditional import Factors, Swaps
 from tfnpca._model.gaps import draw_gaps
 from tfnpca._rows import Rows
 
@@ -53,7 +53,14 @@ def test_factors_are_the_closed_form_of_a_gaussian(rank):
         assert log_prob == pytest.approx(truth.logpdf(truth.mean))
     draws = factors.draw_gaps(w, np.tile(x[0], (20_000, 1)), rng)[:, gaps[0]]
     np.testing.assert_allclose(np.cov(draws.T), given(x[0], gaps[0]).cov, atol=0.05)
-    expected, blame = factors.surprise(w, whole)
+    up = np.array([0, 0.5, 2, 0, 0])
+    expected, blame, gain = factors.surprise(
+        w, whole, Swaps(up, np.ones((3, 5), int), np.tile(up > 0, (3, 1)) / 2)
+    )
+    logs = multivariate_normal(mean, covariance).logpdf(
+        [whole + np.array([0, -0.5, 2, 0, 0]), whole]
+    )
+    np.testing.assert_allclose(gain, np.outer(logs[0] - logs[1], [0, 0, 1, 0, 0]), atol=1e-9)
     truth = given(whole[1], gaps[1])
     assert expected[1, 2] == pytest.approx(truth.mean[0])
     assert blame[1, 2] == pytest.approx((whole[1, 2] - truth.mean[0]) ** 2 / truth.cov[0, 0])

@@ -7,7 +7,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 import tensorflow as tf
-from helpers import curved
+from helpers import curved, with_kernels
 
 from tfnpca import DataWarning, NeuralPCA, load
 from tfnpca.__main__ import main
@@ -150,3 +150,12 @@ def test_a_file_goes_whole_through_every_command(tmp_path, monkeypatch):
     assert scores.p_value.argmin() == 5 and scores.blamed_1[5] == "z"
     np.testing.assert_allclose(scores.log_prob, load("m").score_samples(frame.drop(columns="id")))
     assert "z is 9, where" in (tmp_path / "report" / "report.html").read_text()
+
+
+def test_a_labels_blame_is_twice_what_the_best_label_would_gain():
+    model = with_kernels(table(1500).drop(columns="shop"), categorical="auto")
+    frame = table(30, 4).drop(columns="shop").assign(kind="mid")
+    scores = [model.score_samples(frame.assign(kind=kind)) for kind in ("mid", "=low", "high")]
+    expected = 2 * (np.max(scores, axis=0) - scores[0])
+    assert expected.max() > 10
+    np.testing.assert_allclose(model.contributions(frame)[:, 1], expected, rtol=0.1, atol=0.5)

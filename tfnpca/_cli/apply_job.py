@@ -74,7 +74,7 @@ def _scores(inputs: Iterator[np.ndarray], model: Any, names: list[str], blamed: 
     def rows(x: np.ndarray) -> np.ndarray:
         found = [model.log_prob(x)]
         if blamed:
-            blame = explain.surprise(model, x).blame
+            blame = explain.blamed(model, x)[1]
             worst = np.argsort(-blame, axis=1, kind="stable")[:, :blamed]
             found.append(explain.p_values(model, x))
             for columns, sizes in zip(worst.T, np.take_along_axis(blame, worst, 1).T, strict=True):

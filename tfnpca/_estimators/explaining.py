@@ -96,4 +96,4 @@ class Explaining(MixedTransformer):
         ordinary, and above 9 is rare. A missing cell has 0.
         """
         x = self._rows(X)
-        return self._apply(lambda part: explain.surprise(self._model, part).blame, x)
+        return self._apply(lambda part: explain.blamed(self._model, part)[1], x)

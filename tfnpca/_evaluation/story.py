@@ -137,7 +137,7 @@ def _odd(shown: Shown) -> Section:
     if len(shown.model.shape) == 3:
         grid = image_grid({"": {"": shown.x[rows]}}, shown.x)
         return Section("The oddest images", text, [Picture.of(grid, "The least likely, first.")])
-    found, grouped = explain.surprise(shown.model, shown.x[rows]), colours and colours.groups
+    found, grouped = explain.blamed(shown.model, shown.x[rows]), colours and colours.groups
     lines = [
         [
             str(shown.row_numbers[row]),

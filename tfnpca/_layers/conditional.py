@@ -62,16 +62,44 @@ class Surprise(NamedTuple):
         expected: Its mean.
         blame: Its squared distance from that, in standard deviations, if its density is Gaussian.
             In general, `-2 log density - log(2π variance)`, and at least 0.
+        gain: The log-density that the row would gain by the cell's swap, or 0 without swaps.
     """
 
     expected: np.ndarray
     blame: np.ndarray
+    gain: np.ndarray
+
+
+class Swaps(NamedTuple):
+    """For each row and indicator, the move of the row's label onto it.
+
+    The indicator rises by `up`, and the one at `own` falls by `down`. Both are 0 for a number.
+    """
+
+    up: np.ndarray
+    own: np.ndarray
+    down: np.ndarray
+
+    def change(self, pull: np.ndarray, diagonal: np.ndarray, cross: np.ndarray) -> np.ndarray:
+        """In a squared distance `r @ precision @ r`, as `[parts, rows, centres, n]`.
+
+        `pull` is `r @ precision` in that shape, `diagonal` the precision's, and `cross` its entries
+        between each indicator and its `own`, `[parts, rows, n]`.
+        """
+        fixed = self.up**2 * diagonal[:, None] + self.down**2 * diagonal[:, self.own]
+        fixed -= 2 * self.up * self.down * cross
+        own = np.take_along_axis(pull, self.own[None, :, None], axis=3)
+        return np.asarray(2 * (self.up * pull - self.down[:, None] * own) + fixed[:, :, None])
 
 
 class Conditional(Spec):
     def cost(self, slots: int) -> int:
-        """How many values the arrays of `fill` hold for each row."""
+        """How many values the arrays of `fill` hold for each row. For 0, those of `surprise`."""
         raise NotImplementedError
+
+    def prepared(self, xp: Any, w: Weights) -> Weights:
+        """The weights as the other methods take them."""
+        return w
 
     def fill(self, xp: Any, w: Weights, x: Array) -> tuple[Array, Array]:
         """The rows with each gap's expected value, and the log-density of just those values."""
@@ -81,7 +109,7 @@ class Conditional(Spec):
         """The rows with random values in their gaps."""
         raise NotImplementedError
 
-    def surprise(self, w: Weights, x: np.ndarray) -> Surprise:
+    def surprise(self, w: Weights, x: np.ndarray, swaps: Swaps | None = None) -> Surprise:
         """Of rows without gaps."""
         raise NotImplementedError
 
@@ -124,8 +152,18 @@ class Factors(Conditional):
         random = w["noise"] * (factors + rng.standard_normal(x.shape))
         return np.asarray(self.fill(np, w, x - random)[0] + random)
 
-    def surprise(self, w: Weights, x: np.ndarray) -> Surprise:
+    def surprise(self, w: Weights, x: np.ndarray, swaps: Swaps | None = None) -> Surprise:
         white, back = (x - w["mean"]) / w["noise"], w["covariance"] @ w["loadings"].T
         pull = white - white @ w["loadings"] @ back
         sharpness = 1 - np.einsum("ij,ji->i", w["loadings"], back)
-        return Surprise(x - w["noise"] * pull / sharpness, np.square(pull) / sharpness)
+        gain = np.zeros_like(x)
+        if swaps:
+            cross = -np.einsum("ijk,kj->ij", w["loadings"][swaps.own], back)
+            cross += swaps.own == np.arange(self.features)
+            white_swaps = Swaps(
+                swaps.up / w["noise"], swaps.own, swaps.down / w["noise"][swaps.own]
+            )
+            gain = (
+                white_swaps.change(pull[None, :, None], sharpness[None], cross[None])[0, :, 0] / -2
+            )
+        return Surprise(x - w["noise"] * pull / sharpness, np.square(pull) / sharpness, gain)

@@ -1,24 +1,37 @@
 """The conditionals of a pool on the columns. A Student-t's are known in closed form."""
 
-from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import gammaln, logsumexp, softmax
+from scipy.special import gammaln
 
-from tfnpca._layers.conditional import Conditional, Gaps, Surprise, along_rows
+from tfnpca._layers.conditional import Conditional, Gaps, Surprise, Swaps, along_rows
 from tfnpca._layers.pool import Pool, log_student, log_sum_exp, student_constant
 from tfnpca._specs import Array, Weights
 
+_CELLS = 8192  # of the centres that blame looks at, for each row and kernel
+
 
 class _Group(NamedTuple):
-    """Parts that each have `[centres, n]`: the mixtures' with one, or the kernels."""
+    """Parts that each have some centres: the mixtures' with one, or the kernels.
+
+    Attributes:
+        pulls: `[parts, centres, n]`, the centres times the precision.
+        norms: The centres' squared lengths, by the precision.
+    """
 
     precision: Array
-    centres: Array
+    pulls: Array
+    norms: Array
     dof: Array
     log_height: Array
+
+    def distances(self, xp: Any, x: Array) -> tuple[Array, Array]:
+        """The rows times the precision, and their squared distances to each centre."""
+        own = x @ self.precision
+        squared = xp.sum(own * x, axis=2, keepdims=True) - 2 * x @ xp.matrix_transpose(self.pulls)
+        return own, squared + self.norms[:, None]
 
 
 class _Given(NamedTuple):
@@ -47,7 +60,8 @@ class Pooled(Conditional):
 
     def cost(self, slots: int) -> int:
         pool = self.pool
-        return pool.parts * (pool.dims + slots**2) + pool.kernels * pool.centres * slots
+        each = pool.centres * slots or pool.centres + _CELLS
+        return pool.parts * (pool.dims + slots**2) + pool.kernels * each
 
     @cached_property
     def _constants(self) -> np.ndarray:
@@ -58,24 +72,28 @@ class Pooled(Conditional):
         ]
         return np.array(table) - np.array(table)[:, :1]
 
-    def _groups(self, xp: Any, w: Weights) -> Iterator[_Group]:
-        mixed = self.pool.parts - self.pool.kernels
+    def prepared(self, xp: Any, w: Weights) -> Weights:
+        mixed, groups = self.pool.parts - self.pool.kernels, {}
         precision = w["whiten"] @ xp.matrix_transpose(w["whiten"])
-        groups = (slice(mixed), w["means"][:, None]), (slice(mixed, None), w["centres"][None])
-        for which, centres in groups[: 1 + bool(self.pool.kernels)]:
-            yield _Group(precision[which], centres, w["dof"][which], w["log_height"][which])
+        kinds = (slice(mixed), w["means"][:, None]), (slice(mixed, None), w["centres"][None])
+        for i, (which, centres) in enumerate(kinds[: 1 + bool(self.pool.kernels)]):
+            pulls = centres @ precision[which]
+            values = precision[which], pulls, xp.sum(pulls * centres, axis=2)
+            groups[str(i)] = _Group(*values, w["dof"][which], w["log_height"][which])._asdict()
+        return w | {"groups": groups}
+
+    def _groups(self, w: Weights) -> list[_Group]:
+        return [_Group(**group) for group in w["groups"].values()]
 
     def _given(self, xp: Any, group: _Group, gaps: Gaps) -> _Given:
         x, n, used, dof = gaps.known, self.pool.dims, gaps.used, group.dof[:, None, None]
-        rows, centres = x @ group.precision, group.centres @ group.precision
-        squared = xp.sum(rows * x, axis=2, keepdims=True) - 2 * x @ xp.matrix_transpose(centres)
-        squared = squared + xp.sum(centres * group.centres, axis=2)[:, None]
-        pull = xp.take(xp.matrix_transpose(centres), gaps.columns, axis=1)
+        rows, squared = group.distances(xp, x)
+        pull = xp.take(xp.matrix_transpose(group.pulls), gaps.columns, axis=1)
         pull = (pull - along_rows(xp, rows, gaps.columns)[..., None]) * used[:, :, None]
         across, down = gaps.columns[:, None], gaps.columns[:, :, None]
         precision = xp.take(xp.reshape(group.precision, (-1, n * n)), down * n + across, axis=1)
         precision = xp.where(used[:, None] * used[:, :, None] > 0, precision, gaps.identity(xp))
-        many = group.centres.shape[1] > 1  # then one inverse is cheaper than a solve for each
+        many = group.pulls.shape[1] > 1  # then one inverse is cheaper than a solve for each
         means = xp.linalg.inv(precision) @ pull if many else xp.linalg.solve(precision, pull)
         squared = xp.maximum(squared - xp.sum(pull * means, axis=2), 0.0)
         squared = self.pool.counted(xp, squared) if many else squared
@@ -90,7 +108,7 @@ class Pooled(Conditional):
 
     def fill(self, xp: Any, w: Weights, x: Array) -> tuple[Array, Array]:
         gaps = Gaps.of(xp, x)
-        found = [self._given(xp, group, gaps) for group in self._groups(xp, w)]
+        found = [self._given(xp, group, gaps) for group in self._groups(w)]
         each = xp.concat([log_sum_exp(xp, given.logs, 2) for given in found], axis=0)
         total = log_sum_exp(xp, each, 0)
         shares = [xp.exp(given.logs - total[:, None])[..., None] for given in found]
@@ -104,41 +122,69 @@ class Pooled(Conditional):
     def draw_gaps(self, w: Weights, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """From the mixtures alone: a kernel would only give a training row its own cells back."""
         gaps = Gaps.of(np, x)
-        given = self._given(np, next(self._groups(np, w)), gaps)
+        given = self._given(np, self._groups(w)[0], gaps)
         part = np.argmax(given.logs + rng.gumbel(size=given.logs.shape), axis=0)[:, 0]
         _, means, precision, stretch = (values[part, np.arange(len(part))] for values in given)
         noise = np.linalg.solve(np.linalg.cholesky(precision).mT, rng.standard_normal(means.shape))
         return np.asarray(gaps.filled(np, means[..., 0] + np.sqrt(stretch) * noise[..., 0]))
 
-    def surprise(self, w: Weights, x: np.ndarray) -> Surprise:
-        found = zip(
-            *(_without_each(self.pool, group, x) for group in self._groups(np, w)), strict=True
-        )
-        logs, misses, squares = (np.concatenate(values) for values in found)
-        shares = softmax(logs, axis=0)
+    def surprise(self, w: Weights, x: np.ndarray, swaps: Swaps | None = None) -> Surprise:
+        found = (_each_cell(self.pool, group, x, swaps) for group in self._groups(w))
+        whole, logs, misses, squares, swapped = map(np.concatenate, zip(*found, strict=True))
+        whole, others = log_sum_exp(np, whole, 0), log_sum_exp(np, logs, 0)
+        shares = np.exp(logs - others)
         miss = np.sum(shares * misses, axis=0)
-        variance = np.sum(shares * squares, axis=0) - miss**2
-        log_density = self.pool.log_prob(np, w, x)[:, None] - logsumexp(logs, axis=0)
         # Far out, rounding takes the variance away, and the density alone decides.
-        blame = -2 * log_density - np.log(2 * np.pi * np.maximum(variance, 1e-12))
-        return Surprise(x - miss, np.maximum(blame, 0))
+        variance = np.maximum(np.sum(shares * squares, axis=0) - miss**2, 1e-12)
+        blame = np.maximum(-2 * (whole - others) - np.log(2 * np.pi * variance), 0)
+        return Surprise(x - miss, blame, log_sum_exp(np, swapped, 0) - whole + np.zeros_like(x))
 
 
-def _without_each(pool: Pool, group: _Group, x: np.ndarray) -> tuple[np.ndarray, ...]:
-    """`[parts, rows, n]`: the log-density of the other cells, and two moments of a cell's miss."""
-    n, dof = x.shape[1], group.dof[:, None, None, None]
-    sharpness = np.diagonal(group.precision, axis1=1, axis2=2)[:, None, None]
-    pull = (x @ group.precision)[:, :, None] - (group.centres @ group.precision)[:, None]
-    squared = np.sum(pull * (x[:, None] - group.centres[:, None]), axis=3, keepdims=True)
-    squared = pool.counted(np, squared) if group.centres.shape[1] > 1 else squared
+def _nearest(squared: np.ndarray, own: np.ndarray, group: _Group) -> np.ndarray:
+    """The centres that matter to each row: its nearest, and its nearest but for its worst cell."""
+    count, kernels = _CELLS // own.shape[2], np.arange(len(own))[:, None]
+    sharpness = np.diagonal(group.precision, axis1=1, axis2=2)
+    pull = own - group.pulls[kernels, squared.argmin(axis=2)]
+    worst = np.argmax(pull**2 / sharpness[:, None], axis=2)
+    pull = np.take_along_axis(own, worst[..., None], 2) - group.pulls[kernels, :, worst]
+    without = squared - pull**2 / sharpness[kernels, worst][..., None]
+    behind = np.minimum(*(a - a.min(axis=2, keepdims=True) for a in (squared, without)))
+    return np.argpartition(behind, count, axis=2)[..., :count]
+
+
+def _each_cell(
+    pool: Pool, group: _Group, x: np.ndarray, swaps: Swaps | None
+) -> tuple[np.ndarray, ...]:
+    """For each part and row, the log-density of the row. Then, for each cell too: that of the other
+    cells, two moments of the cell's miss, and the log-density after its swap.
+    """
+    n, dof, height = x.shape[1], group.dof[:, None, None, None], group.log_height[:, None, None]
+    own, squared = group.distances(np, x)
+    squared = pool.counted(np, squared) if group.pulls.shape[1] > 1 else squared
+    pulls = group.pulls[:, None]
+    if group.pulls.shape[1] > _CELLS // n:
+        near = _nearest(squared, own, group)
+        squared = np.take_along_axis(squared, near, 2)
+        pulls = group.pulls[np.arange(len(own))[:, None, None], near]
+    pull, squared = own[:, :, None] - pulls, squared[..., None]
+
+    def log_prob(squared: np.ndarray) -> np.ndarray:
+        return np.asarray(
+            height + log_sum_exp(np, log_student(np, np.maximum(squared, 0), dof, n), 2)
+        )
+
+    diagonal = np.diagonal(group.precision, axis1=1, axis2=2)
+    whole = swapped = log_prob(squared)
+    if swaps:
+        cross = group.precision[:, swaps.own, np.arange(n)]
+        swapped = log_prob(squared + swaps.change(pull, diagonal, cross))
+    sharpness = diagonal[:, None, None]
     miss = pull / sharpness
     squared = np.maximum(squared - pull * miss, 0)
     logs = log_student(np, squared, dof, n - 1)
     total = log_sum_exp(np, logs, 2)
     shares = np.exp(logs - total[:, :, None])
     square = miss**2 + (dof + squared) / (dof + n - 3) / sharpness
-    constant = (
-        gammaln((dof + n - 1) / 2) - gammaln((dof + n) / 2) + np.log(np.pi * dof / sharpness) / 2
-    )
-    total += group.log_height[:, None, None] + constant[:, 0]
-    return total, np.sum(shares * miss, axis=2), np.sum(shares * square, axis=2)
+    constant = gammaln((dof + n - 1) / 2) - gammaln((dof + n) / 2)
+    total += height + (constant + np.log(np.pi * dof / sharpness) / 2)[:, 0]
+    return whole, total, np.sum(shares * miss, axis=2), np.sum(shares * square, axis=2), swapped

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from tfnpca._errors import InputError
-from tfnpca._layers.conditional import Surprise
+from tfnpca._layers.conditional import Swaps
 from tfnpca._layers.pool import Pool
 from tfnpca._layers.pool_conditional import Pooled
-from tfnpca._model.gaps import conditional_of, fill_gaps, near_units
+from tfnpca._model.gaps import conditional_of, near_units
 from tfnpca._model.model import Model
 from tfnpca._rows import in_chunks
 
@@ -19,11 +19,11 @@ def _blind(model: Model) -> Model:
     """A row that was fitted must not vouch for itself, and a gap must not make a row odd."""
     if not isinstance(model.density, Pool):
         return model
-    pool = replace(model.density, blind=True)
-    conditional = (
-        Pooled(pool, likeliest=True) if isinstance(model.conditional, Pooled) else model.conditional
-    )
-    return replace(model, density=pool, conditional=conditional)
+    pool, conditional = replace(model.density, blind=True), model.conditional
+    conditional = Pooled(pool, likeliest=True) if isinstance(conditional, Pooled) else conditional
+    blind = replace(model, density=pool, conditional=conditional)
+    vars(blind)["_casts"] = model._casts  # the weights are the same, and slow to prepare
+    return blind
 
 
 def imputed(model: Model, x: np.ndarray) -> np.ndarray:
@@ -59,32 +59,36 @@ def p_values(model: Model, x: np.ndarray) -> np.ndarray:
     return np.asarray(inside * np.exp(np.maximum(beyond, -600)))
 
 
-def surprise(model: Model, x: np.ndarray) -> Surprise:
-    """`[rows, columns]`. A gap has no blame.
+def _swaps(model: Model, whole: np.ndarray) -> Swaps | None:
+    if not ((columns := model.columns) and columns.labelled):
+        return None
+    up, own = columns.is_indicator / model.frame.unit, np.zeros(whole.shape, int)
+    for span in map(columns.span, columns.labelled):
+        own[:, span] = span.start + whole[:, span].argmax(axis=1, keepdims=True)
+    # A label that has not been seen has no indicator to leave.
+    return Swaps(up, own, up[own] * np.take_along_axis(whole, own, 1) * columns.is_indicator)
 
-    A label's is twice the log-density that its row would gain with the expected label.
+
+def blamed(model: Model, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's expected value and its blame, as `[rows, columns]`. A gap has no blame.
+
+    A label's is twice the log-density that its row would gain with the likeliest label.
     """
     blind = _blind(model)
-    whole, plain = blind.expand(imputed(blind, x)).astype(float), blind.plain
-    conditional, w = conditional_of(plain)
-    both = in_chunks(
-        lambda rows: np.stack(conditional.surprise(w, rows), axis=1),
-        near_units(plain, whole),
-        conditional.cost(plain.frame.features),
-        least=1,
-    )
-    expected, blame = plain.frame.from_units(both[:, 0]).reshape(len(x), -1), both[:, 1]
-    if (columns := model.columns) and columns.labelled:
-        expected, blame = expected[:, columns.starts], blame[:, columns.starts]
-        own = plain.log_prob(whole)
-        for one in columns.labelled:
-            span, other = columns.span(one), whole.copy()
-            other[:, span] = np.nan
-            likeliest = fill_gaps(plain, other)[0][:, span].argmax(axis=1)
-            other[:, span] = np.eye(one.indicators)[likeliest]
-            expected[:, one.column] = likeliest
-            blame[:, one.column] = 2 * np.maximum(plain.log_prob(other) - own, 0)
-    return Surprise(expected, np.where(np.isnan(x).reshape(len(x), -1), 0, blame))
+    conditional, w = conditional_of(blind)
+
+    def surprise(whole: np.ndarray) -> np.ndarray:
+        found = conditional.surprise(w, near_units(blind, whole), _swaps(blind, whole))
+        return np.stack(found, axis=1)
+
+    whole = blind.expand(imputed(blind, x)).astype(float)
+    units, blame, gain = in_chunks(surprise, whole, 16 * conditional.cost(0), 4).swapaxes(0, 1)
+    expected = model.frame.from_units(units).reshape(len(x), -1)
+    if columns := model.columns:
+        expected = columns.contract(np, np.where(columns.is_indicator, gain, expected))
+        blame = np.where(columns.is_indicator, 2 * np.maximum(gain, 0), blame)
+        blame = np.maximum.reduceat(blame, columns.starts, axis=1)
+    return expected, np.where(np.isnan(x).reshape(len(x), -1), 0, blame)
 
 
 def loadings(model: Model, count: int) -> np.ndarray:

@@ -12,7 +12,7 @@ from tfnpca._specs import Array, Weights
 if TYPE_CHECKING:
     from tfnpca._model.model import Model
 
-_BUDGET = 2**19  # values at a time, which stay in the CPU's cache
+_BUDGET = 2**20  # values at a time, which stay in the CPU's cache
 _FAR = 1e8  # in the flow's units
 
 
@@ -23,8 +23,7 @@ def conditional_of(model: "Model") -> tuple[Any, Weights]:
             "This model cannot tell one cell from the others of its row: it is from an earlier "
             "release, or pads its images. Fit it again with the default recipe."
         )
-    name = "conditional" if "conditional" in model.weights else "density"
-    return model.conditional, model.cast(name, np.float64)
+    return model.conditional, model.conditional_weights
 
 
 def near_units(model: "Model", x: Array) -> Array:

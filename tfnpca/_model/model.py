@@ -141,6 +141,16 @@ class Model:
             casts[name, dtype] = mapped(lambda weight: self.xp.asarray(weight, dtype), own)
         return casts[name, dtype]
 
+    @property
+    def conditional_weights(self) -> Weights:
+        """In float64. A pool's conditional has none but the pool's."""
+        assert self.conditional
+        casts = self._casts if self.xp is np else {}
+        if "conditional" not in casts:
+            w = self.cast("conditional", np.float64) or self.cast("density", np.float64)
+            casts["conditional"] = self.conditional.prepared(self.xp, w)
+        return casts["conditional"]
+
     def _path(self, dtype: Any, start: int = 0, stop: int | None = None) -> tuple[Stack, Weights]:
         places = enumerate(range(len(self.layers))[start:stop])
         renumbered = {str(i): self.cast(str(place), dtype) for i, place in places}
