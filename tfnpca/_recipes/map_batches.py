@@ -7,7 +7,7 @@ from tfnpca._specs import Weights
 
 _SEARCHED = 50  # leading coordinates by which rows are neighbours; the others are mostly noise
 _WHITEN = 0.25  # the power of their spread that they are divided by, or the first would rule
-_MIX, _BLUR = 0.8, 0.6  # as shares of the way to a neighbour
+_BLUR, _MAX_BLUR = 0.085, 0.8  # of the way to a neighbour: along one direction, and in all
 _FEW = 700  # rows; with fewer, the last of the neighbours is already far away
 
 
@@ -37,8 +37,11 @@ class Paired:
         # The blur has each row's own distance to its neighbours, and the mean shape of such steps.
         closest = self._near.T[:5]
         squared = sum(np.square(points[near] - points) for near in closest) / len(closest)
-        self._length = np.sqrt(np.sum(squared, axis=1, keepdims=True))
-        self._shape = np.sqrt(np.sum(squared, axis=0) / (np.sum(squared) + 1e-30))
+        shares = np.sum(squared, axis=0) / (np.sum(squared) + 1e-30)
+        # Noise that is spread over many directions moves a row little along any one of them.
+        blur = min(_MAX_BLUR, _BLUR / (float(np.linalg.norm(shares)) + 1e-30))
+        self._length = blur * np.sqrt(np.sum(squared, axis=1, keepdims=True))
+        self._shape, self._mix = np.sqrt(shares), min(_MAX_BLUR, 1.5 * blur)
 
     def _rows(self, rng: np.random.Generator, groups: np.ndarray) -> np.ndarray:
         return np.asarray(self._members[self._starts[groups] + rng.integers(self._sizes[groups])])
@@ -53,6 +56,6 @@ class Paired:
         groups = np.r_[own[:half], self._beside(rng, own[:half]), own[half:]]
         positions = self._rows(rng, groups)
         x, others = self._x[positions], self._x[self._rows(rng, self._beside(rng, groups))]
-        x += _MIX * rng.random((size, 1), np.float32) * (others - x)
+        x += self._mix * rng.random((size, 1), np.float32) * (others - x)
         noise = rng.standard_normal(x.shape, np.float32) * self._shape
-        return positions, {"clean": x, "noise": noise * (_BLUR * self._length[groups])}
+        return positions, {"clean": x, "noise": noise * self._length[groups]}

@@ -26,7 +26,7 @@ from tfnpca._statistics import looks_gaussian, principal_axes, tail_sums
 _MAX_ROWS, _MAX_KNOWN = 200_000, 10_000
 _SEEN = 96  # leading coordinates that the networks see, or twice k
 _VERDICT = 0.3  # the share of the steps that train without the held-out rows
-_XLA_FROM = 1500  # steps; in fewer, compiling takes longer than it saves
+_XLA_FROM = 2000  # steps; in fewer, compiling takes longer than it saves
 _REACH = 0.1  # of the root of PCA's error: a row decoded that far off costs 1% of that error
 _SIZE = 10.0  # a finished map's standard deviation is about this many reaches
 _LAYOUT, _ERROR = 0.3, 0.4  # their weights, beside 1 for the neighbours

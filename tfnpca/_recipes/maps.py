@@ -14,7 +14,7 @@ _MIN_BATCH = 16
 
 def map_plan(request: Request, shape: tuple[int, ...], rows: int) -> "Maps":
     assert request.neighbors
-    steps, size = min(max(int(80 * math.sqrt(rows)), 1000), 3000), 256 if rows < 5000 else 512
+    steps, size = min(max(int(45 * math.sqrt(rows)), 1200), 3000), 256 if rows < 5000 else 512
     values = request.schedule(steps=steps, batch_size=size, learning_rate=5e-3)
     if values["batch_size"] < _MIN_BATCH:
         raise InputError(
