@@ -9,14 +9,14 @@ from scipy.spatial import KDTree
 from tfnpca import NeuralPCA
 from tfnpca._evaluation.page import style
 
-_CELLS = 18  # along the longer side
+_CELLS = 17  # along the longer side
 
 
 def draw(model: NeuralPCA, images: np.ndarray, labels: np.ndarray, path: Path) -> None:
     z = model.transform(images)
-    low, high = np.quantile(z, [0.002, 0.998], axis=0)
+    low, high = z.min(axis=0), z.max(axis=0)
     cell = (high - low).max() / _CELLS
-    columns, rows = counts = np.ceil((high - low) / cell).astype(int)
+    columns, rows = counts = np.ceil((high - low) / cell + 0.5).astype(int)
     low, high = (low + high + np.outer([-1, 1], counts * cell)) / 2
     points = low + cell * (np.stack(np.meshgrid(range(columns), range(rows)[::-1]), -1) + 0.5)
     points = points.reshape(-1, 2)
