@@ -23,14 +23,15 @@ from scipy.spatial.distance import pdist
 from sklearn.decomposition import PCA
 from sklearn.manifold import trustworthiness
 from sklearn.neighbors import KNeighborsClassifier
-from tables import load_table
+from tables import load_table, split
 
 from tfnpca import NeuralPCA
 from tfnpca._cli.console import start_tensorflow
 from tfnpca._io.idx import read_idx
 
 _IMAGES = 10_000
-_COLUMNS = {"accuracy": 1, "trust": 3, "distances": 2, "error": 2, "fit_s": 1, "place_ms": 1}
+_COLUMNS = {"accuracy": 1, "trust": 3, "distances": 2, "error": 2, "fit_s": 1}
+_COLUMNS |= {"first_ms": 1, "place_ms": 1}
 Result = dict[str, Any]
 
 
@@ -42,10 +43,7 @@ def load(source: str, seed: int) -> tuple[list[np.ndarray], list[np.ndarray]]:
         x, y = data.values[-_IMAGES:].astype("f4"), data.labels[-_IMAGES:]
     else:
         x, y = load_table(source)
-    test, train = np.split(np.random.default_rng(seed).permutation(len(x)), [len(x) // 4])
-    if x.ndim == 2:
-        x = x[:, x[train].std(axis=0) > 0]
-        x = (x - x[train].mean(axis=0)) / x[train].std(axis=0)
+    x, train, test = split(x, seed, raw=x.ndim == 4)
     return [x[train], x[test]], [y[train], y[test]]
 
 
@@ -57,11 +55,10 @@ def _judge(fit: Callable[[], rivals.Fitted], rows: list[np.ndarray], labels: Any
     start, cpu_start = time.perf_counter(), time.process_time()
     fitted = fit()
     found = {"fit_s": time.perf_counter() - start, "fit_cpu_s": time.process_time() - cpu_start}
+    # The first time, UMAP also builds its index of the training rows.
+    first, *later = timeit.repeat(lambda: fitted.encode(rows[1]), repeat=4, number=1)
+    found |= {"first_ms": 1000 * first, "place_ms": 1000 * min(later)}
     (known, z), (train, test) = map(fitted.encode, rows), map(_flat, rows)
-    # Both have placed these rows once already, so compiling and building an index are not timed.
-    found["place_ms"] = 1000 * min(
-        timeit.repeat(lambda: fitted.encode(rows[1]), repeat=3, number=1)
-    )
     found["accuracy"] = 100 * KNeighborsClassifier(5).fit(known, labels[0]).score(z, labels[1])
     found["trust"] = trustworthiness(test, z, n_neighbors=5)
     found["distances"] = np.corrcoef(pdist(test), pdist(z))[0, 1]

@@ -79,3 +79,21 @@ def test_the_example_in_a_docstring_holds(name):
     )
     result = doctest.DocTestRunner().run(example)
     assert result.attempted and not result.failed
+
+
+def test_a_new_process_knows_every_kind_that_a_model_or_a_checkpoint_can_name():
+    """A class is known by name once its file has been imported."""
+    script = """
+import importlib, pkgutil, tfnpca._estimators.loading, tfnpca._layers as layers
+from tfnpca._specs import _KINDS
+known = set(_KINDS)
+for module in pkgutil.iter_modules(layers.__path__):
+    importlib.import_module(f"tfnpca._layers.{module.name}")
+assert set(_KINDS) == known, set(_KINDS) - known
+import tfnpca._cli.job
+known = set(_KINDS)
+for name in ("images", "paper", "chosen_flow", "maps", "tables"):
+    importlib.import_module(f"tfnpca._recipes.{name}")
+assert set(_KINDS) == known, set(_KINDS) - known
+"""
+    finish(start("-c", script))

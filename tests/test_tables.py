@@ -60,6 +60,13 @@ def test_the_components_are_centred_ordered_signed_like_pcas_and_in_the_datas_sc
     assert np.corrcoef(ours, theirs)[0, 1] > 0.85 and 0.8 < ours.mean() / theirs.mean() < 1.2
 
 
+def test_the_leading_components_are_those_of_the_whole_bijector(lifted):
+    z = lifted.bijector_.inverse(NEW).numpy()[:, :2]
+    np.testing.assert_allclose(lifted.transform(NEW), z, atol=1e-11)
+    single = lifted.transform(NEW.astype("f4"))
+    assert single.dtype == "f4" and np.abs(single - z).max() < 1e-4
+
+
 def test_a_second_fit_of_the_same_shape_traces_nothing_and_repeats_the_first(lifted):
     NeuralPCA(2, max_steps=100, random_state=1).fit(sheet(700, 2))
     with mock.patch.object(Trainer, "_everywhere", side_effect=AssertionError):

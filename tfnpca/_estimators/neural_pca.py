@@ -1,6 +1,8 @@
 """`NeuralPCA`, the scikit-learn estimator."""
 
 import numbers
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -22,8 +24,9 @@ from tfnpca._model.columns import Columns
 from tfnpca._model.model import Model
 from tfnpca._model.packages import needing_packages
 from tfnpca._model.record import Record
+from tfnpca._model.shortcut import shortcut
 from tfnpca._recipes.request import FLOWS, Request
-from tfnpca._rows import Rows, working_dtype
+from tfnpca._rows import Rows, in_chunks, working_dtype
 
 
 class NeuralPCA(Explaining):
@@ -208,6 +211,12 @@ class NeuralPCA(Explaining):
     @property
     def _codes(self) -> Codes:
         return Codes(self.n_components_, self._spread if self.whiten else None)
+
+    def _encode(self, x: np.ndarray, count: int) -> np.ndarray:
+        model = shortcut(self._model, count)
+        return in_chunks(
+            partial(replace(self._codes, count=count).transform, model), x, model.row_cost
+        )
 
     def score_samples(self, X: Any) -> np.ndarray:
         """The log-density of each row, in nats. It uses all the components, and known cells."""

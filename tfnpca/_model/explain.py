@@ -21,9 +21,7 @@ def _blind(model: Model) -> Model:
         return model
     pool, conditional = replace(model.density, blind=True), model.conditional
     conditional = Pooled(pool, likeliest=True) if isinstance(conditional, Pooled) else conditional
-    blind = replace(model, density=pool, conditional=conditional)
-    vars(blind)["_casts"] = model._casts  # the weights are the same, and slow to prepare
-    return blind
+    return model.kept("blind", lambda: replace(model, density=pool, conditional=conditional))
 
 
 def imputed(model: Model, x: np.ndarray) -> np.ndarray:

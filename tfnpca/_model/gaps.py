@@ -23,7 +23,13 @@ def conditional_of(model: "Model") -> tuple[Any, Weights]:
             "This model cannot tell one cell from the others of its row: it is from an earlier "
             "release, or pads its images. Fit it again with the default recipe."
         )
-    return model.conditional, model.conditional_weights
+    conditional, name = (
+        model.conditional,
+        "conditional" if "conditional" in model.weights else "density",
+    )
+    return conditional, model.kept(
+        "prepared", lambda: conditional.prepared(model.xp, model.cast(name, np.float64))
+    )
 
 
 def near_units(model: "Model", x: Array) -> Array:

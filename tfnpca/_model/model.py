@@ -1,9 +1,9 @@
 """A change of units, a list of layers that has BatchNorm and a rotation, and a density."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from tfnpca._model.packages import needing_packages
 from tfnpca._rows import chunk_rows, in_chunks, working_dtype
 from tfnpca._specs import Array, Weights, mapped
 
+T = TypeVar("T")
 _FAR = 1e8  # in the flow's units; the square of much more would overflow float32
 _HIDDEN = 128  # about the values that a network holds for each row
 
@@ -64,6 +65,7 @@ class Model:
     xp: Any = np
     columns: Columns | None = None
     conditional: Conditional | None = None
+    derived: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of(cls, frame: Frame, flow: tuple[Layer, ...], weights: Weights, block: Block) -> "Model":
@@ -128,28 +130,18 @@ class Model:
     def _runnable(self) -> tuple[Layer, ...]:
         return for_numpy(self.layers) if self.xp is np else self.layers
 
-    @cached_property
-    def _casts(self) -> dict[Any, Weights]:
-        return {}
+    def kept(self, key: Any, make: Callable[[], T]) -> T:
+        """What follows from the weights is made once. A tensor belongs to one graph, so is not."""
+        if self.xp is not np:
+            return make()
+        if key not in self.derived:
+            self.derived[key] = make()
+        return self.derived[key]
 
     def cast(self, name: str, dtype: Any) -> Weights:
         """The weights under that name, in that dtype."""
-        casts = self._casts if self.xp is np else {}  # a tensor belongs to one graph
-        dtype = np.dtype(getattr(dtype, "as_numpy_dtype", dtype))
-        if (name, dtype) not in casts:
-            own = self.weights.get(name, {})
-            casts[name, dtype] = mapped(lambda weight: self.xp.asarray(weight, dtype), own)
-        return casts[name, dtype]
-
-    @property
-    def conditional_weights(self) -> Weights:
-        """In float64. A pool's conditional has none but the pool's."""
-        assert self.conditional
-        casts = self._casts if self.xp is np else {}
-        if "conditional" not in casts:
-            w = self.cast("conditional", np.float64) or self.cast("density", np.float64)
-            casts["conditional"] = self.conditional.prepared(self.xp, w)
-        return casts["conditional"]
+        dtype, own = np.dtype(getattr(dtype, "as_numpy_dtype", dtype)), self.weights.get(name, {})
+        return self.kept((name, dtype), lambda: mapped(lambda w: self.xp.asarray(w, dtype), own))
 
     def _path(self, dtype: Any, start: int = 0, stop: int | None = None) -> tuple[Stack, Weights]:
         places = enumerate(range(len(self.layers))[start:stop])

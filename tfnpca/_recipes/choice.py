@@ -1,9 +1,10 @@
-"""Which recipe a request gets. Each is imported when it is chosen: most need TensorFlow."""
+"""Which recipe a request gets. Those that need TensorFlow are imported when they are chosen."""
 
 import math
 from typing import Any
 
 from tfnpca._recipes.base import Plan
+from tfnpca._recipes.maps import map_plan
 from tfnpca._recipes.request import Request
 from tfnpca._recipes.tables import table_plan
 from tfnpca._recipes.wide import is_wide, wide_rank
@@ -23,8 +24,6 @@ def choose_plan(request: Request, shape: tuple[int, ...], rows: int, bijector: A
     if is_wide(shape, rows):
         wide_rank(shape[0], rows, request.components)  # refuses too many at once
     if request.neighbors:
-        from tfnpca._recipes.maps import map_plan
-
         return map_plan(request, shape, rows)
     if len(shape) == 3:
         from tfnpca._recipes.images import image_plan
