@@ -30,6 +30,17 @@ class Adam(Spec):
         state = {"count": np.float32(0), "first": zeros, "second": zeros}
         return state | {"average": weights} if self.average_decay else state
 
+    def turned(self, state: Weights, name: str, x: Any, *, back: bool = False) -> Any:
+        """A gradient in the coordinates of the moments or, with `back`, a step out of them."""
+        return x
+
+    def due(self, step: int) -> bool:
+        """Whether the state must be `refreshed` after this many steps."""
+        return False
+
+    def refreshed(self, state: Weights) -> Weights:
+        return {}
+
     def update(self, weights: Weights, state: Weights, gradients: Weights, rate: Any) -> Any:
         """The next weights and state, and the gradient's norm. Weights have flat names."""
         import tensorflow as tf
@@ -41,13 +52,13 @@ class Adam(Spec):
         size = rate * tf.sqrt(1 - decay**count) / (1 - _MOMENTUM**count)
         moved, first, second = {}, {}, {}
         for name, weight in weights.items():
-            gradient = gradients[name] * tf.cast(shrink, weight.dtype)
+            gradient = self.turned(state, name, gradients[name]) * tf.cast(shrink, weight.dtype)
             first[name] = _MOMENTUM * state["first"][name] + (1 - _MOMENTUM) * gradient
             second[name] = decay * state["second"][name] + (1 - decay) * tf.square(gradient)
             if self.weight_decay and "kernel" in name:
                 weight = weight * (1 - rate * self.weight_decay)
             step = tf.cast(size, weight.dtype) * first[name] / (tf.sqrt(second[name]) + 1e-8)
-            moved[name] = weight - step
+            moved[name] = weight - self.turned(state, name, step, back=True)
         following = {"count": count, "first": first, "second": second}
         if keep := self.average_decay:
             following["average"] = {

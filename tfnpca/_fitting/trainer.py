@@ -118,6 +118,8 @@ class Trainer:
             The loss and its terms; `finite`, which is 0 if the step was skipped; and `stop`, which
             is positive if any worker passed `stop`.
         """
+        if self._adam.due(index):
+            self.write({"adam": self._adam.refreshed(self.read("adam"))})
         inputs = [*map(tf.constant, (np.array([rate, stop, index % 4096], "f4"), *batch.values()))]
         if self._step is None:
             self._step = traced(partial(self._everywhere, list(batch)), *inputs)
