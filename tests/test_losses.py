@@ -13,6 +13,7 @@ from tfnpca._losses.edges import Edges
 from tfnpca._losses.neighbours import Neighbours
 from tfnpca._losses.reconstruction import Reconstruction
 from tfnpca._losses.spectrum import Gaps, Spectrum
+from tfnpca._losses.whiteness import Whiteness
 from tfnpca._specs import mapped
 from tfnpca._statistics import tail_sums
 
@@ -85,3 +86,18 @@ def test_neighbours_is_the_cross_entropy_of_finding_each_partner():
         losses.append(-np.diag(log_softmax(-3 * np.log1p(5 * squared), axis=1)).mean())
     assert float(Neighbours()(coded(), {})) == pytest.approx(np.mean(losses), rel=1e-4)
     assert float(Neighbours()(coded(np.tile(Z[:64], (2, 1))), {})) < 0.2
+
+
+def test_whiteness_is_on_average_the_weighted_distance_from_the_identity():
+    mixing, mean = np.eye(10) + 0.2 * np.tri(10), np.linspace(-0.5, 0.5, 10)
+    draws = np.random.default_rng(0).normal(size=(200, 128, 10)) @ mixing + mean
+    moments = np.outer(np.r_[1, mean], np.r_[1, mean]) + np.pad(mixing.T @ mixing, (1, 0))
+    weights = np.r_[1, 1:11] ** -0.5
+    expected = weights @ np.square(moments - np.eye(11)) @ weights
+    found = np.mean([Whiteness()(coded(z * SPREAD), {}) for z in draws])
+    assert found == pytest.approx(expected, rel=0.04)
+
+
+def test_half_the_rows_take_the_k_that_was_named():
+    kept = Reconstruction(top=9, offset=4, top_share=0.5, named=3).draw(RNG, 2000)["kept"]
+    assert 0.5 < np.mean(kept == 3) < 0.6 and kept.max() == 9

@@ -22,6 +22,7 @@ from tfnpca._layers.external import Continuous
 from tfnpca._losses.edges import Edges
 from tfnpca._recipes.base import Problem
 from tfnpca._recipes.choice import choose_plan
+from tfnpca._recipes.pyramid_stage import PyramidStage
 from tfnpca._recipes.request import VARIANTS, Request
 from tfnpca._recipes.resuming import resumed
 from tfnpca._rows import Rows
@@ -46,12 +47,13 @@ def test_the_untrained_flow_gives_scikit_learns_codes():
     np.testing.assert_allclose(codes / expected.std(0), expected / expected.std(0), atol=2e-3)
 
 
-def test_the_untrained_image_flow_is_the_identity():
-    stage = make_stage(blobs(200, channels=3))
-    x = stage.batch(0, None)["clean"]
-    h, log_det = stage.objective.flow.normalize(np, stage.start["weights"]["flow"], x)
-    np.testing.assert_allclose(h, x, atol=1e-4)
-    np.testing.assert_allclose(log_det, 0, atol=1e-5)
+def test_the_untrained_image_flow_gives_scikit_learns_codes():
+    x = blobs(200, channels=3)
+    stage = make_stage(x)
+    x = stage._problem.training.take().astype(float)
+    codes = stage.calibrate(stage.start["weights"]).encode(x)[:, :4]
+    expected = PCA(4).fit_transform(x.reshape(len(x), -1))
+    np.testing.assert_allclose(codes / expected.std(0), expected / expected.std(0), atol=0.01)
 
 
 @pytest.mark.parametrize(
@@ -65,7 +67,19 @@ def test_the_untrained_image_flow_is_the_identity():
     ids=["ffjord", "table", "paper", "images"],
 )
 def test_two_replicas_give_the_same_update_as_one(x, settings, xla, mirrored):
-    results, stage = [], make_stage(x, **settings)
+    check_replicas(make_stage(x, **settings), xla, mirrored)
+
+
+def test_two_replicas_give_the_same_update_to_the_images_density(mirrored):
+    plan = tiny_plan(x := blobs(200, side=4), batch_size=33)
+    problem = Problem(plan, Rows.of(x))
+    check_replicas(
+        PyramidStage(plan.scales, plan.density_schedule, problem, Run()), False, mirrored
+    )
+
+
+def check_replicas(stage, xla, mirrored):
+    results = []
     stage.start["weights"] = shaken(stage.start["weights"], 0.02)
     for strategy in (None, mirrored):
         trainer = make_trainer(stage, strategy, xla and strategy is not None)
@@ -188,20 +202,20 @@ def test_impossible_settings_are_refused_with_the_reason(shape, settings, messag
         choose_plan(Request(**settings), shape, 5000)
 
 
-def test_the_shape_terms_give_way_when_the_error_is_above_pcas_and_resume_so(tmp_path):
+def test_the_shape_terms_give_way_when_the_error_is_above_pcas_and_resume_so(tmp_path, monkeypatch):
     class Watcher(Monitor):
         def stepped(self, step, terms):
-            rest = terms["nats_per_dimension"] + 25 * terms["error_over_pca"]
-            weights[step] = (terms["loss"] - rest) / terms["edges"]
+            weights[step] = (terms["loss"] - terms["error_over_pca"]) / terms["edges"]
             self.stop_requested = step == 7
 
         def validated(self, step, values):
-            above[step] = max(v for name, v in values.items() if "over_pca" in name) > 1
+            above[step] = max(values.values()) > 1
 
     weights, above, path = {}, {}, tmp_path / "checkpoint.npz"
-    x = np.random.default_rng(0).integers(256, size=(300, 3, 3, 1))  # no flow can beat PCA on noise
+    x = np.random.default_rng(0).normal(size=(300, 3, 3, 1))  # no flow can beat PCA on noise
     plan = tiny_plan(x, steps=32, learning_rate=0.03)
-    plan = replace(plan, terms=(*plan.terms[:2], Edges(100.0, backoff=0.1)))
+    plan = replace(plan, terms=(plan.terms[0], Edges(100.0, backoff=0.1)))
+    monkeypatch.setattr("tfnpca._recipes.images.with_density", lambda outcome, *_: outcome)
     with pytest.raises(Stopped):
         plan.fit(Rows.of(x), Run(monitor=Watcher(), checkpoints=Checkpoints(path, {})))
     plan.fit(Rows.of(x), Run(monitor=Watcher(), checkpoints=resumed(path, (), writes=True)))

@@ -1,5 +1,29 @@
 """Each invertible layer's mathematics, once. Importing a file here lets saved models name it."""
 
-from tfnpca._layers import block, chart, external, flows, lifting, pool, pool_conditional, wide
+from tfnpca._layers import (
+    block,
+    chart,
+    external,
+    flow_density,
+    flows,
+    lifting,
+    manifold,
+    pool,
+    pool_conditional,
+    pyramid,
+    wide,
+)
 
-__all__ = ["block", "chart", "external", "flows", "lifting", "pool", "pool_conditional", "wide"]
+__all__ = [
+    "block",
+    "chart",
+    "external",
+    "flow_density",
+    "flows",
+    "lifting",
+    "manifold",
+    "pool",
+    "pool_conditional",
+    "pyramid",
+    "wide",
+]

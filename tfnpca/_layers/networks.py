@@ -20,7 +20,7 @@ def first_weights(
     return weights
 
 
-def _silu(xp: Any, x: Array) -> Array:
+def silu(xp: Any, x: Array) -> Array:
     half = 0.5 * x
     return half + half * xp.tanh(half)
 
@@ -45,7 +45,7 @@ class Dense(Spec):
         """With `transposed`, input and output have the rows as their last axis."""
         x = xp.clip(x, -self.limit, self.limit)
         for i in range(3):
-            x, kernel, bias = _silu(xp, x) if i else x, w[f"kernel{i}"], w[f"bias{i}"]
+            x, kernel, bias = silu(xp, x) if i else x, w[f"kernel{i}"], w[f"bias{i}"]
             x = xp.transpose(kernel) @ x + bias[:, None] if transposed else x @ kernel + bias
         return self.gain * x
 

@@ -4,6 +4,8 @@ Squared error in pixels spends components on shading, and makes each one a corre
 before it, which a linear classifier cannot use.
 """
 
+from collections import Counter
+
 import numpy as np
 import tensorflow as tf
 
@@ -11,25 +13,30 @@ from tfnpca._bijectors.moments import replica_sum
 from tfnpca._losses.base import Coded, Setting, Term
 from tfnpca._specs import Weights
 
-_KS = (2, 4, 8, 16, 32, 64)
 _DECAY = 0.95
 
 
 class Edges(Term):
-    """The error of the best linear prediction of the descriptor from the first k components."""
+    """The error of the best linear prediction of the descriptor from the first k components.
+
+    It is averaged over `ks`, so a k that is there twice counts double.
+    """
 
     name = "edges"
+    ks: tuple[int, ...] = (2, 4, 8, 16, 32, 64)
 
     def start(self, setting: Setting) -> Weights:
         return {"cross": np.zeros((len(setting.unit), setting.described), "f4")}
 
     def __call__(self, coded: Coded, own: Weights) -> tf.Tensor:
         block, target = coded.state["block"], coded.batch["described"]
-        axes = block["rotation"][:, : _KS[-1]] / block["base_scale"][: _KS[-1]]
-        # For white inputs, least squares is their covariance with the target.
-        slopes = tf.matmul(block["units"][:, None] * axes, own["cross"], transpose_a=True)
-        misses = [tf.square(coded.white[:, :k] @ slopes[:k] - target) for k in _KS]
-        return tf.reduce_sum(tf.add_n(misses), axis=1) / len(_KS)
+        slopes = own["cross"]  # for white inputs, least squares is their covariance with the target
+        if "rotation" in block:  # it moves, so the covariance is that of the values before it
+            axes = block["rotation"][:, : self.ks[-1]] / block["base_scale"][: self.ks[-1]]
+            slopes = tf.matmul(block["units"][:, None] * axes, slopes, transpose_a=True)
+        counts = Counter(self.ks).items()
+        misses = [n * tf.square(coded.white[:, :k] @ slopes[:k] - target) for k, n in counts]
+        return tf.reduce_sum(tf.add_n(misses), axis=1) / len(self.ks)
 
     def next_state(self, coded: Coded, own: Weights, loss: tf.Tensor) -> Weights:
         total = replica_sum(tf.matmul(coded.normalized, coded.batch["described"], transpose_a=True))

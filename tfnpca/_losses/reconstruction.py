@@ -17,12 +17,14 @@ class Reconstruction(Term):
         top: The largest k.
         offset: k plus this is log-uniform, so more of it favours larger k.
         top_share: Of the rows, which take `top` whatever they drew.
+        named: The k that those rows take, if it is not `top`.
     """
 
     name = "error_over_pca"
     top: int = 1
     offset: int = 0
     top_share: float = 0.0
+    named: int | None = None
 
     def start(self, setting: Setting) -> Weights:
         total = setting.linear_errors[0]
@@ -31,7 +33,7 @@ class Reconstruction(Term):
 
     def draw(self, rng: np.random.Generator, size: int) -> Weights:
         draws = np.exp(rng.uniform(np.log1p(self.offset), np.log1p(self.top + self.offset), size))
-        draws[rng.random(size) < self.top_share] = np.inf
+        draws[rng.random(size) < self.top_share] = (self.named or self.top) + self.offset
         return {"kept": np.clip(draws - self.offset, 1, self.top).astype(np.int32)}
 
     def __call__(self, coded: Coded, own: Weights) -> tf.Tensor:

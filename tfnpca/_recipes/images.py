@@ -1,40 +1,102 @@
-"""The default fit for images: the stage in `joint.py` with these layers and terms, then a pool."""
+"""The default fit for images: components from an invertible autoencoder, then a density."""
 
 import math
 
-from tfnpca._fitting.optimizer import Adam, Schedule
-from tfnpca._layers import flows
+import numpy as np
+
+from tfnpca._errors import warn_linear
+from tfnpca._fitting.loop import train
+from tfnpca._fitting.optimizer import Schedule
+from tfnpca._fitting.run import Run
+from tfnpca._fitting.soap import Soap
+from tfnpca._layers.base import Stack
+from tfnpca._layers.coupling import Coupling, Couplings
+from tfnpca._layers.manifold import Manifold, Retouch
+from tfnpca._layers.networks import Dense
+from tfnpca._layers.pyramid import Scale
+from tfnpca._layers.spline import Monotone
+from tfnpca._losses.base import Term
 from tfnpca._losses.edges import Edges
-from tfnpca._losses.likelihood import Likelihood
 from tfnpca._losses.neighbours import Neighbours
-from tfnpca._losses.spectrum import Spectrum
-from tfnpca._recipes.joint import Joint, reconstruction
+from tfnpca._losses.reconstruction import Reconstruction
+from tfnpca._losses.whiteness import Whiteness
+from tfnpca._recipes.base import Fit, Outcome, Plan, Problem
+from tfnpca._recipes.manifold_stage import ManifoldStage
+from tfnpca._recipes.pyramid_stage import with_density
 from tfnpca._recipes.request import Request
-from tfnpca._recipes.running_block import RunningBlock
+from tfnpca._rows import Rows
 
 MIN_ROWS = 100  # fewer cannot tell a gain from noise
 
 
-def image_plan(request: Request, shape: tuple[int, ...], rows: int) -> Joint:
+class Images(Plan):
+    """`schedule` is that of the components. The encoder reads `seen` principal coordinates."""
+
+    manifold: Manifold
+    seen: int
+    terms: tuple[Term, ...]
+    scales: tuple[Scale, ...]
+    density_schedule: Schedule
+
+    def fit(self, rows: Rows, run: Run) -> Fit:
+        problem = Problem(self, rows)
+        outcome = Outcome(problem.linear, problem.rival)
+        if not self.schedule.steps or len(problem.held_out) < 2:
+            return problem.result(run, outcome)
+        if self.manifold.head:
+            stage = ManifoldStage(self.manifold, self.seen, self.terms, problem, run)
+            weights = train(stage, run)
+            if kept_step := int(stage.notes["best_step"]):
+                model, judged = stage.calibrate(weights, rows), stage.calibrate(weights)
+                outcome = Outcome(model, judged, kept_step)
+        if not outcome.kept_step:
+            warn_linear("no checkpoint clearly beat it on the held-out rows")
+        outcome = with_density(outcome, self.scales, self.density_schedule, problem, run)
+        return problem.result(run, outcome)
+
+
+def image_plan(request: Request, shape: tuple[int, ...], rows: int) -> Images:
     n = math.prod(shape)
-    leading = n if n <= 128 else 64
-    inner = flows.ordered_couplings(leading, hidden=192, affine=6, splines=2, reach=0.8)
-    pixels = flows.pixel_layers(shape, hidden=192, couplings=2) if n > 1 else ()
+    head = min(max(request.components or 0, min(64, max(n // 2, 16))), n - 1)
+    seen, named = min(n, head + 192), request.components and min(request.components, head)
     # On textures the last two terms can cost more error than the flow gains, so they back off.
     terms = (
-        Likelihood(),
-        reconstruction(25.0, n, request.components, offset=4),
-        Spectrum(5.0),
-        Edges(18.0, backoff=0.1),
-        Neighbours(3.0, backoff=0.1),
+        Reconstruction(top=head, offset=3, top_share=0.5 if named else 0.13, named=named),
+        Whiteness(0.008),
+        Edges(0.8, backoff=0.1, ks=(2, 4, 8, *[16] * 3, *[32] * 3, *[64] * 5)),
+        Neighbours(0.06, backoff=0.1),
     )
-    steps = min(7000, max(300, rows // 4)) if rows >= max(MIN_ROWS, n) else 0
-    schedule = Schedule(
-        **request.schedule(steps=steps, batch_size=128), adam=Adam(weight_decay=0.05)
+    steps = min(6500, max(300, rows // 8)) if rows >= max(MIN_ROWS, n) else 0
+    asked = request.schedule(steps=steps, batch_size=256, learning_rate=5e-3)
+    schedule = Schedule(**asked, adam=Soap(clip_norm=2.0, weight_decay=0.1))
+    density = Schedule(
+        math.ceil(schedule.steps / 3),
+        request.batch_size or 64,
+        schedule.learning_rate,
+        adam=Soap(weight_decay=0.05, widest=256),
     )
-    flow, block = (
-        (*pixels, flows.subspace(n, leading, 320, inner)),
-        RunningBlock(True, scale_rate=5.0),
-    )
-    every = max(100, n // 8)
-    return Joint(*request.basics, schedule, flow, block, terms, every, "patches", pooled=True)
+    manifold = _manifold(shape, head, seen)
+    return Images(*request.basics, schedule, manifold, seen, terms, _scales(n), density)
+
+
+def _manifold(shape: tuple[int, ...], head: int, seen: int) -> Manifold:
+    """After some mixing, the inner couplings split the code at ever smaller k, like a wavelet."""
+    index, affine = np.arange(head), Monotone(None, reach=0.8)
+    update = Coupling.of(np.arange(seen) >= head, Dense(192, gain=0.5), affine)
+    masks = [index % 2 == 0, *(index >= k for k in (16, 8, 4, 2))]
+    masks = [side for keep in masks if 0 < keep.sum() < head for side in (keep, ~keep)]
+    couplings = tuple(Coupling.of(keep, Dense(160, gain=0.5), affine) for keep in masks)
+    inner = Couplings(couplings) if couplings else Stack()
+    retouch = Retouch(shape, 40) if min(shape[:2]) >= 8 else None
+    decoder = Dense(192, gain=0.3)
+    return Manifold(math.prod(shape), head, Couplings((update,)), inner, decoder, retouch)
+
+
+def _scales(pixels: int) -> tuple[Scale, ...]:
+    """From the finest on, each takes three quarters of what is left. The last few go singly."""
+    scales = []
+    for groups, *networks in ((6, 64, 2, 32), (6, 128, 8, 48), *[(9, 128, 16, 64)] * 2):
+        if pixels > 16:
+            scales.append(Scale(groups, 3 * pixels // (4 * groups), *networks))
+            pixels -= groups * scales[-1].size
+    return (Scale(pixels, 1, 128, 32, 64), *scales[::-1])

@@ -10,7 +10,7 @@ import numpy as np
 
 from tfnpca._errors import warn_linear
 from tfnpca._fitting.batches import Batches
-from tfnpca._fitting.loop import Stage, train
+from tfnpca._fitting.loop import train
 from tfnpca._fitting.objective import Objective
 from tfnpca._fitting.run import Run
 from tfnpca._fitting.trainer import Trainer
@@ -29,11 +29,9 @@ from tfnpca._recipes.linear import linear_model
 from tfnpca._recipes.pool_stage import with_pool
 from tfnpca._recipes.running_block import RunningBlock
 from tfnpca._recipes.screening import screened
-from tfnpca._recipes.selection import gain, score
+from tfnpca._recipes.selection import JudgedStage, Scores, gain, score
 from tfnpca._rows import Rows, in_chunks
 from tfnpca._specs import Weights
-
-_VALIDATIONS = 8
 
 
 def reconstruction(
@@ -52,7 +50,7 @@ class Joint(Plan):
     terms: tuple[Term, ...]
     refresh_every: int
     descriptor: str | None = None
-    pooled: bool = False  # whether a density stage follows
+    pooled: bool = False  # whether a pool follows, as it does in some checkpoints of images
 
     def fit(self, rows: Rows, run: Run) -> Fit:
         table = len(rows.shape) == 1
@@ -75,16 +73,16 @@ class Joint(Plan):
         else:
             warn_linear("no checkpoint clearly beat it on the held-out rows")
         if self.pooled:
-            outcome = outcome._replace(model=with_pool(outcome.model, problem))
+            outcome = outcome._replace(model=with_pool(outcome.model, problem, outcome.judged))
         return problem.result(run, outcome)
 
 
-class JointStage(Stage):
+class JointStage(JudgedStage):
     name = "joint"
 
     def __init__(self, plan: Joint, problem: Problem, run: Run) -> None:
-        self._plan, self._problem, self._monitor = plan, problem, run.monitor
-        self.schedule, self.notes = plan.schedule, {"best_step": 0, "best_gain": 0.0}
+        super().__init__(plan.schedule, run.monitor)
+        self._plan, self._problem = plan, problem
         rows, frame, size = problem.training, problem.frame, plan.schedule.batch_size
         least = {"spectrum": 32, "gaps": 32, "neighbours": 4}  # rows in a batch, for its statistics
         terms = tuple(term for term in plan.terms if size >= least.get(term.name, 0))
@@ -108,12 +106,12 @@ class JointStage(Stage):
 
         self._error = next(term for term in terms if isinstance(term, Reconstruction))
         self._few = rows.sample(max(10_000, 10 * frame.features))
-        self._ks = doubling(self._error.top)
-        self._linear = score(problem.rival, problem.held_out, self._ks)
+        self.ks = doubling(self._error.top)
+        self.linear = score(problem.rival, problem.held_out, self.ks)
         if len(self._few) < len(rows):
             # A covariance from N rows costs about n²/4N nats, and a checkpoint has only these.
             like = linear_model(Summary(rows.shape).add(self._few), frame)[0]
-            self._linear = score(like, problem.held_out, [1])._replace(errors=self._linear.errors)
+            self.linear = score(like, problem.held_out, [1])._replace(errors=self.linear.errors)
 
     def batch(self, step: int, trainer: Trainer) -> Weights:
         # The flow moves fastest at the start, and the statistics have to keep up.
@@ -138,26 +136,12 @@ class JointStage(Stage):
         block = pooled_block(outputs, frame.features, lambda variance: frame.gain * gain(variance))
         return Model.of(frame, flow, weights["flow"], block)
 
-    def review(self, step: int, trainer: Trainer) -> bool:
-        if step * _VALIDATIONS % self.schedule.steps >= _VALIDATIONS:
-            return False
-        weights, linear, features = (
-            trainer.read("weights"),
-            self._linear,
-            len(self._problem.eigenvalues),
-        )
-        scores = score(self.calibrate(weights), self._problem.held_out, self._ks)
-        if (found := gain(scores, linear, self._error.weight, features)) > self.notes["best_gain"]:
-            self.notes |= {"best_step": step, "best_gain": found, "best": weights}
-        ratios = scores.errors.mean(axis=0) / np.maximum(linear.errors.mean(axis=0), 1e-300)
-        for term in self.objective.terms if ratios.max() > 1 else ():
-            weight = trainer.read("state", term.name)["weight"] * term.backoff
-            trainer.write({"state": {term.name: {"weight": weight}}})
-        values = {f"error_over_pca_{k}": float(r) for k, r in zip(self._ks, ratios, strict=True)}
-        values["bits_per_dimension"] = bits_per_dimension(scores.log_prob, features)
-        self._monitor.validated(step, values)
-        return False
+    def scores(self, weights: Weights) -> Scores:
+        return score(self.calibrate(weights), self._problem.held_out, self.ks)
 
-    def finish(self, trainer: Trainer) -> Weights:
-        trainer.write({"weights": self.notes.get("best", {})})
-        return trainer.read("weights")
+    def merit(self, scores: Scores) -> float:
+        return gain(scores, self.linear, self._error.weight, self._problem.frame.features)
+
+    def logged(self, scores: Scores) -> dict[str, float]:
+        features = self._problem.frame.features
+        return {"bits_per_dimension": bits_per_dimension(scores.log_prob, features)}

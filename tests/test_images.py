@@ -1,0 +1,145 @@
+"""The layers, the optimizer and the two stages of the default recipe for images."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from helpers import blobs, shaken, tiny_plan
+from scipy.stats import norm
+
+from tfnpca._fitting.monitor import Monitor, Stopped
+from tfnpca._fitting.optimizer import Adam
+from tfnpca._fitting.run import Run
+from tfnpca._fitting.soap import Soap
+from tfnpca._format.checkpoint import Checkpoints
+from tfnpca._layers.base import Start
+from tfnpca._layers.pyramid import Pyramid, Scale
+from tfnpca._recipes.base import Problem
+from tfnpca._recipes.manifold_stage import ManifoldStage
+from tfnpca._recipes.pyramid_stage import PyramidStage, grey_knots
+from tfnpca._recipes.resuming import resumed
+from tfnpca._rows import Rows
+from tfnpca._specs import flatten, mapped
+
+
+def grainy(count, side, channels=1):
+    x = blobs(count, side, channels)
+    return x // 2 + np.random.default_rng(0).integers(0, 16, x.shape, "u1")
+
+
+def pyramid(shape, scales):
+    layer, n = Pyramid(shape, scales, pieces=4, nearest=3), math.prod(shape)
+    w = mapped(np.float64, shaken(layer.init(Start(np.random.default_rng(0))), 0.2))
+    return layer, w | {"knots": np.array([0, 0.1, 1, 2.5, 3]), "offset": np.linspace(1, 2, n)}
+
+
+def log_det_by_differences(function, x):
+    steps = 1e-6 * np.eye(len(x))
+    return np.linalg.slogdet((function(x + steps) - function(x - steps)) / 2e-6)[1]
+
+
+def test_the_pyramid_inverts_and_knows_its_volume_within_and_beyond_its_knots():
+    layer, w = pyramid((3, 2, 2), (Scale(2, 1, 5, 2, 6), Scale(2, 5, 5, 2, 6)))
+    x = np.random.default_rng(0).normal(0, 1.2, (4, 12))
+    assert (x + w["offset"] < 0).any() and (x + w["offset"] > 3).any()
+    z, log_det = layer.normalize(np, w, x)
+    np.testing.assert_allclose(layer.generate(np, w, z), x, atol=1e-8)
+    expected = [log_det_by_differences(lambda v: layer.normalize(np, w, v)[0], row) for row in x]
+    np.testing.assert_allclose(log_det, expected, atol=1e-4)
+
+
+def test_an_untrained_pyramid_gives_the_normal_quantiles():
+    layer, w = pyramid((1, 1, 1), (Scale(1, 1, 2, 1, 2),))
+    w["0"] = layer.init(Start(np.random.default_rng(0)))["0"]
+    x = np.linspace(-0.99, 1.99, 50)[:, None]
+    expected = norm.ppf(np.interp(x + 1, w["knots"], np.linspace(0, 1, 5)))
+    np.testing.assert_allclose(layer.normalize(np, w, x)[0], expected, atol=0.01)
+
+
+def test_the_density_of_two_pixels_integrates_to_one_and_its_samples_follow_it():
+    first = np.random.default_rng(0).integers(0, 6, 400)
+    x = np.stack([first, first // 2 + first[::-1] // 2], axis=1).reshape(-1, 1, 2, 1)
+    plan = tiny_plan(x)
+    problem = Problem(plan, Rows.of(x))
+    stage = PyramidStage(plan.scales, plan.density_schedule, problem, Run())
+    model = stage.calibrate(shaken(stage.start["weights"], 0.1), problem.linear)
+    line = (np.arange(-60, 210) + 0.5) / 30 - 0.5
+    grid = np.stack(np.meshgrid(line, line), axis=-1).reshape(-1, 2)
+    mass = np.exp(model.log_prob(grid.reshape(-1, 1, 2, 1))) / 30**2
+    assert mass.sum() == pytest.approx(1, abs=0.02)
+    samples = next(model.samples(8000, seed=0)).reshape(-1, 2)
+    np.testing.assert_allclose(samples.mean(axis=0), mass @ grid, atol=0.1)
+    np.testing.assert_allclose(np.cov(samples.T), np.cov(grid.T, aweights=mass), atol=0.2)
+    assert np.isfinite(model.log_prob(np.full((1, 1, 2, 1), 1e38, "f4"))).all()
+
+
+def test_black_and_white_get_pieces_of_their_own():
+    x = blobs(200)
+    x[0, 0, 0] = 255
+    knots = grey_knots(Problem(tiny_plan(x), Rows.of(x)))
+    assert [*knots[:2], *knots[-2:]] == [-0.5, 0.5, 254.5, 255.5]
+    assert (knots % 1 == 0.5).all() and (np.diff(knots) > 0).all()
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+def test_the_calibrated_components_invert_descend_and_decode_as_in_training(standardize):
+    x = grainy(600, side=9, channels=2).astype(float)
+    plan = tiny_plan(x, standardize=standardize)
+    problem = Problem(plan, Rows.of(x))
+    stage = ManifoldStage(plan.manifold, plan.seen, plan.terms[:1], problem, Run())
+    weights, head = shaken(stage.start["weights"], 0.05), plan.manifold.head
+    model = stage.calibrate(weights, Rows.of(x))
+    z = model.encode(x)
+    np.testing.assert_allclose(model.decode(z), x, atol=1e-6)
+    expected = log_det_by_differences(lambda v: model.encode(v.reshape(-1, 9, 9, 2)), x[0].ravel())
+    assert model.log_det(x[:1]) == pytest.approx(expected, abs=1e-3)
+    assert (np.diff(model.spread) <= 0).all()
+    np.testing.assert_allclose(z.std(axis=0), model.spread, rtol=0.05)
+    np.testing.assert_allclose(np.corrcoef(z[:, :head].T), np.eye(head), atol=0.03)
+
+    flow, w = stage.objective.flow, mapped(np.float64, weights["flow"])
+    trained = flow.generate(np, w, flow.normalize(np, w, problem.frame.to_units(x))[0])
+    errors = [
+        np.square((decoded - x) / model.error_unit).mean()
+        for decoded in (model.decode(z[:, :head]), problem.frame.from_units(trained))
+    ]
+    assert 0.5 * errors[1] < errors[0] <= errors[1]  # centring the rest can only help
+
+
+def test_soap_is_adam_in_the_singular_vectors_of_the_gradient():
+    rng = np.random.default_rng(0)
+    gradient, weights = rng.normal(size=(3, 3)).astype("f4"), {"w": tf.zeros([3, 3])}
+    soap, adam = Soap(clip_norm=None), Adam(clip_norm=None)
+    state = soap.start({"w": gradient})
+    state |= mapped(np.asarray, soap.update(weights, state, {"w": gradient}, 0.1)[1])
+    state |= soap.refreshed(state)
+    left, values, right = np.linalg.svd(gradient)
+    np.testing.assert_allclose(np.abs(state["first"]["w"]), np.diag(0.1 * values[::-1]), atol=1e-5)
+
+    state |= adam.start({"w": gradient})
+    later = rng.normal(size=(3, 3)).astype("f4")
+    moved = soap.update(weights, state, {"w": later}, 0.1)[0]["w"]
+    np.testing.assert_allclose(moved, -0.1 * left @ np.sign(left.T @ later @ right.T) @ right, 1e-3)
+
+
+def test_a_run_that_stops_in_each_stage_ends_as_an_unbroken_one(tmp_path):
+    class Stopper(Monitor):
+        def stepped(self, step, terms):
+            self.stop_requested = step == 7
+            stages.append("edges" in terms)
+
+    x, path, stages = 100 * (grainy(300, side=3) > 60), tmp_path / "checkpoint.npz", []
+    plan = tiny_plan(x, steps=16, learning_rate=0.02)
+    plan = replace(plan, density_schedule=replace(plan.density_schedule, steps=16))
+    expected, checkpoints = plan.fit(Rows.of(x), Run()).model, Checkpoints(path, {})
+    for _ in range(2):
+        with pytest.raises(Stopped):
+            plan.fit(Rows.of(x), Run(monitor=Stopper(), checkpoints=checkpoints))
+        checkpoints = resumed(path, (), writes=True)
+    found = plan.fit(Rows.of(x), Run(monitor=Stopper(), checkpoints=checkpoints)).model
+    assert stages == [True] * 16 + [False] * 16
+    assert found.density == expected.density and "flow" in found.weights["density"]
+    for name, value in flatten(expected.weights).items():
+        np.testing.assert_array_equal(flatten(found.weights)[name], value)
