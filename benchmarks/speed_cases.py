@@ -33,4 +33,4 @@ CASES = {name: _case(name) for name in ("tabular_step", "image_step", "ffjord_st
 CASES["encode"] = _case("encode", SERVING_BATCH)
 # Sizes that our compiled blocks of 32, 256 and 1,024 rows fit worst.
 CASES |= {f"encode_{rows}": _case("encode", rows) for rows in (1, 33, 257)}
-CASES |= {name: _case(name) for name in ("sample", "pca_block")}
+CASES["sample"] = _case("sample")

@@ -1,6 +1,5 @@
 """tfnpca's side of `speed.py`, through the real trainer and the real export."""
 
-import itertools
 import tempfile
 from dataclasses import replace
 from functools import cache
@@ -13,8 +12,6 @@ import tensorflow as tf
 from speed_cases import Contender
 
 from tfnpca._fitting.loop import Stage
-from tfnpca._fitting.objective import TrainingBlock
-from tfnpca._fitting.run import Run
 from tfnpca._fitting.trainer import Trainer
 from tfnpca._format.saved_model import export
 from tfnpca._io.sources import two_spirals
@@ -22,8 +19,6 @@ from tfnpca._layers.coupling import Coupling, Couplings
 from tfnpca._layers.networks import Dense
 from tfnpca._layers.spline import Monotone, Spline
 from tfnpca._recipes.base import Problem
-from tfnpca._recipes.images import image_plan
-from tfnpca._recipes.joint import JointStage
 from tfnpca._recipes.paper import PaperStage, paper_plan
 from tfnpca._recipes.request import Request
 from tfnpca._rows import Rows
@@ -111,24 +106,3 @@ def encode(rows: int) -> dict[str, Contender]:
 def sample() -> dict[str, Contender]:
     model, size, seed = _exported(), tf.constant(sizes.SERVING_BATCH), tf.constant([0, 1])
     return {"tfnpca": Contender(lambda: model.sample(size, seed).numpy(), _count(_tabular()))}
-
-
-def pca_block() -> dict[str, Contender]:
-    """A default image step with its share of the refreshes, against one without the block.
-
-    A speed-up of 0.95 therefore means that the block adds about 5%. Times do not depend on what
-    the images show, so they are noise of Fashion-MNIST's size.
-    """
-    x = _RNG.integers(256, size=(4096, 28, 28, 1), dtype=np.uint8)
-    plan = image_plan(Request(), x.shape[1:], 55_000)
-    stage = JointStage(plan, Problem(plan, Rows.of(x)), Run())
-    whole, steps = _trainer(stage), itertools.count(3 * plan.refresh_every + 1)
-    stage.objective = replace(stage.objective, block=TrainingBlock())
-    return {
-        "tfnpca": Contender(
-            lambda: whole.step(0, stage.batch(next(steps), whole), 1e-5),
-            _count(stage),
-            period=plan.refresh_every,
-        ),
-        "no PCA block": _stepper(stage, 1e-5),
-    }

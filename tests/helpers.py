@@ -17,8 +17,10 @@ from tfnpca._fitting.trainer import Trainer
 from tfnpca._recipes.base import Problem
 from tfnpca._recipes.choice import choose_plan
 from tfnpca._recipes.coordinates import Coordinates
+from tfnpca._recipes.images import Images
 from tfnpca._recipes.joint import JointStage
 from tfnpca._recipes.lifting_stage import LiftingStage
+from tfnpca._recipes.manifold_stage import ManifoldStage
 from tfnpca._recipes.paper import Paper, PaperStage
 from tfnpca._recipes.pool_members import Candidate
 from tfnpca._recipes.request import Request
@@ -71,6 +73,8 @@ def make_stage(x, **settings):
     problem = Problem(plan, rows)
     if isinstance(plan, Tables):
         return LiftingStage(problem, Coordinates.of(problem), Run())
+    if isinstance(plan, Images):
+        return ManifoldStage(plan.manifold, plan.seen, plan.terms, problem, Run())
     return JointStage(plan, problem, Run())
 
 

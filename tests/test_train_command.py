@@ -180,7 +180,7 @@ def test_colour_images_train_export_and_decode_to_files(tmp_path, monkeypatch, c
     grain = np.random.default_rng(0).integers(0, 16, (400, 6, 6, 3), dtype=np.uint8)
     images = blobs(400, side=6, channels=3) // 2 + grain
     plan = tiny_plan(images, hidden=64, steps=150, seed=2, components=2)
-    monkeypatch.setattr("tfnpca._cli.job.choose_plan", lambda *_: plan)
+    monkeypatch.setattr("tfnpca._recipes.images.image_plan", lambda *_: plan)
     (tmp_path / "spots").mkdir()
     for i, image in enumerate(images):
         Image.fromarray(image).save(f"spots/{i}.png")
