@@ -148,7 +148,7 @@ def test_a_file_goes_whole_through_every_command(tmp_path, monkeypatch):
     assert list(filled.id) == list(frame.id) and set(new.kind) == {"=low", "mid", "high"}
     scores = pd.read_csv("scores.csv")
     assert scores.p_value.argmin() == 5 and scores.blamed_1[5] == "z"
-    np.testing.assert_allclose(scores.log_prob, load("m").score_samples(frame.drop(columns="id")))
+    np.testing.assert_allclose(scores.log_prob, load("m").score_samples(frame))
     assert "z is 9, where" in (tmp_path / "report" / "report.html").read_text()
 
 

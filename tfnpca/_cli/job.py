@@ -52,6 +52,7 @@ def train(args: argparse.Namespace, request: Request, folder: RunFolder) -> int:
     strategy = choose_strategy(args.replicas)
     dataset = _open(args, folder.begun())
     extras: dict[str, Any] = {"columns": dataset.data.columns, "source": dataset.source}
+    extras |= {"left_out": dataset.data.ids} if dataset.data.ids else {}
     if args.model == "autoencoder":
         return _train_autoencoder(args, dataset, folder, extras)
     gaps = args.missing == "impute" and len(dataset.train.shape) == 1

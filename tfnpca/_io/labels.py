@@ -95,11 +95,15 @@ def without_ids(data: Data) -> Data:
     if not ids:
         return data
     names = data.columns or []
-    found = listed([names[j] for j in ids])
-    data.notes.append(f"Left out as IDs, since most rows have a label of their own: {found}.")
+    found = [names[j] for j in ids]
+    data.notes.append(
+        f"Left out as IDs, since most rows have a label of their own: {listed(found)}."
+    )
     if not (kept := [j for j in range(len(names)) if j not in ids]):
         raise InputError(f"No columns are left to fit. {data.notes[-1]}")
     values = spool(x[:, kept] for x in Rows.of(data.values).chunks())
     categories = {names[j]: data.categories[names[j]] for j in categories_of(data) if j in kept}
     columns, places = [names[j] for j in kept], [data.places[j] for j in kept]
-    return replace(data, values=values, columns=columns, categories=categories, places=places)
+    return replace(
+        data, values=values, columns=columns, categories=categories, places=places, ids=found
+    )
