@@ -30,12 +30,10 @@ def _seconds(call: Callable[[], Any], repeats: int) -> float:
 
 def _round(contenders: dict[str, Contender], repeats: dict[str, int]) -> dict[str, float]:
     """The mean seconds of each one's call. They take turns, so that all meet the same machine."""
-    turns = max(contender.period for contender in contenders.values())
-    means = dict.fromkeys(repeats, 0.0)
-    for _ in range(turns):
-        for name, count in repeats.items():
-            time.sleep(0.05 / turns)  # the last library's threads spin a while before they sleep
-            means[name] += _seconds(contenders[name].call, count) / turns
+    means = {}
+    for name, count in repeats.items():
+        time.sleep(0.05)  # the last library's threads spin a while before they sleep
+        means[name] = _seconds(contenders[name].call, count)
     return means
 
 
@@ -53,7 +51,7 @@ def compare(case: str, contenders: dict[str, Contender], rounds: int) -> list[di
                 raise
             print(f"{case}: {name} failed: {str(error).splitlines()[0]}")
             continue
-        repeats[name] = max(1, round(0.3 / contender.period / _seconds(contender.call, 2)))
+        repeats[name] = max(1, round(0.3 / _seconds(contender.call, 2)))
     by_round = [_round(contenders, repeats) for _ in range(rounds)]
     times = {name: [found[name] for found in by_round] for name in repeats}
     ours, *peers = times

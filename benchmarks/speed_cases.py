@@ -8,11 +8,8 @@ TABULAR_BATCH, IMAGE_BATCH, FFJORD_BATCH, SERVING_BATCH = 256, 32, 100, 1024
 
 
 class Contender(NamedTuple):
-    """Calls repeat their costs every `period`, so a round takes that many turns."""
-
     call: Callable[[], Any]
     parameters: int
-    period: int = 1
 
 
 def _case(name: str, *arguments: int) -> Callable[[bool], dict[str, Contender]]:

@@ -28,8 +28,8 @@ class Data:
     row_numbers: np.ndarray | None = None  # where each row stood in the file, if any were dropped
     notes: list[str] = field(default_factory=list)  # all that was left out, filled in or assumed
     categories: dict[str, list[str]] = field(default_factory=dict)  # these columns hold indices
-    ids: list[str] = field(default_factory=list)  # columns that were left out as IDs
     places: list[int] = field(default_factory=list)  # where each column stands in its sheet
+    ids: list[str] = field(default_factory=list)  # columns that were left out as IDs
 
 
 @dataclass(frozen=True)

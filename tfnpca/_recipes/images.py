@@ -66,7 +66,7 @@ def image_plan(request: Request, shape: tuple[int, ...], rows: int) -> Images:
         Edges(0.8, backoff=0.1, ks=(2, 4, 8, *[16] * 3, *[32] * 3, *[64] * 5)),
         Neighbours(0.06, backoff=0.1),
     )
-    steps = min(6500, max(300, rows // 8)) if rows >= max(MIN_ROWS, n) else 0
+    steps = min(4000, max(300, rows // 8)) if rows >= max(MIN_ROWS, n) else 0
     asked = request.schedule(steps=steps, batch_size=256, learning_rate=5e-3)
     schedule = Schedule(**asked, adam=Soap(clip_norm=2.0, weight_decay=0.1))
     density = Schedule(
