@@ -132,7 +132,8 @@ def _odd(shown: Shown) -> Section:
     p, rows, colours = shown.p_values, shown.oddest, shown.colours
     text = (
         f"A p-value of 0.01 means that 1 ordinary row in 100 is as unlikely. Of these {len(p):,} "
-        f"rows, {np.sum(p < 0.01):,} lie below 0.01, where chance gives about {len(p) / 100:,.0f}."
+        f"rows, {np.sum(p < 0.01):,} lie below 0.01, where chance gives about {len(p) / 100:,.0f} "
+        "among new rows, and fewer among rows that were fitted."
     )
     if len(shown.model.shape) == 3:
         grid = image_grid({"": {"": shown.x[rows]}}, shown.x)
