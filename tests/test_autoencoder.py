@@ -3,6 +3,7 @@ import pickle
 import keras
 import numpy as np
 import pytest
+import scipy.sparse
 import tensorflow as tf
 from scipy.linalg import subspace_angles
 from sklearn.datasets import load_digits, load_wine
@@ -92,3 +93,9 @@ def test_pickle_keras_and_savedmodel_all_give_it_back(tmp_path):
     np.testing.assert_allclose(
         served.decode(served.encode(DIGITS)[:, :1]), model.inverse_transform(z[:, :1])
     )
+
+
+def test_sparse_rows_give_the_axes_of_dense_ones():
+    x = np.maximum(np.random.default_rng(0).normal(size=(200, 3)) * [5, 2, 1], 0)
+    model = PCAAutoencoder(1, random_state=0).fit(rows := scipy.sparse.csr_array(x))
+    np.testing.assert_allclose(model.principal_axes(rows)[0], PCA(1).fit(x).components_, atol=1e-3)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import curved
+from helpers import curved, with_kernels
 from scipy.stats import multivariate_normal, multivariate_t
 
 from tfnpca import NeuralPCA
@@ -93,3 +93,11 @@ def test_a_wide_tables_density_is_the_same_when_served(tmp_path):
         np.subtract(*np.quantile(x, [0.9, 0.1], axis=0)),
         rtol=0.4,
     )
+
+
+def test_a_pool_that_was_saved_without_its_norms_scores_the_same():
+    model, copy = with_kernels(curved(100)), NeuralPCA()
+    state = model.__getstate__()
+    del state["_model"][1]["layers.density.norms"]
+    copy.__setstate__(state)
+    np.testing.assert_array_equal(copy.score_samples(curved(9)), model.score_samples(curved(9)))

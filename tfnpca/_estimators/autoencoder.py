@@ -190,7 +190,7 @@ class PCAAutoencoder(Transformer):
         Any trained linear autoencoder spans PCA's subspace, but in a skewed basis of its own.
         Measured in an orthonormal basis of the decoder's span, its codes give the axes back.
         """
-        codes = self._model.encode(self._rows(X).astype(float))
+        codes = self._encode(self._rows(X).astype(float), self.n_components_)
         basis, skew = np.linalg.qr(self.decoder_.T)
         latent = PCA(svd_solver="full").fit(codes @ skew.T)
         return orient(basis @ latent.components_.T).T, latent.explained_variance_

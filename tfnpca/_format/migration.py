@@ -12,7 +12,7 @@ from tfnpca._layers.base import Layer, Stack, Start
 from tfnpca._layers.block import BatchNorm, Rotation
 from tfnpca._layers.density import Gaussian
 from tfnpca._layers.external import Continuous, Custom
-from tfnpca._specs import flatten, to_json
+from tfnpca._specs import flatten, nest, to_json
 
 Json = dict[str, Any]
 
@@ -61,10 +61,19 @@ def upgrade_identity(old: Json) -> Json:
     return kept | {"flow": flow, "resolved": True}
 
 
+def _with_norms(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The first pools of format 3 do not hold their centres' lengths."""
+    w = nest(arrays).get("layers", {}).get("density", {})
+    if "centres" not in w or "norms" in w:
+        return arrays
+    norms = np.square(w["centres"] @ w["whiten"][len(w["means"]) :]).sum(axis=2)
+    return arrays | {"layers.density.norms": norms}
+
+
 def upgrade(description: Json, arrays: dict[str, np.ndarray]) -> tuple[Json, dict[str, np.ndarray]]:
     """A `NeuralPCA`'s description and arrays in format 3. An autoencoder's have not changed."""
     if "config" not in description:
-        return description, arrays
+        return description, _with_norms(arrays)
     config, record = description["config"], description["record"]
     asked, settled = record["identity"], {"architecture", "solver_steps"}  # the fit changes these
     if any(config.get(k) != asked[k] for k in asked.keys() - settled if " " not in k):
