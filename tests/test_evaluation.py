@@ -12,7 +12,7 @@ from evaluation import evaluate, reproduce
 from tfnpca import load
 from tfnpca._evaluation.experiments import images
 from tfnpca._evaluation.information import mutual_information
-from tfnpca._evaluation.probes import Split, mlp_accuracy, svm_accuracy
+from tfnpca._evaluation.probes import Split, frechet, frechet_distances, mlp_accuracy, svm_accuracy
 from tfnpca._io.sources import open_named
 from training import train
 
@@ -148,3 +148,14 @@ def test_the_image_experiment_asks_for_runs_that_the_command_accepts(tmp_path, m
         ("default", "neural-pca"),
     ]
     assert asked[0].budget == "small"
+
+
+def test_the_frechet_distance_is_the_closed_form_and_tells_noise_from_images():
+    x = np.random.default_rng(0).normal(size=(500, 3))
+    x -= x.mean(axis=0)
+    assert frechet(x, 3 * x + [1, 2, 0]) == pytest.approx(5 + 4 * np.trace(np.cov(x.T)))
+    images, rng = blobs(9000), np.random.default_rng(1)
+    labels = (images[:, :4].sum(axis=(1, 2, 3)) > images[:, 4:].sum(axis=(1, 2, 3))).astype(int)
+    sets = {"real": blobs(1000, seed=1), "shuffled": rng.permuted(images[:1000], axis=0)}
+    found = frechet_distances(split(images), split(labels), sets)
+    assert found["real"] < 0.1 * found["shuffled"]

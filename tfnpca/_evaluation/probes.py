@@ -27,9 +27,9 @@ class Split(NamedTuple):
         return Split(*(part[:, which] for part in self))
 
 
-def _labelled(codes: Split, labels: Split) -> tuple[list[np.ndarray], list[np.ndarray]]:
-    """Standardised codes and labels, without the rows that have no label."""
-    pairs = zip(standardized(*codes), labels, strict=True)
+def _labelled(codes: list[np.ndarray], labels: Split) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """Codes and labels, without the rows that have no label."""
+    pairs = zip(codes, labels, strict=True)
     return [x[y >= 0] for x, y in pairs], [y[y >= 0] for y in labels]
 
 
@@ -39,8 +39,7 @@ def _cross_entropy(weights: Weights, x: Any, y: Any, step: Any) -> tf.Tensor:
     return -tf.reduce_mean(tf.reduce_sum(y * tf.nn.log_softmax(logits), axis=1))
 
 
-def _mlp(codes: Split, labels: Split, seed: int = 0) -> tuple[Weights, float]:
-    x, y = _labelled(codes, labels)
+def _mlp(x: list[np.ndarray], y: list[np.ndarray], seed: int = 0) -> tuple[Weights, float]:
     classes, rng = 1 + max(part.max() for part in y), np.random.default_rng(seed)
 
     def accuracy(weights: Weights, part: int) -> float:
@@ -54,16 +53,18 @@ def _mlp(codes: Split, labels: Split, seed: int = 0) -> tuple[Weights, float]:
 
 def mlp_accuracy(codes: Split, labels: Split, seed: int = 0) -> float:
     """The paper's probe: 200 ReLU units and dropout of 0.2, chosen on the validation rows."""
-    return _mlp(codes, labels, seed)[1]
+    return _mlp(*_labelled(standardized(*codes), labels), seed)[1]
 
 
 def frechet_distances(rows: Split, labels: Split, sets: dict[str, np.ndarray]) -> dict[str, float]:
-    """From each set to the test rows, in the hidden layer of the MLP probe of the raw rows."""
-    kernel, bias = map(np.asarray, _mlp(rows, labels)[0][:2])
-    test, *others = (
-        np.maximum(x @ kernel + bias, 0)
-        for x in standardized(rows.train, rows.test, *sets.values())[1:]
-    )
+    """From each set to the test images, in the hidden layer of the MLP probe of their pixels.
+
+    All pixels share one scale. With its own, a corner that is nearly always black would decide.
+    """
+    mean, spread = rows.train.mean(axis=0), rows.train.std(dtype=float) or 1.0
+    flat = [((x - mean) / spread).reshape(len(x), -1).astype("f4") for x in (*rows, *sets.values())]
+    kernel, bias = map(np.asarray, _mlp(*_labelled(flat[:3], labels))[0][:2])
+    test, *others = (np.maximum(x @ kernel + bias, 0) for x in flat[2:])
     return {name: frechet(x, test) for name, x in zip(sets, others, strict=True)}
 
 
@@ -76,7 +77,7 @@ def frechet(first: np.ndarray, second: np.ndarray) -> float:
 
 def svm_accuracy(codes: Split, labels: Split) -> float:
     """A linear SVM. Wide codes use averaged SGD, with the penalty chosen on validation."""
-    x, y = _labelled(codes, labels)
+    x, y = _labelled(standardized(*codes), labels)
     candidates = [LinearSVC(dual=False, tol=1e-3)]
     if x[0].shape[1] > _WIDEST_EXACT_SVM:
         options = {"average": 2 * len(x[0]), "max_iter": 10, "tol": None, "random_state": 0}

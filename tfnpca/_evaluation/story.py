@@ -46,7 +46,7 @@ def _gained(shown: Shown) -> str:
 
 
 def _opening(shown: Shown) -> Section:
-    caption = f"{len(shown.x):,} rows in the first two components"
+    caption = "The rows, or a few thousand of them, in the first two components"
     if (colours := shown.colours) and (colours.groups or colours.values is not None):
         caption += f", coloured by {colours.name}" + ", which training never saw" * bool(
             shown.labels
