@@ -13,6 +13,7 @@ from tfnpca._losses.edges import Edges
 from tfnpca._losses.likelihood import Likelihood
 from tfnpca._losses.neighbours import Neighbours
 from tfnpca._losses.spectrum import Gaps, Spectrum
+from tfnpca._recipes import images  # noqa: F401  (a checkpoint names its classes)
 from tfnpca._recipes.joint import Joint, reconstruction
 from tfnpca._recipes.paper import Paper, padded_shape
 from tfnpca._recipes.paper_block import PaperBlock
