@@ -120,7 +120,8 @@ def finish(process, status=0):
 
 def with_kernels(x, **options):
     """A linear model whose density is a kernel on each row, beside one broad part."""
-    picks = [(Candidate(1, 0, 2, len(x)), 3.0, 0.1), (Candidate(0, 0.5, 2**-6), 8.0, 0.9)]
+    kernel = Candidate(0, 0.5, 2**-8, local=0.5)
+    picks = [(Candidate(1, 0, 2, len(x)), 3.0, 0.1), (kernel, 8.0, 0.9)]
     with (
         mock.patch("tfnpca._recipes.pool_stage._pick", return_value=picks),
         mock.patch.object(Tables, "components_of", return_value="no need"),

@@ -1,13 +1,17 @@
 """A table's density: normalised, sampled as it scores, and the same on every route."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 import tensorflow as tf
 from helpers import curved, with_kernels
 from scipy.stats import multivariate_normal, multivariate_t
+from sklearn.neighbors import KernelDensity
 
 from tfnpca import NeuralPCA
 from tfnpca._layers.pool import Pool, student_constant
+from tfnpca._recipes.pool_patches import Patches
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:X does not have valid", "ignore:The model is linear"
@@ -16,24 +20,24 @@ pytestmark = pytest.mark.filterwarnings(
 
 def test_the_pool_is_scipys_mixture_of_students():
     rng = np.random.default_rng(0)
-    colour, centres = np.triu(rng.uniform(0.5, 1, (2, 2, 2))), rng.normal(size=(3, 2))
-    dofs, shares, scale = np.array([3.0, 8.0]), np.array([0.4, 0.6]), np.array([2.0, 2, 1, 0.5])
-    heights = np.log(shares / [1, 3] / np.linalg.det(colour)) + [
-        student_constant(d, 2) for d in dofs
-    ]
+    colour, centres = np.triu(rng.uniform(0.5, 1, (3, 2, 2))), rng.normal(size=(2, 3, 2))
+    dofs, shares = np.array([3.0, 8.0, 3.0]), np.array([0.4, 0.45, 0.15])
+    heights = np.log(shares / [1, 3, 3] / np.linalg.det(colour))
+    heights += [student_constant(d, 2) for d in dofs]
+    scale = np.array([2.0, 2, 1, 0.5])
     w = {"share": shares, "dof": dofs, "log_height": heights, "means": np.ones((1, 2))}
     w |= {"whiten": np.linalg.inv(colour), "colour": colour, "centres": centres, "scale": scale}
     w["norms"] = np.square(centres @ w["whiten"][1:]).sum(axis=2)
-    pool, x = Pool(0, 0, 2, 2, 1, 3, (3.0, 8.0), 25.0), rng.normal(size=(20, 4))
+    pool, x = Pool(0, 0, 2, 3, 2, 3, (3.0, 8.0), 25.0), rng.normal(size=(20, 4))
     u = x / scale
-    parts = [(0.4, np.ones(2), 0), *((0.2, centre, 1) for centre in centres)]
+    parts = [(0.4, np.ones(2), 0), *((shares[i] / 3, c, i) for i in (1, 2) for c in centres[i - 1])]
     head = sum(
         s * multivariate_t(m, colour[i].T @ colour[i], dofs[i]).pdf(u[:, :2]) for s, m, i in parts
     )
     expected = head * multivariate_t(np.zeros(2), df=25).pdf(u[:, 2:]) / scale.prod()
     np.testing.assert_allclose(pool.log_prob(np, w, x), np.log(expected))
     draws = pool.draw(np, w, pool.noise(np, rng, (50_000, 4), 1.0)) / scale
-    np.testing.assert_allclose(draws.mean(0), [*0.4 + 0.6 * centres.mean(0), 0, 0], atol=0.03)
+    np.testing.assert_allclose(draws.mean(0), [*sum(s * m for s, m, _ in parts), 0, 0], atol=0.03)
     np.testing.assert_allclose(draws[:, 2:].var(0), 25 / 23, rtol=0.03)
 
 
@@ -95,9 +99,30 @@ def test_a_wide_tables_density_is_the_same_when_served(tmp_path):
     )
 
 
-def test_a_pool_that_was_saved_without_its_norms_scores_the_same():
-    model, copy = with_kernels(curved(100)), NeuralPCA()
+def test_patches_hold_every_row_and_lie_along_the_data():
+    t = np.random.default_rng(0).uniform(0, 30, 1001)
+    x = np.c_[np.cos(t), np.sin(t), t / 10]
+    centres, scatter = Patches.of(x, np.eye(3))
+    np.testing.assert_array_equal(np.unique(centres.reshape(-1, 3), axis=0), np.unique(x, axis=0))
+    tangents = np.stack([-centres[..., 1], centres[..., 0], 0.1 + 0 * centres[..., 0]], axis=2)
+    cosines = np.abs(np.sum(tangents * np.linalg.eigh(scatter[4])[1][:, None, :, -1], axis=2))
+    assert np.median(cosines) > 0.95
+
+
+def test_kernels_on_a_curved_sheet_are_likelier_than_the_best_round_ones():
+    rng = np.random.default_rng(0)
+    sheet = np.sin(rng.uniform(-1, 1, (1000, 2)) @ rng.normal(size=(2, 10)) + np.arange(10))
+    x, new = np.split(sheet + rng.normal(0, 0.01, sheet.shape), 2)
+    best = max(KernelDensity(bandwidth=h).fit(x).score(new) for h in np.geomspace(0.01, 0.3, 12))
+    assert with_kernels(x).score(new) > best / len(new) + 3
+
+
+def test_a_pool_whose_kernels_were_saved_with_shared_centres_scores_the_same():
+    with mock.patch("tfnpca._recipes.pool_patches._MAX_PATCHES", 1):
+        model, copy = with_kernels(curved(100)), NeuralPCA()
     state = model.__getstate__()
-    del state["_model"][1]["layers.density.norms"]
+    arrays = state["_model"][1]
+    del arrays["layers.density.norms"]
+    (arrays["layers.density.centres"],) = arrays["layers.density.centres"]
     copy.__setstate__(state)
     np.testing.assert_array_equal(copy.score_samples(curved(9)), model.score_samples(curved(9)))

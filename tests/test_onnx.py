@@ -55,13 +55,13 @@ def test_a_model_of_splines_from_an_earlier_release(tmp_path):
 
 
 def test_a_kernel_density(tmp_path):
-    """A mixture and a kernel on two of the three columns, and a tail on the last."""
+    """A mixture and two kernels on two of the three columns, and a tail on the last."""
     model, rng = NeuralPCA(max_steps=0).fit(X), np.random.default_rng(0)
-    shapes = {"means": (1, 2), "centres": (9, 2), "whiten": (2, 2, 2), "log_height": (2,)}
-    shapes["norms"] = (1, 9)
+    shapes = {"means": (1, 2), "centres": (2, 9, 2), "whiten": (3, 2, 2), "log_height": (3,)}
+    shapes["norms"] = (2, 9)
     w = {name: rng.normal(size=shape) for name, shape in shapes.items()}
-    w |= {"dof": np.array([3.0, 8.0]), "scale": np.full(3, 2.0)}
-    pool, weights = Pool(0, 2, 2, 2, 1, 9, (3.0, 8.0), 5.0), model._model.weights | {"density": w}
+    w |= {"dof": np.array([3.0, 8.0, 3.0]), "scale": np.full(3, 2.0)}
+    pool, weights = Pool(0, 2, 2, 3, 2, 9, (3.0, 8.0), 5.0), model._model.weights | {"density": w}
     model._model = replace(model._model, density=pool, weights=weights)
     assert_matches(model, "score_samples", X, tmp_path / "model.onnx")
 

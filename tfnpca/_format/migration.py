@@ -61,19 +61,21 @@ def upgrade_identity(old: Json) -> Json:
     return kept | {"flow": flow, "resolved": True}
 
 
-def _with_norms(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """The first pools of format 3 do not hold their centres' lengths."""
+def _with_own_centres(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """In the first pools of format 3 the kernels share their centres, and may lack their norms."""
     w = nest(arrays).get("layers", {}).get("density", {})
-    if "centres" not in w or "norms" in w:
+    if "centres" not in w or w["centres"].ndim == 3:
         return arrays
-    norms = np.square(w["centres"] @ w["whiten"][len(w["means"]) :]).sum(axis=2)
-    return arrays | {"layers.density.norms": norms}
+    whiten = w["whiten"][len(w["means"]) :]
+    own = {"centres": np.tile(w["centres"], (len(whiten), 1, 1))}
+    own["norms"] = np.square(w["centres"] @ whiten).sum(axis=2)
+    return arrays | flatten(own, "layers.density.")
 
 
 def upgrade(description: Json, arrays: dict[str, np.ndarray]) -> tuple[Json, dict[str, np.ndarray]]:
     """A `NeuralPCA`'s description and arrays in format 3. An autoencoder's have not changed."""
     if "config" not in description:
-        return description, _with_norms(arrays)
+        return description, _with_own_centres(arrays)
     config, record = description["config"], description["record"]
     asked, settled = record["identity"], {"architecture", "solver_steps"}  # the fit changes these
     if any(config.get(k) != asked[k] for k in asked.keys() - settled if " " not in k):

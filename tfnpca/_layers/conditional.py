@@ -81,15 +81,15 @@ class Swaps(NamedTuple):
     down: np.ndarray
 
     def change(self, pull: np.ndarray, diagonal: np.ndarray, cross: np.ndarray) -> np.ndarray:
-        """In a squared distance `r @ precision @ r`, as `[parts, rows, centres, n]`.
+        """In some squared distances `r @ precision @ r` of each row, as `[rows, some, n]`.
 
-        `pull` is `r @ precision` in that shape, `diagonal` the precision's, and `cross` its entries
-        between each indicator and its `own`, `[parts, rows, n]`.
+        In that shape, `pull` is `r @ precision`, `diagonal` the precision's, and `cross` its
+        entries between each indicator and its `own`.
         """
-        fixed = self.up**2 * diagonal[:, None] + self.down**2 * diagonal[:, self.own]
-        fixed -= 2 * self.up * self.down * cross
-        own = np.take_along_axis(pull, self.own[None, :, None], axis=3)
-        return np.asarray(2 * (self.up * pull - self.down[:, None] * own) + fixed[:, :, None])
+        own, down = self.own[:, None], self.down[:, None]
+        own_pull, own_diagonal = (np.take_along_axis(a, own, axis=2) for a in (pull, diagonal))
+        fixed = self.up**2 * diagonal + down**2 * own_diagonal - 2 * self.up * down * cross
+        return np.asarray(2 * (self.up * pull - down * own_pull) + fixed)
 
 
 class Conditional(Spec):
@@ -163,7 +163,6 @@ class Factors(Conditional):
             white_swaps = Swaps(
                 swaps.up / w["noise"], swaps.own, swaps.down / w["noise"][swaps.own]
             )
-            gain = (
-                white_swaps.change(pull[None, :, None], sharpness[None], cross[None])[0, :, 0] / -2
-            )
+            change = white_swaps.change(pull[:, None], sharpness[None, None], cross[:, None])
+            gain = change[:, 0] / -2
         return Surprise(x - w["noise"] * pull / sharpness, np.square(pull) / sharpness, gain)

@@ -28,9 +28,9 @@ class Pool(Density):
     """The pool covers the first `dims` coordinates, and one more Student-t any others.
 
     Each part has a `share`, a `dof` from `dofs`, a matrix to `whiten` and its inverse, `colour`.
-    The first `len(means)` parts lie at their means. Each later one is a kernel on all `centres`,
-    whose squared lengths, once it has whitened them, are its `norms`.
-    If `blind`, a row gets nothing from a kernel at its own place, as if it had not been fitted.
+    The first `len(means)` parts lie at their means. Each later one is a kernel on its own
+    `centres`, whose squared lengths, once it has whitened them, are its `norms`.
+    If `blind`, a row gets nothing from a kernel that has it as a centre, and so was shaped by it.
     """
 
     dims: int
@@ -47,7 +47,9 @@ class Pool(Density):
 
     def counted(self, xp: Any, squared: Array) -> Array:
         """The squared distances to a kernel's centres, with any that do not count put far off."""
-        return xp.where(squared < 1e-6, 1e100, squared) if self.blind else squared
+        if not self.blind:
+            return squared
+        return xp.where(xp.min(squared, axis=2, keepdims=True) < 1e-6, 1e100, squared)
 
     def log_prob(self, xp: Any, w: Weights, h: Array) -> Array:
         mixed, rest = self.parts - self.kernels, h.shape[1] - self.dims
@@ -59,7 +61,7 @@ class Pool(Density):
         if self.kernels:
             whiten, dof = w["whiten"][mixed:], w["dof"][mixed:, None, None]
             white = head @ whiten
-            cross = white @ xp.matrix_transpose(whiten) @ xp.transpose(w["centres"])
+            cross = white @ xp.matrix_transpose(whiten) @ xp.matrix_transpose(w["centres"])
             squared = xp.sum(white * white, axis=2, keepdims=True) + w["norms"][:, None] - 2 * cross
             squared = self.counted(xp, xp.maximum(squared, 0.0))
             logs.append(log_sum_exp(xp, log_student(xp, squared, dof, self.dims), 2))
@@ -79,8 +81,9 @@ class Pool(Density):
         pick, place, stretches, tail_stretch, head, tail = split(xp, noise, sizes, 1)
         part = xp.sum(xp.asarray(pick > xp.cumsum(w["share"], axis=0)[:-1], np.int32), axis=1)
         mixed, centre = self.parts - self.kernels, xp.asarray(place[:, 0] * self.centres, np.int32)
-        where = xp.where(part < mixed, part, mixed + xp.minimum(centre, self.centres - 1))
-        middle = xp.take(xp.concat([w["means"], w["centres"]], axis=0), where, axis=0)
+        centre = mixed + (part - mixed) * self.centres + xp.minimum(centre, self.centres - 1)
+        places = xp.concat([w["means"], xp.reshape(w["centres"], (-1, self.dims))], axis=0)
+        middle = xp.take(places, xp.where(part < mixed, part, centre), axis=0)
         own = xp.equal(xp.take(w["dof"], part, axis=0)[:, None], xp.asarray(self.dofs, noise.dtype))
         head = head * xp.sum(stretches * xp.asarray(own, noise.dtype), axis=1, keepdims=True)
         head = middle + (head[:, None] @ xp.take(w["colour"], part, axis=0))[:, 0]

@@ -10,7 +10,7 @@ from tfnpca._layers.conditional import Conditional, Gaps, Surprise, Swaps, along
 from tfnpca._layers.pool import Pool, log_student, log_sum_exp, student_constant
 from tfnpca._specs import Array, Weights
 
-_CELLS = 8192  # of the centres that blame looks at, for each row and kernel
+_CELLS = 8192  # of the centres that blame looks at, for each row
 
 
 class _Group(NamedTuple):
@@ -60,8 +60,8 @@ class Pooled(Conditional):
 
     def cost(self, slots: int) -> int:
         pool = self.pool
-        each = pool.centres * slots or pool.centres + _CELLS
-        return pool.parts * (pool.dims + slots**2) + pool.kernels * each
+        each = pool.kernels * pool.centres * max(slots, 1)
+        return pool.parts * (pool.dims + slots**2) + each + (0 if slots else _CELLS)
 
     @cached_property
     def _constants(self) -> np.ndarray:
@@ -75,7 +75,7 @@ class Pooled(Conditional):
     def prepared(self, xp: Any, w: Weights) -> Weights:
         mixed, groups = self.pool.parts - self.pool.kernels, {}
         precision = w["whiten"] @ xp.matrix_transpose(w["whiten"])
-        kinds = (slice(mixed), w["means"][:, None]), (slice(mixed, None), w["centres"][None])
+        kinds = (slice(mixed), w["means"][:, None]), (slice(mixed, None), w["centres"])
         for i, (which, centres) in enumerate(kinds[: 1 + bool(self.pool.kernels)]):
             pulls = centres @ precision[which]
             values = precision[which], pulls, xp.sum(pulls * centres, axis=2)
@@ -130,7 +130,7 @@ class Pooled(Conditional):
 
     def surprise(self, w: Weights, x: np.ndarray, swaps: Swaps | None = None) -> Surprise:
         found = (_each_cell(self.pool, group, x, swaps) for group in self._groups(w))
-        whole, logs, misses, squares, swapped = map(np.concatenate, zip(*found, strict=True))
+        whole, logs, misses, squares, swapped = map(np.stack, zip(*found, strict=True))
         whole, others = log_sum_exp(np, whole, 0), log_sum_exp(np, logs, 0)
         shares = np.exp(logs - others)
         miss = np.sum(shares * misses, axis=0)
@@ -140,51 +140,59 @@ class Pooled(Conditional):
         return Surprise(x - miss, blame, log_sum_exp(np, swapped, 0) - whole + np.zeros_like(x))
 
 
-def _nearest(squared: np.ndarray, own: np.ndarray, group: _Group) -> np.ndarray:
-    """The centres that matter to each row: its nearest, and its nearest but for its worst cell."""
-    count, kernels = _CELLS // own.shape[2], np.arange(len(own))[:, None]
+def _nearest(group: _Group, own: np.ndarray, squared: np.ndarray) -> np.ndarray:
+    """Which centres matter to each row: its likeliest, and its likeliest but for its worst cell.
+
+    The result is `[rows, some]`, and counts through the centres of one part after another.
+    """
+    (parts, centres, n), rows = group.pulls.shape, np.arange(own.shape[1])
+    if parts * centres <= (count := _CELLS // n):
+        return np.tile(np.arange(parts * centres), (len(rows), 1))
+
+    def behind(squared: np.ndarray, height: np.ndarray) -> np.ndarray:
+        logs = height[..., None] + log_student(np, squared, group.dof[:, None, None], n)
+        logs = logs.swapaxes(0, 1).reshape(len(rows), -1)
+        return np.asarray(logs.max(axis=1, keepdims=True) - logs)
+
+    whole = behind(np.maximum(squared, 0), group.log_height[:, None])
+    part, centre = np.divmod(whole.argmin(axis=1), centres)
     sharpness = np.diagonal(group.precision, axis1=1, axis2=2)
-    pull = own - group.pulls[kernels, squared.argmin(axis=2)]
-    worst = np.argmax(pull**2 / sharpness[:, None], axis=2)
-    pull = np.take_along_axis(own, worst[..., None], 2) - group.pulls[kernels, :, worst]
-    without = squared - pull**2 / sharpness[kernels, worst][..., None]
-    behind = np.minimum(*(a - a.min(axis=2, keepdims=True) for a in (squared, without)))
-    return np.argpartition(behind, count, axis=2)[..., :count]
+    worst = np.argmax((own[part, rows] - group.pulls[part, centre]) ** 2 / sharpness[part], axis=1)
+    pull, sharpness = own[:, rows, worst, None] - group.pulls.mT[:, worst], sharpness[:, worst]
+    squared = np.maximum(squared - pull**2 / sharpness[..., None], 0)
+    without = behind(squared, group.log_height[:, None] - np.log(sharpness) / 2)
+    return np.argpartition(np.minimum(whole, without), count, axis=1)[:, :count]
 
 
 def _each_cell(
     pool: Pool, group: _Group, x: np.ndarray, swaps: Swaps | None
 ) -> tuple[np.ndarray, ...]:
-    """For each part and row, the log-density of the row. Then, for each cell too: that of the other
-    cells, two moments of the cell's miss, and the log-density after its swap.
+    """For each row, the group's log-density. Then, for each cell too: that of the other cells, two
+    moments of the cell's miss, and the log-density after its swap.
     """
-    n, dof, height = x.shape[1], group.dof[:, None, None, None], group.log_height[:, None, None]
+    (_, centres, n), rows = group.pulls.shape, np.arange(len(x))[:, None]
     own, squared = group.distances(np, x)
-    squared = pool.counted(np, squared) if group.pulls.shape[1] > 1 else squared
-    pulls = group.pulls[:, None]
-    if group.pulls.shape[1] > _CELLS // n:
-        near = _nearest(squared, own, group)
-        squared = np.take_along_axis(squared, near, 2)
-        pulls = group.pulls[np.arange(len(own))[:, None, None], near]
-    pull, squared = own[:, :, None] - pulls, squared[..., None]
+    squared = pool.counted(np, squared) if centres > 1 else squared
+    part, centre = np.divmod(_nearest(group, own, squared), centres)
+    pull, squared = own[part, rows] - group.pulls[part, centre], squared[part, rows, centre, None]
+    dof, height = group.dof[part, None], group.log_height[part, None]
 
     def log_prob(squared: np.ndarray) -> np.ndarray:
-        return np.asarray(
-            height + log_sum_exp(np, log_student(np, np.maximum(squared, 0), dof, n), 2)
-        )
+        logs = height + log_student(np, np.maximum(squared, 0), dof, n)
+        return np.asarray(log_sum_exp(np, logs, 1))
 
-    diagonal = np.diagonal(group.precision, axis1=1, axis2=2)
-    whole = swapped = log_prob(squared)
+    diagonal, dofs = np.diagonal(group.precision, axis1=1, axis2=2), group.dof[:, None]
+    sharpness, whole = diagonal[part], log_prob(squared)
+    swapped = whole
     if swaps:
-        cross = group.precision[:, swaps.own, np.arange(n)]
-        swapped = log_prob(squared + swaps.change(pull, diagonal, cross))
-    sharpness = diagonal[:, None, None]
+        cross = group.precision[part[..., None], swaps.own[:, None], np.arange(n)]
+        swapped = log_prob(squared + swaps.change(pull, sharpness, cross))
     miss = pull / sharpness
     squared = np.maximum(squared - pull * miss, 0)
-    logs = log_student(np, squared, dof, n - 1)
-    total = log_sum_exp(np, logs, 2)
-    shares = np.exp(logs - total[:, :, None])
+    constant = gammaln((dofs + n - 1) / 2) - gammaln((dofs + n) / 2)
+    constant = constant + np.log(np.pi * dofs / diagonal) / 2
+    logs = height + constant[part] + log_student(np, squared, dof, n - 1)
+    total = log_sum_exp(np, logs, 1)
+    shares = np.exp(logs - total[:, None])
     square = miss**2 + (dof + squared) / (dof + n - 3) / sharpness
-    constant = gammaln((dof + n - 1) / 2) - gammaln((dof + n) / 2)
-    total += height + (constant + np.log(np.pi * dof / sharpness) / 2)[:, 0]
-    return whole, total, np.sum(shares * miss, axis=2), np.sum(shares * square, axis=2), swapped
+    return whole, total, np.sum(shares * miss, axis=1), np.sum(shares * square, axis=1), swapped

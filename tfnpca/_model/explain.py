@@ -13,6 +13,7 @@ from tfnpca._model.model import Model
 from tfnpca._rows import in_chunks
 
 _TAIL = 10  # the lowest held-out scores, whose spread says how fast p falls beyond them
+_SAME = 1e-11  # keys this near are of one row
 
 
 def _blind(model: Model) -> Model:
@@ -41,6 +42,23 @@ def is_calibrated(model: Model) -> bool:
     return len(model.weights.get("facts", {}).get("scores", [])) >= 2
 
 
+def row_keys(model: Model, x: np.ndarray) -> np.ndarray:
+    """One number that tells a whole row from others. Labels are already indicators."""
+    return np.asarray(near_units(model, x.astype(float)) @ np.sin(np.arange(1, x[0].size + 1) ** 2))
+
+
+def _unseen_scores(model: Model, x: np.ndarray) -> np.ndarray:
+    """A fitted row gets the score that it had when it was held out, unless it was repeated."""
+    blind, facts = _blind(model), model.weights["facts"]
+    whole = imputed(blind, x)
+    found = blind.log_prob(whole).astype(float)
+    if "keys" not in facts:
+        return np.asarray(found)
+    order, keys = np.argsort(facts["keys"]), row_keys(model, model.expand(whole))
+    first, end = np.searchsorted(facts["keys"][order], [keys - _SAME, keys + _SAME])
+    return np.where(end == first + 1, facts["scores"][order].take(first, mode="clip"), found)
+
+
 def p_values(model: Model, x: np.ndarray) -> np.ndarray:
     """The share of held-out rows that scored lower. Beyond the lowest it falls exponentially."""
     if not is_calibrated(model):
@@ -49,8 +67,7 @@ def p_values(model: Model, x: np.ndarray) -> np.ndarray:
             "release, of the paper's recipe, or fitted on too few rows. Fit it again."
         )
     scores = np.sort(model.weights["facts"]["scores"])
-    blind = _blind(model)
-    found = blind.log_prob(imputed(blind, x)).astype(float)
+    found = _unseen_scores(model, x)
     inside = np.interp(found, scores, np.arange(1, len(scores) + 1) / (len(scores) + 1))
     tail = scores[: _TAIL + 1]
     beyond = np.minimum(found - scores[0], 0) / max(np.mean(tail[-1] - tail[:-1]), 1e-6)

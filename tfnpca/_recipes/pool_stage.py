@@ -7,6 +7,7 @@ import numpy as np
 
 from tfnpca._layers.pool import Pool, student_constant
 from tfnpca._layers.pool_conditional import Pooled
+from tfnpca._model.explain import row_keys
 from tfnpca._model.model import Model
 from tfnpca._model.scores import log_probs
 from tfnpca._recipes.base import Problem
@@ -15,7 +16,8 @@ from tfnpca._recipes.pool_views import View, view
 
 MIN_ROWS, _MAX_ROWS = 20, 60_000  # distinct ones
 _PICKS, _FOLDS, _MAX_JUDGES = 12, 5, 600
-_SCORES = 1500  # of rows that a pool has not seen, for p-values
+_MAX_KERNELS = 2  # kernel densities in a pool; each holds the rows again, and is slow to score
+_SCORES = 3000  # for p-values, of rows that a pool has not seen: the most from one fold
 _BROAD = (1, 0, 2)  # the first fields of a candidate
 
 Picks = list[tuple[Candidate, float, float]]  # each with its degrees of freedom and its share
@@ -31,30 +33,26 @@ def with_pool(
     _, first, groups = np.unique(problem.groups[chosen], return_index=True, return_inverse=True)
     seen = view(model, problem, rows, first, rng)
     fold = rng.permutation(len(first))[groups] % _FOLDS
-    tried = candidates(len(rows) - np.bincount(fold).max(), seen.x.shape[1], images=images)
     seed = int(rng.integers(2**31))
     kernels = kernels and len(set(fold[seen.whole])) == _FOLDS and seen.whole.mean() > 0.5
-    picks = _pick(seen, fold, [c for c in tried if c.size or kernels], seed, rng)
+    count, dims = len(rows) - np.bincount(fold).max(), seen.x.shape[1]
+    picks = _pick(seen, fold, candidates(count, dims, images=images, kernels=kernels), seed, rng)
     pooled = _fit(model, seen, picks, seed)
     if judged is None:
         return pooled
 
     # The same picks, fitted again without the rows that they then score.
-    folds = [fold == i for i in range(min(_FOLDS, -(-_SCORES * _FOLDS // len(rows))))]
+    folds = [fold == i for i in range(_FOLDS if len(rows) <= _SCORES * _FOLDS else 1)]
     if seen.span != (0, 0):  # the coordinates have seen all but the held-out rows
         folds = [problem.held[chosen]]
         seen = view(judged, problem, rows, first, rng) if model.linear else seen
     unseen = judged if model.linear else model
-    scores = [
-        log_probs(
-            _fit(unseen, seen, picks, seed, ~held),
-            rows.subset(held).sample(2 * _SCORES),
-            noisy=False,
-        )
-        for held in folds
-        if held.any()
-    ]
-    facts = {"facts": {"scores": np.concatenate(scores)}} if scores else {}
+    found = []
+    for held in filter(np.any, folds):
+        scored = rows.subset(held).sample(_SCORES)
+        scores = log_probs(_fit(unseen, seen, picks, seed, ~held), scored, noisy=False)
+        found.append([scores, np.concatenate([row_keys(model, x) for x in scored.chunks()])])
+    facts = {"facts": dict(zip(("scores", "keys"), np.hstack(found), strict=True))} if found else {}
     return replace(pooled, weights=pooled.weights | facts)
 
 
@@ -68,14 +66,18 @@ def _pick(
         judges = judges + (rng.random((len(judges), blur.shape[1])) - 0.5) @ blur.T
         members = seen.members(tried, seed, ~held)
         scores.append(np.vstack([member.log_probs(judges) for member in members]))
-    allowed = [[dof >= candidate.least_dof] for candidate in tried for dof in DOFS]
+    allowed = np.array([dof >= candidate.least_dof for candidate in tried for dof in DOFS])
+    kernel = np.repeat([not candidate.size for candidate in tried], len(DOFS))
     likely = np.hstack(scores)
     likely = np.exp(np.maximum(likely - likely.max(axis=0), -600))
     # A broad member with heavy tails is always there, for rows unlike any that were held out.
     picks = np.zeros((len(tried), len(DOFS)))
     picks[[candidate[:3] for candidate in tried].index(_BROAD), 0] = _PICKS / likely.shape[1] / 4
     for _ in range(_PICKS):
-        picks.flat[np.log(picks.ravel() @ likely + likely * allowed).sum(axis=1).argmax()] += 1
+        now = picks.ravel()
+        if np.count_nonzero(now[kernel]) == _MAX_KERNELS:
+            allowed &= ~kernel | (now > 0)
+        now[np.log(now @ likely + likely * allowed[:, None]).sum(axis=1).argmax()] += 1
     return [(tried[i], DOFS[j], picks[i, j] / picks.sum()) for i, j in np.argwhere(picks)]
 
 
@@ -83,11 +85,12 @@ def _fit(model: Model, seen: View, picks: Picks, seed: int, rows: Any = slice(No
     """The model with the pool of these picks. One on the columns is its conditional too."""
     x, dims = seen.x, seen.x.shape[1]
     members = seen.members([pick[0] for pick in picks], seed, rows)
-    parts, centres = [], x[:0]
+    parts, centres = [], np.empty((0, 0, dims))
     for (candidate, dof, share), member in zip(picks, members, strict=True):
         member = member._replace(shares=member.shares * share)
         heights, dofs = member.log_heights + student_constant(dof, dims), 0 * member.shares + dof
-        centres, means = (centres, member.means) if candidate.size else (member.means.copy(), x[:0])
+        means = member.means[:, 0] if candidate.size else x[:0]
+        centres = centres if candidate.size else np.array([*centres, *member.means])
         colour = np.linalg.inv(member.whiten)
         parts.append((member.shares, heights, dofs, means, member.whiten, colour))
     names = "share", "log_height", "dof", "means", "whiten", "colour"
@@ -95,7 +98,7 @@ def _fit(model: Model, seen: View, picks: Picks, seed: int, rows: Any = slice(No
     w |= {"centres": centres, "scale": seen.scale}
     w["norms"] = np.square(centres @ w["whiten"][len(w["means"]) :]).sum(axis=2)
     count = len(w["share"])
-    pool = Pool(*seen.span, dims, count, count - len(w["means"]), len(centres), DOFS, seen.tail_dof)
+    pool = Pool(*seen.span, dims, count, *centres.shape[:2], DOFS, seen.tail_dof)
     conditional = Pooled(pool) if seen.span == (0, 0) else None
     weights = model.weights | {"density": w}
     return replace(model, density=pool, conditional=conditional, weights=weights)
