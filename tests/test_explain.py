@@ -78,6 +78,12 @@ def test_fitted_rows_of_many_columns_are_flagged_as_often_as_new_ones():
     assert p[5] < 0.03 and kstest(p, "uniform").statistic < 0.02
 
 
+@pytest.mark.filterwarnings("ignore:The model is linear")
+def test_a_row_that_is_repeated_far_from_the_others_is_not_rare():
+    x = np.vstack([curved(400), np.tile([0.0, 3, 0], (100, 1))])
+    assert NeuralPCA(max_steps=1, random_state=0).fit(x).p_values([[0, 3, 0]])[0] > 0.19
+
+
 def test_a_small_bias_is_blamed_where_a_gaussian_cannot_see_it(trained):
     x = curved(300, 6) + np.array([0, 1, 0])
     linear = NeuralPCA(max_steps=0).fit(curved(1000))

@@ -30,7 +30,7 @@ class Pool(Density):
     Each part has a `share`, a `dof` from `dofs`, a matrix to `whiten` and its inverse, `colour`.
     The first `len(means)` parts lie at their means. Each later one is a kernel on its own
     `centres`, whose squared lengths, once it has whitened them, are its `norms`.
-    If `blind`, a row gets nothing from a kernel that has it as a centre, and so was shaped by it.
+    If `blind`, a row gets nothing from a kernel at its own place, as if it had not been fitted.
     """
 
     dims: int
@@ -47,9 +47,7 @@ class Pool(Density):
 
     def counted(self, xp: Any, squared: Array) -> Array:
         """The squared distances to a kernel's centres, with any that do not count put far off."""
-        if not self.blind:
-            return squared
-        return xp.where(xp.min(squared, axis=2, keepdims=True) < 1e-6, 1e100, squared)
+        return xp.where(squared < 1e-6, 1e100, squared) if self.blind else squared
 
     def log_prob(self, xp: Any, w: Weights, h: Array) -> Array:
         mixed, rest = self.parts - self.kernels, h.shape[1] - self.dims

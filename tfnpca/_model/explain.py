@@ -48,7 +48,7 @@ def row_keys(model: Model, x: np.ndarray) -> np.ndarray:
 
 
 def _unseen_scores(model: Model, x: np.ndarray) -> np.ndarray:
-    """A fitted row gets the score that it had when it was held out, unless it was repeated."""
+    """A fitted row gets the score that it had when it was held out, and ranks with its last copy."""
     blind, facts = _blind(model), model.weights["facts"]
     whole = imputed(blind, x)
     found = blind.log_prob(whole).astype(float)
@@ -56,7 +56,7 @@ def _unseen_scores(model: Model, x: np.ndarray) -> np.ndarray:
         return np.asarray(found)
     order, keys = np.argsort(facts["keys"]), row_keys(model, model.expand(whole))
     first, end = np.searchsorted(facts["keys"][order], [keys - _SAME, keys + _SAME])
-    return np.where(end == first + 1, facts["scores"][order].take(first, mode="clip"), found)
+    return np.where(end > first, facts["scores"][order].take(first, mode="clip") + 1e-6, found)
 
 
 def p_values(model: Model, x: np.ndarray) -> np.ndarray:
