@@ -98,6 +98,15 @@ def test_whiteness_is_on_average_the_weighted_distance_from_the_identity():
     assert found == pytest.approx(expected, rel=0.04)
 
 
+def test_the_first_ks_get_their_shares_and_the_others_what_is_left():
+    kept = Reconstruction(top=4, offset=1, first_shares=(0.1, 0.4)).draw(RNG, 20_000)["kept"]
+    rest = np.log(5 / 4) / np.log(6 / 4) / 2  # k = 3 of the draws from 4 to 6
+    np.testing.assert_allclose(
+        np.bincount(kept) / 20_000, [0, 0.1, 0.4, rest, 0.5 - rest], atol=0.01
+    )
+    assert Reconstruction(top=1, first_shares=(0.1, 0.4)).draw(RNG, 50)["kept"].tolist() == [1] * 50
+
+
 def test_half_the_rows_take_the_k_that_was_named():
     kept = Reconstruction(top=9, offset=4, top_share=0.5, named=3).draw(RNG, 2000)["kept"]
     assert 0.5 < np.mean(kept == 3) < 0.6 and kept.max() == 9

@@ -18,6 +18,7 @@ class Reconstruction(Term):
         offset: k plus this is log-uniform, so more of it favours larger k.
         top_share: Of the rows, which take `top` whatever they drew.
         named: The k that those rows take, if it is not `top`.
+        first_shares: Of the other rows, which take k = 1, 2 and so on. The rest draw a larger k.
     """
 
     name = "error_over_pca"
@@ -25,6 +26,7 @@ class Reconstruction(Term):
     offset: int = 0
     top_share: float = 0.0
     named: int | None = None
+    first_shares: tuple[float, ...] = ()
 
     def start(self, setting: Setting) -> Weights:
         total = setting.linear_errors[0]
@@ -32,7 +34,11 @@ class Reconstruction(Term):
         return {"columns": (setting.gain**2 / total).astype("f4"), "linear": linear.astype("f4")}
 
     def draw(self, rng: np.random.Generator, size: int) -> Weights:
-        draws = np.exp(rng.uniform(np.log1p(self.offset), np.log1p(self.top + self.offset), size))
+        low, high = (np.log1p(k + self.offset) for k in (len(self.first_shares), self.top))
+        draws = np.exp(rng.uniform(min(low, high), high, size))
+        if self.first_shares:
+            first = np.searchsorted(np.cumsum(self.first_shares), rng.random(size)) + 1
+            draws = np.where(first <= len(self.first_shares), first + self.offset, draws)
         draws[rng.random(size) < self.top_share] = (self.named or self.top) + self.offset
         return {"kept": np.clip(draws - self.offset, 1, self.top).astype(np.int32)}
 

@@ -59,15 +59,15 @@ def image_plan(request: Request, shape: tuple[int, ...], rows: int) -> Images:
     n = math.prod(shape)
     head = min(max(request.components or 0, min(64, max(n // 2, 16))), n - 1)
     seen, named = min(n, head + 192), request.components and min(request.components, head)
-    # On textures the last two terms can cost more error than the flow gains, so they back off.
-    terms = (
-        Reconstruction(top=head, offset=3, top_share=0.5 if named else 0.13, named=named),
-        Whiteness(0.008),
-        Edges(0.8, backoff=0.1, ks=(2, 4, 8, *[16] * 3, *[32] * 3, *[64] * 5)),
-        Neighbours(0.06, backoff=0.1),
-    )
     steps = min(4000, max(300, rows // 8)) if rows >= max(MIN_ROWS, n) else 0
     asked = request.schedule(steps=steps, batch_size=256, learning_rate=5e-3)
+    # On textures the last two terms can cost more error than the flow gains, so they back off.
+    terms = (
+        _reconstruction(head, named, asked["steps"]),
+        Whiteness(0.008),
+        Edges(0.75, backoff=0.1, ks=(2, 4, 8, *[16] * 5, *[32] * 2, *[64] * 4)),
+        Neighbours(0.09, backoff=0.1, ks=(8, *[16] * 3)),
+    )
     schedule = Schedule(**asked, adam=Soap(clip_norm=2.0, weight_decay=0.1))
     density = Schedule(
         math.ceil(schedule.steps / 3),
@@ -79,13 +79,23 @@ def image_plan(request: Request, shape: tuple[int, ...], rows: int) -> Images:
     return Images(*request.basics, schedule, manifold, seen, terms, _scales(n), density)
 
 
+def _reconstruction(head: int, named: int | None, steps: int) -> Reconstruction:
+    """k = 1 and k = 2 compete for the same line of the plane, and people look at the plane.
+
+    So k = 1 gets few rows, but enough over the whole run to stay ahead of PCA.
+    """
+    first = float(np.clip(128 / max(steps, 1), 0.032, 0.12)), 0.13, 0.04, 0.065
+    share = 0.5 if named else 0.1
+    return Reconstruction(top=head, offset=5, top_share=share, named=named, first_shares=first)
+
+
 def _manifold(shape: tuple[int, ...], head: int, seen: int) -> Manifold:
-    """After some mixing, the inner couplings split the code at ever smaller k, like a wavelet."""
+    """The inner couplings split the code at ever smaller k, like a wavelet."""
     index, affine = np.arange(head), Monotone(None, reach=0.8)
     update = Coupling.of(np.arange(seen) >= head, Dense(192, gain=0.5), affine)
-    masks = [index % 2 == 0, *(index >= k for k in (16, 8, 4, 2))]
+    masks = [index >= k for k in (48, 32, 16, 8, 4, 2, 1)]
     masks = [side for keep in masks if 0 < keep.sum() < head for side in (keep, ~keep)]
-    couplings = tuple(Coupling.of(keep, Dense(160, gain=0.5), affine) for keep in masks)
+    couplings = tuple(Coupling.of(keep, Dense(128, gain=0.5), affine) for keep in masks)
     inner = Couplings(couplings) if couplings else Stack()
     retouch = Retouch(shape, 40) if min(shape[:2]) >= 8 else None
     decoder = Dense(192, gain=0.3)

@@ -88,7 +88,8 @@ class JudgedStage(Stage):
         if (found := self.merit(scores)) > self.notes["best_gain"]:
             self.notes |= {"best_step": step, "best_gain": found, "best": weights}
         ratios = scores.errors.mean(axis=0) / np.maximum(self.linear.errors.mean(axis=0), 1e-300)
-        for term in self.objective.terms if ratios.max() > 1 else ():
+        # Of several k, the first is the slowest to pass PCA, whatever the other terms do.
+        for term in self.objective.terms if ratios[min(1, len(ratios) - 1) :].max() > 1 else ():
             weight = trainer.read("state", term.name)["weight"] * term.backoff
             trainer.write({"state": {term.name: {"weight": weight}}})
         values = {f"error_over_pca_{k}": float(r) for k, r in zip(self.ks, ratios, strict=True)}
