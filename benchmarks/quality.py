@@ -24,6 +24,7 @@ from sklearn.decomposition import PCA
 from sklearn.manifold import trustworthiness
 from sklearn.neighbors import KNeighborsClassifier
 from tables import load_table, split
+from threadpoolctl import threadpool_limits
 
 from tfnpca import NeuralPCA
 from tfnpca._cli.console import start_tensorflow
@@ -55,8 +56,9 @@ def _judge(fit: Callable[[], rivals.Fitted], rows: list[np.ndarray], labels: Any
     start, cpu_start = time.perf_counter(), time.process_time()
     fitted = fit()
     found = {"fit_s": time.perf_counter() - start, "fit_cpu_s": time.process_time() - cpu_start}
-    # The first time, UMAP also builds its index of the training rows.
-    first, *later = timeit.repeat(lambda: fitted.encode(rows[1]), repeat=4, number=1)
+    # With a seed UMAP takes one thread. The first time, it also indexes the training rows.
+    with threadpool_limits(1):
+        first, *later = timeit.repeat(lambda: fitted.encode(rows[1]), repeat=11, number=1)
     found |= {"first_ms": 1000 * first, "place_ms": 1000 * min(later)}
     (known, z), (train, test) = map(fitted.encode, rows), map(_flat, rows)
     found["accuracy"] = 100 * KNeighborsClassifier(5).fit(known, labels[0]).score(z, labels[1])

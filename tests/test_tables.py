@@ -1,6 +1,7 @@
 """The default fit for a table: its components, its honesty and its warnings."""
 
 import warnings
+from dataclasses import replace
 from unittest import mock
 
 import numpy as np
@@ -13,6 +14,7 @@ from sklearn.decomposition import PCA
 from tfnpca import DataWarning, LinearFallbackWarning, NeuralPCA
 from tfnpca._fitting.trainer import Trainer
 from tfnpca._io.dataset import seeded_split
+from tfnpca._model.shortcut import shortcut
 from tfnpca._rows import Rows
 from tfnpca._twins import twin_groups
 
@@ -65,6 +67,19 @@ def test_the_leading_components_are_those_of_the_whole_bijector(lifted):
     np.testing.assert_allclose(lifted.transform(NEW), z, atol=1e-11)
     single = lifted.transform(NEW.astype("f4"))
     assert single.dtype == "f4" and np.abs(single - z).max() < 1e-4
+
+
+@pytest.mark.parametrize("offset", [0, 1e4])
+def test_the_shortcut_is_exact_within_and_beyond_the_head_and_far_from_zero(lifted, offset):
+    frame = lifted._model.frame
+    model = replace(lifted._model, frame=replace(frame, offset=frame.offset + offset))
+    x = (NEW + offset).astype("f4")
+    for count in (1, 2, 3):
+        short = shortcut(model, count)
+        assert short is not model
+        np.testing.assert_allclose(
+            short.encode(x), model.encode(x.astype(float))[:, :count], atol=1e-4
+        )
 
 
 def test_a_second_fit_of_the_same_shape_traces_nothing_and_repeats_the_first(lifted):

@@ -96,7 +96,10 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
                 as_numbers(as_frame(X), [])  # names any column that is not numbers
             raise
         x = scipy.sparse.csr_array(x) if scipy.sparse.issparse(x) else x
-        if not np.isfinite(x.data if scipy.sparse.issparse(x) else x).all():
+        cells = (x.data if scipy.sparse.issparse(x) else x).ravel(order="K")
+        with np.errstate(all="ignore"):  # one fast pass; after an overflow, no cell is refused
+            suspect = not np.isfinite(cells @ cells)
+        if suspect:
             _refuse_cells(x, getattr(self, "feature_names_in_", None), gaps)
         return x
 

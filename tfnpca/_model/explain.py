@@ -48,7 +48,7 @@ def row_keys(model: Model, x: np.ndarray) -> np.ndarray:
 
 
 def _unseen_scores(model: Model, x: np.ndarray) -> np.ndarray:
-    """A fitted row gets the score that it had when it was held out, and ranks with its last copy."""
+    """A fitted row gets the score that it had when held out, and ranks with its last copy."""
     blind, facts = _blind(model), model.weights["facts"]
     whole = imputed(blind, x)
     found = blind.log_prob(whole).astype(float)

@@ -4,24 +4,28 @@ Around a lifting, all that a model does is linear. Folded together, those steps 
 before the lifting and one after it, where the whole of `encode` has four wide ones.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
-from tfnpca._layers.base import Layer
+from tfnpca._layers.base import Layer, Stack
 from tfnpca._layers.block import BatchNorm, Rotation
+from tfnpca._layers.lifting import Lifting
 from tfnpca._layers.subspace import Subspace
 from tfnpca._model.frame import as_vectors
 from tfnpca._model.model import Model
-from tfnpca._specs import Weights
+from tfnpca._specs import Weights, mapped
+
+_NEAR = 4  # a mean within this many standard deviations of zero costs no precision, so stays in
 
 
 @dataclass(frozen=True, eq=False)
 class Shortcut:
-    """`(x - origin) @ into + bias` gives the lifting's input, and then the linear components.
+    """`(x - origin) @ into + bias` goes into the lifting, and `@ out + shift` follows it.
 
-    What the lifting changes reaches those through `out`. There are weights for each dtype.
+    There are weights for each dtype.
     """
 
     xp: ClassVar[Any] = np
@@ -34,10 +38,15 @@ class Shortcut:
         return max(2048, self.model.frame.features)
 
     def encode(self, x: np.ndarray) -> np.ndarray:
-        w, x = self.weights[x.dtype], as_vectors(self.model.complete(x)[0], self.model.frame.padded)
-        both, seen = (x - w["origin"]) @ w["into"] + w["bias"], len(w["out"])
-        lifted = self.inner.normalize(np, self.model.cast("0", x.dtype)["inner"], both[:, :seen])[0]
-        return np.asarray(both[:, seen:] + (lifted - both[:, :seen]) @ w["out"])
+        w = self.weights[x.dtype]
+        seen = self._read(w, self.model.expand(x))
+        if np.isnan(seen[:, 0]).any():  # a gap spoils its whole row, so one column shows it
+            seen = self._read(w, self.model.complete(x)[0])
+        return np.asarray(self.inner.normalize(np, w["inner"], seen)[0] @ w["out"] + w["shift"])
+
+    def _read(self, w: Weights, x: np.ndarray) -> np.ndarray:
+        x = as_vectors(x, self.model.frame.padded)
+        return np.asarray((x - w["origin"] if w["origin"].any() else x) @ w["into"] + w["bias"])
 
 
 def shortcut(model: Model, count: int) -> Model | Shortcut:
@@ -53,13 +62,27 @@ def _folded(model: Model, count: int) -> Model | Shortcut:
         return model
     frame, (lifting, moments) = model.frame, (model.cast(name, np.float64) for name in "01")
     linear = model.axes(count) * (moments["scale"] / np.sqrt(moments["variance"]))[:, None]
-    into = np.hstack([lifting["read"], linear]) / frame.unit[:, None]
-    weights = {}
+    into, out = lifting["read"] / frame.unit[:, None], lifting["write"] @ linear
+    if np.abs(lifting["read"] @ out - linear).max() > 1e-9 * np.abs(linear).max():
+        return model  # the components also read what the lifting leaves out
+    inner, own = _for_head(first.inner, lifting["inner"], count)
+    weights, far = {}, np.abs(frame.offset / frame.unit).max() > _NEAR
     for dtype in map(np.dtype, ("f4", "f8")):
-        origin = frame.offset.astype(dtype)
-        bias = (origin - frame.offset) @ into - np.r_[
-            np.zeros(first.leading), moments["mean"] @ linear
-        ]
-        w = {"origin": origin, "into": into, "bias": bias, "out": lifting["write"] @ linear}
-        weights[dtype] = {name: value.astype(dtype) for name, value in w.items()}
-    return Shortcut(model, first.inner, weights)
+        origin = frame.offset.astype(dtype) * far
+        w = {"origin": origin, "into": into, "bias": (origin - frame.offset) @ into}
+        w |= {"out": out, "shift": -moments["mean"] @ linear}
+        weights[dtype] = mapped(partial(np.asarray, dtype=dtype), w | {"inner": own})
+    return Shortcut(model, inner, weights)
+
+
+def _for_head(inner: Layer, w: Weights, count: int) -> tuple[Layer, Weights]:
+    """Without a lifting's last prediction, which changes just the tail, if the head will do."""
+    if not isinstance(inner, Stack) or not isinstance(lifting := inner.layers[0], Lifting):
+        return inner, w
+    cut, steps = lifting.steps[0].cut, lifting.steps
+    last = max(i for i, step in enumerate(steps) if step.cut == cut)
+    if count > cut or steps[last].update:
+        return inner, w
+    moved = {str(i - 1): w["0"][str(i)] for i in range(last + 1, len(steps))}
+    shorter = replace(lifting, steps=steps[:last] + steps[last + 1 :])
+    return Stack((shorter, *inner.layers[1:])), w | {"0": w["0"] | moved}

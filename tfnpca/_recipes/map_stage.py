@@ -24,7 +24,7 @@ from tfnpca._specs import Weights, mapped
 from tfnpca._statistics import looks_gaussian, principal_axes, tail_sums
 
 _MAX_ROWS, _MAX_KNOWN = 200_000, 10_000
-_SEEN = 96  # leading coordinates that the networks see, or twice k
+_LARGE = 5000  # distinct rows
 _VERDICT = 0.3  # the share of the steps that train without the held-out rows
 _XLA_FROM = 2000  # steps; in fewer, compiling takes longer than it saves
 _REACH = 0.1  # of the root of PCA's error: a row decoded that far off costs 1% of that error
@@ -32,14 +32,19 @@ _SIZE = 10.0  # a finished map's standard deviation is about this many reaches
 _LAYOUT, _ERROR = 0.3, 0.4  # their weights, beside 1 for the neighbours
 
 
+def _most_seen(rows: int) -> int:
+    """Leading coordinates, or twice k. Reading them is half the time of placing an image."""
+    return 48 if rows >= _LARGE else 96
+
+
 def chart(width: int, seen: int, rows: int) -> Chart:
-    """One wide update draws the map, and one prediction decodes it.
+    """One update draws the map, and one prediction decodes it.
 
     Where the coordinates are few the weakest matter too, and a small round first mixes them in.
     """
-    large = rows >= 5000
-    rounds: list[tuple[tuple[int, ...], ...]] = [((64, 64), (64, 64))] * (seen < _SEEN)
-    rounds.append(((256,) * 3, (128, 128)) if large else ((128,) * 3, (64, 64)))
+    few, large = seen < _most_seen(rows), rows >= _LARGE
+    rounds: list[tuple[tuple[int, ...], ...]] = [((64, 64), (64, 64))] * few
+    rounds.append(((256 if few and large else 128,) * 3, (128 if large else 64,) * 2))
     steps = (Lift(not i, width, seen, hidden) for pair in rounds for i, hidden in enumerate(pair))
     return Chart(tuple(steps), seen - width)
 
@@ -71,7 +76,7 @@ class MapStage(Stage):
         self._held_gaps = gaps and (gaps[0][held & distinct], gaps[1])
         self._gaussian = looks_gaussian(x[np.flatnonzero(distinct)[:20_000]])
 
-        self._layer = chart(width, space.seen, int(distinct.sum()))
+        self._layer = chart(width, space.seen, problem.distinct)
         self._linear = np.maximum(tail_sums(spread**2), 1e-9 * space.seen)
         self._reach = max(_REACH * np.sqrt(self._linear[width]), spread[-width:].max() / _SIZE)
         self._error = Thinned(_ERROR, top=space.seen)
@@ -185,7 +190,8 @@ def charted(problem: Problem, neighbors: int, run: Run) -> Outcome | str:
     if space.seen <= width:
         where = "in a plane" if space.seen == 2 else "on a line"
         return f"the rows lie {where}, which PCA maps exactly"
-    space = replace(space, seen=min(space.seen, max(_SEEN, 2 * space.top)))
+    most = max(_most_seen(problem.distinct), 2 * space.top)
+    space = replace(space, seen=min(space.seen, most))
     stage = MapStage(problem, space, neighbors, run)
     weights = train(stage, run)
     if "judged" in stage.notes:
