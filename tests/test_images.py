@@ -9,6 +9,7 @@ import tensorflow as tf
 from helpers import blobs, shaken, tiny_plan
 from scipy.stats import norm
 
+from tfnpca._fitting.loop import train
 from tfnpca._fitting.monitor import Monitor, Stopped
 from tfnpca._fitting.optimizer import Adam
 from tfnpca._fitting.run import Run
@@ -122,6 +123,17 @@ def test_soap_is_adam_in_the_singular_vectors_of_the_gradient():
     later = rng.normal(size=(3, 3)).astype("f4")
     moved = soap.update(weights, state, {"w": later}, 0.1)[0]["w"]
     np.testing.assert_allclose(moved, -0.1 * left @ np.sign(left.T @ later @ right.T) @ right, 1e-3)
+
+
+def test_a_stage_gives_the_same_weights_however_tensorflow_schedules_its_step():
+    x = 100 * (grainy(300, side=3) > 60)
+    plan, settings = tiny_plan(x), tf.config.optimizer.get_experimental_options()
+    problem, schedule = Problem(plan, Rows.of(x)), replace(plan.density_schedule, steps=16)
+    # TensorFlow times the operations as it goes, and changes their order after some 100 steps.
+    stages = (PyramidStage(plan.scales, schedule, problem, Run()) for _ in range(20))
+    found = {train(stage, Run())["flow"]["0"]["0"]["kernel0"].tobytes() for stage in stages}
+    assert len(found) == 1
+    assert tf.config.optimizer.get_experimental_options() == settings
 
 
 def test_a_run_that_stops_in_each_stage_ends_as_an_unbroken_one(tmp_path):

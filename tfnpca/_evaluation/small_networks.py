@@ -14,6 +14,7 @@ import tensorflow as tf
 
 from tfnpca._bijectors.namespace import graph
 from tfnpca._fitting.optimizer import Adam, Schedule
+from tfnpca._fitting.repeatable import ordered_sums
 
 Weights = list[Any]
 Loss = Callable[[Weights, tf.Tensor, tf.Tensor, tf.Tensor], tf.Tensor]  # weights, x, y, step
@@ -59,7 +60,7 @@ def _round(loss: Loss, count: int) -> Any:
         map(tf.TensorSpec, ([None], []), (tf.float32, tf.int32)),
     )
     state = {"count": tf.TensorSpec([]), "first": weights, "second": weights}
-    return graph(run, weights, state, matrix, matrix, index, *scalars)
+    return ordered_sums()(graph(run, weights, state, matrix, matrix, index, *scalars))
 
 
 def train(

@@ -13,6 +13,7 @@ from tfnpca._bijectors.namespace import graph, traced
 from tfnpca._errors import InputError
 from tfnpca._fitting.objective import Objective
 from tfnpca._fitting.optimizer import Adam
+from tfnpca._fitting.repeatable import ordered_sums
 from tfnpca._specs import Weights, flatten, mapped, nest
 
 _idle: dict[Any, "Trainer"] = {}  # compiled for earlier fits, the oldest first
@@ -121,9 +122,10 @@ class Trainer:
         if self._adam.due(index):
             self.write({"adam": self._adam.refreshed(self.read("adam"))})
         inputs = [*map(tf.constant, (np.array([rate, stop, index % 4096], "f4"), *batch.values()))]
-        if self._step is None:
-            self._step = traced(partial(self._everywhere, list(batch)), *inputs)
-        values = self._step(*inputs).numpy().tolist()
+        with ordered_sums():
+            if self._step is None:
+                self._step = traced(partial(self._everywhere, list(batch)), *inputs)
+            values = self._step(*inputs).numpy().tolist()
         terms = dict(zip(self._names, values, strict=True))
         if terms.pop("index") != index % 4096 * self._replicas:
             raise InputError("The workers are at different steps: all must see the chief's folder.")

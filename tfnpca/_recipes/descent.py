@@ -15,6 +15,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfnpca._bijectors.namespace import graph
+from tfnpca._fitting.repeatable import ordered_sums
 from tfnpca._model.network import orthogonality_penalty
 from tfnpca._rows import Rows
 
@@ -103,7 +104,8 @@ def _graphs(settings: Settings) -> tuple[Any, Any]:
         return tf.while_loop(lambda i, *_: i < tf.shape(batches)[0], step, start)[1]
 
     first = graph(gradient, *map(spec, (2, 3, 1, 0)))
-    return first, graph(epoch, *map(spec, (3, 3, 3, 1, 0, 1, 2)))
+    second = graph(epoch, *map(spec, (3, 3, 3, 1, 0, 1, 2)))
+    return ordered_sums()(first), ordered_sums()(second)
 
 
 class Descender:
