@@ -19,6 +19,7 @@ from tfnpca._layers.base import Start
 from tfnpca._layers.chart import linear_step
 from tfnpca._losses.base import Coded
 from tfnpca._losses.mapping import Layout
+from tfnpca._model.shortcut import shortcut
 from tfnpca._recipes import nearest as search
 from tfnpca._recipes.base import Problem
 from tfnpca._recipes.choice import choose_plan
@@ -70,6 +71,28 @@ def test_the_map_inverts_descends_and_is_saved(model):
     np.testing.assert_allclose(model.explained_variance_, z.var(axis=0, ddof=1), rtol=1e-3)
     assert (np.diff(z.var(axis=0)) < 0).all() and np.isfinite(model.score(x))
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).transform(x), z)
+
+
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_the_shortcut_places_rows_where_the_whole_model_does(model, count):
+    short, new = shortcut(model._model, count), clusters(100, 1)[0]
+    assert short is not model._model
+    np.testing.assert_allclose(short.encode(new), model.transform(new)[:, :count], atol=1e-9)
+
+
+def test_many_wide_rows_are_mapped_from_few_coordinates_and_still_invert(monkeypatch):
+    monkeypatch.setattr("tfnpca._recipes.tables.MIN_POOL_ROWS", np.inf)  # the density is slow
+    x, labels = clusters(5500)
+    x = np.c_[x, np.random.default_rng(0).normal(0, 0.05, (len(x), 50))]
+    fitted, accuracies = NeuralPCA(2, **QUICK).fit(x[:5000]), []
+    for z in (fitted.transform(x), PCA(2).fit_transform(x)):
+        near = KNeighborsClassifier(5).fit(z[:5000], labels[:5000])
+        accuracies.append(near.score(z[5000:], labels[5000:]))
+    assert accuracies[0] > 0.95 > 0.8 > accuracies[1]
+    assert shortcut(fitted._model, 2).weights[x.dtype]["into"].shape == (60, 32)
+    z = fitted.bijector_.inverse(x[5000:]).numpy()
+    np.testing.assert_allclose(z[:, :2], fitted.transform(x[5000:]), atol=1e-9)
+    np.testing.assert_allclose(fitted.inverse_transform(z), x[5000:], atol=1e-8)
 
 
 def test_ordering_keeps_the_shape_of_a_map_that_is_wider_in_its_second_axis():

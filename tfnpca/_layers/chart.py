@@ -41,6 +41,11 @@ class Chart(Lifting):
         head, turned = Affine().normalize(xp, w["turn"], head)
         return xp.concat([head, tail], axis=1), log_det + turned
 
+    def linear_ends(self, w: Weights) -> tuple[np.ndarray, np.ndarray]:
+        k, (before, after) = self.steps[0].cut, super().linear_ends(w)
+        after[:k, :k] = w["turn"]["matrix"]
+        return _swapped(np, before, self.first, k), after
+
 
 def _swapped(xp: Any, x: Array, a: int, b: int) -> Array:
     """The first `a` columns change places with the next `b`."""

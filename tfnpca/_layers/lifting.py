@@ -83,6 +83,10 @@ class Lifting(Layer):
     def generate(self, xp: Any, w: Weights, z: Array) -> Array:
         return self.normalize(xp, w, z, back=True)[0]
 
+    def linear_ends(self, w: Weights) -> tuple[np.ndarray, np.ndarray]:
+        """The matrices that `normalize` multiplies by, before the steps and after them."""
+        return np.eye(self.steps[0].end), np.eye(self.steps[0].end)
+
 
 class Affine(Layer):
     """`(x - mean) @ matrix`, for constants that come with their `inverse` and `log_det`."""

@@ -4,7 +4,7 @@ Around a lifting, all that a model does is linear. Folded together, those steps 
 before the lifting and one after it, where the whole of `encode` has four wide ones.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from tfnpca._layers.base import Layer, Stack
 from tfnpca._layers.block import BatchNorm, Rotation
-from tfnpca._layers.lifting import Lifting
+from tfnpca._layers.lifting import Affine, Lifting
 from tfnpca._layers.subspace import Subspace
 from tfnpca._model.frame import as_vectors
 from tfnpca._model.model import Model
@@ -65,24 +65,27 @@ def _folded(model: Model, count: int) -> Model | Shortcut:
     into, out = lifting["read"] / frame.unit[:, None], lifting["write"] @ linear
     if np.abs(lifting["read"] @ out - linear).max() > 1e-9 * np.abs(linear).max():
         return model  # the components also read what the lifting leaves out
-    inner, own = _for_head(first.inner, lifting["inner"], count)
+    inner, own, shift = first.inner, lifting["inner"], -moments["mean"] @ linear
+    if isinstance(inner, Stack) and inner.layers[1:] == (Affine(),):
+        (inner, own), (_, affine) = inner.parts(own)
+        out = affine["matrix"] @ out
+        shift -= affine["mean"] @ out
+    if isinstance(inner, Lifting):
+        before, after = inner.linear_ends(own)
+        (inner, own), into, out = _for_head(inner, own, count), into @ before, after @ out
     weights, far = {}, np.abs(frame.offset / frame.unit).max() > _NEAR
     for dtype in map(np.dtype, ("f4", "f8")):
         origin = frame.offset.astype(dtype) * far
         w = {"origin": origin, "into": into, "bias": (origin - frame.offset) @ into}
-        w |= {"out": out, "shift": -moments["mean"] @ linear}
+        w |= {"out": out, "shift": shift}
         weights[dtype] = mapped(partial(np.asarray, dtype=dtype), w | {"inner": own})
     return Shortcut(model, inner, weights)
 
 
-def _for_head(inner: Layer, w: Weights, count: int) -> tuple[Layer, Weights]:
-    """Without a lifting's last prediction, which changes just the tail, if the head will do."""
-    if not isinstance(inner, Stack) or not isinstance(lifting := inner.layers[0], Lifting):
-        return inner, w
-    cut, steps = lifting.steps[0].cut, lifting.steps
-    last = max(i for i, step in enumerate(steps) if step.cut == cut)
-    if count > cut or steps[last].update:
-        return inner, w
-    moved = {str(i - 1): w["0"][str(i)] for i in range(last + 1, len(steps))}
-    shorter = replace(lifting, steps=steps[:last] + steps[last + 1 :])
-    return Stack((shorter, *inner.layers[1:])), w | {"0": w["0"] | moved}
+def _for_head(lifting: Lifting, w: Weights, count: int) -> tuple[Lifting, Weights]:
+    """The bare steps. The last prediction changes just the tail, so goes if the head will do."""
+    cut, steps = lifting.steps[0].cut, dict(enumerate(lifting.steps))
+    last = max(i for i, step in steps.items() if step.cut == cut)
+    if count <= cut and not steps[last].update:
+        del steps[last]
+    return Lifting(tuple(steps.values())), {str(new): w[str(old)] for new, old in enumerate(steps)}

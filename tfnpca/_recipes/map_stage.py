@@ -18,23 +18,23 @@ from tfnpca._model.model import Model
 from tfnpca._recipes.base import Outcome, Problem
 from tfnpca._recipes.coordinates import Coordinates
 from tfnpca._recipes.map_batches import Paired, searched
+from tfnpca._recipes.maps import LARGE
 from tfnpca._recipes.ordering import in_order
 from tfnpca._rows import Rows
 from tfnpca._specs import Weights, mapped
 from tfnpca._statistics import looks_gaussian, principal_axes, tail_sums
 
 _MAX_ROWS, _MAX_KNOWN = 200_000, 10_000
-_LARGE = 5000  # distinct rows
 _VERDICT = 0.3  # the share of the steps that train without the held-out rows
 _XLA_FROM = 2000  # steps; in fewer, compiling takes longer than it saves
 _REACH = 0.1  # of the root of PCA's error: a row decoded that far off costs 1% of that error
 _SIZE = 10.0  # a finished map's standard deviation is about this many reaches
-_LAYOUT, _ERROR = 0.3, 0.4  # their weights, beside 1 for the neighbours
+_LAYOUT, _LARGE_LAYOUT, _ERROR = 0.3, 0.5, 0.4  # their weights, beside 1 for the neighbours
 
 
 def _most_seen(rows: int) -> int:
     """Leading coordinates, or twice k. Reading them is half the time of placing an image."""
-    return 48 if rows >= _LARGE else 96
+    return 32 if rows >= LARGE else 96
 
 
 def chart(width: int, seen: int, rows: int) -> Chart:
@@ -42,9 +42,9 @@ def chart(width: int, seen: int, rows: int) -> Chart:
 
     Where the coordinates are few the weakest matter too, and a small round first mixes them in.
     """
-    few, large = seen < _most_seen(rows), rows >= _LARGE
+    few, large = seen < _most_seen(rows), rows >= LARGE
     rounds: list[tuple[tuple[int, ...], ...]] = [((64, 64), (64, 64))] * few
-    rounds.append(((256 if few and large else 128,) * 3, (128 if large else 64,) * 2))
+    rounds.append(((64,) * 4 if large and not few else (128,) * 3, (128 if large else 64,) * 2))
     steps = (Lift(not i, width, seen, hidden) for pair in rounds for i, hidden in enumerate(pair))
     return Chart(tuple(steps), seen - width)
 
@@ -80,7 +80,8 @@ class MapStage(Stage):
         self._linear = np.maximum(tail_sums(spread**2), 1e-9 * space.seen)
         self._reach = max(_REACH * np.sqrt(self._linear[width]), spread[-width:].max() / _SIZE)
         self._error = Thinned(_ERROR, top=space.seen)
-        terms = Together(width=width), Layout(_LAYOUT, width=width), self._error
+        layout = Layout(_LARGE_LAYOUT if problem.distinct >= LARGE else _LAYOUT, width=width)
+        terms = Together(width=width), layout, self._error
         self.objective = Objective(
             Stack((self._layer,)), TrainingBlock(), terms, plan.schedule.batch_size
         )
