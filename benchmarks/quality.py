@@ -52,14 +52,26 @@ def _flat(x: np.ndarray) -> np.ndarray:
     return x.reshape(len(x), -1)
 
 
-def _judge(fit: Callable[[], rivals.Fitted], rows: list[np.ndarray], labels: Any) -> Result:
+def _fitted(fit: Callable[[], rivals.Fitted]) -> tuple[rivals.Fitted, Result]:
     start, cpu_start = time.perf_counter(), time.process_time()
     fitted = fit()
-    found = {"fit_s": time.perf_counter() - start, "fit_cpu_s": time.process_time() - cpu_start}
-    # With a seed UMAP takes one thread. The first time, it also indexes the training rows.
+    seconds = {"fit_s": time.perf_counter() - start, "fit_cpu_s": time.process_time() - cpu_start}
+    return fitted, seconds
+
+
+def _placing(calls: list[Callable[[], Any]]) -> list[Result]:
+    """The methods take turns, so that a slow spell of the machine cannot fall on one alone.
+
+    With a seed UMAP takes one thread. The first time, it also indexes the training rows.
+    """
     with threadpool_limits(1):
-        first, *later = timeit.repeat(lambda: fitted.encode(rows[1]), repeat=11, number=1)
-    found |= {"first_ms": 1000 * first, "place_ms": 1000 * min(later)}
+        turns = [[timeit.repeat(call, repeat=3, number=1) for call in calls] for _ in range(10)]
+    times = 1000 * np.swapaxes(turns, 0, 1)
+    return [{"first_ms": own[0, 0], "place_ms": own.min()} for own in times]
+
+
+def _judge(fitted: rivals.Fitted, rows: list[np.ndarray], labels: Any) -> Result:
+    found: Result = {}
     (known, z), (train, test) = map(fitted.encode, rows), map(_flat, rows)
     found["accuracy"] = 100 * KNeighborsClassifier(5).fit(known, labels[0]).score(z, labels[1])
     found["trust"] = trustworthiness(test, z, n_neighbors=5)
@@ -70,14 +82,16 @@ def _judge(fit: Callable[[], rivals.Fitted], rows: list[np.ndarray], labels: Any
 
 
 def compare(rows: list[np.ndarray], labels: list[np.ndarray]) -> tuple[Result, NeuralPCA]:
-    model = NeuralPCA(2, n_neighbors=10, random_state=0)
-    ours = _judge(
-        lambda: rivals.Fitted(model.fit(rows[0]).transform, model.inverse_transform), rows, labels
+    model, flat = NeuralPCA(2, n_neighbors=10, random_state=0), [_flat(x) for x in rows]
+    own, ours = _fitted(
+        lambda: rivals.Fitted(model.fit(rows[0]).transform, model.inverse_transform)
     )
+    umap, theirs = _fitted(lambda: rivals.umap(flat[0], 2, 0))
+    placing = _placing([lambda: own.encode(rows[1]), lambda: umap.encode(flat[1])])
+    ours |= placing[0] | _judge(own, rows, labels)
+    theirs |= placing[1] | _judge(umap, flat, labels)
     back = model.inverse_transform(model.bijector_.inverse(rows[1]).numpy())
     ours["round_trip"] = np.abs(back - rows[1]).max() / rows[0].std()
-    flat = [_flat(x) for x in rows]
-    theirs = _judge(lambda: rivals.umap(flat[0], 2, 0), flat, labels)
     return {"tfnpca": ours, "UMAP": theirs}, model
 
 
