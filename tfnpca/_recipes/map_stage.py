@@ -29,7 +29,7 @@ _VERDICT = 0.3  # the share of the steps that train without the held-out rows
 _XLA_FROM = 2000  # steps; in fewer, compiling takes longer than it saves
 _REACH = 0.1  # of the root of PCA's error: a row decoded that far off costs 1% of that error
 _SIZE = 10.0  # a finished map's standard deviation is about this many reaches
-_LAYOUT, _LARGE_LAYOUT, _ERROR = 0.3, 0.5, 0.4  # their weights, beside 1 for the neighbours
+_LAYOUT, _LARGE_LAYOUT, _ERROR = 0.3, 0.6, 0.4  # their weights, beside 1 for the neighbours
 
 
 def _most_seen(rows: int) -> int:
@@ -44,7 +44,8 @@ def chart(width: int, seen: int, rows: int) -> Chart:
     """
     few, large = seen < _most_seen(rows), rows >= LARGE
     rounds: list[tuple[tuple[int, ...], ...]] = [((64, 64), (64, 64))] * few
-    rounds.append(((64,) * 4 if large and not few else (128,) * 3, (128 if large else 64,) * 2))
+    drawing = (64, 48, 32, 32) if large and not few else (128, 128, 128)
+    rounds.append((drawing, (128 if large else 64,) * 2))
     steps = (Lift(not i, width, seen, hidden) for pair in rounds for i, hidden in enumerate(pair))
     return Chart(tuple(steps), seen - width)
 
