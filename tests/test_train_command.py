@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 from helpers import blobs, curved, finish, start, tiny_plan
 from PIL import Image
+from scipy.linalg import hadamard
 
 import tfnpca
 from tfnpca.__main__ import main as apply
@@ -200,7 +201,9 @@ def test_sigterm_during_export_exits_with_143(tmp_path, monkeypatch, capsys):
 
 
 def test_a_column_that_is_constant_in_training_and_a_fallback_are_named(tmp_path, capsys):
-    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 4)), columns=list("abcd"))
+    # With equal variances any axes are as good as PCA's, and the verdict would be left to chance.
+    x = np.random.default_rng(0).normal(0, [27, 9, 3, 1], (200, 4)) @ hadamard(4)
+    frame = pd.DataFrame(x / 30, columns=list("abcd"))
     frame["rare"] = 0
     frame.loc[seeded_split(frame.to_numpy())[1].index[0], "rare"] = 1
     frame.to_csv(tmp_path / "x.csv", index=False)
