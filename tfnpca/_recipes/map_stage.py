@@ -1,6 +1,7 @@
 """A map's component stage: lifting on the principal coordinates, trained on neighbours."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
@@ -29,7 +30,21 @@ _VERDICT = 0.3  # the share of the steps that train without the held-out rows
 _XLA_FROM = 2000  # steps; in fewer, compiling takes longer than it saves
 _REACH = 0.1  # of the root of PCA's error: a row decoded that far off costs 1% of that error
 _SIZE = 10.0  # a finished map's standard deviation is about this many reaches
-_LAYOUT, _LARGE_LAYOUT, _ERROR = 0.3, 0.6, 0.4  # their weights, beside 1 for the neighbours
+_ERROR = 0.4  # its weight, beside 1 for the neighbours
+
+
+class _Balance(NamedTuple):
+    """The layout's weight, and the share and weight of the rows decoded from far off their place.
+
+    Those strays teach the gaps between clusters to decode.
+    """
+
+    layout: float
+    strays: float
+    stray_weight: float
+
+
+_SMALL_BALANCE, _LARGE_BALANCE = _Balance(0.3, 0.1, 0.3), _Balance(0.6, 0.2, 1.0)
 
 
 def _most_seen(rows: int) -> int:
@@ -81,8 +96,8 @@ class MapStage(Stage):
         self._linear = np.maximum(tail_sums(spread**2), 1e-9 * space.seen)
         self._reach = max(_REACH * np.sqrt(self._linear[width]), spread[-width:].max() / _SIZE)
         self._error = Thinned(_ERROR, top=space.seen)
-        layout = Layout(_LARGE_LAYOUT if problem.distinct >= LARGE else _LAYOUT, width=width)
-        terms = Together(width=width), layout, self._error
+        self._balance = _LARGE_BALANCE if problem.distinct >= LARGE else _SMALL_BALANCE
+        terms = Together(width=width), Layout(self._balance.layout, width=width), self._error
         self.objective = Objective(
             Stack((self._layer,)), TrainingBlock(), terms, plan.schedule.batch_size
         )
@@ -108,13 +123,13 @@ class MapStage(Stage):
         # Some rows keep more than the map, so that the error goes on falling beyond it.
         some = np.exp(rng.uniform(np.log(width + 1), np.log(space.seen + 1), size)).astype(int)
         cuts = np.select([kind < 0.2, kind < 0.4], [some, max(space.top, width)], width)
-        strays = kind > 0.9
+        strays = kind > 1 - self._balance.strays
         jitter = self._reach * np.select([strays, cuts == width], [_SIZE / 2, 0.5], 0)
         linear = np.maximum(self._linear[cuts], 0.25 * self._linear[width])
         return {
             "keep": np.arange(space.seen) < cuts[:, None],
             "jitter": jitter[:, None] * rng.standard_normal((size, width)),
-            "weight": share * np.where(strays, 0.3, 1) / linear,
+            "weight": share * np.where(strays, self._balance.stray_weight, 1) / linear,
             "plain_share": share,
             "at_top": np.zeros(size),
         }
