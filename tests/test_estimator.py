@@ -139,6 +139,17 @@ def test_a_failed_fit_changes_nothing(monkeypatch):
     assert not hasattr(model.fit(NEW), "feature_names_in_")
 
 
+def test_plain_arrays_get_the_checks_and_the_codes_that_other_input_gets():
+    model = NeuralPCA(2, max_steps=0).fit(NEW)
+    for same in (NEW.tolist(), NEW.astype(">f8"), np.asfortranarray(NEW), np.ma.array(NEW)):
+        np.testing.assert_allclose(model.transform(same), model.transform(NEW), atol=1e-12)
+    for bad, cause in ((NEW[:0], "0 sample"), (NEW[:, :2], "has 2 features"), (NEW[0], "1D array")):
+        with pytest.raises(ValueError, match=cause):
+            model.transform(bad)
+    with pytest.warns(UserWarning, match="valid feature names"):
+        model.fit(pd.DataFrame(NEW, columns=list("abc"))).transform(NEW)
+
+
 def test_mle_follows_standardize():
     rng = np.random.default_rng(0)
     x = (

@@ -93,6 +93,10 @@ def test_many_wide_rows_are_mapped_from_few_coordinates_and_still_invert(monkeyp
     z = fitted.bijector_.inverse(x[5000:]).numpy()
     np.testing.assert_allclose(z[:, :2], fitted.transform(x[5000:]), atol=1e-9)
     np.testing.assert_allclose(fitted.inverse_transform(z), x[5000:], atol=1e-8)
+    far = x[5000:] * np.geomspace(1, 1000, 500)[:, None]  # the network's inputs saturate
+    for count in (1, 2, 3):
+        short, whole = shortcut(fitted._model, count), fitted._model.encode(far)
+        np.testing.assert_allclose(short.encode(far), whole[:, :count], atol=1e-7)
 
 
 def test_ordering_keeps_the_shape_of_a_map_that_is_wider_in_its_second_axis():

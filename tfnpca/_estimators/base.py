@@ -82,8 +82,8 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         tags.input_tags.sparse = True
         return tags
 
-    def _checked(self, X: Any, *, gaps: bool = False, **options: Any) -> Any:
-        """An array of floats, which stays sparse if it was. It may have NaN only with `gaps`."""
+    def _converted(self, X: Any, **options: Any) -> Any:
+        """An array of floats, which stays sparse if it was."""
         try:
             x = validate_data(
                 self, X, dtype=_FLOATS, accept_sparse="csr", ensure_all_finite=False, **options
@@ -95,7 +95,16 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
 
                 as_numbers(as_frame(X), [])  # names any column that is not numbers
             raise
-        x = scipy.sparse.csr_array(x) if scipy.sparse.issparse(x) else x
+        return scipy.sparse.csr_array(x) if scipy.sparse.issparse(x) else x
+
+    def _is_ready(self, X: Any) -> bool:
+        """Whether new rows would pass `_converted` as they are, which costs as much as a row."""
+        plain = type(X) is np.ndarray and X.dtype in _FLOATS and X.size > 0
+        unnamed = not hasattr(self, "feature_names_in_")
+        return plain and unnamed and X.shape[1:] == (self.n_features_in_,)
+
+    def _checked(self, x: Any, gaps: bool) -> Any:
+        """Refuses infinity, and NaN unless `gaps`."""
         cells = (x.data if scipy.sparse.issparse(x) else x).ravel(order="K")
         with np.errstate(all="ignore"):  # one fast pass; after an overflow, no cell is refused
             suspect = not np.isfinite(cells @ cells)
@@ -131,18 +140,22 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             x = check_array(X, allow_nd=True, ensure_min_samples=2)
             self.n_features_in_ = x[0].size
         else:
-            x = self._checked(X, gaps=gaps, ensure_min_samples=2)
+            x = self._checked(self._converted(X, ensure_min_samples=2), gaps)
         check_width(x.shape[1:])
         names = getattr(self, "feature_names_in_", None)
         self._shape = x.shape[1:]
         self._origin = {"columns": None if names is None else list(names), "source": None}
         return x
 
+    def _check_fitted(self) -> None:
+        if not hasattr(self, "_model"):  # scikit-learn's check is slow, and is left to raise
+            check_is_fitted(self, "_model")
+
     def _rows(self, X: Any, *, gaps: bool = False) -> Any:
-        check_is_fitted(self)
+        self._check_fitted()
         if len(self._shape) == 3 and np.shape(X)[1:] in (self._shape, self._shape[:2]):
             X = np.reshape(X, (len(X), -1))
-        x = self._checked(X, gaps=gaps, reset=False)
+        x = self._checked(X if self._is_ready(X) else self._converted(X, reset=False), gaps)
         return x if len(self._shape) == 1 else dense(x).reshape(-1, *self._shape)
 
     def _apply(self, method: Any, x: np.ndarray) -> np.ndarray:

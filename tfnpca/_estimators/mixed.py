@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import validate_data
 
 from tfnpca._errors import InputError
 from tfnpca._estimators.base import Transformer
@@ -51,8 +51,7 @@ class MixedTransformer(Transformer):
         self._fit_rows(Rows.of(recoded(x, categories, columns, self._origin["columns"])), columns)
 
     def _rows(self, X: Any, *, gaps: bool = False) -> Any:
-        if not hasattr(self, "_model"):
-            check_is_fitted(self, "_model")
+        self._check_fitted()
         columns, left_out = self._model.columns, self._origin.get("left_out", [])
         gaps |= self.missing == "impute"
         if not left_out and not (columns and columns.labelled):

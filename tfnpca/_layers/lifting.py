@@ -39,7 +39,10 @@ class Lift(Spec):
 
     def _network(self, xp: Any, w: Weights, x: Array) -> Array:
         x = self.limit * xp.tanh(x * (w["into"] / self.limit))
-        x = xp.concat([x, xp.ones_like(x[:, :1])], axis=1)  # the only bias
+        return self.dense(xp, w, xp.concat([x, xp.ones_like(x[:, :1])], axis=1))  # the only bias
+
+    def dense(self, xp: Any, w: Weights, x: Array) -> Array:
+        """The network from its first kernel on."""
         for i in range(len(self.hidden)):
             x = x @ w[f"kernel{i}"]
             gated = xp.tanh(x)

@@ -12,7 +12,7 @@ import numpy as np
 
 from tfnpca._layers.base import Layer, Stack
 from tfnpca._layers.block import BatchNorm, Rotation
-from tfnpca._layers.lifting import Affine, Lifting
+from tfnpca._layers.lifting import Affine, Lift, Lifting
 from tfnpca._layers.subspace import Subspace
 from tfnpca._model.frame import as_vectors
 from tfnpca._model.model import Model
@@ -46,7 +46,33 @@ class Shortcut:
 
     def _read(self, w: Weights, x: np.ndarray) -> np.ndarray:
         x = as_vectors(x, self.model.frame.padded)
-        return np.asarray((x - w["origin"] if w["origin"].any() else x) @ w["into"] + w["bias"])
+        seen: np.ndarray = (x - w["origin"] if "origin" in w else x) @ w["into"]
+        seen += w["bias"]
+        return seen
+
+
+class _Head(Layer):
+    """The head alone, after a lone update whose constants are folded in.
+
+    NumPy is slow on a few columns of many rows, so the network takes whole rows. It has no weights
+    for the head's columns but the first, which becomes its bias.
+    """
+
+    step: Lift
+
+    def normalize(self, xp: Any, w: Weights, x: np.ndarray) -> tuple[np.ndarray, None]:
+        k, seen = self.step.cut, np.tanh(x)
+        seen[:, 0] = 1
+        moves = self.step.dense(np, w, seen).T.copy()
+        return (np.exp(np.tanh(moves[k:])) * x.T[:k] + moves[:k]).T, None
+
+    def folded(self, w: Weights) -> tuple[Weights, np.ndarray]:
+        """Its weights from the update's, and what each column of its input is multiplied by."""
+        k, limit, last = self.step.cut, self.step.limit, f"kernel{len(self.step.hidden)}"
+        first, bias = w["kernel0"][:-1], w["kernel0"][-1]
+        w = w | {"kernel0": np.vstack([np.outer(np.arange(k) == 0, bias), limit * first])}
+        w[last] = w[last] * np.r_[w["out"], np.ones(k)]
+        return w, np.r_[np.ones(k), w["into"] / limit]
 
 
 def shortcut(model: Model, count: int) -> Model | Shortcut:
@@ -73,11 +99,15 @@ def _folded(model: Model, count: int) -> Model | Shortcut:
     if isinstance(inner, Lifting):
         before, after = inner.linear_ends(own)
         (inner, own), into, out = _for_head(inner, own, count), into @ before, after @ out
+        if len(inner.steps) == 1 and inner.steps[0].update and count <= inner.steps[0].cut:
+            inner = _Head(inner.steps[0])
+            own, scale = inner.folded(own["0"])
+            into, out = into * scale, out[: inner.step.cut]
     weights, far = {}, np.abs(frame.offset / frame.unit).max() > _NEAR
     for dtype in map(np.dtype, ("f4", "f8")):
         origin = frame.offset.astype(dtype) * far
-        w = {"origin": origin, "into": into, "bias": (origin - frame.offset) @ into}
-        w |= {"out": out, "shift": shift}
+        w = {"into": into, "bias": (origin - frame.offset) @ into, "out": out, "shift": shift}
+        w |= {"origin": origin} if far else {}
         weights[dtype] = mapped(partial(np.asarray, dtype=dtype), w | {"inner": own})
     return Shortcut(model, inner, weights)
 
