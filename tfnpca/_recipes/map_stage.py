@@ -33,23 +33,31 @@ _SIZE = 10.0  # a finished map's standard deviation is about this many reaches
 _ERROR = 0.4  # its weight, beside 1 for the neighbours
 
 
-class _Balance(NamedTuple):
-    """The layout's weight, and the share and weight of the rows decoded from far off their place.
+class _Design(NamedTuple):
+    """What differs between a map of few distinct rows and one of many.
 
-    Those strays teach the gaps between clusters to decode.
+    Attributes:
+        seen: The most leading coordinates, or twice k. Reading them is most of placing an image.
+        drawing: The hidden layers that draw the map from that many coordinates.
+        decoding: Those that decode it.
+        layout: That term's weight.
+        strays: The share of rows decoded from far off their place, which teach the gaps to decode.
     """
 
+    seen: int
+    drawing: tuple[int, ...]
+    decoding: tuple[int, ...]
     layout: float
     strays: float
     stray_weight: float
 
 
-_SMALL_BALANCE, _LARGE_BALANCE = _Balance(0.3, 0.1, 0.3), _Balance(0.6, 0.2, 1.0)
+_SMALL = _Design(96, (128, 128, 128), (64, 64), layout=0.3, strays=0.1, stray_weight=0.3)
+_LARGE = _Design(32, (64, 48, 32, 32), (128, 128), layout=0.6, strays=0.2, stray_weight=1.0)
 
 
-def _most_seen(rows: int) -> int:
-    """Leading coordinates, or twice k. Reading them is half the time of placing an image."""
-    return 32 if rows >= LARGE else 96
+def _design(rows: int) -> _Design:
+    return _LARGE if rows >= LARGE else _SMALL
 
 
 def chart(width: int, seen: int, rows: int) -> Chart:
@@ -57,10 +65,10 @@ def chart(width: int, seen: int, rows: int) -> Chart:
 
     Where the coordinates are few the weakest matter too, and a small round first mixes them in.
     """
-    few, large = seen < _most_seen(rows), rows >= LARGE
-    rounds: list[tuple[tuple[int, ...], ...]] = [((64, 64), (64, 64))] * few
-    drawing = (64, 48, 32, 32) if large and not few else (128, 128, 128)
-    rounds.append((drawing, (128 if large else 64,) * 2))
+    design = _design(rows)
+    rounds = [(design.drawing, design.decoding)]
+    if seen < design.seen:
+        rounds = [((64, 64), (64, 64)), (_SMALL.drawing, design.decoding)]
     steps = (Lift(not i, width, seen, hidden) for pair in rounds for i, hidden in enumerate(pair))
     return Chart(tuple(steps), seen - width)
 
@@ -96,8 +104,8 @@ class MapStage(Stage):
         self._linear = np.maximum(tail_sums(spread**2), 1e-9 * space.seen)
         self._reach = max(_REACH * np.sqrt(self._linear[width]), spread[-width:].max() / _SIZE)
         self._error = Thinned(_ERROR, top=space.seen)
-        self._balance = _LARGE_BALANCE if problem.distinct >= LARGE else _SMALL_BALANCE
-        terms = Together(width=width), Layout(self._balance.layout, width=width), self._error
+        self._design = _design(problem.distinct)
+        terms = Together(width=width), Layout(self._design.layout, width=width), self._error
         self.objective = Objective(
             Stack((self._layer,)), TrainingBlock(), terms, plan.schedule.batch_size
         )
@@ -123,13 +131,13 @@ class MapStage(Stage):
         # Some rows keep more than the map, so that the error goes on falling beyond it.
         some = np.exp(rng.uniform(np.log(width + 1), np.log(space.seen + 1), size)).astype(int)
         cuts = np.select([kind < 0.2, kind < 0.4], [some, max(space.top, width)], width)
-        strays = kind > 1 - self._balance.strays
+        strays = kind > 1 - self._design.strays
         jitter = self._reach * np.select([strays, cuts == width], [_SIZE / 2, 0.5], 0)
         linear = np.maximum(self._linear[cuts], 0.25 * self._linear[width])
         return {
             "keep": np.arange(space.seen) < cuts[:, None],
             "jitter": jitter[:, None] * rng.standard_normal((size, width)),
-            "weight": share * np.where(strays, self._balance.stray_weight, 1) / linear,
+            "weight": share * np.where(strays, self._design.stray_weight, 1) / linear,
             "plain_share": share,
             "at_top": np.zeros(size),
         }
@@ -207,7 +215,7 @@ def charted(problem: Problem, neighbors: int, run: Run) -> Outcome | str:
     if space.seen <= width:
         where = "in a plane" if space.seen == 2 else "on a line"
         return f"the rows lie {where}, which PCA maps exactly"
-    most = max(_most_seen(problem.distinct), 2 * space.top)
+    most = max(_design(problem.distinct).seen, 2 * space.top)
     space = replace(space, seen=min(space.seen, most))
     stage = MapStage(problem, space, neighbors, run)
     weights = train(stage, run)
