@@ -11,13 +11,13 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
 from tfnpca._layers.pool import log_student, log_sum_exp, student_constant
-from tfnpca._recipes.pool_patches import MAX_CENTRES, Patches
+from tfnpca._recipes.pool_patches import FEW, MANY, MAX_CENTRES, Patches
 
 DOFS = (3.0, 8.0, 25.0, 1000.0)
 _EM_STEPS, _EM_DOF = 3, 8.0
 _NEAREST = 64  # a kernel density is judged by this many centres
 _AMOUNTS = [2 ** (-1.5 * i) for i in range(1, 8)]
-_LOCALS = (0.25, 4), (0.25, 16), (0.5, 16), (1, 16)
+_LOCALS = (0.25, FEW), (0.25, MANY), (0.5, MANY), (1, MANY)
 
 
 class Candidate(NamedTuple):
@@ -34,7 +34,7 @@ class Candidate(NamedTuple):
     rows: int = 0  # the most that a mixture is fitted on
     least_dof: float = 0
     local: float = 0
-    neighbours: int = 16
+    neighbours: int = MANY
 
 
 class Member(NamedTuple):

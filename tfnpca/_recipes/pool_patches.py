@@ -8,7 +8,8 @@ import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
 MAX_CENTRES = 4096
-_NEIGHBOURS, _LEAST_SIZE = (4, 16), 8
+FEW, MANY = 4, 16  # the counts of neighbours that are measured
+_LEAST_SIZE = 8
 _MAX_PATCHES, _MAX_CELLS = 128, 300_000  # the cells are those of all the patches' matrices
 
 
@@ -27,10 +28,10 @@ class Patches(NamedTuple):
         whiten = np.linalg.inv(np.linalg.cholesky(shape)).T
         x = x[_halved(x @ whiten, size)]
         distinct = np.unique(x, axis=0)
-        search = NearestNeighbors(n_neighbors=min(max(_NEIGHBOURS) + 1, len(distinct)))
+        search = NearestNeighbors(n_neighbors=min(MANY + 1, len(distinct)))
         near = search.fit(distinct @ whiten).kneighbors(x @ whiten, return_distance=False)
         steps, scatter = distinct[near] - x[:, None], {}
-        for count in _NEIGHBOURS:  # each row found itself first
+        for count in (FEW, MANY):  # each row found itself first
             some = steps[:, : count + 1].reshape(len(x) // size, -1, dims)
             scatter[count] = some.mT @ some / (size * count)
         return cls(x.reshape(-1, size, dims), scatter)
