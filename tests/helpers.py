@@ -22,6 +22,7 @@ from tfnpca._recipes.joint import JointStage
 from tfnpca._recipes.lifting_stage import LiftingStage
 from tfnpca._recipes.manifold_stage import ManifoldStage
 from tfnpca._recipes.paper import Paper, PaperStage
+from tfnpca._recipes.pool_choice import Pick
 from tfnpca._recipes.pool_members import Candidate
 from tfnpca._recipes.request import Request
 from tfnpca._recipes.tables import Tables
@@ -121,9 +122,9 @@ def finish(process, status=0):
 def with_kernels(x, **options):
     """A linear model whose density is a kernel on each row, beside one broad part."""
     kernel = Candidate(0, 0.5, 2**-8, local=0.5)
-    picks = [(Candidate(1, 0, 2, len(x)), 3.0, 0.1), (kernel, 8.0, 0.9)]
+    picks = [Pick(Candidate(1, 0, 2, len(x)), 3.0, 0.1), Pick(kernel, 8.0, 0.9)]
     with (
-        mock.patch("tfnpca._recipes.pool_stage._pick", return_value=picks),
+        mock.patch("tfnpca._recipes.pool_choice._greedy", return_value=picks),
         mock.patch.object(Tables, "components_of", return_value="no need"),
         warnings.catch_warnings(action="ignore"),
     ):

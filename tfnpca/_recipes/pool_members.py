@@ -49,6 +49,11 @@ class Member(NamedTuple):
         whiten = np.linalg.inv(np.linalg.cholesky(covariances)).mT
         return cls(shares, means.reshape(len(shares), -1, means.shape[-1]), whiten)
 
+    def widened(self, extra: np.ndarray) -> "Member":
+        """With `extra` added to each part's covariance."""
+        colour = np.linalg.inv(self.whiten)
+        return self.of(self.shares, self.means, colour.mT @ colour + extra) if extra.any() else self
+
     @property
     def log_heights(self) -> np.ndarray:
         log_dets = np.log(np.diagonal(self.whiten, axis1=1, axis2=2)).sum(axis=1)

@@ -13,6 +13,7 @@ from tfnpca._recipes.pool_members import DOFS, Candidate, Member, fitted
 from tfnpca._rows import Rows
 
 MAX_DIMS, _MAX_IMAGE_DIMS = 100, 64
+EXACT = 1e-7  # a direction with less variance is a linear constraint, and is never blurred
 
 
 class View(NamedTuple):
@@ -70,7 +71,7 @@ def view(
     grain = np.array([_grain(column[seen]) for column, seen in zip(x[few].T, known.T, strict=True)])
     grain[problem.whole.indicators] = 0
     values, axes = np.linalg.eigh(x.T @ x / len(x))
-    free = axes * (values > 1e-7) @ axes.T  # exact linear constraints stay exact
+    free = axes * (values > EXACT) @ axes.T
     blur = np.hstack([np.diag(width), free * np.sqrt(np.maximum(grain**2 - width**2, 0))])
     return View((0, 0), np.ones(len(width)), DOFS[-1], x, blur, whole)
 
