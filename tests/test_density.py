@@ -3,15 +3,19 @@
 from unittest import mock
 
 import numpy as np
+import pandas as pd
 import pytest
 import tensorflow as tf
 from helpers import curved, with_kernels
 from scipy.stats import multivariate_normal, multivariate_t
+from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import KernelDensity
 
-from tfnpca import NeuralPCA
+from tfnpca import NeuralPCA, load
 from tfnpca._layers.pool import Pool, student_constant
+from tfnpca._recipes import pool_choice
 from tfnpca._recipes.pool_patches import Patches
+from tfnpca._recipes.tables import Tables
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:X does not have valid", "ignore:The model is linear"
@@ -126,3 +130,77 @@ def test_a_pool_whose_kernels_were_saved_with_shared_centres_scores_the_same():
     (arrays["layers.density.centres"],) = arrays["layers.density.centres"]
     copy.__setstate__(state)
     np.testing.assert_array_equal(copy.score_samples(curved(9)), model.score_samples(curved(9)))
+
+
+def sheet(count, seed=0):
+    """A curved surface in eight columns."""
+    rng, axes = np.random.default_rng(seed), np.random.default_rng(9).normal(size=(2, 8))
+    flat = rng.uniform(-1.5, 1.5, (count, 2)) @ axes
+    return np.sin(flat + np.arange(8)) + rng.normal(0, 0.02, (count, 8))
+
+
+def fitted_density(x, *, smoothed=True, **options):
+    with (
+        mock.patch.object(Tables, "components_of", return_value="no need"),
+        mock.patch.object(pool_choice, "_NATS", pool_choice._NATS * smoothed),
+    ):
+        return NeuralPCA(random_state=0, **options).fit(x)
+
+
+@pytest.fixture(scope="module")
+def smooth_and_sharp():
+    return [fitted_density(sheet(600), smoothed=s, missing="impute") for s in (True, False)]
+
+
+def test_smoothing_costs_about_its_nats_and_changes_no_fill(smooth_and_sharp):
+    smooth, sharp = smooth_and_sharp
+    new = sheet(2000, 1)
+    # The folds may lose 1 nat. The last pool has more rows, so it is sharper and loses a bit more.
+    assert 0.4 < sharp.score(new) - smooth.score(new) < 1.3
+    new[np.random.default_rng(0).random(new.shape) < 0.2] = np.nan
+    np.testing.assert_array_equal(smooth.impute(new), sharp.impute(new))
+
+
+def test_a_smoothed_density_integrates_its_gaps_out_and_is_served(smooth_and_sharp, tmp_path):
+    model, row, line = smooth_and_sharp[0], sheet(1, 2), np.linspace(-10, 10, 10_001)
+    row[0, 3] = np.nan
+    density = np.exp(model.score_samples(np.where(np.isnan(row), line[:, None], row)))
+    assert model.score_samples(row)[0] == pytest.approx(np.log(density.sum() * 0.002), abs=1e-4)
+    model.save(tmp_path / "model")
+    served = tf.saved_model.load(str(tmp_path / "model"))
+    np.testing.assert_allclose(served.log_prob(row), model.score_samples(row), atol=1e-6)
+    np.testing.assert_allclose(served.encode(row), model.transform(row), atol=1e-6)
+    np.testing.assert_array_equal(load(tmp_path / "model").impute(row), model.impute(row))
+
+
+def test_a_smoothed_density_keeps_an_exact_sum_and_beats_a_gaussian():
+    x, new = (np.c_[part, part[:, :3].sum(axis=1)] for part in (sheet(600), sheet(600, 1)))
+    model = fitted_density(x)
+    drawn = model.sample(2000)
+    assert np.median(np.abs(drawn[:, :3].sum(axis=1) - drawn[:, -1])) < 1e-3
+    assert NeuralPCA(max_steps=0).fit(x).score(new) + 3 < model.score(new)
+    assert model.score(new) < fitted_density(x, smoothed=False).score(new) - 0.2
+
+
+def test_smoothing_ranks_far_rows_below_rows_with_a_rare_value():
+    def rows(count, seed, shift=0.0):
+        rng = np.random.default_rng(seed)
+        rare = rng.exponential(size=(count, 8)) * (rng.random((count, 8)) < 0.5)
+        calm = rng.random((count, 1)) < (1 if shift else 0.5)
+        return np.c_[rng.normal(shift, 1, (count, 4)), np.where(calm, 0.1, 1) * rare]
+
+    new, normal = np.r_[rows(500, 1), rows(500, 2, shift=2.0)], np.arange(1000) < 500
+    smooth, sharp = (
+        roc_auc_score(normal, fitted_density(rows(600, 0), smoothed=s).score_samples(new))
+        for s in (True, False)
+    )
+    assert smooth > sharp + 0.03
+
+
+def test_smoothing_leaves_labels_alone():
+    x = pd.DataFrame(sheet(600)).add_prefix("x")
+    x["side"] = np.where(x.x0 > 0, "left", "right")
+    w = fitted_density(x, categorical=["side"])._model.weights
+    smooth, sharp = (np.linalg.inv(w[name]["whiten"][0]) for name in ("density", "unsmoothed"))
+    extra = np.diag(smooth.T @ smooth - sharp.T @ sharp)
+    assert extra[:8].min() > 1e-4 and np.abs(extra[8:]).max() < 1e-9
