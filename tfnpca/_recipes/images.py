@@ -93,7 +93,7 @@ def _manifold(shape: tuple[int, ...], head: int, seen: int) -> Manifold:
     """The inner couplings split the code at ever smaller k, like a wavelet."""
     index, affine = np.arange(head), Monotone(None, reach=0.8)
     update = Coupling.of(np.arange(seen) >= head, Dense(192, gain=0.5), affine)
-    masks = [index >= k for k in (48, 32, 16, 8, 4, 2, 1)]
+    masks = [index >= k for k in (48, 32, 16, 12, 8, 4, 2, 1)]
     masks = [side for keep in masks if 0 < keep.sum() < head for side in (keep, ~keep)]
     couplings = tuple(Coupling.of(keep, Dense(128, gain=0.5), affine) for keep in masks)
     inner = Couplings(couplings) if couplings else Stack()
