@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tfnpca._layers.pool import log_sum_exp
-from tfnpca._recipes.pool_members import DOFS, Candidate, Smoothing
+from tfnpca._recipes.pool_members import DOFS, Candidate
 from tfnpca._recipes.pool_views import EXACT, View
 
 FOLDS = 5
@@ -27,8 +27,10 @@ class Pick(NamedTuple):
 
 
 class Choice(NamedTuple):
+    """`smoothing` is a matrix to add to each part's covariance."""
+
     picks: list[Pick]
-    smoothing: Smoothing | None
+    smoothing: np.ndarray
 
 
 def choose(
@@ -71,34 +73,31 @@ def _greedy(tried: list[Candidate], scores: np.ndarray) -> list[Pick]:
 
 def _smoothing(
     seen: View, columns: np.ndarray, picks: list[Pick], trials: Trials, gaussian: float, seed: int
-) -> Smoothing | None:
-    """The most that the judges allow: even volumes if possible, and a root of the covariance.
+) -> np.ndarray:
+    """The largest multiple of the root of the rows' covariance that the judges allow, or zeros.
 
     The likeliest pool hugs the rows. It then sets ordinary rows many nats apart, for a rare value
     or a tight neighbourhood, and that drowns the score of a row that is far from all the others.
     """
-    most = _NATS * (columns.sum() - _PLOTTED)
+    none, most = np.zeros((len(columns),) * 2), _NATS * (columns.sum() - _PLOTTED)
     if most <= 0:
-        return None
+        return none
     values, axes = np.linalg.eigh(np.cov(seen.x.T, bias=True) * np.outer(columns, columns))
     root = axes * np.sqrt(np.where(values > EXACT, values, 0)) @ axes.T
     wanted = [pick.candidate for pick in picks]
     fits = [(list(seen.members(wanted, seed, old)), new) for old, new in trials]
 
-    def likelihood(way: Smoothing | None) -> float:
+    def likelihood(extra: np.ndarray) -> float:
         logs = [
             [
-                member.smoothed(way).log_probs(new)[DOFS.index(dof)] + np.log(share)
+                member.widened(extra).log_probs(new)[DOFS.index(dof)] + np.log(share)
                 for member, (_, dof, share) in zip(members, picks, strict=True)
             ]
             for members, new in fits
         ]
         return float(log_sum_exp(np, np.hstack(logs), 0).mean())
 
-    best = likelihood(None)
+    best = likelihood(none)
     spare = min(most, _SHARE * (best - gaussian))
-    for even in (True, False) if spare > 0 else ():
-        ways = [Smoothing(even, amount * root) for amount in _AMOUNTS]
-        if allowed := bisect(ways, spare, key=lambda way: best - likelihood(way)):
-            return ways[allowed - 1]
-    return None
+    allowed = spare > 0 and bisect(_AMOUNTS, spare, key=lambda a: best - likelihood(a * root))
+    return _AMOUNTS[allowed - 1] * root if allowed else none

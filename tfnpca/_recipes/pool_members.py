@@ -37,13 +37,6 @@ class Candidate(NamedTuple):
     neighbours: int = MANY
 
 
-class Smoothing(NamedTuple):
-    """If `even`, a member's parts all get their mean volume. Then each covariance gains `extra`."""
-
-    even: bool
-    extra: np.ndarray
-
-
 class Member(NamedTuple):
     """A fitted candidate. `means` is `[parts, centres, n]`: a mixture's parts have one each."""
 
@@ -56,14 +49,10 @@ class Member(NamedTuple):
         whiten = np.linalg.inv(np.linalg.cholesky(covariances)).mT
         return cls(shares, means.reshape(len(shares), -1, means.shape[-1]), whiten)
 
-    def smoothed(self, how: Smoothing | None) -> "Member":
-        if how is None:
-            return self
+    def widened(self, extra: np.ndarray) -> "Member":
+        """With `extra` added to each part's covariance."""
         colour = np.linalg.inv(self.whiten)
-        if how.even:
-            sizes = np.log(np.diagonal(colour, axis1=1, axis2=2)).mean(axis=1)
-            colour = colour * np.exp(self.shares @ sizes - sizes)[:, None, None]
-        return self.of(self.shares, self.means, colour.mT @ colour + how.extra)
+        return self.of(self.shares, self.means, colour.mT @ colour + extra) if extra.any() else self
 
     @property
     def log_heights(self) -> np.ndarray:

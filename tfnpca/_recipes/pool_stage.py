@@ -63,12 +63,12 @@ def with_pool(
 def _fit(model: Model, seen: View, choice: Choice, seed: int, rows: Any = slice(None)) -> Model:
     """The model with the chosen pool. One on the columns is its conditional too."""
     members = list(seen.members([pick.candidate for pick in choice.picks], seed, rows))
-    w = _weights(choice.picks, [member.smoothed(choice.smoothing) for member in members])
+    w = _weights(choice.picks, [member.widened(choice.smoothing) for member in members])
     kernels, centres, dims = w["centres"].shape
     pool = Pool(*seen.span, dims, len(w["share"]), kernels, centres, DOFS, seen.tail_dof)
     conditional = Pooled(pool) if seen.span == (0, 0) else None
     weights = model.weights | {"density": w | {"scale": seen.scale}}
-    if conditional and choice.smoothing:
+    if conditional and choice.smoothing.any():
         sharp = _weights(choice.picks, members)
         weights["unsmoothed"] = {name: sharp[name] for name in ("whiten", "log_height", "norms")}
     return replace(model, density=pool, conditional=conditional, weights=weights)
