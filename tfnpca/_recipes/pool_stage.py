@@ -45,7 +45,7 @@ def with_pool(
     if judged is None:
         return pooled
 
-    # The same choice, fitted again without the rows that they then score.
+    # The same choice, fitted again without the rows that it then scores.
     folds = [fold == i for i in range(FOLDS if len(rows) <= _SCORES * FOLDS else 1)]
     if seen.span != (0, 0):  # the coordinates have seen all but the held-out rows
         folds = [problem.held[chosen]]
