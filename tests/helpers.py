@@ -123,8 +123,13 @@ def with_kernels(x, **options):
     """A linear model whose density is a kernel on each row, beside one broad part."""
     kernel = Candidate(0, 0.5, 2**-8, local=0.5)
     picks = [Pick(Candidate(1, 0, 2, len(x)), 3.0, 0.1), Pick(kernel, 8.0, 0.9)]
+    with mock.patch("tfnpca._recipes.pool_choice._greedy", return_value=picks):
+        return density_only(x, **options)
+
+
+def density_only(x, **options):
+    """A default fit that skips the components' stage."""
     with (
-        mock.patch("tfnpca._recipes.pool_choice._greedy", return_value=picks),
         mock.patch.object(Tables, "components_of", return_value="no need"),
         warnings.catch_warnings(action="ignore"),
     ):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import tensorflow as tf
-from helpers import curved, with_kernels
+from helpers import curved, density_only, with_kernels
 from scipy.stats import multivariate_normal, multivariate_t
 from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import KernelDensity
@@ -15,7 +15,6 @@ from tfnpca import NeuralPCA, load
 from tfnpca._layers.pool import Pool, student_constant
 from tfnpca._recipes import pool_choice
 from tfnpca._recipes.pool_patches import Patches
-from tfnpca._recipes.tables import Tables
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:X does not have valid", "ignore:The model is linear"
@@ -140,11 +139,8 @@ def sheet(count, seed=0):
 
 
 def fitted_density(x, *, smoothed=True, **options):
-    with (
-        mock.patch.object(Tables, "components_of", return_value="no need"),
-        mock.patch.object(pool_choice, "_NATS", pool_choice._NATS * smoothed),
-    ):
-        return NeuralPCA(random_state=0, **options).fit(x)
+    with mock.patch.object(pool_choice, "_NATS", pool_choice._NATS * smoothed):
+        return density_only(x, **options)
 
 
 @pytest.fixture(scope="module")

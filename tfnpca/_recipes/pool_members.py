@@ -51,8 +51,10 @@ class Member(NamedTuple):
 
     def widened(self, extra: np.ndarray) -> "Member":
         """With `extra` added to each part's covariance."""
+        if not extra.any():
+            return self
         colour = np.linalg.inv(self.whiten)
-        return self.of(self.shares, self.means, colour.mT @ colour + extra) if extra.any() else self
+        return self.of(self.shares, self.means, colour.mT @ colour + extra)
 
     @property
     def log_heights(self) -> np.ndarray:
