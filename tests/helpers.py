@@ -127,6 +127,13 @@ def with_kernels(x, **options):
         return density_only(x, **options)
 
 
+def sheet(count, seed=0):
+    """A curved surface in eight columns."""
+    rng, axes = np.random.default_rng(seed), np.random.default_rng(9).normal(size=(2, 8))
+    flat = rng.uniform(-1.5, 1.5, (count, 2)) @ axes
+    return np.sin(flat + np.arange(8)) + rng.normal(0, 0.02, (count, 8))
+
+
 def density_only(x, **options):
     """A default fit that skips the components' stage."""
     with (

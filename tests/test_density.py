@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import tensorflow as tf
-from helpers import curved, density_only, with_kernels
+from helpers import curved, density_only, sheet, with_kernels
 from scipy.stats import multivariate_normal, multivariate_t
 from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import KernelDensity
 
 from tfnpca import NeuralPCA, load
 from tfnpca._layers.pool import Pool, student_constant
+from tfnpca._layers.thinned import Thinned
 from tfnpca._recipes import pool_choice
 from tfnpca._recipes.pool_patches import Patches
 
@@ -44,15 +45,22 @@ def test_the_pool_is_scipys_mixture_of_students():
     np.testing.assert_allclose(draws[:, 2:].var(0), 25 / 23, rtol=0.03)
 
 
-def test_a_two_dimensional_density_integrates_to_one_and_samples_follow_it(tmp_path):
-    model = NeuralPCA(max_steps=100, random_state=0).fit(curved(600)[:, :2] * 10)
+@pytest.mark.parametrize("thinned", [False, True])
+def test_a_two_dimensional_density_integrates_to_one_and_samples_follow_it(thinned, tmp_path):
+    x = curved(600)[:, :2] * 10
+    if thinned:  # as one of more columns would be
+        with mock.patch.object(pool_choice, "_PLOTTED", -5):
+            model = with_kernels(x)
+    else:
+        model = NeuralPCA(max_steps=100, random_state=0).fit(x)
+    assert isinstance(model._model.density, Thinned) == thinned
     edges = np.linspace(-100, 100, 401), np.linspace(-60, 140, 401)
     grid = np.stack(np.meshgrid(*((e[1:] + e[:-1]) / 2 for e in edges), indexing="ij"), -1)
     mass = np.exp(model.score_samples(grid.reshape(-1, 2))).reshape(40, 10, 40, 10).sum((1, 3)) / 4
-    assert mass.sum() == pytest.approx(1, abs=0.005)
+    assert mass.sum() == pytest.approx(1, abs=0.02 if thinned else 0.005)  # its rate is sampled
     model.save(tmp_path / "model")
     served = tf.saved_model.load(str(tmp_path / "model"))
-    count = 40_000
+    count = 60_000
     for x in (
         model.sample(count),
         served.sample(count, [0, 1]),
@@ -129,13 +137,6 @@ def test_a_pool_whose_kernels_were_saved_with_shared_centres_scores_the_same():
     (arrays["layers.density.centres"],) = arrays["layers.density.centres"]
     copy.__setstate__(state)
     np.testing.assert_array_equal(copy.score_samples(curved(9)), model.score_samples(curved(9)))
-
-
-def sheet(count, seed=0):
-    """A curved surface in eight columns."""
-    rng, axes = np.random.default_rng(seed), np.random.default_rng(9).normal(size=(2, 8))
-    flat = rng.uniform(-1.5, 1.5, (count, 2)) @ axes
-    return np.sin(flat + np.arange(8)) + rng.normal(0, 0.02, (count, 8))
 
 
 def fitted_density(x, *, smoothed=True, **options):

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from helpers import ROOT, blobs, curved, make_stage, shaken
+from helpers import ROOT, blobs, curved, density_only, make_stage, shaken, sheet
 
 from tfnpca import NeuralPCA, PCAAutoencoder, load
 from tfnpca.__main__ import main
@@ -64,6 +64,12 @@ def test_a_kernel_density(tmp_path):
     pool, weights = Pool(0, 2, 2, 3, 2, 9, (3.0, 8.0), 5.0), model._model.weights | {"density": w}
     model._model = replace(model._model, density=pool, weights=weights)
     assert_matches(model, "score_samples", X, tmp_path / "model.onnx")
+
+
+def test_a_thinned_density(tmp_path):
+    model = density_only(sheet(300))
+    assert model._model.density.tries > 1
+    assert_matches(model, "score_samples", sheet(50, 1).astype("f4"), tmp_path / "model.onnx")
 
 
 def test_the_default_image_model(tmp_path):

@@ -15,7 +15,7 @@ from tfnpca._specs import Spec
 
 _WINOGRAD_FROM = 32  # channels; with fewer, its transforms cost more than it saves
 _RENAMED = {"clip": tf.clip_by_value, "max": tf.reduce_max, "sum": tf.reduce_sum, "take": tf.gather}
-_RENAMED |= {"ffjord": ffjord, "follow": follow}
+_RENAMED |= {"min": tf.reduce_min, "ffjord": ffjord, "follow": follow}
 # In float64 `tf.tanh` has a custom gradient, which makes every load of a SavedModel warn.
 _RENAMED["tanh"] = lambda x: tf.raw_ops.Tanh(x=x)
 _MODULES = tf, tf.math, tf.linalg, tf.nn

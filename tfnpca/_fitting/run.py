@@ -16,3 +16,4 @@ class Run:
     monitor: Monitor = field(default_factory=Monitor)
     checkpoints: Checkpoints | None = None
     columns: list[str] | None = None  # for messages
+    gaps: bool = False  # whether the model will score rows that have them

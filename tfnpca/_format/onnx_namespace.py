@@ -121,6 +121,7 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "matrix_transpose": lambda x: _transpose(x, [*range(x.ndim - 2), x.ndim - 1, x.ndim - 2]),
     "max": partial(_reduce, op.reduce_max),
     "maximum": _plain(lambda x, y: op.max([x, y])),
+    "min": partial(_reduce, op.reduce_min),
     "minimum": _plain(lambda x, y: op.min([x, y])),
     "ones_like": partial(_filled, 1),
     "pad": lambda x, margins: Symbol(op.pad(x.var, _whole(np.transpose(margins).ravel()))),

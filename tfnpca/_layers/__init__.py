@@ -11,6 +11,7 @@ from tfnpca._layers import (
     pool,
     pool_conditional,
     pyramid,
+    thinned,
     wide,
 )
 
@@ -25,5 +26,6 @@ __all__ = [
     "pool",
     "pool_conditional",
     "pyramid",
+    "thinned",
     "wide",
 ]

@@ -1,7 +1,7 @@
 """A density that is a weighted pool of Student-t mixtures and kernel densities."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -33,6 +33,7 @@ class Pool(Density):
     If `blind`, a row gets nothing from a kernel at its own place, as if it had not been fitted.
     """
 
+    uniforms: ClassVar[int] = 2  # in a sample's noise
     dims: int
     parts: int
     kernels: int
@@ -72,7 +73,7 @@ class Pool(Density):
         dofs = np.array([*self.dofs, self.tail_dof])
         stretch = xp.sqrt(dofs / random.chisquare(dofs, (shape[0], len(dofs))))
         normal = super().noise(xp, random, shape, temperature)
-        return xp.concat([random.random((shape[0], 2)), stretch, normal], axis=1)
+        return xp.concat([random.random((shape[0], self.uniforms)), stretch, normal], axis=1)
 
     def draw(self, xp: Any, w: Weights, noise: Array) -> Array:
         sizes = [1, 1, len(self.dofs), 1, self.dims, w["scale"].shape[0] - self.dims]

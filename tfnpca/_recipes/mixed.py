@@ -31,6 +31,7 @@ def fit_mixed(plan: Plan, rows: Rows, columns: Columns | None, run: Run) -> Fit:
     if columns is None:
         return plan.fit(rows, run)
     rows, gappy = _observed(rows, run.columns)
+    run = replace(run, gaps=columns.gaps)
     if columns.labelled:
         expanded = spool(columns.expand(np, x) for x in Rows.of(rows.array).chunks())
         rows = replace(rows, array=expanded, indicators=columns.is_indicator)

@@ -48,7 +48,8 @@ class Tables(Plan):
 
         # 4. The density: mixtures and kernels, chosen on held-out likelihood alone.
         if problem.distinct >= MIN_POOL_ROWS:
-            outcome = outcome._replace(model=with_pool(outcome.model, problem, outcome.judged))
+            pooled = with_pool(outcome.model, problem, outcome.judged, thin=not run.gaps)
+            outcome = outcome._replace(model=pooled)
         return problem.result(run, outcome)
 
     def components_of(self, problem: Problem, run: Run) -> Outcome | str:

@@ -1,0 +1,100 @@
+"""The sieve on a table's density. A model that takes gaps has the same pool without it."""
+
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import tensorflow as tf
+from helpers import density_only, sheet
+from scipy.spatial.distance import cdist
+from scipy.stats import norm
+from sklearn.metrics import roc_auc_score
+
+from tfnpca import load
+from tfnpca._layers.thinned import Thinned, normal_scores
+
+pytestmark = pytest.mark.filterwarnings("ignore:X does not have valid")
+
+
+def skewed(count, seed=0):
+    return np.exp(2 * sheet(count, seed))
+
+
+@pytest.fixture(scope="module")
+def thinned():
+    model = density_only(skewed(600))
+    assert isinstance(model._model.density, Thinned)
+    return model
+
+
+@pytest.fixture(scope="module")
+def pool():
+    return density_only(skewed(600), missing="impute")
+
+
+def test_it_is_normalised_and_its_samples_are_the_pools_reweighted(thinned, pool):
+    proposed = pool.sample(20_000)
+    ratio = np.exp(thinned.score_samples(proposed) - pool.score_samples(proposed))
+    assert ratio.mean() == pytest.approx(1, abs=0.03) and ratio.std() > 0.5
+    drawn = thinned.sample(20_000)
+    found = np.exp(thinned.score_samples(drawn) - pool.score_samples(drawn))
+    assert found.mean() == pytest.approx(ratio @ ratio / ratio.sum(), rel=0.03)
+
+
+def test_new_rows_are_likelier(thinned, pool):
+    assert thinned.score(skewed(2000, 1)) > pool.score(skewed(2000, 1)) + 0.3
+
+
+def test_a_step_among_crowded_values_stands_out_more(thinned, pool):
+    new, normal = skewed(2000, 1), np.arange(2000) < 1000
+    new[~normal] *= np.where(new[~normal] < 0.3, 1.3, 1)
+    ours, theirs = (roc_auc_score(normal, m.score_samples(new)) for m in (thinned, pool))
+    assert ours > theirs + 0.03
+
+
+def test_distances_are_scipys_between_normal_scores(thinned):
+    model = thinned._model
+    w, (x, new) = model.weights["density"], (model.frame.to_units(skewed(600, s)) for s in (0, 1))
+    scores = normal_scores(np, w["sieve"], x)
+    ranked = norm.ppf((x.argsort(axis=0).argsort(axis=0) + 0.5) / len(x))
+    assert np.median(np.abs(scores - scores.mean(axis=0) - ranked)) < 0.06
+    covariance = np.cov(scores.T, bias=True)
+    inverse = np.linalg.inv(covariance + 0.03 * np.eye(8))
+    apart = cdist(normal_scores(np, w["sieve"], new), scores, "mahalanobis", VI=inverse)
+    expected = apart.min(axis=1) ** 2 / np.trace(covariance @ inverse) + 4e-4
+    np.testing.assert_allclose(model.density.distances(np, w, new), expected, rtol=1e-6)
+    others = np.sort(cdist(scores, scores, "mahalanobis", VI=inverse), axis=1)[:, 1]
+    expected = others**2 / np.trace(covariance @ inverse) + 4e-4
+    blind = replace(model.density, blind=True)  # a fitted row does not vouch for itself
+    np.testing.assert_allclose(blind.distances(np, w, x), expected, rtol=1e-6)
+
+
+def test_every_route_scores_the_same_and_far_rows_stay_in_order(thinned, tmp_path):
+    far = np.outer([1e2, 1e6, 1e12, 1e39, 1e200], np.eye(8)[0])
+    x = np.r_[skewed(20, 1), far]
+    scores = thinned.score_samples(x)
+    assert np.isfinite(scores).all() and (np.diff(scores[19:]) < 0).all()
+    thinned.save(tmp_path / "model")
+    served = tf.saved_model.load(str(tmp_path / "model"))
+    for found in (
+        served.log_prob(x),
+        thinned.distribution_.log_prob(x),
+        load(tmp_path / "model").score_samples(x),
+        pickle.loads(pickle.dumps(thinned)).score_samples(x),
+    ):
+        np.testing.assert_allclose(found, scores, rtol=1e-8, atol=1e-6)
+    assert served.sample(0, [0, 1]).shape == (0, 8)
+
+
+def test_labels_constants_and_copies_count_for_no_distance():
+    x = pd.DataFrame(np.tile(skewed(300), (2, 1))).add_prefix("x").assign(one=1.0)
+    x["side"] = np.where(x.x0 > 1, "left", "right")
+    model = density_only(x, categorical=["side"])
+    density, w = model._model.density, model._model.weights["density"]
+    rows = model._model.frame.to_units(model._model.expand(model._rows(x)))
+    rows[:, 9:] += 5
+    np.testing.assert_allclose(density.distances(np, w, rows), 4e-4, atol=1e-9)
+    assert density.points == 300
+    assert (model.sample(4000).side == "left").mean() == pytest.approx((x.x0 > 1).mean(), abs=0.04)
