@@ -13,7 +13,7 @@ from sklearn.neighbors import KernelDensity
 
 from tfnpca import NeuralPCA, load
 from tfnpca._layers.pool import Pool, student_constant
-from tfnpca._layers.thinned import Thinned
+from tfnpca._layers.sieved import Sieved
 from tfnpca._recipes import pool_choice
 from tfnpca._recipes.pool_patches import Patches
 
@@ -45,19 +45,19 @@ def test_the_pool_is_scipys_mixture_of_students():
     np.testing.assert_allclose(draws[:, 2:].var(0), 25 / 23, rtol=0.03)
 
 
-@pytest.mark.parametrize("thinned", [False, True])
-def test_a_two_dimensional_density_integrates_to_one_and_samples_follow_it(thinned, tmp_path):
+@pytest.mark.parametrize("sieved", [False, True])
+def test_a_two_dimensional_density_integrates_to_one_and_samples_follow_it(sieved, tmp_path):
     x = curved(600)[:, :2] * 10
-    if thinned:  # as one of more columns would be
+    if sieved:  # as one of more columns would be
         with mock.patch.object(pool_choice, "_PLOTTED", -5):
             model = with_kernels(x)
     else:
         model = NeuralPCA(max_steps=100, random_state=0).fit(x)
-    assert isinstance(model._model.density, Thinned) == thinned
+    assert isinstance(model._model.density, Sieved) == sieved
     edges = np.linspace(-100, 100, 401), np.linspace(-60, 140, 401)
     grid = np.stack(np.meshgrid(*((e[1:] + e[:-1]) / 2 for e in edges), indexing="ij"), -1)
     mass = np.exp(model.score_samples(grid.reshape(-1, 2))).reshape(40, 10, 40, 10).sum((1, 3)) / 4
-    assert mass.sum() == pytest.approx(1, abs=0.02 if thinned else 0.005)  # its rate is sampled
+    assert mass.sum() == pytest.approx(1, abs=0.02 if sieved else 0.005)  # its rate is sampled
     model.save(tmp_path / "model")
     served = tf.saved_model.load(str(tmp_path / "model"))
     count = 60_000

@@ -66,7 +66,7 @@ def test_a_kernel_density(tmp_path):
     assert_matches(model, "score_samples", X, tmp_path / "model.onnx")
 
 
-def test_a_thinned_density(tmp_path):
+def test_a_sieved_density(tmp_path):
     model = density_only(sheet(300))
     assert model._model.density.tries > 1
     assert_matches(model, "score_samples", sheet(50, 1).astype("f4"), tmp_path / "model.onnx")

@@ -2,14 +2,18 @@
 
 import ast
 import doctest
+import importlib
+import pkgutil
 import re
 import shutil
+from collections import Counter
 
 import numpy as np
 import pytest
 from helpers import ROOT, finish, start
 
 import tfnpca
+from tfnpca._specs import Spec
 
 PAGES = [
     p for p in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if "```python" in p.read_text()
@@ -97,3 +101,14 @@ for name in ("images", "paper", "chosen_flow", "maps", "tables"):
 assert set(_KINDS) == known, set(_KINDS) - known
 """
     finish(start("-c", script))
+
+
+def test_no_two_kinds_share_a_name():
+    """Whichever was imported last would open the other's files."""
+    for module in pkgutil.walk_packages(tfnpca.__path__, "tfnpca."):
+        importlib.import_module(module.name)
+    kinds = [Spec]
+    for kind in kinds:
+        kinds += [one for one in kind.__subclasses__() if one not in kinds]
+    names = Counter(kind.__name__ for kind in kinds if kind.__module__.startswith("tfnpca."))
+    assert len(names) > 50 and [name for name, count in names.items() if count > 1] == []

@@ -11,7 +11,7 @@ from tfnpca._layers import (
     pool,
     pool_conditional,
     pyramid,
-    thinned,
+    sieved,
     wide,
 )
 
@@ -26,6 +26,6 @@ __all__ = [
     "pool",
     "pool_conditional",
     "pyramid",
-    "thinned",
+    "sieved",
     "wide",
 ]

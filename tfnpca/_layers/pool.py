@@ -75,10 +75,14 @@ class Pool(Density):
         normal = super().noise(xp, random, shape, temperature)
         return xp.concat([random.random((shape[0], self.uniforms)), stretch, normal], axis=1)
 
+    def part(self, xp: Any, w: Weights, pick: Array) -> Array:
+        """Of each sample, from the first column of its noise."""
+        return xp.sum(xp.asarray(pick > xp.cumsum(w["share"], axis=0)[:-1], np.int32), axis=1)
+
     def draw(self, xp: Any, w: Weights, noise: Array) -> Array:
         sizes = [1, 1, len(self.dofs), 1, self.dims, w["scale"].shape[0] - self.dims]
         pick, place, stretches, tail_stretch, head, tail = split(xp, noise, sizes, 1)
-        part = xp.sum(xp.asarray(pick > xp.cumsum(w["share"], axis=0)[:-1], np.int32), axis=1)
+        part = self.part(xp, w, pick)
         mixed, centre = self.parts - self.kernels, xp.asarray(place[:, 0] * self.centres, np.int32)
         centre = mixed + (part - mixed) * self.centres + xp.minimum(centre, self.centres - 1)
         places = xp.concat([w["means"], xp.reshape(w["centres"], (-1, self.dims))], axis=0)

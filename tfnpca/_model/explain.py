@@ -21,8 +21,7 @@ def _blind(model: Model) -> Model:
     if not isinstance(model.density, Pool):
         return model
     pool, conditional = replace(model.density, blind=True), model.conditional
-    if isinstance(conditional, Pooled):
-        conditional = Pooled(replace(conditional.pool, blind=True), likeliest=True)
+    conditional = Pooled(pool, likeliest=True) if isinstance(conditional, Pooled) else conditional
     return model.kept("blind", lambda: replace(model, density=pool, conditional=conditional))
 
 

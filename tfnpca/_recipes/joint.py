@@ -73,7 +73,7 @@ class Joint(Plan):
         else:
             warn_linear("no checkpoint clearly beat it on the held-out rows")
         if self.pooled:
-            pooled = with_pool(outcome.model, problem, outcome.judged, thin=not run.gaps)
+            pooled = with_pool(outcome.model, problem, outcome.judged, sieve=not run.gaps)
             outcome = outcome._replace(model=pooled)
         return problem.result(run, outcome)
 

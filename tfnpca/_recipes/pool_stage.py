@@ -13,13 +13,13 @@ from tfnpca._model.scores import log_probs
 from tfnpca._recipes.base import Problem
 from tfnpca._recipes.pool_choice import FOLDS, Choice, Pick, choose
 from tfnpca._recipes.pool_members import DOFS, Member, candidates
-from tfnpca._recipes.pool_thinning import with_sieve
+from tfnpca._recipes.pool_sieve import with_sieve
 from tfnpca._recipes.pool_views import View, view
 from tfnpca._specs import Weights
 
 MIN_ROWS, _MAX_ROWS = 20, 60_000  # distinct ones
 _SCORES = 3000  # for p-values, of rows that a pool has not seen: the most from one fold
-_DRAWS, _FOLD_DRAWS = 16_384, 1024  # that measure how many of a pool's samples pass its sieve
+_DRAWS, _FOLD_DRAWS = 16_384, 1024  # for each measure of how many samples pass a sieve
 
 
 def with_pool(
@@ -28,12 +28,12 @@ def with_pool(
     judged: Model | None = None,
     *,
     kernels: bool = True,
-    thin: bool = False,
+    sieve: bool = False,
 ) -> Model:
     """With `judged`, the model before it saw the held-out rows, the pool is one to score rows with.
 
-    A table's is then smoothed, and the facts get the scores of held-out rows. With `thin`,
-    smoothed kernels on the columns are thinned, and gaps can no longer be integrated out exactly.
+    A table's is then smoothed, and the facts get the scores of held-out rows. With `sieve`,
+    smoothed kernels on the columns get one. A row with gaps is still scored by the pool without it.
     """
     rng = np.random.default_rng([problem.plan.seed, 7])
     chosen = rng.permutation(len(problem.rows))[:_MAX_ROWS]
@@ -49,8 +49,8 @@ def with_pool(
     if seen.span == (0, 0):
         smoothed[problem.whole.indicators] = False
     choice = choose(seen, fold, tried, smoothed, seed, rng)
-    thinned = smoothed & (thin and seen.span == (0, 0) and choice.smoothing.any())
-    pooled = _fit(model, seen, choice, thinned, seed)
+    sieved = smoothed & (sieve and seen.span == (0, 0) and choice.smoothing.any())
+    pooled = _fit(model, seen, choice, sieved, seed)
     if judged is None:
         return pooled
 
@@ -63,14 +63,14 @@ def with_pool(
     found = []
     for held in filter(np.any, folds):
         scored = rows.subset(held).sample(_SCORES)
-        scores = log_probs(_fit(unseen, seen, choice, thinned, seed, ~held), scored, noisy=False)
+        scores = log_probs(_fit(unseen, seen, choice, sieved, seed, ~held), scored, noisy=False)
         found.append([scores, np.concatenate([row_keys(model, x) for x in scored.chunks()])])
     facts = {"facts": dict(zip(("scores", "keys"), np.hstack(found), strict=True))} if found else {}
     return replace(pooled, weights=pooled.weights | facts)
 
 
 def _fit(
-    model: Model, seen: View, choice: Choice, thinned: np.ndarray, seed: int, rows: Any = None
+    model: Model, seen: View, choice: Choice, sieved: np.ndarray, seed: int, rows: Any = None
 ) -> Model:
     """The model with the chosen pool. One on the columns is its conditional too.
 
@@ -82,10 +82,10 @@ def _fit(
     w = _weights(choice.picks, [member.widened(choice.smoothing) for member in members])
     kernels, centres, dims = w["centres"].shape
     pool = Pool(*seen.span, dims, len(w["share"]), kernels, centres, DOFS, seen.tail_dof)
-    conditional = Pooled(pool) if seen.span == (0, 0) else None
     w["scale"] = seen.scale
-    if kernels and thinned.any():
-        pool, w = with_sieve(pool, w, seen.blur, thinned, _DRAWS if final else _FOLD_DRAWS, seed)
+    if kernels and sieved.any():
+        pool, w = with_sieve(pool, w, seen.blur, sieved, _DRAWS if final else _FOLD_DRAWS, seed)
+    conditional = Pooled(pool) if seen.span == (0, 0) else None
     if final and conditional and choice.smoothing.any():
         sharp = _weights(choice.picks, members)
         weights["unsmoothed"] = {name: sharp[name] for name in ("whiten", "log_height", "norms")}

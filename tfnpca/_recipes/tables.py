@@ -48,7 +48,7 @@ class Tables(Plan):
 
         # 4. The density: mixtures and kernels, chosen on held-out likelihood alone.
         if problem.distinct >= MIN_POOL_ROWS:
-            pooled = with_pool(outcome.model, problem, outcome.judged, thin=not run.gaps)
+            pooled = with_pool(outcome.model, problem, outcome.judged, sieve=not run.gaps)
             outcome = outcome._replace(model=pooled)
         return problem.result(run, outcome)
 

@@ -1,5 +1,6 @@
 """The sieve on a table's density. A model that takes gaps has the same pool without it."""
 
+import copy
 import pickle
 from dataclasses import replace
 
@@ -13,7 +14,7 @@ from scipy.stats import norm
 from sklearn.metrics import roc_auc_score
 
 from tfnpca import load
-from tfnpca._layers.thinned import Thinned, normal_scores
+from tfnpca._layers.sieved import Sieved, normal_scores
 
 pytestmark = pytest.mark.filterwarnings("ignore:X does not have valid")
 
@@ -23,9 +24,9 @@ def skewed(count, seed=0):
 
 
 @pytest.fixture(scope="module")
-def thinned():
+def sieved():
     model = density_only(skewed(600))
-    assert isinstance(model._model.density, Thinned)
+    assert isinstance(model._model.density, Sieved)
     return model
 
 
@@ -34,28 +35,28 @@ def pool():
     return density_only(skewed(600), missing="impute")
 
 
-def test_it_is_normalised_and_its_samples_are_the_pools_reweighted(thinned, pool):
+def test_it_is_normalised_and_its_samples_are_the_pools_reweighted(sieved, pool):
     proposed = pool.sample(20_000)
-    ratio = np.exp(thinned.score_samples(proposed) - pool.score_samples(proposed))
+    ratio = np.exp(sieved.score_samples(proposed) - pool.score_samples(proposed))
     assert ratio.mean() == pytest.approx(1, abs=0.03) and ratio.std() > 0.5
-    drawn = thinned.sample(20_000)
-    found = np.exp(thinned.score_samples(drawn) - pool.score_samples(drawn))
+    drawn = sieved.sample(20_000)
+    found = np.exp(sieved.score_samples(drawn) - pool.score_samples(drawn))
     assert found.mean() == pytest.approx(ratio @ ratio / ratio.sum(), rel=0.03)
 
 
-def test_new_rows_are_likelier(thinned, pool):
-    assert thinned.score(skewed(2000, 1)) > pool.score(skewed(2000, 1)) + 0.3
+def test_new_rows_are_likelier(sieved, pool):
+    assert sieved.score(skewed(2000, 1)) > pool.score(skewed(2000, 1)) + 0.3
 
 
-def test_a_step_among_crowded_values_stands_out_more(thinned, pool):
+def test_a_step_among_crowded_values_stands_out_more(sieved, pool):
     new, normal = skewed(2000, 1), np.arange(2000) < 1000
     new[~normal] *= np.where(new[~normal] < 0.3, 1.3, 1)
-    ours, theirs = (roc_auc_score(normal, m.score_samples(new)) for m in (thinned, pool))
+    ours, theirs = (roc_auc_score(normal, m.score_samples(new)) for m in (sieved, pool))
     assert ours > theirs + 0.03
 
 
-def test_distances_are_scipys_between_normal_scores(thinned):
-    model = thinned._model
+def test_distances_are_scipys_between_normal_scores(sieved):
+    model = sieved._model
     w, (x, new) = model.weights["density"], (model.frame.to_units(skewed(600, s)) for s in (0, 1))
     scores = normal_scores(np, w["sieve"], x)
     ranked = norm.ppf((x.argsort(axis=0).argsort(axis=0) + 0.5) / len(x))
@@ -71,30 +72,48 @@ def test_distances_are_scipys_between_normal_scores(thinned):
     np.testing.assert_allclose(blind.distances(np, w, x), expected, rtol=1e-6)
 
 
-def test_every_route_scores_the_same_and_far_rows_stay_in_order(thinned, tmp_path):
+def test_every_route_scores_the_same_and_far_rows_stay_in_order(sieved, tmp_path):
     far = np.outer([1e2, 1e6, 1e12, 1e39, 1e200], np.eye(8)[0])
     x = np.r_[skewed(20, 1), far]
-    scores = thinned.score_samples(x)
+    scores = sieved.score_samples(x)
     assert np.isfinite(scores).all() and (np.diff(scores[19:]) < 0).all()
-    thinned.save(tmp_path / "model")
+    sieved.save(tmp_path / "model")
     served = tf.saved_model.load(str(tmp_path / "model"))
     for found in (
         served.log_prob(x),
-        thinned.distribution_.log_prob(x),
+        sieved.distribution_.log_prob(x),
         load(tmp_path / "model").score_samples(x),
-        pickle.loads(pickle.dumps(thinned)).score_samples(x),
+        pickle.loads(pickle.dumps(sieved)).score_samples(x),
     ):
         np.testing.assert_allclose(found, scores, rtol=1e-8, atol=1e-6)
     assert served.sample(0, [0, 1]).shape == (0, 8)
 
 
-def test_labels_constants_and_copies_count_for_no_distance():
-    x = pd.DataFrame(np.tile(skewed(300), (2, 1))).add_prefix("x").assign(one=1.0)
+def test_labels_and_constants_count_for_no_distance():
+    x = pd.DataFrame(np.tile(skewed(300), (2, 1))).add_prefix("x").assign(one=1.0, two=2.0)
     x["side"] = np.where(x.x0 > 1, "left", "right")
     model = density_only(x, categorical=["side"])
     density, w = model._model.density, model._model.weights["density"]
     rows = model._model.frame.to_units(model._model.expand(model._rows(x)))
-    rows[:, 9:] += 5
-    np.testing.assert_allclose(density.distances(np, w, rows), 4e-4, atol=1e-9)
+    rows[:, 8:] += 1
     assert density.points == 300
+    for either in (density, replace(density, blind=True)):  # they do tell it from a fitted row
+        np.testing.assert_allclose(either.distances(np, w, rows), 4e-4, rtol=0.1)
     assert (model.sample(4000).side == "left").mean() == pytest.approx((x.x0 > 1).mean(), abs=0.04)
+
+
+@pytest.mark.parametrize("count", [80, 400])
+def test_a_diffuse_cluster_keeps_its_share_of_the_samples(count):
+    model = density_only(
+        np.r_[sheet(800 - count), np.random.default_rng(0).normal(6, 1, (count, 8))]
+    )
+    assert isinstance(model._model.density, Sieved)
+    assert np.mean(model.sample(8000).mean(axis=1) > 3) == pytest.approx(count / 800, rel=0.12)
+
+
+def test_a_row_with_gaps_is_scored_and_filled_by_the_pool_alone(sieved, pool):
+    x, told = skewed(9, 1), copy.copy(sieved).set_params(missing="impute")
+    x[np.triu_indices(8)] = np.nan
+    np.testing.assert_allclose(told.score_samples(x[:8]), pool.score_samples(x[:8]), atol=1e-9)
+    np.testing.assert_array_equal(sieved.impute(x), pool.impute(x))
+    assert told.score_samples(x)[8] == pytest.approx(sieved.score_samples(x[8:])[0])
