@@ -149,13 +149,14 @@ def smooth_and_sharp():
     return [fitted_density(sheet(600), smoothed=s, missing="impute") for s in (True, False)]
 
 
-def test_smoothing_costs_about_its_nats_and_changes_no_fill(smooth_and_sharp):
+def test_smoothing_costs_about_its_nats_and_little_in_fills(smooth_and_sharp):
     smooth, sharp = smooth_and_sharp
     new = sheet(2000, 1)
     # The folds may lose 1 nat. The last pool has more rows, so it is sharper and loses a bit more.
     assert 0.4 < sharp.score(new) - smooth.score(new) < 1.3
-    new[np.random.default_rng(0).random(new.shape) < 0.2] = np.nan
-    np.testing.assert_array_equal(smooth.impute(new), sharp.impute(new))
+    gappy = np.where(np.random.default_rng(0).random(new.shape) < 0.2, np.nan, new)
+    ours, theirs = (np.linalg.norm(model.impute(gappy) - new) for model in (smooth, sharp))
+    assert ours < 1.1 * theirs
 
 
 def test_a_smoothed_density_integrates_its_gaps_out_and_is_served(smooth_and_sharp, tmp_path):
@@ -197,7 +198,7 @@ def test_smoothing_ranks_far_rows_below_rows_with_a_rare_value():
 def test_smoothing_leaves_labels_alone():
     x = pd.DataFrame(sheet(600)).add_prefix("x")
     x["side"] = np.where(x.x0 > 0, "left", "right")
-    w = fitted_density(x, categorical=["side"])._model.weights
-    smooth, sharp = (np.linalg.inv(w[name]["whiten"][0]) for name in ("density", "unsmoothed"))
+    models = (fitted_density(x, smoothed=s, categorical=["side"]) for s in (True, False))
+    smooth, sharp = (model._model.weights["density"]["colour"][0] for model in models)
     extra = np.diag(smooth.T @ smooth - sharp.T @ sharp)
     assert extra[:8].min() > 1e-4 and np.abs(extra[8:]).max() < 1e-9

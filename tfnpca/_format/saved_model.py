@@ -28,8 +28,6 @@ from tfnpca._model.model import Model
 from tfnpca._model.projection import Projection
 from tfnpca._specs import Array, Weights, flatten, mapped
 
-_FOR_GAPS = ("conditional", "unsmoothed")  # weights that are served only where there may be gaps
-
 
 class _Block(Gaussian, Layer):
     """A model's last two layers and its Gaussian, as TFP's `TransformedDistribution`."""
@@ -86,7 +84,7 @@ def _served(model: Model, variables: Weights, *, xla: bool) -> Model:
         if density == Gaussian(0, end):
             served, weights["density"] = _Block(0, last), weights[str(last)]
     if model.columns and model.columns.gaps:
-        weights |= {name: w for name, w in variables.items() if name in _FOR_GAPS}
+        weights |= {name: w for name, w in variables.items() if name == "conditional"}
         model = replace(model, conditional=cast(Any, Graphed(model.conditional)))
     return replace(model, layers=tuple(runs), density=served, weights=weights, xp=TF)
 
@@ -172,7 +170,7 @@ def _write(
 
 def export(model: Model, folder: Path, extras: Manifest, codes: Codes | None = None) -> None:
     """`extras` join the manifest."""
-    unserved = ["facts", *_FOR_GAPS * (not (model.columns and model.columns.gaps))]
+    unserved = ["facts"] if model.columns and model.columns.gaps else ["facts", "conditional"]
     weights = {name: w for name, w in model.weights.items() if name not in unserved}
     module, weights = tf.Module(), weights | {"spread": model.spread}
     variables = mapped(lambda w: tf.Variable(w, trainable=w.dtype == np.float32), weights)

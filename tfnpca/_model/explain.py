@@ -90,7 +90,7 @@ def blamed(model: Model, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     A label's is twice the log-density that its row would gain with the likeliest label.
     """
     blind = _blind(model)
-    conditional, w = conditional_of(blind, scoring=True)
+    conditional, w = conditional_of(blind)
 
     def surprise(whole: np.ndarray) -> np.ndarray:
         found = conditional.surprise(w, near_units(blind, whole), _swaps(blind, whole))

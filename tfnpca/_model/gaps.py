@@ -16,11 +16,8 @@ _BUDGET = 2**20  # values at a time, which stay in the CPU's cache
 _FAR = 1e8  # in the flow's units
 
 
-def conditional_of(model: "Model", *, scoring: bool = False) -> tuple[Any, Weights]:
-    """The conditional, and its weights in float64.
-
-    A smoothed pool fills gaps less well, so the smoothing counts only for `scoring` rows or cells.
-    """
+def conditional_of(model: "Model") -> tuple[Any, Weights]:
+    """The conditional, and its weights in float64."""
     if model.conditional is None:
         raise InputError(
             "This model cannot tell one cell from the others of its row: it is from an earlier "
@@ -28,8 +25,7 @@ def conditional_of(model: "Model", *, scoring: bool = False) -> tuple[Any, Weigh
         )
     conditional = model.conditional
     w = model.cast("conditional" if "conditional" in model.weights else "density", np.float64)
-    w = w if scoring else w | model.cast("unsmoothed", np.float64)
-    return conditional, model.kept(("prepared", scoring), lambda: conditional.prepared(model.xp, w))
+    return conditional, model.kept("prepared", lambda: conditional.prepared(model.xp, w))
 
 
 def near_units(model: "Model", x: Array) -> Array:
@@ -55,9 +51,9 @@ def _put(model: "Model", x: Array, units: Array) -> Array:
     return xp.where(xp.equal(x, x), x, xp.asarray(model.frame.from_units(units, xp), x.dtype))
 
 
-def fill_gaps(model: "Model", x: Array, *, scoring: bool) -> tuple[Array, Array]:
+def fill_gaps(model: "Model", x: Array) -> tuple[Array, Array]:
     """The rows with each gap's expected value, and the log-density of just those values."""
-    conditional, w = conditional_of(model, scoring=scoring)
+    conditional, w = conditional_of(model)
     xp, units = model.xp, near_units(model, x)
     fill = partial(conditional.fill, xp, w)
     filled, log_prob = _by_count(fill, conditional.cost, units) if xp is np else fill(units)

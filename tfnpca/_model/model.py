@@ -49,8 +49,8 @@ class Model:
 
     Attributes:
         weights: Each layer's under its place in the list, and others under "density" and
-            "conditional". Under "unsmoothed" are those of a pool that smoothing changed. Under
-            "facts" are the held-out `scores`, the `keys` of their rows, and the loadings' `slopes`.
+            "conditional". Under "facts" are the held-out `scores`, the `keys` of their rows, and
+            the loadings' `slopes`.
         spread: The components' standard deviations, with the training noise.
         xp: The array library.
         columns: Of a table that has labels or may have gaps. The frame is then that of its
@@ -155,11 +155,11 @@ class Model:
     def contract(self, x: Array, *, sampled: bool = False) -> Array:
         return self.columns.contract(self.xp, x, sampled=sampled) if self.columns else x
 
-    def complete(self, x: Array, *, scoring: bool = False) -> tuple[Array, Array]:
+    def complete(self, x: Array) -> tuple[Array, Array]:
         """The rows as the frame takes them, and the log-density of what has filled their gaps."""
         x = self.expand(x)
         gappy = np.isnan(x).any() if self.xp is np else self.columns and self.columns.gaps
-        return fill_gaps(self, x, scoring=scoring) if gappy else (x, 0.0)
+        return fill_gaps(self, x) if gappy else (x, 0.0)
 
     def _normalize(self, x: Array) -> tuple[Array, Array]:
         stack, w = self._path(x.dtype)
@@ -186,7 +186,7 @@ class Model:
 
     def log_prob(self, x: Array) -> Array:
         """Of the known cells. Always finite: a row too far out is drawn in, and pays for that."""
-        x, of_gaps = self.complete(x, scoring=True)
+        x, of_gaps = self.complete(x)
         xp, dtype = self.xp, x.dtype if len(self.frame.shape) == 3 else np.float64
         units = xp.clip(self.frame.to_units(x, xp), -1e308, 1e308)
         far = xp.maximum(xp.max(xp.abs(units), axis=1) / _FAR, 1.0)

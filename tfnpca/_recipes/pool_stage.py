@@ -76,9 +76,8 @@ def _fit(
 
     With a mask of `rows` it is fitted on those, and is only fit to score whole rows.
     """
-    final, weights = rows is None, dict(model.weights)
-    wanted = [pick.candidate for pick in choice.picks]
-    members = list(seen.members(wanted, seed, slice(None) if final else rows))
+    final, wanted = rows is None, [pick.candidate for pick in choice.picks]
+    members = seen.members(wanted, seed, slice(None) if final else rows)
     w = _weights(choice.picks, [member.widened(choice.smoothing) for member in members])
     kernels, centres, dims = w["centres"].shape
     pool = Pool(*seen.span, dims, len(w["share"]), kernels, centres, DOFS, seen.tail_dof)
@@ -86,10 +85,8 @@ def _fit(
     if kernels and sieved.any():
         pool, w = with_sieve(pool, w, seen.blur, sieved, _DRAWS if final else _FOLD_DRAWS, seed)
     conditional = Pooled(pool) if seen.span == (0, 0) else None
-    if final and conditional and choice.smoothing.any():
-        sharp = _weights(choice.picks, members)
-        weights["unsmoothed"] = {name: sharp[name] for name in ("whiten", "log_height", "norms")}
-    return replace(model, density=pool, conditional=conditional, weights=weights | {"density": w})
+    weights = model.weights | {"density": w}
+    return replace(model, density=pool, conditional=conditional, weights=weights)
 
 
 def _weights(picks: list[Pick], members: list[Member]) -> Weights:
