@@ -50,7 +50,7 @@ def with_pool(
         smoothed[problem.whole.indicators] = False
     choice = choose(seen, fold, tried, smoothed, seed, rng)
     sieved = smoothed & (sieve and seen.span == (0, 0) and choice.smoothing.any())
-    pooled = _fit(model, seen, choice, sieved, seed)
+    pooled = _fit(model, seen, choice, sieved, _DRAWS, seed)
     if judged is None:
         return pooled
 
@@ -63,27 +63,30 @@ def with_pool(
     found = []
     for held in filter(np.any, folds):
         scored = rows.subset(held).sample(_SCORES)
-        scores = log_probs(_fit(unseen, seen, choice, sieved, seed, ~held), scored, noisy=False)
+        refitted = _fit(unseen, seen, choice, sieved, _FOLD_DRAWS, seed, ~held)
+        scores = log_probs(refitted, scored, noisy=False)
         found.append([scores, np.concatenate([row_keys(model, x) for x in scored.chunks()])])
     facts = {"facts": dict(zip(("scores", "keys"), np.hstack(found), strict=True))} if found else {}
     return replace(pooled, weights=pooled.weights | facts)
 
 
 def _fit(
-    model: Model, seen: View, choice: Choice, sieved: np.ndarray, seed: int, rows: Any = None
+    model: Model,
+    seen: View,
+    choice: Choice,
+    sieved: np.ndarray,
+    draws: int,
+    seed: int,
+    rows: Any = slice(None),
 ) -> Model:
-    """The model with the chosen pool. One on the columns is its conditional too.
-
-    With a mask of `rows` it is fitted on those, and is only fit to score whole rows.
-    """
-    final, wanted = rows is None, [pick.candidate for pick in choice.picks]
-    members = seen.members(wanted, seed, slice(None) if final else rows)
+    """The model with the chosen pool. One on the columns is its conditional too."""
+    members = seen.members([pick.candidate for pick in choice.picks], seed, rows)
     w = _weights(choice.picks, [member.widened(choice.smoothing) for member in members])
     kernels, centres, dims = w["centres"].shape
     pool = Pool(*seen.span, dims, len(w["share"]), kernels, centres, DOFS, seen.tail_dof)
     w["scale"] = seen.scale
     if kernels and sieved.any():
-        pool, w = with_sieve(pool, w, seen.blur, sieved, _DRAWS if final else _FOLD_DRAWS, seed)
+        pool, w = with_sieve(pool, w, seen.blur, sieved, draws, seed)
     conditional = Pooled(pool) if seen.span == (0, 0) else None
     weights = model.weights | {"density": w}
     return replace(model, density=pool, conditional=conditional, weights=weights)
