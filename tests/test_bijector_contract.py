@@ -8,6 +8,7 @@ import pytest
 import tensorflow as tf
 import tensorflow_probability as tfp
 from helpers import shaken
+from scipy.special import expit
 from scipy.stats import ortho_group
 
 from tfnpca import BatchNormBijector, PCABijector
@@ -17,6 +18,7 @@ from tfnpca._bijectors.namespace import TF, TensorFlow
 from tfnpca._layers import flows
 from tfnpca._layers.base import Stack, Start
 from tfnpca._layers.external import Continuous
+from tfnpca._layers.lifting import _gated
 from tfnpca._layers.marginal import Marginal
 from tfnpca._layers.networks import Residual
 from tfnpca._layers.spline import Spline
@@ -167,3 +169,14 @@ def test_winograd_is_tensorflows_convolution_and_has_its_gradients(shape):
         found.append([y, *tape.gradient(loss, flatten(w)).values()])
     for tiled, direct in zip(*found, strict=True):
         np.testing.assert_allclose(tiled, direct, atol=1e-4 * np.abs(direct).max())
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_liftings_activation_is_scipys_on_numpy_and_in_a_graph(dtype):
+    x = np.r_[np.linspace(-12, 12, 97), -1e4, -400, -50, 50, 400, 1e4].astype(dtype)
+    expected, tolerance = 2 * x * expit(2 * x.astype(float)), 40 * np.finfo(dtype).eps
+    with np.errstate(over="raise", invalid="raise"):
+        found = _gated(np, x.copy())
+    assert found.dtype == dtype
+    for either in (found, _gated(TF, tf.constant(x))):
+        np.testing.assert_allclose(either, expected, rtol=tolerance, atol=tolerance)

@@ -9,6 +9,18 @@ from tfnpca._layers.base import Layer, Start, split
 from tfnpca._specs import Array, Spec, Weights
 
 
+def _gated(xp: Any, x: Array) -> Array:
+    """SiLU(2x). NumPy overwrites `x`, since a new array costs more than a product."""
+    if xp is not np:
+        return x + xp.tanh(x) * x
+    below = -2 * x  # without AVX-512, NumPy's tanh takes twice as long as all of this
+    np.exp(np.minimum(below, 60, out=below), out=below)
+    below += 1
+    x /= below
+    x += x
+    return x
+
+
 class Lift(Spec):
     """One step, between the first `cut` coordinates and the others up to `end`.
 
@@ -44,10 +56,7 @@ class Lift(Spec):
     def dense(self, xp: Any, w: Weights, x: Array) -> Array:
         """The network from its first kernel on."""
         for i in range(len(self.hidden)):
-            x = x @ w[f"kernel{i}"]
-            gated = xp.tanh(x)
-            gated *= x  # in place under NumPy, where a new array costs more than the product
-            x += gated  # SiLU(2x)
+            x = _gated(xp, x @ w[f"kernel{i}"])
         return x @ w[f"kernel{len(self.hidden)}"]
 
     def __call__(self, xp: Any, w: Weights, head: Array, tail: Array, back: bool) -> Any:
