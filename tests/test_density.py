@@ -30,7 +30,7 @@ def test_the_pool_is_scipys_mixture_of_students():
     heights += [student_constant(d, 2) for d in dofs]
     scale = np.array([2.0, 2, 1, 0.5])
     w = {"share": shares, "dof": dofs, "log_height": heights, "means": np.ones((1, 2))}
-    w |= {"whiten": np.linalg.inv(colour), "colour": colour, "centres": centres, "scale": scale}
+    w |= {"whiten": np.linalg.inv(colour), "centres": centres, "scale": scale}
     w["norms"] = np.square(centres @ w["whiten"][1:]).sum(axis=2)
     pool, x = Pool(0, 0, 2, 3, 2, 3, (3.0, 8.0), 25.0), rng.normal(size=(20, 4))
     u = x / scale
@@ -40,7 +40,7 @@ def test_the_pool_is_scipys_mixture_of_students():
     )
     expected = head * multivariate_t(np.zeros(2), df=25).pdf(u[:, 2:]) / scale.prod()
     np.testing.assert_allclose(pool.log_prob(np, w, x), np.log(expected))
-    draws = pool.draw(np, w, pool.noise(np, rng, (50_000, 4), 1.0)) / scale
+    draws = pool.draw(np, pool.for_draws(np, w), pool.noise(np, rng, (50_000, 4), 1.0)) / scale
     np.testing.assert_allclose(draws.mean(0), [*sum(s * m for s, m, _ in parts), 0, 0], atol=0.03)
     np.testing.assert_allclose(draws[:, 2:].var(0), 25 / 23, rtol=0.03)
 
@@ -199,6 +199,8 @@ def test_smoothing_leaves_labels_alone():
     x = pd.DataFrame(sheet(600)).add_prefix("x")
     x["side"] = np.where(x.x0 > 0, "left", "right")
     models = (fitted_density(x, smoothed=s, categorical=["side"]) for s in (True, False))
-    smooth, sharp = (model._model.weights["density"]["colour"][0] for model in models)
+    smooth, sharp = (
+        np.linalg.inv(model._model.weights["density"]["whiten"][0]) for model in models
+    )
     extra = np.diag(smooth.T @ smooth - sharp.T @ sharp)
     assert extra[:8].min() > 1e-4 and np.abs(extra[8:]).max() < 1e-9

@@ -14,6 +14,7 @@ from scipy.stats import norm
 from sklearn.metrics import roc_auc_score
 
 from tfnpca import load
+from tfnpca._bijectors.namespace import TF
 from tfnpca._layers.sieved import Sieved, normal_scores
 
 pytestmark = pytest.mark.filterwarnings("ignore:X does not have valid")
@@ -44,6 +45,16 @@ def test_it_is_normalised_and_its_samples_are_the_pools_reweighted(sieved, pool)
     assert found.mean() == pytest.approx(ratio @ ratio / ratio.sum(), rel=0.03)
 
 
+@pytest.mark.parametrize("count", [1, 500])
+def test_stopping_at_the_first_pass_gives_the_samples_of_a_graph(sieved, count):
+    density, w = sieved._model.density, sieved._model.weights["density"]
+    noise, w = (
+        density.noise(np, np.random.default_rng(0), (count, 8), 1.0),
+        density.for_draws(np, w),
+    )
+    np.testing.assert_allclose(density.draw(np, w, noise), density.draw(TF, w, tf.constant(noise)))
+
+
 def test_new_rows_are_likelier(sieved, pool):
     assert sieved.score(skewed(2000, 1)) > pool.score(skewed(2000, 1)) + 0.3
 
@@ -61,13 +72,9 @@ def test_distances_are_scipys_between_normal_scores(sieved):
     scores = normal_scores(np, w["sieve"], x)
     ranked = norm.ppf((x.argsort(axis=0).argsort(axis=0) + 0.5) / len(x))
     assert np.median(np.abs(scores - scores.mean(axis=0) - ranked)) < 0.06
-    covariance = np.cov(scores.T, bias=True)
-    inverse = np.linalg.inv(covariance + 0.03 * np.eye(8))
-    apart = cdist(normal_scores(np, w["sieve"], new), scores, "mahalanobis", VI=inverse)
-    expected = apart.min(axis=1) ** 2 / np.trace(covariance @ inverse) + 4e-4
+    expected = cdist(normal_scores(np, w["sieve"], new), scores).min(axis=1) ** 2 / 8 + 4e-4
     np.testing.assert_allclose(model.density.distances(np, w, new), expected, rtol=1e-6)
-    others = np.sort(cdist(scores, scores, "mahalanobis", VI=inverse), axis=1)[:, 1]
-    expected = others**2 / np.trace(covariance @ inverse) + 4e-4
+    expected = np.sort(cdist(scores, scores), axis=1)[:, 1] ** 2 / 8 + 4e-4
     blind = replace(model.density, blind=True)  # a fitted row does not vouch for itself
     np.testing.assert_allclose(blind.distances(np, w, x), expected, rtol=1e-6)
 

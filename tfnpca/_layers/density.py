@@ -24,6 +24,10 @@ class Density(Spec):
         """All that is random in samples of `shape`. `random` is like NumPy's `Generator`."""
         return temperature * random.standard_normal(shape)
 
+    def for_draws(self, xp: Any, w: Weights) -> Weights:
+        """The weights that `draw` takes: with any that follow from the saved ones."""
+        return w
+
     def draw(self, xp: Any, w: Weights, noise: Array) -> Array:
         raise NotImplementedError
 

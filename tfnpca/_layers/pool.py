@@ -27,7 +27,7 @@ def log_sum_exp(xp: Any, logs: Array, axis: int) -> Array:
 class Pool(Density):
     """The pool covers the first `dims` coordinates, and one more Student-t any others.
 
-    Each part has a `share`, a `dof` from `dofs`, a matrix to `whiten` and its inverse, `colour`.
+    Each part has a `share`, a `dof` from `dofs`, and a matrix to `whiten`.
     The first `len(means)` parts lie at their means. Each later one is a kernel on its own
     `centres`, whose squared lengths, once it has whitened them, are its `norms`.
     If `blind`, a row gets nothing from a kernel at its own place, as if it had not been fitted.
@@ -78,6 +78,9 @@ class Pool(Density):
     def part(self, xp: Any, w: Weights, pick: Array) -> Array:
         """Of each sample, from the first column of its noise."""
         return xp.sum(xp.asarray(pick > xp.cumsum(w["share"], axis=0)[:-1], np.int32), axis=1)
+
+    def for_draws(self, xp: Any, w: Weights) -> Weights:
+        return w | {"colour": xp.linalg.inv(w["whiten"])}
 
     def draw(self, xp: Any, w: Weights, noise: Array) -> Array:
         sizes = [1, 1, len(self.dofs), 1, self.dims, w["scale"].shape[0] - self.dims]

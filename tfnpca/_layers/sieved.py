@@ -2,6 +2,8 @@
 
 from typing import Any, ClassVar
 
+import numpy as np
+
 from tfnpca._layers.pool import Pool
 from tfnpca._specs import Array, Weights
 
@@ -64,9 +66,15 @@ class Sieved(Pool):
 
     def draw(self, xp: Any, w: Weights, noise: Array) -> Array:
         noise = xp.reshape(noise, (-1, self.tries, noise.shape[1] // self.tries))
-        first = super().draw(xp, w | w["tried"], noise[:, -1, 1:])
-        for i in reversed(range(self.tries - 1)):
-            h = super().draw(xp, w | w["tried"], noise[:, i, 1:])
-            passed = noise[:, i, 0] < self.chance(xp, self.distances(xp, w, h))
-            first = xp.where(passed[:, None], h, first)
-        return first
+        return self._first_to_pass(xp, w | w["tried"], noise)
+
+    def _first_to_pass(self, xp: Any, w: Weights, noise: Array) -> Array:
+        """`noise` is `[rows, tries, values]`."""
+        h = super().draw(xp, w, noise[:, 0, 1:])
+        if noise.shape[1] == 1:
+            return h
+        failed = noise[:, 0, 0] >= self.chance(xp, self.distances(xp, w, h))
+        if xp is not np:  # a graph keeps its shapes, so that XLA can take it
+            return xp.where(failed[:, None], self._first_to_pass(xp, w, noise[:, 1:]), h)
+        h[failed] = self._first_to_pass(xp, w, noise[failed, 1:])
+        return h

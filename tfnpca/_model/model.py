@@ -203,7 +203,8 @@ class Model:
         """`random` is like NumPy's `Generator`."""
         density, xp = self.density, self.xp
         noise = density.noise(xp, random, (count, self.frame.features), temperature)
-        h = density.draw(xp, self.cast("density", dtype), xp.asarray(noise, dtype))
+        w = self.kept(("draws", dtype), lambda: density.for_draws(xp, self.cast("density", dtype)))
+        h = density.draw(xp, w, xp.asarray(noise, dtype))
         return self.contract(self._generate(h, density.start, density.stop), sampled=True)
 
     def samples(self, count: int, seed: int, temperature: float = 1.0) -> Iterator[np.ndarray]:

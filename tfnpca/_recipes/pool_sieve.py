@@ -15,10 +15,10 @@ from tfnpca._rows import in_chunks
 from tfnpca._specs import Weights
 
 _LEVELS = np.r_[0, ndtr(np.linspace(-2.5, 2.5, 15)), 1]  # the quantiles that are knots
-_BLUR, _RIDGE = 0.03, 0.03  # in standard deviations of a column, and in variances of its scores
+_BLUR = 0.03  # in standard deviations of a column
 _FAINT = 1e-3  # the weight of a column that does not count, which still tells two rows apart
-_TRIES, _POWER = 8, 0.15  # the power is for each column
-_SURE = 0.02  # the share of the pool's samples that are within reach
+_TRIES, _POWER = 8, 0.22  # the power is for each column
+_SURE = 0.1  # the share of the pool's samples that are within reach
 _PRIOR, _ROUNDS = 3, 6  # average samples that join each part's own; and steps to balance the parts
 
 
@@ -31,7 +31,7 @@ def with_sieve(
     w = w | {"sieve": _sieve(x, blur, columns)}
     points, power = w["sieve"]["points"].shape[1], _POWER * int(columns.sum())
     sieved = Sieved(**asdict(pool), points=points, tries=_TRIES, power=power)
-    width = points + pool.dims**2
+    width, drawn = points + pool.dims**2, pool.for_draws(np, w)
 
     def trial(w: Weights) -> tuple[np.ndarray, np.ndarray]:
         """The distance of each of some samples, and its part."""
@@ -39,12 +39,12 @@ def with_sieve(
         found = in_chunks(lambda n: sieved.distances(np, w, pool.draw(np, w, n)), noise, width)
         return found, pool.part(np, w, noise[:, :1])
 
-    distances, parts = trial(w)
+    distances, parts = trial(drawn)
     sieved = replace(sieved, reach=float(np.quantile(distances, _SURE)))
     more = _balance(sieved, w["share"], sieved.chance(np, distances), parts)
     w["tried"] = {"share": w["share"] * more, "log_height": w["log_height"] + np.log(more)}
     # The samples that set the shares would give too low a rate.
-    return replace(sieved, rate=float(sieved.chance(np, trial(w | w["tried"])[0]).mean())), w
+    return replace(sieved, rate=float(sieved.chance(np, trial(drawn | w["tried"])[0]).mean())), w
 
 
 def _balance(
@@ -69,11 +69,7 @@ def _sieve(x: np.ndarray, blur: np.ndarray, columns: np.ndarray) -> Weights:
     steps = np.diff(knots, axis=0) * spread
     sieve = {"knots": knots, "bends": np.diff(scores, axis=0) / np.maximum(steps, 1e-12) - 1}
 
-    counted = np.outer(columns, columns)
-    values, axes = np.linalg.eigh(np.cov(normal_scores(np, sieve, x).T, bias=True) * counted)
-    total = max(np.sum(values / (values + _RIDGE)), 1)  # the points then have a variance of 1
-    whiten = axes / np.sqrt((values + _RIDGE) * total) @ axes.T
-    metric = np.where(counted, whiten, _FAINT * np.eye(len(columns)))
+    metric = np.diag(np.where(columns, max(columns.sum(), 1) ** -0.5, _FAINT))
     y = normal_scores(np, sieve, distinct) @ metric
     points = np.vstack([-2 * y.T, np.ones(len(y)), np.square(y).sum(axis=1)])
     return sieve | {"metric": metric, "points": points}

@@ -100,9 +100,8 @@ def _weights(picks: list[Pick], members: list[Member]) -> Weights:
         heights, dofs = member.log_heights + student_constant(dof, dims), 0 * member.shares + dof
         means = member.means[:, 0] if candidate.size else np.empty((0, dims))
         centres = centres if candidate.size else np.array([*centres, *member.means])
-        colour = np.linalg.inv(member.whiten)
-        parts.append((member.shares, heights, dofs, means, member.whiten, colour))
-    names = "share", "log_height", "dof", "means", "whiten", "colour"
+        parts.append((member.shares, heights, dofs, means, member.whiten))
+    names = "share", "log_height", "dof", "means", "whiten"
     w = dict(zip(names, map(np.concatenate, zip(*parts, strict=True)), strict=True))
     norms = np.square(centres @ w["whiten"][len(w["means"]) :]).sum(axis=2)
     return w | {"centres": centres, "norms": norms}
