@@ -3,6 +3,7 @@
 import copy
 import pickle
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from sklearn.metrics import roc_auc_score
 
 from tfnpca import load
 from tfnpca._bijectors.namespace import TF
-from tfnpca._layers.sieved import Sieved, normal_scores
+from tfnpca._layers.sieved import Sieved, normal_scores, overshoot
 
 pytestmark = pytest.mark.filterwarnings("ignore:X does not have valid")
 
@@ -53,6 +54,37 @@ def test_stopping_at_the_first_pass_gives_the_samples_of_a_graph(sieved, count):
         density.for_draws(np, w),
     )
     np.testing.assert_allclose(density.draw(np, w, noise), density.draw(TF, w, tf.constant(noise)))
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [([1, 0.6, 0.1], [0.5, 0.1, 0.9]), ([1, 1, 1], [0.5, 0.1, 0.9]), ([1, 0.6, 0.1], [1, 1, 1])],
+)
+def test_the_factor_is_that_of_counting_every_run_of_tries(first, second):
+    share, first = np.array([0.2, 0.5, 0.3]), np.array(first, float)
+    both, kept = first * second, np.zeros(3)
+    chance = share[:, None] * np.c_[1 - first, first - both, both]  # by place, and tests passed
+    for run in product(np.ndindex(3, 3), repeat=3):
+        kept[max(run, key=lambda one: one[1])[0]] += np.prod([chance[one] for one in run])
+    sieved = Sieved(0, 0, 1, 1, 0, 0, (), 3.0, tries=3, rate=share @ both, fenced=share @ first)
+    np.testing.assert_allclose(share * sieved.factor(first, both), kept)
+
+
+def test_a_value_beyond_the_fitted_range_is_odder_and_is_seldom_sampled(sieved, pool):
+    x = skewed(600)
+    top, step = x.max(axis=0), np.diag(x.std(axis=0))
+    edge = x[x.argmax(axis=0)]
+    ours, theirs = (m.score_samples(edge) - m.score_samples(edge + step) for m in (sieved, pool))
+    assert (ours > theirs + 2).all()
+    ours, theirs = (np.mean(m.sample(10_000) > top + x.std(axis=0) / 4) for m in (sieved, pool))
+    assert ours < theirs / 4
+
+
+def test_a_limit_that_rows_share_has_no_fence():
+    model = density_only(np.maximum(sheet(600), 0))._model
+    below, above = model.frame.to_units(np.outer([-1, 2], np.ones(8)))[:, None]
+    w = model.weights["density"]["sieve"]
+    assert overshoot(np, w, below) == 0 and overshoot(np, w, above) > 20
 
 
 def test_new_rows_are_likelier(sieved, pool):
