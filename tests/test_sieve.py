@@ -11,11 +11,11 @@ import pytest
 import tensorflow as tf
 from helpers import density_only, sheet
 from scipy.spatial.distance import cdist
-from scipy.stats import norm
+from scipy.stats import chi2, ks_2samp, kstest, norm
 from sklearn.metrics import roc_auc_score
 
 from tfnpca import load
-from tfnpca._bijectors.namespace import TF
+from tfnpca._bijectors.namespace import TF, Stateless
 from tfnpca._layers.sieved import Sieved, normal_scores, overshoot
 
 pytestmark = pytest.mark.filterwarnings("ignore:X does not have valid")
@@ -126,6 +126,29 @@ def test_every_route_scores_the_same_and_far_rows_stay_in_order(sieved, tmp_path
     ):
         np.testing.assert_allclose(found, scores, rtol=1e-8, atol=1e-6)
     assert served.sample(0, [0, 1]).shape == (0, 8)
+
+
+def test_the_distribution_samples_and_scores_under_xla(sieved):
+    distribution = sieved.distribution_
+
+    @tf.function(jit_compile=True)
+    def run():
+        drawn = distribution.sample(2000, seed=[0, 1])
+        return drawn, distribution.log_prob(drawn)
+
+    drawn, scores = (tensor.numpy() for tensor in run())
+    found = sieved.score_samples(drawn.astype(float))
+    np.testing.assert_allclose(scores, found, atol=0.02)
+    assert ks_2samp(found, sieved.score_samples(sieved.sample(2000))).pvalue > 0.001
+
+
+@pytest.mark.parametrize("xla", [False, True])
+def test_a_graphs_chi_squares_are_scipys(xla):
+    dofs, seed = np.array([3.0, 8, 1000]), tf.constant([0, 1])
+    draw = tf.function(
+        lambda: Stateless(seed, tf.float64).chisquare(dofs, (50_000, 3)), jit_compile=xla
+    )
+    assert kstest(chi2.cdf(draw(), dofs), "uniform").pvalue.min() > 0.001
 
 
 def test_labels_and_constants_count_for_no_distance():

@@ -14,6 +14,7 @@ from tfnpca._bijectors.winograd import Tiling
 from tfnpca._specs import Spec
 
 _WINOGRAD_FROM = 32  # channels; with fewer, its transforms cost more than it saves
+_GAMMA_TRIES = 8  # each passes at least 19 times in 20
 _RENAMED = {"clip": tf.clip_by_value, "max": tf.reduce_max, "sum": tf.reduce_sum, "take": tf.gather}
 _RENAMED |= {"min": tf.reduce_min, "ffjord": ffjord, "follow": follow}
 # In float64 `tf.tanh` has a custom gradient, which makes every load of a SavedModel warn.
@@ -85,7 +86,15 @@ class Stateless:
         return tf.random.stateless_uniform(shape, self._seeds[1], dtype=self._dtype)
 
     def chisquare(self, dofs: np.ndarray, shape: Any) -> tf.Tensor:
-        return tf.random.stateless_gamma(shape, self._seeds[2], dofs / 2, 0.5, dtype=self._dtype)
+        """By Marsaglia and Tsang's method (2000), for two or more degrees of freedom.
+
+        XLA cannot compile TensorFlow's own, and TFP's makes every load of a SavedModel warn.
+        """
+        own, d = Stateless(self._seeds[2], self._dtype), dofs / 2 - 1 / 3
+        z, u = (draw((*shape, _GAMMA_TRIES)) for draw in (own.standard_normal, own.random))
+        cube = tf.maximum((1 + z / np.sqrt(9 * d[:, None])) ** 3, 1e-30)
+        passed = tf.math.log(u) < z * z / 2 + (1 - cube + tf.math.log(cube)) * d[:, None]
+        return tf.gather(cube, tf.argmax(tf.cast(passed, tf.int32), axis=2), batch_dims=2) * (2 * d)
 
 
 def _convolve(x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
