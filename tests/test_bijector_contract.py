@@ -18,9 +18,8 @@ from tfnpca._bijectors.namespace import TF, TensorFlow
 from tfnpca._layers import flows
 from tfnpca._layers.base import Stack, Start
 from tfnpca._layers.external import Continuous
-from tfnpca._layers.lifting import _gated
 from tfnpca._layers.marginal import Marginal
-from tfnpca._layers.networks import Residual
+from tfnpca._layers.networks import Residual, silu_of_twice
 from tfnpca._layers.spline import Spline
 from tfnpca._recipes.lifting_stage import lifting
 from tfnpca._recipes.paper_block import householder
@@ -172,11 +171,11 @@ def test_winograd_is_tensorflows_convolution_and_has_its_gradients(shape):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_a_liftings_activation_is_scipys_on_numpy_and_in_a_graph(dtype):
+def test_the_activation_is_scipys_on_numpy_and_in_a_graph(dtype):
     x = np.r_[np.linspace(-12, 12, 97), -1e4, -400, -50, 50, 400, 1e4].astype(dtype)
     expected, tolerance = 2 * x * expit(2 * x.astype(float)), 40 * np.finfo(dtype).eps
     with np.errstate(over="raise", invalid="raise"):
-        found = _gated(np, x.copy())
+        found = silu_of_twice(np, x.copy())
     assert found.dtype == dtype
-    for either in (found, _gated(TF, tf.constant(x))):
+    for either in (found, silu_of_twice(TF, tf.constant(x))):
         np.testing.assert_allclose(either, expected, rtol=tolerance, atol=tolerance)

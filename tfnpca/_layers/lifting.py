@@ -6,19 +6,8 @@ from typing import Any
 import numpy as np
 
 from tfnpca._layers.base import Layer, Start, split
+from tfnpca._layers.networks import silu_of_twice
 from tfnpca._specs import Array, Spec, Weights
-
-
-def _gated(xp: Any, x: Array) -> Array:
-    """SiLU(2x). NumPy overwrites `x`, since a new array costs more than a product."""
-    if xp is not np:
-        return x + xp.tanh(x) * x
-    below = -2 * x  # without AVX-512, NumPy's tanh takes twice as long as all of this
-    np.exp(np.minimum(below, 60, out=below), out=below)
-    below += 1
-    x /= below
-    x += x
-    return x
 
 
 class Lift(Spec):
@@ -56,7 +45,7 @@ class Lift(Spec):
     def dense(self, xp: Any, w: Weights, x: Array) -> Array:
         """The network from its first kernel on."""
         for i in range(len(self.hidden)):
-            x = _gated(xp, x @ w[f"kernel{i}"])
+            x = silu_of_twice(xp, x @ w[f"kernel{i}"])
         return x @ w[f"kernel{len(self.hidden)}"]
 
     def __call__(self, xp: Any, w: Weights, head: Array, tail: Array, back: bool) -> Any:

@@ -20,9 +20,20 @@ def first_weights(
     return weights
 
 
+def silu_of_twice(xp: Any, x: Array) -> Array:
+    """SiLU(2x). NumPy overwrites `x`, since a new array costs more than a product."""
+    if xp is not np:
+        return x + xp.tanh(x) * x
+    below = -2 * x  # without AVX-512, NumPy's tanh takes twice as long as all of this
+    np.exp(np.minimum(below, 60, out=below), out=below)
+    below += 1
+    x /= below
+    x += x
+    return x
+
+
 def silu(xp: Any, x: Array) -> Array:
-    half = 0.5 * x
-    return half + half * xp.tanh(half)
+    return silu_of_twice(xp, 0.5 * x)
 
 
 class Dense(Spec):
