@@ -40,7 +40,7 @@ def test_the_pool_is_scipys_mixture_of_students():
     )
     expected = head * multivariate_t(np.zeros(2), df=25).pdf(u[:, 2:]) / scale.prod()
     np.testing.assert_allclose(pool.log_prob(np, w, x), np.log(expected))
-    draws = pool.draw(np, pool.for_draws(np, w), pool.noise(np, rng, (50_000, 4), 1.0)) / scale
+    draws = pool.draw(np, pool.for_draws(np, w), pool.noise(np, w, rng, (50_000, 4), 1.0)) / scale
     np.testing.assert_allclose(draws.mean(0), [*sum(s * m for s, m, _ in parts), 0, 0], atol=0.03)
     np.testing.assert_allclose(draws[:, 2:].var(0), 25 / 23, rtol=0.03)
 
@@ -69,7 +69,7 @@ def test_a_two_dimensional_density_integrates_to_one_and_samples_follow_it(sieve
         found = np.histogram2d(*np.transpose(x), [e[::10] for e in edges])[0] / count
         assert np.abs(found - mass).sum() / 2 < 0.025
     for cold in (model.sample(5000, temperature=0.3), served.sample(5000, [0, 1], 0.3)):
-        assert model.score(np.asarray(cold)) > model.score(model.sample(5000)) + 0.3
+        assert model.score(np.asarray(cold)) > model.score(model.sample(5000)) + 0.2
 
 
 def test_gaussian_rows_lose_almost_nothing_to_the_true_density():

@@ -68,7 +68,7 @@ def test_a_kernel_density(tmp_path):
 
 def test_a_sieved_density(tmp_path):
     model = density_only(sheet(300))
-    assert model._model.density.tries > 1
+    assert model._model.density.points == 300
     assert_matches(model, "score_samples", sheet(50, 1).astype("f4"), tmp_path / "model.onnx")
 
 

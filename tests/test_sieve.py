@@ -3,19 +3,18 @@
 import copy
 import pickle
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
 import pandas as pd
 import pytest
 import tensorflow as tf
 from helpers import density_only, sheet
-from scipy.spatial.distance import cdist
-from scipy.stats import chi2, ks_2samp, kstest, norm
+from scipy.spatial import KDTree
+from scipy.stats import chi2, ks_2samp, kstest, norm, t
 from sklearn.metrics import roc_auc_score
 
 from tfnpca import load
-from tfnpca._bijectors.namespace import TF, Stateless
+from tfnpca._bijectors.namespace import Stateless
 from tfnpca._layers.sieved import Sieved, normal_scores, overshoot
 
 pytestmark = pytest.mark.filterwarnings("ignore:X does not have valid")
@@ -46,28 +45,23 @@ def test_it_is_normalised_and_its_samples_are_the_pools_reweighted(sieved, pool)
     assert found.mean() == pytest.approx(ratio @ ratio / ratio.sum(), rel=0.03)
 
 
-@pytest.mark.parametrize("count", [1, 500])
-def test_stopping_at_the_first_pass_gives_the_samples_of_a_graph(sieved, count):
-    density, w = sieved._model.density, sieved._model.weights["density"]
-    noise, w = (
-        density.noise(np, np.random.default_rng(0), (count, 8), 1.0),
-        density.for_draws(np, w),
-    )
-    np.testing.assert_allclose(density.draw(np, w, noise), density.draw(TF, w, tf.constant(noise)))
+def test_a_graph_keeps_the_first_tries_that_pass_and_always_ends(sieved, tmp_path):
+    sieved.save(tmp_path / "model")
+    served = tf.saved_model.load(str(tmp_path / "model"))
+    drawn = served.sample(3000, [0, 1]).numpy()
+    assert len(np.unique(drawn, axis=0)) == 3000
+    for count in (1, 700):
+        np.testing.assert_array_equal(served.sample(count, [0, 1]), drawn[:count])
+    for temperature in (0.0, -1e6, np.inf, np.nan):
+        assert served.sample(300, [0, 1], temperature).shape == (300, 8)
+    scores = (sieved.score_samples(x.astype(float)) for x in (drawn, sieved.sample(3000)))
+    assert ks_2samp(*scores).pvalue > 0.001
 
 
-@pytest.mark.parametrize(
-    ("first", "second"),
-    [([1, 0.6, 0.1], [0.5, 0.1, 0.9]), ([1, 1, 1], [0.5, 0.1, 0.9]), ([1, 0.6, 0.1], [1, 1, 1])],
-)
-def test_the_factor_is_that_of_counting_every_run_of_tries(first, second):
-    share, first = np.array([0.2, 0.5, 0.3]), np.array(first, float)
-    both, kept = first * second, np.zeros(3)
-    chance = share[:, None] * np.c_[1 - first, first - both, both]  # by place, and tests passed
-    for run in product(np.ndindex(3, 3), repeat=3):
-        kept[max(run, key=lambda one: one[1])[0]] += np.prod([chance[one] for one in run])
-    sieved = Sieved(0, 0, 1, 1, 0, 0, (), 3.0, tries=3, rate=share @ both, fenced=share @ first)
-    np.testing.assert_allclose(share * sieved.factor(first, both), kept)
+def test_heat_scales_each_samples_step_and_the_sieve_does_not_undo_it(sieved):
+    plain, warm, hot = (sieved.sample(300, temperature=heat) for heat in (1, 2, 51))
+    np.testing.assert_allclose(hot - plain, 50 * (warm - plain), atol=1e-9)
+    assert (hot.std(axis=0) > 5 * plain.std(axis=0)).all()
 
 
 def test_a_value_beyond_the_fitted_range_is_odder_and_is_seldom_sampled(sieved, pool):
@@ -84,7 +78,7 @@ def test_a_limit_that_rows_share_has_no_fence():
     model = density_only(np.maximum(sheet(600), 0))._model
     below, above = model.frame.to_units(np.outer([-1, 2], np.ones(8)))[:, None]
     w = model.weights["density"]["sieve"]
-    assert overshoot(np, w, below) == 0 and overshoot(np, w, above) > 20
+    assert not overshoot(np, w, below).any() and (overshoot(np, w, above) > 2).all()
 
 
 def test_new_rows_are_likelier(sieved, pool):
@@ -98,17 +92,33 @@ def test_a_step_among_crowded_values_stands_out_more(sieved, pool):
     assert ours > theirs + 0.03
 
 
-def test_distances_are_scipys_between_normal_scores(sieved):
+@pytest.mark.parametrize("blind", [False, True])
+def test_the_penalty_is_that_of_scipys_neighbours_in_normal_scores(sieved, blind):
     model = sieved._model
-    w, (x, new) = model.weights["density"], (model.frame.to_units(skewed(600, s)) for s in (0, 1))
+    w, x = model.weights["density"], model.frame.to_units(skewed(600))
+    new = x[:50] if blind else model.frame.to_units(skewed(50, 1))
     scores = normal_scores(np, w["sieve"], x)
     ranked = norm.ppf((x.argsort(axis=0).argsort(axis=0) + 0.5) / len(x))
     assert np.median(np.abs(scores - scores.mean(axis=0) - ranked)) < 0.06
-    expected = cdist(normal_scores(np, w["sieve"], new), scores).min(axis=1) ** 2 / 8 + 4e-4
-    np.testing.assert_allclose(model.density.distances(np, w, new), expected, rtol=1e-6)
-    expected = np.sort(cdist(scores, scores), axis=1)[:, 1] ** 2 / 8 + 4e-4
-    blind = replace(model.density, blind=True)  # a fitted row does not vouch for itself
-    np.testing.assert_allclose(blind.distances(np, w, x), expected, rtol=1e-6)
+    # If blind, a fitted row does not vouch for itself.
+    found = KDTree(scores).query(normal_scores(np, w["sieve"], new), range(1 + blind, 20))
+    expected = []
+    for row, squared, near in zip(new, found[0] ** 2 / 8 + 4e-4, x[found[1]], strict=True):
+        say = np.maximum(1.001 * squared[9] - squared, 0)
+        spread = np.sqrt(np.diag(np.cov(near.T, aweights=say, bias=True)) + 0.02)
+        odd = t.logpdf(0, 3) - t.logpdf((row - np.average(near, 0, say)) / spread, 3)
+        beyond = np.abs(row - row.clip(x.min(axis=0), x.max(axis=0)))
+        expected.append(np.sum(0.22 * np.log(squared[0]) + odd / 3 + 1.5 * np.log1p(10 * beyond)))
+    found = replace(model.density, blind=blind).penalty(np, w, new)
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+def test_tied_neighbours_make_no_jumps():
+    x = np.round(sheet(600))
+    model, new = density_only(x), np.round(sheet(300, 1))
+    assert isinstance(model._model.density, Sieved)
+    nudged = new + 1e-9 * np.random.default_rng(0).normal(size=new.shape)
+    np.testing.assert_allclose(model.score_samples(nudged), model.score_samples(new), atol=1e-4)
 
 
 def test_every_route_scores_the_same_and_far_rows_stay_in_order(sieved, tmp_path):
@@ -157,10 +167,12 @@ def test_labels_and_constants_count_for_no_distance():
     model = density_only(x, categorical=["side"])
     density, w = model._model.density, model._model.weights["density"]
     rows = model._model.frame.to_units(model._model.expand(model._rows(x)))
-    rows[:, 8:] += 1
+    moved = rows + (np.arange(rows.shape[1]) >= 8)
     assert density.points == 300
     for either in (density, replace(density, blind=True)):  # they do tell it from a fitted row
-        np.testing.assert_allclose(either.distances(np, w, rows), 4e-4, rtol=0.1)
+        np.testing.assert_allclose(
+            either.penalty(np, w, moved), density.penalty(np, w, rows), atol=0.05
+        )
     assert (model.sample(4000).side == "left").mean() == pytest.approx((x.x0 > 1).mean(), abs=0.04)
 
 

@@ -57,6 +57,23 @@ class TensorFlow:
     def split(self, x: tf.Tensor, starts: list[int], axis: int) -> list[tf.Tensor]:
         return list(tf.split(x, np.diff([0, *starts, x.shape[axis]]).tolist(), axis))
 
+    def partition(self, x: tf.Tensor, kth: int, axis: int) -> tf.Tensor:
+        """Along the last axis, and only as far as the `kth`."""
+        return -tf.math.top_k(-x, kth + 1).values
+
+    def first_passed(self, attempt: Callable[..., Any], random: "Stateless", count: Any) -> Any:
+        """The first `count` rows to pass. Every shape is fixed, so that XLA can take the loop."""
+
+        def more(turn: tf.Tensor, filled: tf.Tensor, kept: Any) -> tuple[tf.Tensor, ...]:
+            rows, passed = attempt(random.at(turn))
+            ends = filled + tf.cumsum(tf.cast(passed, tf.int32))
+            places = tf.where(passed, tf.minimum(ends - 1, count), count)  # the last is a bin
+            kept = tf.zeros([count + 1, rows.shape[1]], rows.dtype) if kept is None else kept
+            return turn + 1, ends[-1], tf.tensor_scatter_nd_update(kept, places[:, None], rows)
+
+        first = more(tf.constant(0), tf.constant(0), None)
+        return tf.while_loop(lambda _, filled, __: filled < count, more, first)[2][:count]
+
     def fused(self, spec: Spec, method: str, when: bool = True) -> Callable[..., Any]:
         """The method, which training may put under XLA by itself."""
         compiled = when and self.probe is not None
@@ -78,6 +95,10 @@ class Stateless:
 
     def __init__(self, seed: tf.Tensor, dtype: Any) -> None:
         self._seeds, self._dtype = [seed, *tf.unstack(tf.random.split(seed, 2))], dtype
+
+    def at(self, turn: tf.Tensor) -> "Stateless":
+        """Another generator for each turn of a loop."""
+        return Stateless(tf.random.fold_in(self._seeds[0], turn), self._dtype)
 
     def standard_normal(self, shape: Any) -> tf.Tensor:
         return tf.random.stateless_normal(shape, self._seeds[0], dtype=self._dtype)

@@ -106,6 +106,11 @@ def _reduce(operator: Any, x: Symbol, axis: int, keepdims: bool = False) -> Symb
     return Symbol(operator(x.var, _whole([axis % x.ndim]), keepdims=int(keepdims)))
 
 
+def _partition(x: Symbol, kth: int, axis: int) -> Symbol:
+    """Only as far as the `kth`."""
+    return Symbol(op.top_k(x.var, _whole([kth + 1]), axis=axis, largest=0)[0])
+
+
 def _filled(value: float, x: Symbol) -> Symbol:
     filled = op.constant_of_shape(op.shape(x.var), value=np.full(1, value, x.dtype))
     return _reshape(Symbol(filled), x.shape)  # which tells the graph the sides that are fixed
@@ -125,6 +130,7 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "minimum": _plain(lambda x, y: op.min([x, y])),
     "ones_like": partial(_filled, 1),
     "pad": lambda x, margins: Symbol(op.pad(x.var, _whole(np.transpose(margins).ravel()))),
+    "partition": _partition,
     "reshape": _reshape,
     "shape": lambda x: x.shape,
     "split": _split,

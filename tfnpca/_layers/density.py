@@ -20,12 +20,12 @@ class Density(Spec):
     def log_prob(self, xp: Any, w: Weights, h: Array) -> Array:
         raise NotImplementedError
 
-    def noise(self, xp: Any, random: Any, shape: tuple[Any, int], temperature: Any) -> Array:
+    def noise(self, xp: Any, w: Weights, random: Any, shape: Any, temperature: Any) -> Array:
         """All that is random in samples of `shape`. `random` is like NumPy's `Generator`."""
         return temperature * random.standard_normal(shape)
 
     def for_draws(self, xp: Any, w: Weights) -> Weights:
-        """The weights that `draw` takes: with any that follow from the saved ones."""
+        """The weights that `noise` and `draw` take: with any that follow from the saved ones."""
         return w
 
     def draw(self, xp: Any, w: Weights, noise: Array) -> Array:

@@ -50,9 +50,9 @@ class Pool(Density):
         """The squared distances to a kernel's centres, with any that do not count put far off."""
         return xp.where(squared < 1e-6, 1e100, squared) if self.blind else squared
 
-    def log_prob(self, xp: Any, w: Weights, h: Array) -> Array:
-        mixed, rest = self.parts - self.kernels, h.shape[1] - self.dims
-        head, tail = split(xp, h / w["scale"], [self.dims, rest], 1)
+    def log_parts(self, xp: Any, w: Weights, head: Array) -> Array:
+        """`[parts, rows]`: the log of each part's share times its density."""
+        mixed = self.parts - self.kernels
         white = (head - w["means"][:, None]) @ w["whiten"][:mixed]
         logs = [
             log_student(xp, xp.sum(xp.square(white), axis=2), w["dof"][:mixed, None], self.dims)
@@ -64,15 +64,20 @@ class Pool(Density):
             squared = xp.sum(white * white, axis=2, keepdims=True) + w["norms"][:, None] - 2 * cross
             squared = self.counted(xp, xp.maximum(squared, 0.0))
             logs.append(log_sum_exp(xp, log_student(xp, squared, dof, self.dims), 2))
-        pooled = log_sum_exp(xp, xp.concat(logs, axis=0) + w["log_height"][:, None], 0)
+        return xp.concat(logs, axis=0) + w["log_height"][:, None]
+
+    def log_prob(self, xp: Any, w: Weights, h: Array) -> Array:
+        rest = h.shape[1] - self.dims
+        head, tail = split(xp, h / w["scale"], [self.dims, rest], 1)
+        pooled = log_sum_exp(xp, self.log_parts(xp, w, head), 0)
         beyond = log_student(xp, xp.sum(tail * tail, axis=1), self.tail_dof, rest)
         return pooled + beyond + student_constant(self.tail_dof, rest) - xp.sum(xp.log(w["scale"]))
 
-    def noise(self, xp: Any, random: Any, shape: tuple[Any, int], temperature: Any) -> Array:
+    def noise(self, xp: Any, w: Weights, random: Any, shape: Any, temperature: Any) -> Array:
         """The temperature scales a sample's distance from the centre of its part."""
         dofs = np.array([*self.dofs, self.tail_dof])
         stretch = xp.sqrt(dofs / random.chisquare(dofs, (shape[0], len(dofs))))
-        normal = super().noise(xp, random, shape, temperature)
+        normal = super().noise(xp, w, random, shape, temperature)
         return xp.concat([random.random((shape[0], self.uniforms)), stretch, normal], axis=1)
 
     def part(self, xp: Any, w: Weights, pick: Array) -> Array:

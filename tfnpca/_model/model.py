@@ -202,8 +202,8 @@ class Model:
     def sample(self, random: Any, count: Any, temperature: Any, dtype: Any) -> Array:
         """`random` is like NumPy's `Generator`."""
         density, xp = self.density, self.xp
-        noise = density.noise(xp, random, (count, self.frame.features), temperature)
         w = self.kept(("draws", dtype), lambda: density.for_draws(xp, self.cast("density", dtype)))
+        noise = density.noise(xp, w, random, (count, self.frame.features), temperature)
         h = density.draw(xp, w, xp.asarray(noise, dtype))
         return self.contract(self._generate(h, density.start, density.stop), sampled=True)
 

@@ -19,7 +19,7 @@ from tfnpca._specs import Weights
 
 MIN_ROWS, _MAX_ROWS = 20, 60_000  # distinct ones
 _SCORES = 3000  # for p-values, of rows that a pool has not seen: the most from one fold
-_DRAWS, _FOLD_DRAWS = 16_384, 1024  # for each measure of how many samples pass a sieve
+_DRAWS, _FOLD_DRAWS = 16_384, 2048  # for each measure of how many samples pass a sieve
 
 
 def with_pool(
