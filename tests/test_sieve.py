@@ -50,7 +50,7 @@ def test_a_graph_keeps_the_first_tries_that_pass_and_always_ends(sieved, tmp_pat
     served = tf.saved_model.load(str(tmp_path / "model"))
     drawn = served.sample(3000, [0, 1]).numpy()
     assert len(np.unique(drawn, axis=0)) == 3000
-    for count in (1, 700):
+    for count in (1, 700, 1025):
         np.testing.assert_array_equal(served.sample(count, [0, 1]), drawn[:count])
     for temperature in (0.0, -1e6, np.inf, np.nan):
         assert served.sample(300, [0, 1], temperature).shape == (300, 8)

@@ -14,6 +14,7 @@ from tfnpca._bijectors.winograd import Tiling
 from tfnpca._specs import Spec
 
 _WINOGRAD_FROM = 32  # channels; with fewer, its transforms cost more than it saves
+_PASSED = 1024  # rows in a block
 _GAMMA_TRIES = 8  # each passes at least 19 times in 20
 _RENAMED = {"clip": tf.clip_by_value, "max": tf.reduce_max, "sum": tf.reduce_sum, "take": tf.gather}
 _RENAMED |= {"min": tf.reduce_min, "ffjord": ffjord, "follow": follow}
@@ -62,17 +63,25 @@ class TensorFlow:
         return -tf.math.top_k(-x, kth + 1).values
 
     def first_passed(self, attempt: Callable[..., Any], random: "Stateless", count: Any) -> Any:
-        """The first `count` rows to pass. Every shape is fixed, so that XLA can take the loop."""
+        """`count` rows that pass. A loop copies its rows at each turn, so each fills one block."""
+        blocks = tf.maximum(1, (count + _PASSED - 1) // _PASSED)
+        size = tf.minimum(count, _PASSED)
 
-        def more(turn: tf.Tensor, filled: tf.Tensor, kept: Any) -> tuple[tf.Tensor, ...]:
-            rows, passed = attempt(random.at(turn))
-            ends = filled + tf.cumsum(tf.cast(passed, tf.int32))
-            places = tf.where(passed, tf.minimum(ends - 1, count), count)  # the last is a bin
-            kept = tf.zeros([count + 1, rows.shape[1]], rows.dtype) if kept is None else kept
-            return turn + 1, ends[-1], tf.tensor_scatter_nd_update(kept, places[:, None], rows)
+        def block(number: tf.Tensor) -> tf.Tensor:
+            own = random.at(number)
 
-        first = more(tf.constant(0), tf.constant(0), None)
-        return tf.while_loop(lambda _, filled, __: filled < count, more, first)[2][:count]
+            def more(turn: tf.Tensor, filled: tf.Tensor, kept: Any) -> tuple[tf.Tensor, ...]:
+                rows, passed = attempt(own.at(turn))
+                ends = filled + tf.cumsum(tf.cast(passed, tf.int32))
+                places = tf.where(passed, tf.minimum(ends - 1, _PASSED), _PASSED)  # into a bin
+                kept = tf.zeros([_PASSED + 1, rows.shape[1]], rows.dtype) if kept is None else kept
+                return turn + 1, ends[-1], tf.tensor_scatter_nd_update(kept, places[:, None], rows)
+
+            first = more(tf.constant(0), tf.constant(0), None)
+            return tf.while_loop(lambda _, filled, __: filled < size, more, first)[2][:-1]
+
+        found = tf.map_fn(block, tf.range(blocks), fn_output_signature=random.dtype)
+        return tf.reshape(found, [-1, found.shape[2]])[:count]
 
     def fused(self, spec: Spec, method: str, when: bool = True) -> Callable[..., Any]:
         """The method, which training may put under XLA by itself."""
@@ -94,24 +103,24 @@ class Stateless:
     """NumPy's `Generator`, as far as densities use it, from a stateless seed."""
 
     def __init__(self, seed: tf.Tensor, dtype: Any) -> None:
-        self._seeds, self._dtype = [seed, *tf.unstack(tf.random.split(seed, 2))], dtype
+        self._seeds, self.dtype = [seed, *tf.unstack(tf.random.split(seed, 2))], dtype
 
     def at(self, turn: tf.Tensor) -> "Stateless":
         """Another generator for each turn of a loop."""
-        return Stateless(tf.random.fold_in(self._seeds[0], turn), self._dtype)
+        return Stateless(tf.random.fold_in(self._seeds[0], turn), self.dtype)
 
     def standard_normal(self, shape: Any) -> tf.Tensor:
-        return tf.random.stateless_normal(shape, self._seeds[0], dtype=self._dtype)
+        return tf.random.stateless_normal(shape, self._seeds[0], dtype=self.dtype)
 
     def random(self, shape: Any) -> tf.Tensor:
-        return tf.random.stateless_uniform(shape, self._seeds[1], dtype=self._dtype)
+        return tf.random.stateless_uniform(shape, self._seeds[1], dtype=self.dtype)
 
     def chisquare(self, dofs: np.ndarray, shape: Any) -> tf.Tensor:
         """By Marsaglia and Tsang's method (2000), for two or more degrees of freedom.
 
         XLA cannot compile TensorFlow's own, and TFP's makes every load of a SavedModel warn.
         """
-        own, d = Stateless(self._seeds[2], self._dtype), dofs / 2 - 1 / 3
+        own, d = Stateless(self._seeds[2], self.dtype), dofs / 2 - 1 / 3
         z, u = (draw((*shape, _GAMMA_TRIES)) for draw in (own.standard_normal, own.random))
         cube = tf.maximum((1 + z / np.sqrt(9 * d[:, None])) ** 3, 1e-30)
         passed = tf.math.log(u) < z * z / 2 + (1 - cube + tf.math.log(cube)) * d[:, None]
