@@ -68,8 +68,9 @@ def test_a_two_dimensional_density_integrates_to_one_and_samples_follow_it(sieve
     ):
         found = np.histogram2d(*np.transpose(x), [e[::10] for e in edges])[0] / count
         assert np.abs(found - mass).sum() / 2 < 0.025
+    gain = 0.2 if sieved else 0.3
     for cold in (model.sample(5000, temperature=0.3), served.sample(5000, [0, 1], 0.3)):
-        assert model.score(np.asarray(cold)) > model.score(model.sample(5000)) + 0.2
+        assert model.score(np.asarray(cold)) > model.score(model.sample(5000)) + gain
 
 
 def test_gaussian_rows_lose_almost_nothing_to_the_true_density():

@@ -79,6 +79,7 @@ def test_a_limit_that_rows_share_has_no_fence():
     below, above = model.frame.to_units(np.outer([-1, 2], np.ones(8)))[:, None]
     w = model.weights["density"]["sieve"]
     assert not overshoot(np, w, below).any() and (overshoot(np, w, above) > 2).all()
+    assert overshoot(np, w, above).sum() > 20
 
 
 def test_new_rows_are_likelier(sieved, pool):
