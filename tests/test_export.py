@@ -120,6 +120,14 @@ def test_a_damaged_model_gets_a_clear_error(saved, tmp_path, damage, message):
         load(folder)
 
 
+@pytest.mark.parametrize("name", ["kind", "a_later_setting"])
+def test_a_pickle_with_an_unknown_name_gets_a_clear_error(trained, name):
+    state = trained.__getstate__()
+    state["_model"][0]["density"][name] = "Later"
+    with pytest.raises(ValueError, match="pickled model is damaged, or from a newer release"):
+        NeuralPCA().__setstate__(state)
+
+
 def test_saving_never_destroys_anything_by_accident(saved, tmp_path, monkeypatch):
     folder = shutil.copytree(saved, tmp_path / "model")
     linear = NeuralPCA(max_steps=0).fit(X)

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, check_scalar
 from tfnpca._errors import InputError
 from tfnpca._estimators.base import COUNT, POSITIVE, SEED, SHARE, WHOLE, draw_seed
 from tfnpca._estimators.explaining import Explaining
-from tfnpca._format.description import Arrays, assemble, dismantle
+from tfnpca._format.description import Arrays, assemble, dismantle, interpreting
 from tfnpca._format.manifest import Manifest
 from tfnpca._format.migration import upgrade
 from tfnpca._layers.external import Custom
@@ -284,6 +284,7 @@ class NeuralPCA(Explaining):
                 from tfnpca._bijectors.face import UsersFlow
 
                 flow = UsersFlow(flow, len(arrays["spread"]))
-            state = state | {"_model": assemble(description, arrays, flow), "_variables": []}
-            state["_record"] = Record(**description["record"])
+            with interpreting():
+                state = state | {"_model": assemble(description, arrays, flow), "_variables": []}
+                state["_record"] = Record(**description["record"])
         super().__setstate__(vars(type(self)()) | state)  # older pickles lack newer parameters

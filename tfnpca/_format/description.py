@@ -49,13 +49,14 @@ def assemble(description: Manifest, arrays: Arrays, flow: Any = None) -> Model:
 
 
 @contextmanager
-def interpreting(folder: Path) -> Iterator[None]:
-    """Blames the folder's manifest for a name that is absent or unknown."""
+def interpreting(folder: Path | None = None) -> Iterator[None]:
+    """Blames the folder's manifest, or else a pickle, for a name that is absent or unknown."""
     try:
         yield
     except (KeyError, TypeError) as error:
+        what = f"manifest of {folder}" if folder else "pickled model"
         raise InputError(
-            f"The manifest of {folder} is damaged, or from a newer release of tfnpca ({error})."
+            f"The {what} is damaged, or from a newer release of tfnpca ({error})."
         ) from error
 
 

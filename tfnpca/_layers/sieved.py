@@ -44,6 +44,11 @@ def dissent(xp: Any, sieve: Weights, h: Array, say: Array) -> Array:
     return 2 / 3 * xp.log1p(xp.square(h - mean) / (square - mean * mean + _LEAST_VARIANCE) / 3)
 
 
+def log_chance(xp: Any, slack: Array, penalty: Array) -> Array:
+    """That of passing, for a try from a part with this slack."""
+    return xp.minimum(slack - penalty, 0.0)
+
+
 def _first_passed(attempt: Attempt, random: np.random.Generator, count: int) -> np.ndarray:
     kept: list[np.ndarray] = []
     while len(kept) < count:
@@ -81,7 +86,7 @@ class Sieved(Pool):
         return xp.sum(each * sieve["counts"], axis=1)
 
     def log_prob(self, xp: Any, w: Weights, h: Array) -> Array:
-        log_chances = xp.minimum(w["sieve"]["slack"][:, None] - self.penalty(xp, w, h), 0.0)
+        log_chances = log_chance(xp, w["sieve"]["slack"][:, None], self.penalty(xp, w, h))
         return log_sum_exp(xp, self.log_parts(xp, w | w["tried"], h) + log_chances, 0)
 
     def for_draws(self, xp: Any, w: Weights) -> Weights:
@@ -97,7 +102,8 @@ class Sieved(Pool):
             noise = Pool.noise(self, xp, w, random, (_TRIES, self.dims), before)
             luck, noise = noise[:, 0], noise[:, 1:]
             slack = xp.take(w["sieve"]["slack"], self.part(xp, w, noise[:, :1]), axis=0)
-            return noise, xp.log1p(-luck) < slack - self.penalty(xp, w, self.draw(xp, w, noise))
+            penalty = self.penalty(xp, w, self.draw(xp, w, noise))
+            return noise, xp.log1p(-luck) <= log_chance(xp, slack, penalty)
 
         noise = (_first_passed if xp is np else xp.first_passed)(attempt, random, shape[0])
         rest, normal = split(xp, noise, [noise.shape[1] - self.dims, self.dims], 1)

@@ -11,7 +11,7 @@ from scipy.special import ndtr, ndtri
 from sklearn.cluster import KMeans
 
 from tfnpca._layers.pool import Pool
-from tfnpca._layers.sieved import Sieved, normal_scores
+from tfnpca._layers.sieved import Sieved, log_chance, normal_scores
 from tfnpca._rows import in_chunks
 from tfnpca._specs import Weights
 
@@ -56,7 +56,7 @@ def with_sieve(
 
 
 def _chances(slack: np.ndarray, parts: np.ndarray, penalties: np.ndarray) -> np.ndarray:
-    return np.asarray(np.exp(np.minimum(slack[parts] - penalties, 0)))
+    return np.asarray(np.exp(log_chance(np, slack[parts], penalties)))
 
 
 def _balance(
