@@ -12,6 +12,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import KernelDensity
 
 from tfnpca import NeuralPCA, load
+from tfnpca._cli.main import main
 from tfnpca._layers.pool import Pool, student_constant
 from tfnpca._layers.sieved import Sieved
 from tfnpca._recipes import pool_choice
@@ -81,16 +82,32 @@ def test_gaussian_rows_lose_almost_nothing_to_the_true_density():
 
 def test_scores_are_finite_and_ordered_on_every_route(trained, saved):
     x = np.array([[size, 0, 0] for size in (1e2, 1e6, 1e12, 1e30, 1e39, 1e200, 1.7e308)])
-    served, single = tf.saved_model.load(str(saved)), tf.constant(x[:4], tf.float32)
+    served, single = (
+        tf.saved_model.load(str(saved)),
+        tf.constant(np.minimum(x[:5], 3e38), "float32"),
+    )
+    linear, narrow = (NeuralPCA(max_steps=0).fit(curved(100).astype(d)) for d in ("f8", "f4"))
     for scores in (
         trained.score_samples(x),
-        NeuralPCA(max_steps=0).fit(curved(100)).score_samples(x),
+        linear.score_samples(x),
         trained.score_samples(single.numpy()),
-        trained.distribution_.log_prob(x[:-1]),
+        trained.distribution_.log_prob(x),
+        linear.distribution_.log_prob(x),
+        narrow.distribution_.log_prob(single),
         served.log_prob(x),
         served.signatures["log_prob"](x=single)["log_prob"],
     ):
         assert np.isfinite(scores).all() and (np.diff(scores) < 0).all()
+    np.testing.assert_allclose(linear.distribution_.log_prob(x), linear.score_samples(x))
+
+
+@pytest.mark.parametrize("temperature", ["nan", "-1", "1e308"])
+def test_a_temperature_out_of_range_is_refused(trained, saved, tmp_path, capsys, temperature):
+    with pytest.raises(ValueError, match="temperature must be from 0 to 100"):
+        trained.sample(temperature=float(temperature))
+    output = tmp_path / "new.csv"
+    assert main(["sample", str(saved), f"--output={output}", f"--temperature={temperature}"])
+    assert "temperature must be from 0 to 100" in capsys.readouterr().err and not output.exists()
 
 
 def test_a_wide_tables_density_is_the_same_when_served(tmp_path):

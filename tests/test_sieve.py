@@ -3,17 +3,21 @@
 import copy
 import pickle
 from dataclasses import replace
+from functools import partial
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 import pytest
 import tensorflow as tf
+import tensorflow_probability as tfp
 from helpers import density_only, sheet
 from scipy.spatial import KDTree
 from scipy.stats import chi2, ks_2samp, kstest, norm, t
 from sklearn.metrics import roc_auc_score
 
 from tfnpca import load
+from tfnpca._bijectors import graphed
 from tfnpca._bijectors.namespace import Stateless
 from tfnpca._layers.sieved import Sieved, normal_scores, overshoot
 
@@ -54,6 +58,8 @@ def test_a_graph_keeps_the_first_tries_that_pass_and_always_ends(sieved, tmp_pat
         np.testing.assert_array_equal(served.sample(count, [0, 1]), drawn[:count])
     for temperature in (0.0, -1e6, np.inf, np.nan):
         assert served.sample(300, [0, 1], temperature).shape == (300, 8)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="must not be negative"):
+        served.sample(-1, [0, 1])
     scores = (sieved.score_samples(x.astype(float)) for x in (drawn, sieved.sample(3000)))
     assert ks_2samp(*scores).pvalue > 0.001
 
@@ -151,6 +157,37 @@ def test_the_distribution_samples_and_scores_under_xla(sieved):
     found = sieved.score_samples(drawn.astype(float))
     np.testing.assert_allclose(scores, found, atol=0.02)
     assert ks_2samp(found, sieved.score_samples(sieved.sample(2000))).pvalue > 0.001
+
+
+def test_the_distribution_joins_an_auto_batched_joint(sieved):
+    tfd, distribution = tfp.distributions, sieved.distribution_
+    joint = tfd.JointDistributionSequentialAutoBatched([distribution, lambda x: tfd.Normal(x, 1)])
+    with mock.patch.object(Sieved, "penalty", autospec=True, side_effect=Sieved.penalty) as penalty:
+        drawn = joint.sample(2000, seed=[0, 1])[0].numpy()
+    assert max(call.args[3].shape[0] for call in penalty.call_args_list) <= 8  # for each sample
+    assert len(np.unique(drawn, axis=0)) == 2000
+    assert ks_2samp(*map(sieved.score_samples, (drawn, sieved.sample(2000)))).pvalue > 0.001
+
+
+def test_the_distribution_offers_what_mcmc_and_variational_inference_ask_for(sieved):
+    distribution, x = sieved.distribution_, skewed(5, 1)
+    free = distribution.experimental_default_event_space_bijector().inverse(x)
+    np.testing.assert_allclose(free, sieved.transform(x), atol=1e-4)
+    assert distribution.reparameterization_type == tfp.distributions.FULLY_REPARAMETERIZED
+
+
+def test_many_rows_go_in_blocks_and_still_have_gradients_under_xla(sieved):
+    distribution, x = sieved.distribution_, skewed(1500, 1)
+    with mock.patch.object(graphed, "_over_blocks", wraps=graphed._over_blocks) as blocks:
+        graphed._graph.cache_clear()
+        np.testing.assert_allclose(distribution.log_prob(x), sieved.score_samples(x), atol=1e-6)
+    assert blocks.called
+    slopes = tf.function(
+        partial(tfp.math.value_and_gradient, distribution.log_prob), jit_compile=True
+    )
+    step = 1e-7 * np.eye(8)[0]
+    expected = (sieved.score_samples(x + step) - sieved.score_samples(x - step)) / 2e-7
+    assert np.median(np.abs(slopes(tf.constant(x))[1][:, 0] - expected)) < 1e-4
 
 
 @pytest.mark.parametrize("xla", [False, True])

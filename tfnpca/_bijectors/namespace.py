@@ -11,10 +11,12 @@ import tensorflow as tf
 from tfnpca._bijectors.continuous import ffjord, follow
 from tfnpca._bijectors.spline import FusedSpline
 from tfnpca._bijectors.winograd import Tiling
+from tfnpca._layers.sieved import TRIES, Attempt
 from tfnpca._specs import Spec
 
 _WINOGRAD_FROM = 32  # channels; with fewer, its transforms cost more than it saves
 _PASSED = 1024  # rows in a block
+_LONE_TRIES = 4
 _GAMMA_TRIES = 8  # each passes at least 19 times in 20
 _RENAMED = {"clip": tf.clip_by_value, "max": tf.reduce_max, "sum": tf.reduce_sum, "take": tf.gather}
 _RENAMED |= {"min": tf.reduce_min, "ffjord": ffjord, "follow": follow}
@@ -62,19 +64,22 @@ class TensorFlow:
         """Along the last axis, and only as far as the `kth`."""
         return -tf.math.top_k(-x, kth + 1).values
 
-    def first_passed(self, attempt: Callable[..., Any], random: "Stateless", count: Any) -> Any:
-        """`count` rows that pass. A loop copies its rows at each turn, so each fills one block."""
-        blocks = tf.maximum(1, (count + _PASSED - 1) // _PASSED)
-        size = tf.minimum(count, _PASSED)
+    def first_passed(self, attempt: Attempt, random: "Stateless", count: Any) -> Any:
+        """`count` rows that pass. A loop copies its rows at each turn, so each fills one block.
+
+        TFP's auto-batched joints ask for a lone row, in thousands of copies of this at once.
+        """
+        room, tries = (1, _LONE_TRIES) if tf.get_static_value(count) == 1 else (_PASSED, TRIES)
+        blocks, size = tf.maximum(1, (count + room - 1) // room), tf.minimum(count, room)
 
         def block(number: tf.Tensor) -> tf.Tensor:
             own = random.at(number)
 
             def more(turn: tf.Tensor, filled: tf.Tensor, kept: Any) -> tuple[tf.Tensor, ...]:
-                rows, passed = attempt(own.at(turn))
+                rows, passed = attempt(own.at(turn), tries)
                 ends = filled + tf.cumsum(tf.cast(passed, tf.int32))
-                places = tf.where(passed, tf.minimum(ends - 1, _PASSED), _PASSED)  # into a bin
-                kept = tf.zeros([_PASSED + 1, rows.shape[1]], rows.dtype) if kept is None else kept
+                places = tf.where(passed, tf.minimum(ends - 1, room), room)  # into a bin
+                kept = tf.zeros([room + 1, rows.shape[1]], rows.dtype) if kept is None else kept
                 return turn + 1, ends[-1], tf.tensor_scatter_nd_update(kept, places[:, None], rows)
 
             first = more(tf.constant(0), tf.constant(0), None)

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from tfnpca._cli.console import Parser, name_list, positive, start_tensorflow, whole_number
+from tfnpca._cli.console import Parser, name_list, start_tensorflow, whole_number
 from tfnpca._cli.reading import add_reading_flags
 from tfnpca._errors import InputError
 
@@ -21,7 +21,7 @@ def add_flags(parser: Parser, command: str) -> None:
     if command == "sample":
         add("--count", type=whole_number(1), default=100, help="default: 100")
         add("--seed", type=whole_number(0), default=0)
-        add("--temperature", type=positive, default=1.0, help="below 1 gives more typical rows")
+        add("--temperature", type=float, default=1.0, help="below 1 gives more typical rows")
         return
     add("input", type=Path, metavar="INPUT", help="any file or folder that training reads")
     if command != "impute":  # which keeps them all

@@ -236,7 +236,7 @@ class NeuralPCA(Explaining):
         """
         check_is_fitted(self)
         check_scalar(n_samples, "n_samples", numbers.Integral, min_val=1)
-        check_scalar(temperature, "temperature", numbers.Real, min_val=0, max_val=100)
+        check_scalar(temperature, "temperature", numbers.Real)
         seed = draw_seed(self.random_state if random_state is None else random_state)
         chunks = list(self._model.samples(n_samples, seed, temperature))
         return self._as_table(np.concatenate(chunks, dtype=self._dtype))

@@ -123,6 +123,7 @@ def _signature(function: Callable[..., tf.Tensor], key: str, *specs: tf.TensorSp
 
 
 def _sample(model: Model, count: tf.Tensor, seed: tf.Tensor, temperature: Any = 1.0) -> tf.Tensor:
+    tf.debugging.assert_non_negative(count, message="The count of samples must not be negative")
     dtype = tf.float32 if isinstance(model.density, Gaussian) else tf.float64
     x = model.sample(Stateless(seed, dtype), count, tf.cast(temperature, dtype), dtype)
     return tf.cast(x, tf.float32)

@@ -13,9 +13,9 @@ _TOUCHING = 4e-4  # a squared distance; any below it is about as good as none
 _STEEPNESS, _STEP = 1.5, 0.1  # of a fence; the step is in standard deviations of a column
 _POWER = 0.22  # of the squared distance, for each column
 _NEIGHBOURS, _LEAST_VARIANCE = 10, 0.02
-_TRIES = 256  # at a time
+TRIES = 256  # at a time
 
-Attempt = Callable[[Any], tuple[Array, Array]]  # from a generator: some rows, and which pass
+Attempt = Callable[[Any, int], tuple[Array, Array]]  # so many rows from a generator, and which pass
 
 
 def normal_scores(xp: Any, sieve: Weights, h: Array) -> Array:
@@ -52,7 +52,7 @@ def log_chance(xp: Any, slack: Array, penalty: Array) -> Array:
 def _first_passed(attempt: Attempt, random: np.random.Generator, count: int) -> np.ndarray:
     kept: list[np.ndarray] = []
     while len(kept) < count:
-        rows, passed = attempt(random)
+        rows, passed = attempt(random, TRIES)
         kept.extend(rows[passed])
     return np.array(kept[:count])
 
@@ -98,8 +98,8 @@ class Sieved(Pool):
         mild, one = xp.abs(temperature) < 1, xp.ones_like(temperature)
         before, after = xp.where(mild, temperature, one), xp.where(mild, one, temperature)
 
-        def attempt(random: Any) -> tuple[Array, Array]:
-            noise = Pool.noise(self, xp, w, random, (_TRIES, self.dims), before)
+        def attempt(random: Any, tries: int) -> tuple[Array, Array]:
+            noise = Pool.noise(self, xp, w, random, (tries, self.dims), before)
             luck, noise = noise[:, 0], noise[:, 1:]
             slack = xp.take(w["sieve"]["slack"], self.part(xp, w, noise[:, :1]), axis=0)
             penalty = self.penalty(xp, w, self.draw(xp, w, noise))

@@ -1,20 +1,25 @@
 """A model as TFP's objects."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
+from tensorflow_probability.python.distributions import transformed_distribution
 
 from tfnpca._bijectors.batch_norm import BatchNormBijector
-from tfnpca._bijectors.face import Chain, as_bijector, gaussian_behind
+from tfnpca._bijectors.face import Chain, as_bijector
+from tfnpca._bijectors.graphed import Graphed
 from tfnpca._bijectors.namespace import TF, Stateless
 from tfnpca._layers.base import Stack, Start
 from tfnpca._layers.density import Gaussian
 from tfnpca._layers.external import Custom
+from tfnpca._model.frame import Frame
 from tfnpca._model.model import Model
 from tfnpca._specs import Weights, mapped
+
+_FEW = 1024  # rows
 
 
 class _Components(tfp.distributions.Distribution):
@@ -22,9 +27,16 @@ class _Components(tfp.distributions.Distribution):
 
     def __init__(self, model: Model, dtype: Any, name: str = "components") -> None:
         parameters = {"model": model, "dtype": dtype, "name": name}
-        kind = tfp.distributions.NOT_REPARAMETERIZED
+        kind = tfp.distributions.FULLY_REPARAMETERIZED  # it has no variables of its own
         super().__init__(tf.as_dtype(dtype), kind, False, True, parameters, name=name)
         self._get = lambda: replace(model, xp=TF)  # out of the tracker's sight
+
+    def _for(self, rows: int | None) -> Model:
+        """Many rows go in blocks, to bound their memory. XLA cannot differentiate that loop."""
+        model = self._get()
+        if tf.__internal__.get_enclosing_xla_context() or rows is None or rows <= _FEW:
+            return model
+        return replace(model, density=cast(Any, Graphed(model.density)))
 
     @classmethod
     def _parameter_properties(cls, dtype: tf.DType, num_classes: Any = None) -> dict[str, Any]:
@@ -37,16 +49,18 @@ class _Components(tfp.distributions.Distribution):
         return tf.constant(self._event_shape().as_list())
 
     def _log_prob(self, z: tf.Tensor) -> tf.Tensor:
-        model = self._get()
+        model = self._for(z.shape[:-1].num_elements())
         x = model.decode(tf.cast(tf.reshape(z, [-1, model.frame.features]), tf.float64))
         found = model.log_prob(x) - model.log_det(x)
         return tf.reshape(tf.cast(found, z.dtype), tf.shape(z)[:-1])
 
     def _sample_n(self, n: tf.Tensor, seed: Any = None) -> tf.Tensor:
         random = Stateless(tfp.random.sanitize_seed(seed), tf.float64)
-        return tf.cast(
-            self._get().encode(self._get().sample(random, n, 1.0, tf.float64)), self.dtype
-        )
+        model = self._for(tf.get_static_value(n))
+        return tf.cast(model.encode(model.sample(random, n, 1.0, tf.float64)), self.dtype)
+
+    def _default_event_space_bijector(self) -> tfp.bijectors.Bijector:
+        return tfp.bijectors.Identity()
 
     def _mean(self) -> tf.Tensor:
         return tf.zeros_like(self._stddev())
@@ -54,6 +68,27 @@ class _Components(tfp.distributions.Distribution):
     def _stddev(self) -> tf.Tensor:
         """That of the fitted rows' components."""
         return tf.constant(self._get().spread, self.dtype)
+
+
+class _Finite(transformed_distribution._TransformedDistribution):
+    """Draws far rows in before they overflow the bijectors, as `Model.log_prob` does.
+
+    Its parent is what `TransformedDistribution` gives for parts that are not composite tensors.
+    """
+
+    def __init__(self, distribution: Any, bijector: Any, frame: Frame, **options: Any) -> None:
+        parameters = {"distribution": distribution, "bijector": bijector, "frame": frame}
+        super().__init__(distribution, bijector, parameters=parameters | options, **options)
+        self._frame = frame
+
+    def _log_prob(self, y: tf.Tensor, **kwargs: Any) -> tf.Tensor:
+        frame, y = self._frame, y + tf.zeros(self.event_shape, y.dtype)
+        units, price = frame.drawn_in(tf.reshape(y, [-1, *frame.padded]), TF)
+        near = tf.cast(units * frame.unit + frame.offset, y.dtype)
+        near = tf.where(price[:, None] > 1, near, tf.reshape(y, tf.shape(near)))
+        found = super()._log_prob(tf.ensure_shape(tf.reshape(near, tf.shape(y)), y.shape), **kwargs)
+        more = tf.reshape(tf.cast(price - 1, y.dtype), tf.shape(found))
+        return found + more * (found + float(np.log(frame.unit).sum()))
 
 
 def as_variables(model: Model) -> Weights:
@@ -74,5 +109,7 @@ def distribution(
     chain.append(BatchNormBijector(*(tf.constant(value, dtype) for value in moments)))
     chain += [as_bijector(*part, dtype) for part in Stack(model.layers).parts(variables)]
     if isinstance(model.density, Gaussian):
-        return gaussian_behind(chain, tf.constant(model.spread, dtype))
-    return tfp.distributions.TransformedDistribution(_Components(model, dtype), Chain(chain))
+        base = tfp.distributions.MultivariateNormalDiag(scale_diag=tf.constant(model.spread, dtype))
+    else:
+        base = _Components(model, dtype)
+    return _Finite(base, Chain(chain), frame)

@@ -15,6 +15,7 @@ from tfnpca._statistics import Moments
 NOISE_FLOOR = 1e-4  # a standard deviation, as a share of the column's
 _INDICATOR_NOISE = 0.5  # a width; with 1, a sample would often take a label at random
 _LARGEST = 1e100  # squares of sums of larger values overflow
+_FAR = 1e8  # in the flow's units; the square of much more would overflow float32
 
 
 def as_vectors(x: Array, padded: tuple[int, ...], xp: Any = np) -> Array:
@@ -126,6 +127,15 @@ class Frame:
     def to_units(self, x: Array, xp: Any = np) -> Array:
         """Vectors in float64, which keeps a small spread on a large offset."""
         return (xp.asarray(as_vectors(x, self.padded, xp), np.float64) - self.offset) / self.unit
+
+    def drawn_in(self, x: Array, xp: Any = np) -> tuple[Array, Array]:
+        """`to_units`, with rows too far out moved in along their rays, and each row's price.
+
+        The price is 1 or, for such a row, more. It multiplies the log-density in the flow's units.
+        """
+        units = xp.clip(self.to_units(x, xp), -1e308, 1e308)
+        far = xp.maximum(xp.max(xp.abs(units), axis=1) / _FAR, 1.0)
+        return units / far[:, None], 1 + xp.log(far)
 
     def from_units(self, units: Array, xp: Any = np) -> Array:
         flat = xp.asarray(units, np.float64) * self.unit + self.offset

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from tfnpca._errors import InputError
 from tfnpca._layers.base import Layer, Stack
 from tfnpca._layers.block import BatchNorm, Rotation
 from tfnpca._layers.conditional import Conditional
@@ -19,7 +20,7 @@ from tfnpca._rows import chunk_rows, in_chunks, working_dtype
 from tfnpca._specs import Array, Weights, mapped
 
 T = TypeVar("T")
-_FAR = 1e8  # in the flow's units; the square of much more would overflow float32
+_HOTTEST = 100
 _HIDDEN = 128  # about the values that a network holds for each row
 
 
@@ -188,16 +189,13 @@ class Model:
         """Of the known cells. Always finite: a row too far out is drawn in, and pays for that."""
         x, of_gaps = self.complete(x)
         xp, dtype = self.xp, x.dtype if len(self.frame.shape) == 3 else np.float64
-        units = xp.clip(self.frame.to_units(x, xp), -1e308, 1e308)
-        far = xp.maximum(xp.max(xp.abs(units), axis=1) / _FAR, 1.0)
+        units, price = self.frame.drawn_in(x, xp)
         stack, w = self._path(dtype, self.density.start, self.density.stop)
-        h, log_det = stack.normalize(xp, w, xp.asarray(units / far[:, None], dtype))
+        h, log_det = stack.normalize(xp, w, xp.asarray(units, dtype))
         score = partial(self.density.log_prob, xp, self.cast("density", dtype))
         inside = in_chunks(score, h, self.density.width) if xp is np else score(h)
         inside = xp.asarray(inside + log_det, np.float64)
-        return xp.asarray(
-            inside * (1 + xp.log(far)) - (of_gaps + np.log(self.frame.unit).sum()), x.dtype
-        )
+        return xp.asarray(inside * price - (of_gaps + np.log(self.frame.unit).sum()), x.dtype)
 
     def sample(self, random: Any, count: Any, temperature: Any, dtype: Any) -> Array:
         """`random` is like NumPy's `Generator`."""
@@ -209,6 +207,8 @@ class Model:
 
     def samples(self, count: int, seed: int, temperature: float = 1.0) -> Iterator[np.ndarray]:
         """Seeded samples, a chunk at a time."""
+        if not 0 <= temperature <= _HOTTEST:
+            raise InputError(f"The temperature must be from 0 to {_HOTTEST}, not {temperature}.")
         size = chunk_rows(self.frame.features + self.density.width)
         rng, dtype = np.random.default_rng(seed), np.dtype(working_dtype(self.frame.shape))
         for start in range(0, count, size):
