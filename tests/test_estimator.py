@@ -201,11 +201,38 @@ def test_a_users_own_bijector_is_trained_as_a_copy_and_saved(tmp_path):
         2, flow=tfp.bijectors.SinhArcsinh(skew), max_steps=200, learning_rate=0.02, random_state=0
     )
     assert model.fit(x).score(x) > NeuralPCA(max_steps=0).fit(x).score(x) + 0.1
-    assert not skew.numpy().any()
+    assert not skew.numpy().any() and model.bijector_.bijectors[-3].bijector.skewness.numpy().any()
     model.save(tmp_path / "model")
     for twin in (load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
         np.testing.assert_allclose(twin.score_samples(x), model.score_samples(x), atol=1e-4)
         np.testing.assert_allclose(twin.inverse_transform(twin.transform(x)), x, atol=1e-3)
+
+
+def test_scores_stay_finite_where_a_users_flow_overflows():
+    x = np.random.default_rng(0).gamma(2, size=(1000, 2)).astype("f4") * np.float32([5, 1])
+    flow = tfp.bijectors.SinhArcsinh(
+        tf.Variable(np.zeros(2, "f4")), tf.Variable(1.0, trainable=False)
+    )
+    model = NeuralPCA(2, flow=flow, max_steps=200, learning_rate=0.02, random_state=0).fit(x)
+    model.bijector_.bijectors[-3].bijector.tailweight.assign(0.1)  # x to the tenth power
+    far = np.outer([1e6, 1e12, 1e30], [1, 1]).astype("f4")
+    for scores in (model.score_samples(far), model.distribution_.log_prob(far).numpy()):
+        assert np.isfinite(scores).all() and scores[0] < -1e30 and (np.diff(scores) < 0).all()
+
+
+def test_a_copy_of_the_distribution_takes_another_bijector_and_logs_nothing(caplog):
+    density = NeuralPCA(max_steps=0).fit(NEW).distribution_
+    logs = np.array([[25.0, 1, 0]])
+    other = density.copy(bijector=tfp.bijectors.Exp()(density.bijector))
+    np.testing.assert_allclose(other.log_prob(np.exp(logs)), density.log_prob(logs) - logs.sum())
+    assert density.sample(2).shape == (2, 3) and "_parameter_properties" not in caplog.text
+
+
+@pytest.mark.parametrize("categorical", [None, "auto"])
+@pytest.mark.parametrize("kind", [tf.constant, tf.Variable])
+def test_it_fits_tensors_and_takes_a_share_in_any_float(kind, categorical):
+    model = NeuralPCA(np.float32(0.9), max_steps=0, categorical=categorical).fit(kind(NEW))
+    np.testing.assert_allclose(model.transform(NEW), PCA(0.9).fit_transform(NEW), atol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -84,9 +84,9 @@ def test_the_saved_model_and_the_distribution_run_the_public_bijectors(bijector,
     model = NeuralPCA(max_steps=0).fit(X)
     with mock.patch.object(bijector, "_inverse", lambda _, y: y * np.nan):
         model.save(tmp_path / "model")
-        assert np.isnan(model.distribution_.log_prob(X)).all()
+        assert np.all(model.distribution_.log_prob(X) < -1e30)
     served = tf.saved_model.load(str(tmp_path / "model"))
-    assert np.isnan(served.encode(X)).all() and np.isnan(served.log_prob(X)).all()
+    assert np.isnan(served.encode(X)).all() and np.all(served.log_prob(X) < -1e30)
 
 
 def edit_manifest(folder, **changes):

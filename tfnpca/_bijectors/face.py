@@ -1,6 +1,6 @@
 """Layers as TFP bijectors, and a user's bijector as a layer."""
 
-from typing import Any
+from typing import Any, cast
 
 import tensorflow as tf
 import tensorflow_probability as tfp
@@ -32,6 +32,11 @@ class LayerBijector(Uncached, tfp.bijectors.AutoCompositeTensorBijector):
     @classmethod
     def _parameter_properties(cls, dtype: tf.DType) -> dict[str, Any]:
         return {}
+
+    @property
+    def bijector(self) -> tfp.bijectors.Bijector:
+        """A user's own flow, as it was trained. No other layer has one."""
+        return cast(Any, self.layer).flow.bijector
 
     def _run(self, direction: str, x: tf.Tensor) -> Any:
         pairs = zip(self.names.split(), self.weights, strict=True)

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import scipy.sparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils._param_validation import Interval, RealNotInt
+from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_array, check_is_fitted, check_random_state, validate_data
 
 from tfnpca._errors import InputError
@@ -22,7 +22,7 @@ from tfnpca._rows import Rows, check_width, dense, in_chunks
 
 _FLOATS = [np.float64, np.float32]
 COUNT, WHOLE = (Interval(numbers.Integral, least, None, closed="left") for least in (1, 0))
-SHARE = Interval(RealNotInt, 0, 1, closed="neither")
+SHARE = Interval(numbers.Real, 0, 1, closed="neither")
 POSITIVE = Interval(numbers.Real, 0, None, closed="neither")
 SEED = [WHOLE, np.random.RandomState, np.random.Generator, None]
 

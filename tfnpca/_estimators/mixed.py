@@ -33,7 +33,8 @@ class MixedTransformer(Transformer):
         gaps, dtypes, left_out = self.missing == "impute", {}, []
         if (gaps or self.categorical is not None) and np.ndim(X) == 4:
             raise InputError("missing and categorical are for tables, and X holds images.")
-        numbers = not hasattr(X, "columns") and getattr(X, "dtype", np.dtype("O")).kind in "iuf"
+        kind = getattr(getattr(X, "dtype", None), "kind", "O")  # a tensor's dtype has none
+        numbers = not hasattr(X, "columns") and kind in "iuf"
         auto = isinstance(self.categorical, str)
         if self.categorical is not None and not (auto and numbers):
             from tfnpca._estimators import frames

@@ -70,25 +70,28 @@ class _Components(tfp.distributions.Distribution):
         return tf.constant(self._get().spread, self.dtype)
 
 
+class _Framed(Chain):
+    """A model's own chain, which ends in the units of its `frame`."""
+
+    frame: Frame | None = None
+
+
 class _Finite(transformed_distribution._TransformedDistribution):
-    """Draws far rows in before they overflow the bijectors, as `Model.log_prob` does.
+    """Draws far rows in before they overflow a model's chain, as `Model.log_prob` does.
 
     Its parent is what `TransformedDistribution` gives for parts that are not composite tensors.
     """
 
-    def __init__(self, distribution: Any, bijector: Any, frame: Frame, **options: Any) -> None:
-        parameters = {"distribution": distribution, "bijector": bijector, "frame": frame}
-        super().__init__(distribution, bijector, parameters=parameters | options, **options)
-        self._frame = frame
-
     def _log_prob(self, y: tf.Tensor, **kwargs: Any) -> tf.Tensor:
-        frame, y = self._frame, y + tf.zeros(self.event_shape, y.dtype)
+        if (frame := getattr(self.bijector, "frame", None)) is None:  # a copy has another bijector
+            return super()._log_prob(y, **kwargs)
+        y = y + tf.zeros(self.event_shape, y.dtype)
         units, price = frame.drawn_in(tf.reshape(y, [-1, *frame.padded]), TF)
         near = tf.cast(units * frame.unit + frame.offset, y.dtype)
         near = tf.where(price[:, None] > 1, near, tf.reshape(y, tf.shape(near)))
         found = super()._log_prob(tf.ensure_shape(tf.reshape(near, tf.shape(y)), y.shape), **kwargs)
-        more = tf.reshape(tf.cast(price - 1, y.dtype), tf.shape(found))
-        return found + more * (found + float(np.log(frame.unit).sum()))
+        inside = tf.cast(found, tf.float64) + frame.log_volume
+        return tf.cast(frame.priced(inside, tf.reshape(price, tf.shape(found)), TF), y.dtype)
 
 
 def as_variables(model: Model) -> Weights:
@@ -112,4 +115,6 @@ def distribution(
         base = tfp.distributions.MultivariateNormalDiag(scale_diag=tf.constant(model.spread, dtype))
     else:
         base = _Components(model, dtype)
-    return _Finite(base, Chain(chain), frame)
+    bijector = _Framed(chain)
+    bijector.frame = frame
+    return _Finite(base, bijector)

@@ -16,6 +16,7 @@ NOISE_FLOOR = 1e-4  # a standard deviation, as a share of the column's
 _INDICATOR_NOISE = 0.5  # a width; with 1, a sample would often take a label at random
 _LARGEST = 1e100  # squares of sums of larger values overflow
 _FAR = 1e8  # in the flow's units; the square of much more would overflow float32
+_LOWEST = -1e35  # a log-density; at the highest price it is still a float32
 
 
 def as_vectors(x: Array, padded: tuple[int, ...], xp: Any = np) -> Array:
@@ -120,6 +121,11 @@ class Frame:
         return np.asarray(self.unit / self.error_unit)
 
     @property
+    def log_volume(self) -> float:
+        """That of one unit along every column."""
+        return float(np.log(self.unit).sum())
+
+    @property
     def noise_variance(self) -> np.ndarray:
         """In the flow's units."""
         return np.asarray((self.noise / self.unit) ** 2 / 12)
@@ -131,11 +137,15 @@ class Frame:
     def drawn_in(self, x: Array, xp: Any = np) -> tuple[Array, Array]:
         """`to_units`, with rows too far out moved in along their rays, and each row's price.
 
-        The price is 1 or, for such a row, more. It multiplies the log-density in the flow's units.
+        The price is 1 or, for such a row, more.
         """
         units = xp.clip(self.to_units(x, xp), -1e308, 1e308)
         far = xp.maximum(xp.max(xp.abs(units), axis=1) / _FAR, 1.0)
         return units / far[:, None], 1 + xp.log(far)
+
+    def priced(self, inside: Array, price: Array, xp: Any = np) -> Array:
+        """The data's log-density, from that of `drawn_in`'s units. A user's flow may overflow."""
+        return xp.where(inside > _LOWEST, inside, _LOWEST) * price - self.log_volume
 
     def from_units(self, units: Array, xp: Any = np) -> Array:
         flat = xp.asarray(units, np.float64) * self.unit + self.offset

@@ -174,7 +174,7 @@ class Model:
 
     def log_det(self, x: Array) -> Array:
         """Of `encode`."""
-        return self._normalize(x)[1] - float(np.log(self.frame.unit).sum())
+        return self._normalize(x)[1] - self.frame.log_volume
 
     def _generate(self, z: Array, start: int = 0, stop: int | None = None) -> Array:
         stack, w = self._path(z.dtype, start, stop)
@@ -195,7 +195,7 @@ class Model:
         score = partial(self.density.log_prob, xp, self.cast("density", dtype))
         inside = in_chunks(score, h, self.density.width) if xp is np else score(h)
         inside = xp.asarray(inside + log_det, np.float64)
-        return xp.asarray(inside * price - (of_gaps + np.log(self.frame.unit).sum()), x.dtype)
+        return xp.asarray(self.frame.priced(inside, price, xp) - of_gaps, x.dtype)
 
     def sample(self, random: Any, count: Any, temperature: Any, dtype: Any) -> Array:
         """`random` is like NumPy's `Generator`."""

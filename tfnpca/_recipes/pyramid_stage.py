@@ -105,7 +105,7 @@ class PyramidStage(Stage):
             weights, frame = trainer.read("weights"), self._problem.frame
             h, log_det = self._outputs(weights, self._problem.held_out)
             log_prob = Gaussian(0, 0).log_prob(np, {"scale": np.ones(frame.features)}, h) + log_det
-            bits = bits_per_dimension(log_prob - np.log(frame.unit).sum(), frame.features)
+            bits = bits_per_dimension(log_prob - frame.log_volume, frame.features)
             if bits < self.notes.get("best_bits", np.inf):
                 self.notes |= {"best_bits": bits, "best": weights}
             self._monitor.validated(step, {"bits_per_dimension": bits})
