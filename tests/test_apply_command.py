@@ -2,6 +2,7 @@
 
 import csv
 import functools
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -90,6 +91,36 @@ def test_a_fault_is_one_line_and_writes_nothing(run, tmp_path, capsys, flags, me
     assert run(*flags) == 1
     assert message in capsys.readouterr().err.splitlines()[-1]
     assert not list(tmp_path.glob("*z.*"))
+
+
+@pytest.mark.parametrize(
+    ("names", "count"), [("Mean p q r Std", 5), ("min mean max", 3), ("p q r Total", 3)]
+)
+def test_every_row_but_a_last_total_gets_a_result(run, trained, names, count):
+    rows = FRAME.head(len(names := names.split()))
+    rows.assign(id=names)[["id", *NAMES]].to_csv("named.csv", index=False)
+    assert run("encode", "named.csv", "--output=z.csv", "--keep-columns=id") == 0
+    np.testing.assert_allclose(pd.read_csv("z.csv")[["z1"]], trained.transform(rows[:count]))
+    assert run("decode", "z.csv", "--output=x.csv", "--keep-columns=id") == 0
+    assert pd.read_csv("x.csv")["id"].tolist() == names[:count]
+
+
+def test_an_odd_first_row_is_scored(run, trained):
+    rows = pd.DataFrame([[100, 200, 300], *FRAME.values], columns=NAMES)
+    rows.to_csv("odd.csv", header=False, index=False)
+    assert run("score", "odd.csv", "--output=s.npy") == 0
+    np.testing.assert_allclose(np.load("s.npy"), trained.score_samples(rows))
+
+
+def test_an_output_beside_the_inputs_is_replaced_but_no_input_is(run, saved, capsys):
+    shutil.copytree(saved, "m")
+    Path("parts").mkdir()
+    FRAME.to_parquet("parts/0.parquet")
+    for output in ("m/z.csv", "parts/z.csv") * 2:
+        assert main(["encode", "m", "parts", f"--output={output}", "--overwrite"]) == 0
+    for data, output in [("parts", "m/weights.npz"), ("parts", "parts/0.parquet"), ["in.csv"] * 2]:
+        assert main(["encode", "m", data, f"--output={output}", "--overwrite"]) == 1
+        assert "is an input" in capsys.readouterr().err
 
 
 def test_the_commands_follow_whiten_and_a_share_and_need_no_tensorflow(tmp_path):

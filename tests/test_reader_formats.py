@@ -83,6 +83,20 @@ def test_a_cover_sheet_is_asked_about(tmp_path):
     assert data.values.tolist() == VALUES and "not second" in data.notes[0]
 
 
+def test_a_sheet_with_a_models_columns_is_no_cover(tmp_path):
+    path = workbook(tmp_path, new=[list(FRAME), VALUES[0]], old=[list(FRAME), *VALUES])
+    assert read_data(path, Reading(wanted=["a", "b"])).values.tolist() == VALUES[:1]
+
+
+def test_kept_times_and_booleans_are_spelled_as_in_the_first_release(tmp_path):
+    FRAME.assign(t=np.datetime64("2020-01-02", "ns")).to_parquet(tmp_path / "t.parquet")
+    data = read_data(tmp_path / "t.parquet", Reading(keep_columns=["t"]))
+    assert data.carried == {"t": ["2020-01-02 00:00:00"] * 3}
+    np.save(tmp_path / "t.npy", np.eye(2, dtype=bool))
+    data = read_data(tmp_path / "t.npy", Reading(keep_columns=["1"]))
+    assert data.carried == {"column_1": ["1", "0"]}
+
+
 def test_a_formula_with_no_stored_value_is_not_an_empty_cell(tmp_path):
     path = workbook(tmp_path, data=[["a", "b"], [1, 2], [3, "=A3*2"], [5, 6]])
     with pytest.raises(InputError, match="Row 3, column b: 'a formula with no stored value'"):

@@ -267,6 +267,47 @@ def test_what_first_appears_far_down_is_not_misread(read, monkeypatch):
         read(f"{start}1,234;x\n")
 
 
+def test_a_decimal_mark_is_found_below_many_whole_numbers(read):
+    assert read("a;b\n" + "1;2\n" * 90_000 + "1,5;5\n").values[-1].tolist() == [1.5, 5]
+
+
+@pytest.mark.parametrize("mark", ", ")
+def test_among_commas_or_spaces_a_point_is_decimal(read, mark):
+    text = "a,b\n722,1\n1.125,2\n".replace(",", mark)
+    assert read(text).values.tolist() == [[722, 1], [1.125, 2]]
+
+
+@pytest.mark.parametrize(("start", "end"), [("utf-8", b"\xe9"), ("cp1252", b"\x81")])
+def test_a_file_that_changes_its_encoding_is_read(read, start, end):
+    data = read(("a,b,t\n1,2,café\n" + "1,2,x\n" * 30_000).encode(start) + b"3,4," + end)
+    assert data.values[-1].tolist() == [3, 4] and "--encoding" in data.notes[0]
+
+
+@pytest.mark.parametrize("name", ["#31", "lot: 31", "*p"])
+def test_a_short_row_of_numbers_is_no_remark(read, name):
+    text = "\n".join(["id,a,b,c,note", *(f"{row},x" for row in NAMED), f"{name},7,8,9"])
+    assert read(text + "\nSource: survey, 2020").values.tolist() == [*BODY, [7, 8, 9]]
+
+
+def test_a_class_named_total_stays_at_the_top(read):
+    text = pd.DataFrame(BODY, ["total", "free"] * 2 + ["free"], list("abc")).to_csv()
+    assert read(text).values.tolist() == BODY
+
+
+@pytest.mark.parametrize(
+    ("top", "names", "header"),
+    [
+        ("p,Length,Width,Height\nid,a,b,c", "a b c", "yes"),
+        ("id,of,the,file\n,m,g,s", "m g s", None),
+        ("id,one,,two\nid,x,y,x", "one column_3 two", None),
+        ("id,900,910,920", "900 910 920", None),
+    ],
+)
+def test_a_models_names_settle_which_row_is_the_header(read, top, names, header):
+    data = read("\n".join([top, *NAMED]), wanted=names.split(), header=header)
+    assert data.values.tolist() == BODY
+
+
 def test_parquet_and_xlsx(tmp_path):
     frame = pd.DataFrame(VALUES, columns=["a", "b"], index=[9, 4, 7]).assign(
         kind=list("xyx"), flag=True

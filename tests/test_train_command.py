@@ -228,3 +228,13 @@ def test_a_run_from_before_twins_were_kept_together_keeps_its_test_rows(
     found = _find_data(manifest, argparse.Namespace(data=None, data_dir=None))
     assert found.test.fingerprint == manifest["source"]["test_fingerprint"]
     assert found.test.fingerprint != seeded_split(np.load("x.npy"))[1].fingerprint
+
+
+def test_evaluate_finds_the_rows_that_a_first_release_model_was_trained_on(tmp_path):
+    frame = pd.DataFrame(curved(40), [*map("p{}".format, range(39)), "Mean"], list("abc"))
+    frame.iloc[3, 1] = np.nan
+    frame.to_csv(path := tmp_path / "t.csv")
+    source = {"path": str(path), "reading": {"missing": "drop"}, "split": {"kind": "seeded"}}
+    manifest = {"source": source, "columns": list("abc"), "shape": [3]}
+    args = argparse.Namespace(data=None, data_dir=None, missing="error")
+    np.testing.assert_array_equal(_find_data(manifest, args).data.values, frame.dropna())

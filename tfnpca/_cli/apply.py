@@ -42,7 +42,10 @@ def run(args: argparse.Namespace) -> None:
     if manifest["kind"] == "autoencoder" and args.command in ("score", "impute", "sample"):
         raise InputError(f"An autoencoder has no density, so it cannot {args.command}.")
     images = args.command in ("decode", "sample") and len(manifest["shape"]) == 3
-    inputs = [args.model, getattr(args, "input", args.model)]
+    inputs = [args.model / name for name in manifest["files"]]
+    if args.command != "sample":  # of the outputs, a table's folder reads only Parquet back
+        parts = args.output.suffix.lower() == ".parquet" and len(manifest["shape"]) == 1
+        inputs += [args.input] if parts or not args.input.is_dir() else []
     check_output(args.output, images=images, overwrite=args.overwrite, inputs=inputs)
     if not runs_on_numpy(manifest):
         start_tensorflow()

@@ -40,7 +40,8 @@ def _reading(args: argparse.Namespace, model: Any, manifest: Manifest) -> Readin
             raise InputError("impute fills the missing cells itself, so it takes no --missing.")
     elif options.get("missing") == "impute" and manifest["kind"] == "autoencoder":
         raise InputError("An autoencoder cannot fill a gap. Use --missing=drop or --missing=mean.")
-    return Reading(**options, means=model.mean_.tolist())
+    summaries = args.command != "impute" and not args.transpose  # turned, they would be features
+    return Reading(**options, means=model.mean_.tolist(), summaries=summaries)
 
 
 def _read_rows(args: argparse.Namespace, reading: Reading, model: Any) -> Data:
@@ -56,7 +57,8 @@ def _read_rows(args: argparse.Namespace, reading: Reading, model: Any) -> Data:
 def _read_codes(args: argparse.Namespace, most: int) -> Data:
     if args.missing in ("mean", "impute"):
         raise InputError("Missing components cannot be filled in. Use --missing=drop.")
-    data = _read(args, replace(Reading(**reading_options(args)), categorical=None, prefix="z"))
+    reading = Reading(**reading_options(args), prefix="z", summaries=not args.transpose)
+    data = _read(args, replace(reading, categorical=None))
     if data.values.ndim != 2 or data.values.shape[1] > most:
         raise InputError(f"Expected up to {most} components a row, got {data.values.shape[1:]}.")
     if (args.components or 0) > data.values.shape[1]:

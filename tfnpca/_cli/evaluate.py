@@ -43,10 +43,14 @@ def _find_data(manifest: Manifest, args: argparse.Namespace) -> "Dataset":
     source = {"test_share": TEST_SHARE, **(manifest["source"] or {})}
     if args.data is None and "path" in source and not Path(source["path"]).exists():
         raise InputError(f"The model's data is no longer at {source['path']}. Name it with --data.")
-    reading = default_missing(manifest) | source.get("reading", {}) | reading_options(args)
-    source["reading"] = reading | wanted_by(manifest)
+    flags = reading_options(args)
+    if flags.get("missing") == "error":  # the default, which leaves the training's choice alone
+        del flags["missing"]
+    older = source.get("split", {}).get("kind") == "seeded"  # formats 1 and 2, which kept summaries
+    reading = default_missing(manifest) | source.get("reading", {}) | flags
+    source["reading"] = reading | wanted_by(manifest) | {"summaries": older}
     dataset = open_source(source, args.data, args.data_dir)
-    if source.get("split", {}).get("kind") == "seeded":
+    if older:
         dataset = ungrouped(dataset)
     if list(dataset.train.shape) != manifest["shape"]:
         raise InputError(

@@ -55,11 +55,12 @@ def open_array(array: np.ndarray, reading: Reading) -> Sheet | Data:
 
     def chunk(start: int) -> Chunk:
         part, cells = np.asarray(array[start : start + size]), typed[start : start + size]
+        shown = cells if reading.categorical else part  # a boolean is True only as a category
         return Chunk(
             np.arange(len(part)) + start + 1,
             part,
             np.zeros(part.shape, bool),
-            lambda j: list(map(plain, cells[:, j].tolist())),
+            lambda j: list(map(plain, shown[:, j].tolist())),
             lambda j: pa.array(cells[:, j].astype(cells.dtype.newbyteorder("="))),
         )
 

@@ -21,6 +21,7 @@ _UNIT = re.compile(r"[(\[].*[)\]]$|([kcmµn]?[mgls]|%|°[CF]?|h|min)$")
 _SURE = r"totale?s?|sum|summe|somme|gesamt|mean|average|avg|median|mittelwert|moyenne|std|stdev"
 _UNSURE = r"min|max|minimum|maximum|count|n|sd|variance|all|overall|\d\d%"  # alone, may be data
 _SUMMARY = re.compile(rf"(?i)(grand |sub)?((?P<sure>{_SURE})|{_UNSURE})[.:]?( \(.*\))?")
+_TOTAL = re.compile(r"(?i)(grand |sub)?totals?:?|sum:?")
 
 
 def _extent(cells: list[str]) -> int:
@@ -28,12 +29,19 @@ def _extent(cells: list[str]) -> int:
     return next((i for i in range(len(cells), 0, -1) if cells[i - 1]), 0)
 
 
+def _is_remark(cells: list[str], long: bool) -> bool:
+    """Of a row of uneven length. Numbers after an ID such as `#31` are data with an empty tail."""
+    if not _REMARK.match(cells[0]):
+        return False
+    return long or cells[0][-1] in "#%*:" or 2 * sum(map(is_number, cells)) <= len(cells)
+
+
 def block_of(lines: list[Line], width: int) -> Block:
     """Evens out rows of any length."""
     rows = []
     for number, cells in lines:
         long = _extent(cells) > width
-        if (long or 0 < len(cells) < width) and _REMARK.match(cells[0]):
+        if (long or 0 < len(cells) < width) and _is_remark(cells, long):
             cells = [" ".join(cells)]
         elif long:
             fault = f"Row {number} has {_extent(cells)} cells, and the table has {width} columns."
@@ -70,14 +78,15 @@ def _below_titles(sample: list[Line], reading: Reading, notes: list[str]) -> lis
     if not numeric:  # a table of labels starts at its first row that is more than half full
         counts = ((sum(map(bool, cells)), cells[0][:1] == "#") for _, cells in sample)
         start = [n == usual or (2 * n > usual and not remark) for n, remark in counts].index(True)
-    kept = sample[start:]
-    if start in named[1:]:
+    kept, known = sample[start:], set(reading.wanted or ())  # a model's names settle any doubt
+    if start in named[1:] and not (known and known <= set(kept[0][1])):
         (above, upper), (number, lower) = sample[named[-2]], kept[0]
         words = list(filter(None, lower))
         proper = len(set(upper) - {""}) >= len(words) and not any(map(is_number, upper))
         repeats = len(set(words)) < len(words) and not any(map(is_number, words))
         partly = len(words) < len(set(upper) - {""}) and all(map(_UNIT.match, words))
-        if all(word[0] in "([" for word in words) or ((repeats or partly) and proper):
+        headed = proper or bool(known & set(upper))
+        if all(word[0] in "([" for word in words) or ((repeats or partly) and headed):
             notes.append(f"Left out as units: row {number} ({', '.join(words[:5])}).")
             kept[0] = above, upper
         elif repeats:
@@ -87,7 +96,7 @@ def _below_titles(sample: list[Line], reading: Reading, notes: list[str]) -> lis
         elif proper and above == number - 1 and not re.match("#|.*:", upper[0]):
             if reading.header:
                 kept.insert(0, (above, upper))
-            elif not set(reading.wanted or ()) & set(words):  # a model's names settle it
+            elif not known & set(words):
                 flags = f"--skip-rows={above} for the lower, or --header=yes for the upper"
                 raise InputError(f"Rows {above} and {number} could each be names. Use {flags}.")
     elif start in named and len(kept) > 2 and not reading.transpose:
@@ -113,7 +122,7 @@ def _is_an_axis(rows: list[list[str]]) -> bool:
     return bool((far | whole).all() or abs(first - 2000).max() < 100 < abs(rest - 2000).max())
 
 
-def _has_header(lines: list[Line], notes: list[str]) -> bool:
+def _has_header(lines: list[Line], reading: Reading, notes: list[str]) -> bool:
     number, cells = lines[0]
     columns = [j for j in _numeric_columns(lines[1:]) if j < len(cells)]
     texts = [cells[j] for j in columns if is_text(cells[j])]
@@ -126,6 +135,8 @@ def _has_header(lines: list[Line], notes: list[str]) -> bool:
         return True
     rows = [[row[j] for j in numbers[:4096] if j < len(row)] for _, row in lines]
     if not texts and len(numbers) > 1 and _is_an_axis(rows):
+        if reading.wanted or reading.prefix:  # unless it names a model's columns, it is an odd row
+            return bool(set(reading.wanted or ()) & {cells[j] for j in numbers})
         raise InputError(f"Row {number} holds numbers in order, unlike the rest, {_WHICH}")
     if columns or any(map(is_number, cells)):
         return bool(texts)
@@ -175,15 +186,21 @@ def _summaries(chunk: Chunk, names: list[str], ends: list[int]) -> Iterator[int]
     for step in ends:
         run = list(takewhile(bool, (_SUMMARY.fullmatch(names[i]) for i in rows[::step])))
         sure = [match[0] for match in run if match and match["sure"]]
-        if any(names.count(name) == 1 or "total" in name.lower() for name in sure):  # not a class
+        closing = step < 0 and "total" in "".join(sure).lower()  # subtotals may share its name
+        if closing or any(names.count(name) == 1 for name in sure):  # not a class
             yield from rows[::step][: len(run)]
             rows = rows[::step][len(run) :][::step]
     if len(ends) == 2 and len(rows) > 4:  # the table is all here, so arithmetic can tell too
         yield from (i for i in (rows[0], rows[-1]) if _sums_up(chunk, i, rows))
 
 
-def data_chunks(blocks: Iterable[Block], decimal: str | None, sheet: Sheet) -> Iterator[Chunk]:
-    """Leaves out, and names, summaries at either end, remarks and blank rows."""
+def data_chunks(
+    blocks: Iterable[Block], decimal: str | None, sheet: Sheet, *, summaries: bool
+) -> Iterator[Chunk]:
+    """Leaves out, and names, summaries at either end, remarks and blank rows.
+
+    With `summaries`, those that lack no number stay, but for a last row named "Total".
+    """
     left: dict[int, tuple[str, str]] = {}  # for a row's number, the reason and its first cell
     for count, (block, following) in enumerate(pairwise(chain(blocks, [Block(np.ones(0), [])]))):
         chunk, rows = parse(block, decimal), block.rows
@@ -197,9 +214,11 @@ def data_chunks(blocks: Iterable[Block], decimal: str | None, sheet: Sheet) -> I
                 if column.null_count < len(rows):
                     cells = Block(rows, [column]).only(odd).text(0, [""])
                     names[odd] = np.where(known == "", np.array(cells, object), known)
-            for i in _summaries(chunk, list(names), ends) if ends else ():
-                keep[i], left[rows[i]] = False, ("a summary", names[i])
             numeric = np.isfinite(chunk.values).sum(axis=0) > chunk.is_text.sum(axis=0)
+            for i in _summaries(chunk, list(names), ends) if ends else ():
+                total = bare[i + 1 :].all() and _TOTAL.fullmatch(names[i])
+                if not summaries or total or bare[i] or np.isnan(chunk.values[i, numeric]).any():
+                    keep[i], left[rows[i]] = False, ("a summary", names[i])
             words = chunk.is_text.sum(axis=1)
             data = bare.all() & (words > 1) & (words >= np.median(words))  # in a table of labels
             for i in np.flatnonzero(bare & keep & ~data).tolist():
@@ -222,7 +241,7 @@ def sheet_of(lines: Iterable[Line], blocks: Blocks, reading: Reading, notes: lis
     sample += islice(filled, min(34, 200_000 // len(sample[-1][1])))
     sample += islice(filled, min(150, 20_000 // len(sample[-1][1])))
     kept = _below_titles(sample, reading, notes)
-    header = reading.header == "yes" if reading.header else _has_header(kept, notes)
+    header = reading.header == "yes" if reading.header else _has_header(kept, reading, notes)
     if not (body := kept[header:]):
         raise InputError("The file has no rows below its header.")
     rows = [cells for _, cells in body]
@@ -235,8 +254,8 @@ def sheet_of(lines: Iterable[Line], blocks: Blocks, reading: Reading, notes: lis
         decimal = detect_decimal(next(blocks(form)), sorted(numeric), reading.separator, notes)
 
     def chunks(spelled: Collection[int]) -> Iterator[Chunk]:
-        floats = sorted(numeric.difference(spelled))
-        return data_chunks(blocks(form._replace(floats=floats, decimal=decimal)), decimal, sheet)
+        found = blocks(form._replace(floats=sorted(numeric.difference(spelled)), decimal=decimal))
+        return data_chunks(found, decimal, sheet, summaries=reading.summaries)
 
     sheet.chunks, sheet.separator, sheet.decimal = chunks, reading.separator, decimal
     return sheet

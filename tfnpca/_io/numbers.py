@@ -97,17 +97,22 @@ def detect_decimal(block: Block, columns: list[int], mark: Mark, notes: list[str
 
     def first(mask: np.ndarray) -> str:
         i, j = divmod(int(mask.T.argmax()), len(columns))
-        return f"Row {block.rows[i]}: {cells[j * len(block.rows) + i].as_py()!r}"
+        return f"Row {block.rows[i]}: {cells[j * mask.shape[1] + i].as_py()!r}"
 
-    cells = (block := block.head(-(-50_000 // len(columns)))).joined(columns)
-    point, comma = where(_POINT), where(_COMMA)
+    for count in (-(-50_000 // len(columns)), 50 + 200_000 // len(columns)):  # few usually do
+        cells = block.head(count).joined(columns)
+        point, comma = where(_POINT), where(_COMMA)
+        if (point != comma).any():
+            break
     if (point > comma).any() and (comma > point).any():
         found = f"{first(point > comma)}; {first(comma > point)}"
         raise InputError(f"The file mixes decimal marks ({found}). {CHOOSE}")
     if (point != comma).any():
         return "point" if (point > comma).any() else "comma"
-    # Semicolons go with decimal commas, and 722 beside 1.030 looks like grouped thousands.
-    grouped = where("^-?[1-9][0-9][0-9]$").any(axis=1, keepdims=True) | (mark == ";")
+    # Semicolons go with decimal commas, and commas and spaces with points. With any other
+    # separator, 722 beside 1.030 looks like grouped thousands.
+    hundreds = where("^-?[1-9][0-9][0-9]$").any(axis=1, keepdims=True)
+    grouped = hundreds & (mark not in (",", " ")) | (mark == ";")
     if (doubt := point & (where(",") | where("[.]") & grouped)).any():
         raise InputError(f"{first(doubt)} could hold a decimal mark, or group thousands. {CHOOSE}")
     if (dotted := point & where("[.]")).any():

@@ -27,8 +27,10 @@ def _chunk(columns: list[pa.Array], start: int) -> Chunk:
             is_text[j] = column.is_valid()
 
     def text(j: int) -> list[str]:
-        fine = getattr(columns[j].type, "unit", "") == "ns"  # than Python's times can hold
-        return list(map(plain, (columns[j].cast(pa.string()) if fine else columns[j]).to_pylist()))
+        try:
+            return list(map(plain, columns[j].to_pylist()))
+        except ValueError:  # without pandas, Python's times cannot hold nanoseconds
+            return list(map(plain, columns[j].cast(pa.string()).to_pylist()))
 
     return Chunk(np.arange(values.shape[1]) + start, values.T, is_text.T, text, columns.__getitem__)
 

@@ -33,6 +33,7 @@ class Reading:
     sheet: str | None = None
     categorical: str | Sequence[str | int] | None = None  # "auto", or the columns that hold labels
     transpose: bool = False
+    summaries: bool = False  # whether a whole row such as "Mean" stays, to get a result of its own
 
 
 class Chunk(NamedTuple):

@@ -37,7 +37,13 @@ def _encoding(path: Path) -> str:
         telling = next((p for p in pieces if not p.isascii() or b"\0" in p), b"\n")
     if not (found := chardet.detect(telling, include_encodings=_ENCODINGS.split())["encoding"]):
         raise InputError("This is not text, or it needs --encoding. --help lists the formats.")
-    return found
+    if telling.isascii() or b"\0" in telling:
+        return found
+    for code in (found, "cp1252"):  # a file that was joined from several may change its encoding
+        with suppress(UnicodeError), path.open(encoding=code, newline="") as text:
+            deque(iter(partial(text.read, _BLOCK), ""), 0)
+            return code
+    return "latin-1"
 
 
 def _split(lines: Iterable[str], mark: str, quote: str = '"', first: int = 1) -> Iterator[Line]:
@@ -155,7 +161,7 @@ def open_arff(path: Path, reading: Reading) -> Sheet:
 
     def chunks(spelled: Collection[int]) -> Iterator[Chunk]:
         blocks = _blocks(path, code, reading.separator or ",", quote, form)
-        for chunk in data_chunks(blocks, "point", sheet):
+        for chunk in data_chunks(blocks, "point", sheet, summaries=reading.summaries):
             is_text = chunk.is_text | labels & ~np.isnan(chunk.values)
             yield chunk._replace(values=np.where(labels, np.nan, chunk.values), is_text=is_text)
 

@@ -18,8 +18,8 @@ from tfnpca._io.table import Chunk, Reading, Sheet
 from tfnpca._names import listed, plain
 
 
-def _choose(book: Any, wanted: str | None) -> Any:
-    pages = {page.title: page for page in book.worksheets}
+def _choose(book: Any, reading: Reading) -> Any:
+    pages, wanted = {page.title: page for page in book.worksheets}, reading.sheet
     advice = f"Choose with --sheet from: {listed(list(pages))}."
     if wanted is not None and wanted not in pages:
         raise InputError(f"There is no sheet {wanted!r}. {advice}")
@@ -31,7 +31,9 @@ def _choose(book: Any, wanted: str | None) -> Any:
     name = next((name for name, counts in found.items() if sum(counts) > 1), next(iter(found)))
     larger = [other for other, counts in found.items() if sum(counts) > 2 * sum(found[name])]
     if larger and len(found[name]) < 20 and sum(count > 1 for count in found[name]) < 2:
-        raise InputError(f"The sheet {name!r} could be a cover for {larger[0]!r}. {advice}")
+        cells = {plain(cell).strip() for row in pages[name].values for cell in row}
+        if not (reading.wanted and cells.issuperset(reading.wanted)):  # a model's names settle it
+            raise InputError(f"The sheet {name!r} could be a cover for {larger[0]!r}. {advice}")
     return pages[name]
 
 
@@ -51,7 +53,7 @@ def open_workbook(path: Path, reading: Reading) -> Sheet:
     for cell in (book[formula.parent.title][formula.coordinate] for formula in formulas):
         if cell.value is None and cell.data_type == "n":  # an empty result is stored as text
             cell.value = NO_VALUE
-    rows = list((page := _choose(book, reading.sheet)).values)
+    rows = list((page := _choose(book, reading)).values)
     lines = [(i, [plain(cell).strip() for cell in row]) for i, row in enumerate(rows, 1)]
 
     def blocks(form: Form) -> Iterator[Block]:
