@@ -17,6 +17,7 @@ from scipy.linalg import hadamard
 import tfnpca
 from tfnpca.__main__ import main as apply
 from tfnpca._cli.evaluate import _find_data
+from tfnpca._cli.job import _open
 from tfnpca._cli.run_folder import RunFolder
 from tfnpca._io.dataset import seeded_split
 from tfnpca._io.sources import open_file, ungrouped
@@ -230,7 +231,7 @@ def test_a_run_from_before_twins_were_kept_together_keeps_its_test_rows(
     assert found.test.fingerprint != seeded_split(np.load("x.npy"))[1].fingerprint
 
 
-def test_evaluate_finds_the_rows_that_a_first_release_model_was_trained_on(tmp_path):
+def test_evaluate_and_resume_find_the_rows_that_a_first_release_model_was_trained_on(tmp_path):
     frame = pd.DataFrame(curved(40), [*map("p{}".format, range(39)), "Mean"], list("abc"))
     frame.iloc[3, 1] = np.nan
     frame.to_csv(path := tmp_path / "t.csv")
@@ -238,3 +239,8 @@ def test_evaluate_finds_the_rows_that_a_first_release_model_was_trained_on(tmp_p
     manifest = {"source": source, "columns": list("abc"), "shape": [3]}
     args = argparse.Namespace(data=None, data_dir=None, missing="error")
     np.testing.assert_array_equal(_find_data(manifest, args).data.values, frame.dropna())
+    train, _ = seeded_split(frame.dropna().to_numpy(), grouped=False)
+    args = argparse.Namespace(dataset=None, data=path, test_share=0.2, missing="drop")
+    begun = {"the data's fingerprint": train.fingerprint}
+    np.testing.assert_array_equal(_open(args, begun).train.take(), train.take())
+    assert len(_open(args, {}).data.values) == 38

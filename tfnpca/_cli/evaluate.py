@@ -48,7 +48,7 @@ def _find_data(manifest: Manifest, args: argparse.Namespace) -> "Dataset":
         del flags["missing"]
     older = source.get("split", {}).get("kind") == "seeded"  # formats 1 and 2, which kept summaries
     reading = default_missing(manifest) | source.get("reading", {}) | flags
-    source["reading"] = reading | wanted_by(manifest) | {"summaries": older}
+    source["reading"] = {"summaries": older} | reading | wanted_by(manifest)
     dataset = open_source(source, args.data, args.data_dir)
     if older:
         dataset = ungrouped(dataset)

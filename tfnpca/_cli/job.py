@@ -29,12 +29,16 @@ from tfnpca._specs import from_json, to_json
 
 
 def _open(args: argparse.Namespace, begun: dict[str, Any]) -> Dataset:
-    share = args.test_share
+    share, fingerprint = args.test_share, begun.get("the data's fingerprint")
     if args.dataset:
         dataset = open_named(args.dataset, args.data_dir, share=share, halve=args.halve_images)
     else:
         dataset = open_file(args.data, Reading(**reading_options(args)), share=share)
-    if begun and (older := ungrouped(dataset)).train.fingerprint == begun["the data's fingerprint"]:
+        if begun and dataset.train.fingerprint != fingerprint:  # formats 1 and 2 kept summaries
+            reading = Reading(**reading_options(args), summaries=True)
+            whole = open_file(args.data, reading, share=share)
+            dataset = whole if ungrouped(whole).train.fingerprint == fingerprint else dataset
+    if begun and (older := ungrouped(dataset)).train.fingerprint == fingerprint:
         dataset = dataset if dataset.train.fingerprint == older.train.fingerprint else older
     for line in dataset.data.notes:
         note(line)
