@@ -278,9 +278,11 @@ def test_among_commas_or_spaces_a_point_is_decimal(read, mark):
 
 
 @pytest.mark.parametrize(("start", "end"), [("utf-8", b"\xe9"), ("cp1252", b"\x81")])
-def test_a_file_that_changes_its_encoding_is_read(read, start, end):
-    data = read(("a,b,t\n1,2,café\n" + "1,2,x\n" * 30_000).encode(start) + b"3,4," + end)
-    assert data.values[-1].tolist() == [3, 4] and "--encoding" in data.notes[0]
+def test_a_file_that_changes_its_encoding_needs_the_flag(read, start, end):
+    joined = ("a,b,t\n1,2,café\n" + "1,2,x\n" * 30_000).encode(start) + b"3,4," + end
+    with pytest.raises(InputError, match="--encoding"):
+        read(joined)
+    assert read(joined, encoding="latin-1").values[-1].tolist() == [3, 4]
 
 
 @pytest.mark.parametrize("name", ["#31", "lot: 31", "*p"])

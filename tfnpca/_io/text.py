@@ -37,13 +37,7 @@ def _encoding(path: Path) -> str:
         telling = next((p for p in pieces if not p.isascii() or b"\0" in p), b"\n")
     if not (found := chardet.detect(telling, include_encodings=_ENCODINGS.split())["encoding"]):
         raise InputError("This is not text, or it needs --encoding. --help lists the formats.")
-    if telling.isascii() or b"\0" in telling:
-        return found
-    for code in (found, "cp1252"):  # a file that was joined from several may change its encoding
-        with suppress(UnicodeError), path.open(encoding=code, newline="") as text:
-            deque(iter(partial(text.read, _BLOCK), ""), 0)
-            return code
-    return "latin-1"
+    return found
 
 
 def _split(lines: Iterable[str], mark: str, quote: str = '"', first: int = 1) -> Iterator[Line]:
