@@ -12,6 +12,7 @@ from tfnpca._rows import Rows
 _SKETCH = 8  # random directions, which keep distances well enough to tell a twin
 _CELL = 1e-3  # standard deviations; rows in one cell are the same
 _NEAR, _AMONG = 0.2, 16  # a twin is within this share of the distance to that neighbour
+_FEW = 160  # rows; among fewer that neighbour is often of another cluster, so the share shrinks
 _MAX_SEARCH = 30_000  # distinct rows; among more, only those that share a cell are twins
 
 
@@ -36,7 +37,8 @@ def twin_groups(rows: Rows) -> np.ndarray:
     if _AMONG < len(first) <= _MAX_SEARCH:
         points = np.concatenate([sketch(x) for x in rows.subset(first).chunks()])
         distances, others = KDTree(points).query(points, _AMONG + 1)
-        row, rank = np.nonzero(distances < _NEAR * distances[:, -1:])
+        near = _NEAR * min(len(first) / _FEW, 1)
+        row, rank = np.nonzero(distances < near * distances[:, -1:])
         links = coo_array((np.ones(len(row)), (row, others[row, rank])), (len(first),) * 2)
         groups = connected_components(links, directed=False)[1][groups]
         first = np.unique(groups, return_index=True)[1]

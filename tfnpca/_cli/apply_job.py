@@ -18,7 +18,7 @@ from tfnpca._io.filled import write_filled
 from tfnpca._io.labels import categories_of, recoded
 from tfnpca._io.table import Reading
 from tfnpca._io.writers import Result, write
-from tfnpca._model import explain
+from tfnpca._model import explain, rarity
 from tfnpca._names import plain, unnamed
 from tfnpca._rows import Rows, dense, working_dtype
 
@@ -78,7 +78,7 @@ def _scores(inputs: Iterator[np.ndarray], model: Any, names: list[str], blamed: 
         if blamed:
             blame = explain.blamed(model, x)[1]
             worst = np.argsort(-blame, axis=1, kind="stable")[:, :blamed]
-            found.append(explain.p_values(model, x))
+            found.append(rarity.p_values(model, x))
             for columns, sizes in zip(worst.T, np.take_along_axis(blame, worst, 1).T, strict=True):
                 found += [np.where(sizes > 0, columns, np.nan), sizes]
         return np.column_stack(found)

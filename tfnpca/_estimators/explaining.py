@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from tfnpca._estimators.mixed import MixedTransformer
-from tfnpca._model import explain
+from tfnpca._model import explain, rarity
 
 
 class Explaining(MixedTransformer):
@@ -87,7 +87,7 @@ class Explaining(MixedTransformer):
         likely values.
         """
         x = self._rows(X)
-        return self._apply(partial(explain.p_values, self._model), x)
+        return self._apply(partial(rarity.p_values, self._model), x)
 
     def contributions(self, X: Any) -> np.ndarray:
         """`[rows, n_features_in_]`: how surprising each cell is, given the rest of its row.

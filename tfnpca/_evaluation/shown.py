@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from tfnpca._model import explain
+from tfnpca._model import explain, rarity
 from tfnpca._model.columns import Columns
 from tfnpca._model.model import Model
 from tfnpca._names import plain
@@ -109,10 +109,10 @@ class Shown:
 
     @cached_property
     def p_values(self) -> np.ndarray | None:
-        if not explain.is_calibrated(self.model):
+        if not rarity.is_calibrated(self.model):
             return None
         x = self.x.astype(working_dtype(self.model.shape))
-        return in_chunks(partial(explain.p_values, self.model), x, self.model.frame.features)
+        return in_chunks(partial(rarity.p_values, self.model), x, self.model.frame.features)
 
     @cached_property
     def oddest(self) -> np.ndarray:

@@ -1,10 +1,9 @@
-"""What a model says of rows as the user has them: their gaps, how odd they are, and why."""
+"""What a model says of rows as the user has them: their gaps, their errors, and what is odd."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from tfnpca._errors import InputError
 from tfnpca._layers.conditional import Swaps
 from tfnpca._layers.pool import Pool
 from tfnpca._layers.pool_conditional import Pooled
@@ -12,11 +11,8 @@ from tfnpca._model.gaps import conditional_of, near_units
 from tfnpca._model.model import Model
 from tfnpca._rows import in_chunks
 
-_TAIL = 10  # the lowest held-out scores, whose spread says how fast p falls beyond them
-_SAME = 1e-11  # keys this near are of one row
 
-
-def _blind(model: Model) -> Model:
+def blinded(model: Model) -> Model:
     """A row that was fitted must not vouch for itself, and a gap must not make a row odd."""
     if not isinstance(model.density, Pool):
         return model
@@ -38,42 +34,6 @@ def reconstruction_error(model: Model, x: np.ndarray, count: int) -> np.ndarray:
     return np.asarray(np.nansum(squares, axis=1) / np.maximum(np.sum(squares == squares, 1), 1))
 
 
-def is_calibrated(model: Model) -> bool:
-    return len(model.weights.get("facts", {}).get("scores", [])) >= 2
-
-
-def row_keys(model: Model, x: np.ndarray) -> np.ndarray:
-    """One number that tells a whole row from others. Labels are already indicators."""
-    return np.asarray(near_units(model, x.astype(float)) @ np.sin(np.arange(1, x[0].size + 1) ** 2))
-
-
-def _unseen_scores(model: Model, x: np.ndarray) -> np.ndarray:
-    """A fitted row gets the score that it had when held out, and ranks with its last copy."""
-    blind, facts = _blind(model), model.weights["facts"]
-    whole = imputed(blind, x)
-    found = blind.log_prob(whole).astype(float)
-    if "keys" not in facts:
-        return np.asarray(found)
-    order, keys = np.argsort(facts["keys"]), row_keys(model, model.expand(whole))
-    first, end = np.searchsorted(facts["keys"][order], [keys - _SAME, keys + _SAME])
-    return np.where(end > first, facts["scores"][order].take(first, mode="clip") + 1e-6, found)
-
-
-def p_values(model: Model, x: np.ndarray) -> np.ndarray:
-    """The share of held-out rows that scored lower. Beyond the lowest it falls exponentially."""
-    if not is_calibrated(model):
-        raise InputError(
-            "This model has no scores of held-out rows to compare with: it is from an earlier "
-            "release, of the paper's recipe, or fitted on too few rows. Fit it again."
-        )
-    scores = np.sort(model.weights["facts"]["scores"])
-    found = _unseen_scores(model, x)
-    inside = np.interp(found, scores, np.arange(1, len(scores) + 1) / (len(scores) + 1))
-    tail = scores[: _TAIL + 1]
-    beyond = np.minimum(found - scores[0], 0) / max(np.mean(tail[-1] - tail[:-1]), 1e-6)
-    return np.asarray(inside * np.exp(np.maximum(beyond, -600)))
-
-
 def _swaps(model: Model, whole: np.ndarray) -> Swaps | None:
     if not ((columns := model.columns) and columns.labelled):
         return None
@@ -89,7 +49,7 @@ def blamed(model: Model, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     A label's is twice the log-density that its row would gain with the likeliest label.
     """
-    blind = _blind(model)
+    blind = blinded(model)
     conditional, w = conditional_of(blind)
 
     def surprise(whole: np.ndarray) -> np.ndarray:

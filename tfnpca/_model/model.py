@@ -50,8 +50,8 @@ class Model:
 
     Attributes:
         weights: Each layer's under its place in the list, and others under "density" and
-            "conditional". Under "facts" are the held-out `scores`, the `keys` of their rows, and
-            the loadings' `slopes`.
+            "conditional". Under "facts" are the held-out `scores`, the fitted rows' `sketches` and
+            `p_values`, and the loadings' `slopes`.
         spread: The components' standard deviations, with the training noise.
         xp: The array library.
         columns: Of a table that has labels or may have gaps. The frame is then that of its

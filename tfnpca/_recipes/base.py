@@ -14,8 +14,9 @@ from tfnpca._model.frame import Frame, Summary
 from tfnpca._model.model import Model
 from tfnpca._model.record import Record
 from tfnpca._model.scores import errors, log_probs
-from tfnpca._recipes.facts import slopes, with_factors
+from tfnpca._recipes.facts import factor_count, slopes, with_factors
 from tfnpca._recipes.linear import any_linear_model
+from tfnpca._recipes.ranks import FOLDS, MAX_RANKED, deal, ranked_on_axes
 from tfnpca._recipes.wide import is_wide
 from tfnpca._rows import Rows
 from tfnpca._specs import Spec, Weights
@@ -126,6 +127,11 @@ class Problem:
         facts = dict(model.weights.get("facts", {}))
         if "scores" not in facts and len(self.held_out):
             facts["scores"] = log_probs(judged, self.held_out, noisy=False)
+            table = len(self.rows.shape) == 1 and len(self.rows) <= MAX_RANKED
+            if table and model.linear and self.distinct >= FOLDS:
+                fold = deal(self.groups, np.random.default_rng([self.plan.seed, 7]))
+                dims = factor_count(self.frame.features, self.distinct)
+                facts |= ranked_on_axes(self.linear, self.rows, fold, dims)
         if not model.linear and len(self.held_out):
             facts["slopes"] = slopes(model, self.rows, self.plan.components)
         return replace(model, weights=model.weights | {"facts": facts})

@@ -11,6 +11,10 @@ from tfnpca._rows import Rows, in_chunks, working_dtype
 _MAX_FACTORS, _SLOPES = 100, 32
 
 
+def factor_count(features: int, rows: int) -> int:
+    return max(1, min(features, _MAX_FACTORS, rows // 4))
+
+
 def with_factors(model: Model, linear: Model, eigenvalues: np.ndarray, rows: Rows) -> Model:
     """The model with a Gaussian conditional, from the `linear` PCA of `rows`.
 
@@ -18,7 +22,7 @@ def with_factors(model: Model, linear: Model, eigenvalues: np.ndarray, rows: Row
     narrow table with enough rows has all its components there, and so its whole covariance.
     """
     frame, count = linear.frame, len(rows)
-    rank = max(1, min(frame.features, _MAX_FACTORS, count // 4))
+    rank = factor_count(frame.features, count)
     rest = eigenvalues[rank:].mean() if rank < frame.features else 0.0
     loadings = linear.axes(rank) * np.sqrt(np.maximum(eigenvalues[:rank] - rest, 0))
     loadings /= frame.gain[:, None]

@@ -8,8 +8,8 @@ import numpy as np
 from tfnpca._layers.pool import log_sum_exp
 from tfnpca._recipes.pool_members import DOFS, Candidate
 from tfnpca._recipes.pool_views import EXACT, View
+from tfnpca._recipes.ranks import FOLDS
 
-FOLDS = 5
 _PICKS, _MAX_JUDGES = 12, 600
 _MAX_KERNELS = 2  # kernel densities in a pool; each holds the rows again, and is slow to score
 _BROAD = (1, 0, 2)  # the first fields of a candidate
@@ -27,10 +27,20 @@ class Pick(NamedTuple):
 
 
 class Choice(NamedTuple):
-    """`smoothing` is a matrix to add to each part's covariance."""
+    """`smoothing` is a multiple of the root of the `smoothed` columns' covariance."""
 
     picks: list[Pick]
-    smoothing: np.ndarray
+    smoothed: np.ndarray
+    smoothing: float
+
+    def extra(self, x: np.ndarray) -> np.ndarray:
+        """The matrix to add to each part's covariance, in a pool of the rows `x`."""
+        return self.smoothing * _root(x, self.smoothed)
+
+
+def _root(x: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    values, axes = np.linalg.eigh(np.cov(x.T, bias=True) * np.outer(columns, columns))
+    return np.asarray(axes * np.sqrt(np.where(values > EXACT, values, 0)) @ axes.T)
 
 
 def choose(
@@ -51,7 +61,7 @@ def choose(
     )
     picks = _greedy(tried, scores)
     gaussian = scores[[candidate.size == 1 for candidate in tried], -1].mean(axis=1).max()
-    return Choice(picks, _smoothing(seen, smoothed, picks, trials, gaussian, seed))
+    return Choice(picks, smoothed, _smoothing(seen, smoothed, picks, trials, gaussian, seed))
 
 
 def _greedy(tried: list[Candidate], scores: np.ndarray) -> list[Pick]:
@@ -73,18 +83,16 @@ def _greedy(tried: list[Candidate], scores: np.ndarray) -> list[Pick]:
 
 def _smoothing(
     seen: View, columns: np.ndarray, picks: list[Pick], trials: Trials, gaussian: float, seed: int
-) -> np.ndarray:
-    """The largest multiple of the root of the rows' covariance that the judges allow, or zeros.
+) -> float:
+    """The largest multiple of the root of the rows' covariance that the judges allow, or zero.
 
     The likeliest pool hugs the rows. It then sets ordinary rows many nats apart, for a rare value
     or a tight neighbourhood, and that drowns the score of a row that is far from all the others.
     """
-    none, most = np.zeros((len(columns),) * 2), _NATS * (columns.sum() - _PLOTTED)
+    most = _NATS * (columns.sum() - _PLOTTED)
     if most <= 0:
-        return none
-    values, axes = np.linalg.eigh(np.cov(seen.x.T, bias=True) * np.outer(columns, columns))
-    root = axes * np.sqrt(np.where(values > EXACT, values, 0)) @ axes.T
-    wanted = [pick.candidate for pick in picks]
+        return 0.0
+    root, wanted = _root(seen.x, columns), [pick.candidate for pick in picks]
     fits = [(list(seen.members(wanted, seed, old)), new) for old, new in trials]
 
     def likelihood(extra: np.ndarray) -> float:
@@ -97,7 +105,7 @@ def _smoothing(
         ]
         return float(log_sum_exp(np, np.hstack(logs), 0).mean())
 
-    best = likelihood(none)
+    best = likelihood(0 * root)
     spare = min(most, _SHARE * (best - gaussian))
     allowed = spare > 0 and bisect(_AMOUNTS, spare, key=lambda a: best - likelihood(a * root))
-    return _AMOUNTS[allowed - 1] * root if allowed else none
+    return _AMOUNTS[allowed - 1] if allowed else 0.0
