@@ -110,6 +110,8 @@ def test_images_are_explained_pixel_by_pixel(tmp_path):
     new = blobs(5, seed=1)
     new[:, 0, 3] = 255
     assert (model.contributions(new).argmax(axis=1) == 3).all() and model.loadings_.shape == (4, 64)
+    drawn = model.sample(50, snap=True)
+    assert (drawn == drawn.round()).all() and (drawn >= x.min(axis=0)).all()
     assert "decoded from the two components" in report(model, x, tmp_path / "r.html").read_text()
 
 
@@ -123,3 +125,13 @@ def test_the_page_tells_the_gain_the_groups_and_the_odd_row_in_plain_text(traine
     assert re.search(r"<td>&lt;b&gt;right</td><td>\d+</td><td>[^<]*a is high", page)
     assert re.search(r"<td>42</td>.*=b is 3, where", page)
     assert "<b>" not in page and "<i>" not in page and not re.search(r'src="(?!data:)', page)
+
+
+def test_the_page_takes_a_columns_name_for_labels_and_names_rows_by_their_index(tmp_path):
+    frame = pd.DataFrame(low_rank(100), [f"<lot> {i}" for i in range(100)], list("abcdefgh"))
+    frame.iloc[41, 2] += 9
+    model = NeuralPCA(3, max_steps=0).fit(frame)
+    page = report(model, frame, tmp_path / "r.html", labels="h").read_text()
+    assert "coloured by h" in page and re.search(r"<td>&lt;lot&gt; 41</td>.*c is ", page)
+    with pytest.raises(ValueError, match="'i', which is no column"):
+        report(model, frame, tmp_path / "r.html", labels="i")

@@ -43,8 +43,8 @@ def test_a_linear_model_is_factor_analysis_of_mixed_data():
     z = model.transform(frame)
     np.testing.assert_allclose(np.abs(z[:, :3]), np.abs(left * singular)[:, :3], atol=1e-6)
     back = model.inverse_transform(z)
-    pd.testing.assert_frame_equal(back.astype({"kind": str}), frame.astype({"kind": str}))
-    assert back.kind.dtype == "category" and model.loadings_.shape == (z.shape[1], 6)
+    pd.testing.assert_frame_equal(back, frame)
+    assert model.loadings_.shape == (z.shape[1], 6)
     np.testing.assert_allclose(np.square(model.loadings_).sum(axis=1), 1)
 
 
@@ -159,3 +159,20 @@ def test_a_labels_blame_is_twice_what_the_best_label_would_gain():
     expected = 2 * (np.max(scores, axis=0) - scores[0])
     assert expected.max() > 10
     np.testing.assert_allclose(model.contributions(frame)[:, 1], expected, rtol=0.1, atol=0.5)
+
+
+def test_snapped_samples_keep_whole_numbers_ranges_constants_and_the_order_of_labels(tmp_path):
+    frame = table(200).assign(kids=np.random.default_rng(0).poisson(1, 200), flat=0.3)
+    frame["kind"] = frame.kind.cat.add_categories("never")
+    frame.loc[::9, "kids"] = np.nan
+    NeuralPCA(categorical="auto", missing="impute", max_steps=0).fit(frame).save(tmp_path / "m")
+    model, numbers = load(tmp_path / "m"), ["x", "y", "z", "kids", "flat"]
+    plain, snapped = (model.sample(500, random_state=0, snap=snap) for snap in (False, True))
+    assert plain.kids.min() < -0.5 and snapped.kind.dtype == frame.kind.dtype
+    plain[numbers] = plain[numbers].clip(frame[numbers].min(), frame[numbers].max(), axis=1)
+    pd.testing.assert_frame_equal(snapped, plain.round({"kids": 0}), check_exact=True)
+    output = f"--output={tmp_path / 'new.csv'}"
+    assert main(["sample", str(tmp_path / "m"), "--count=500", "--snap", output]) == 0
+    written = pd.read_csv(tmp_path / "new.csv")
+    np.testing.assert_allclose(written[numbers], snapped[numbers], rtol=1e-6)
+    assert not np.signbit(written.kids).any()

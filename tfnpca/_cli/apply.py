@@ -22,6 +22,7 @@ def add_flags(parser: Parser, command: str) -> None:
         add("--count", type=whole_number(1), default=100, help="default: 100")
         add("--seed", type=whole_number(0), default=0)
         add("--temperature", type=float, default=1.0, help="below 1 gives more typical rows")
+        add("--snap", action="store_true", help="keep to the columns' ranges and whole numbers")
         return
     add("input", type=Path, metavar="INPUT", help="any file or folder that training reads")
     if command != "impute":  # which keeps them all

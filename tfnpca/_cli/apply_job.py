@@ -93,7 +93,7 @@ def _scores(inputs: Iterator[np.ndarray], model: Any, names: list[str], blamed: 
 def _result(args: argparse.Namespace, model: Any, manifest: Manifest, rows: Result) -> Result:
     """`rows` describes a result that has the model's own columns."""
     if args.command == "sample":
-        chunks = model._model.samples(args.count, args.seed, args.temperature)
+        chunks = model._model.samples(args.count, args.seed, args.temperature, snap=args.snap)
         return replace(rows, chunks=chunks, count=args.count)
     if args.command == "decode":
         data = _read_codes(args, model._width)

@@ -68,6 +68,15 @@ def _storable(label: Any) -> str | bool | int | float:
     return label if isinstance(label, str | bool | int | float) else str(label)
 
 
+def type_of(column: pd.Series) -> dict[str, Any]:
+    """The fields of `Labelled` from which `as_table` makes that type again."""
+    found: dict[str, Any] = {"dtype": str(column.dtype)}
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        categories = tuple(map(_storable, column.cat.categories))
+        found |= {"categories": categories, "ordered": bool(column.cat.ordered)}
+    return found
+
+
 def _codes(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
     """Each cell's index among the column's labels, which are in natural order."""
     codes, uniques = pd.factorize(column)
@@ -125,7 +134,8 @@ def as_table(x: np.ndarray, columns: Columns, names: Sequence[str] | None) -> An
     """Rows with their labels: a DataFrame if the columns have names, and else an array."""
     frame = pd.DataFrame(x, columns=names)
     for one in columns.labelled:
-        dtype = pd.CategoricalDtype(one.labels) if one.dtype == "category" else one.dtype
+        categorical = pd.CategoricalDtype(one.categories or one.labels, one.ordered)
+        dtype = categorical if one.dtype == "category" else one.dtype
         frame.isetitem(one.column, pd.Series(_labels(one, x[:, one.column]), dtype=dtype))
     return frame.infer_objects().to_numpy() if names is None else frame
 

@@ -30,7 +30,7 @@ class MixedTransformer(Transformer):
 
     def _fit(self, X: Any) -> None:
         categories: Categories = {}
-        gaps, dtypes, left_out = self.missing == "impute", {}, []
+        gaps, types, left_out = self.missing == "impute", {}, []
         if (gaps or self.categorical is not None) and np.ndim(X) == 4:
             raise InputError("missing and categorical are for tables, and X holds images.")
         kind = getattr(getattr(X, "dtype", None), "kind", "O")  # a tensor's dtype has none
@@ -45,10 +45,10 @@ class MixedTransformer(Transformer):
             kept = [j for j in range(frame.shape[1]) if j not in ids]
             left_out, frame = frame.columns[ids].tolist(), frame.iloc[:, kept]
             X, categories = frames.as_numbers(frame, [kept.index(j) for j in labelled if j in kept])
-            dtypes = {j: str(frame.dtypes.iloc[j]) for j in categories}
+            types = {j: frames.type_of(frame.iloc[:, j]) for j in categories}
         x = self._rows_to_fit(X, gaps=gaps)
         self._origin |= {"left_out": left_out} if left_out else {}
-        columns = describe(Rows.of(x), categories, dtypes, gaps=gaps)
+        columns = describe(Rows.of(x), categories, types, gaps=gaps)
         self._fit_rows(Rows.of(recoded(x, categories, columns, self._origin["columns"])), columns)
 
     def _rows(self, X: Any, *, gaps: bool = False) -> Any:

@@ -228,17 +228,24 @@ class NeuralPCA(Explaining):
         return float(np.mean(self.score_samples(X)))
 
     def sample(
-        self, n_samples: int = 1, *, random_state: Any = None, temperature: float = 1.0
+        self,
+        n_samples: int = 1,
+        *,
+        random_state: Any = None,
+        temperature: float = 1.0,
+        snap: bool = False,
     ) -> Any:
         """New rows from the density. `random_state` defaults to the estimator's.
 
-        A `temperature` below 1 gives more typical rows, and one above it more varied ones.
+        A `temperature` below 1 gives more typical rows, and one above it more varied ones. Near 0,
+        many are copies of fitted rows. With `snap`, each number is moved into the range of its
+        fitted column, and rounded if that held whole numbers.
         """
         check_is_fitted(self)
         check_scalar(n_samples, "n_samples", numbers.Integral, min_val=1)
         check_scalar(temperature, "temperature", numbers.Real)
         seed = draw_seed(self.random_state if random_state is None else random_state)
-        chunks = list(self._model.samples(n_samples, seed, temperature))
+        chunks = list(self._model.samples(n_samples, seed, temperature, snap=snap))
         return self._as_table(np.concatenate(chunks, dtype=self._dtype))
 
     def _export(self, folder: Path, extras: Manifest) -> None:

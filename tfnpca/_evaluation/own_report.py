@@ -1,5 +1,6 @@
 """`tfnpca.report`: the page that explains a fitted estimator. It needs no TensorFlow."""
 
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -27,9 +28,11 @@ def report(
 
     Args:
         model: A fitted `NeuralPCA`.
-        X: Rows as `transform` takes them. They may be those that it was fitted on.
+        X: Rows as `transform` takes them. They may be those that it was fitted on. An index
+            of a DataFrame's own names them on the page.
         path: The file to write. One that is there is replaced.
-        labels: A class or a quantity for each row, which colours the charts.
+        labels: A class or a quantity for each row, or the name of a column of `X`. It colours
+            the charts.
         title: The page's heading.
     """
     if not isinstance(model, NeuralPCA):
@@ -41,6 +44,10 @@ def report(
     if labels is not None:
         import pandas as pd
 
+        if isinstance(labels, str):
+            if labels not in list(getattr(X, "columns", [])):
+                raise InputError(f"labels names {labels!r}, which is no column of X.")
+            labels = X[labels]
         if np.shape(labels) != (len(everything),):
             raise InputError(f"Expected {len(everything):,} labels, got {np.shape(labels)}.")
         cells = np.asarray(labels, object)[rows.index]
@@ -52,8 +59,9 @@ def report(
     gain = Gain([record.ks[i] for i in places], ours, theirs, "the rows that the fit held out")
     names = model._origin["columns"] or unnamed(model.n_features_in_)
     linear = linear_like(model._model, rows)
+    shown = Shown(model._model, linear, rows.take(), rows.index + 1, names, colours, gain, named)
+    if hasattr(X, "iloc") and not np.array_equal(X.index, np.arange(len(X))):
+        index = np.array(list(map(plain, X.index[rows.index])), object)
+        shown = replace(shown, row_names=index, numbering="Rows are named by the table's index.")
     with style():
-        shown = Shown(
-            model._model, linear, rows.take(), rows.index + 1, names, colours, gain, named
-        )
         return write_page(Path(path), title or "A table in its components", story(shown))

@@ -58,7 +58,7 @@ class Shown:
     model: Model
     linear: Model
     x: np.ndarray
-    row_numbers: np.ndarray
+    row_names: np.ndarray
     names: list[str]
     labels: Colours | None
     gain: Gain

@@ -141,7 +141,7 @@ def _odd(shown: Shown) -> Section:
     found, grouped = explain.blamed(shown.model, shown.x[rows]), colours and colours.groups
     lines = [
         [
-            str(shown.row_numbers[row]),
+            str(shown.row_names[row]),
             *([[*grouped, ""][colours.index[row]]] if colours and grouped else []),
             f"{p[row]:.2g}" if p[row] >= 1e-4 else "< 0.0001",
             _reasons(shown, shown.x[row], expected, blame),

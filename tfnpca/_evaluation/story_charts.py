@@ -41,6 +41,17 @@ def _key(figure: Figure, axes: Any, shown: Shown, points: Any) -> None:
         legend(figure, [points.axes.scatter([], [], color=c) for c in palette], colours.groups)
 
 
+def _ring(axes: Axes, places: np.ndarray, names: list[str]) -> None:
+    """Each name stands on the side away from the other rings, of which the nearest count most."""
+    steps = (places[:, None] - places) / np.ptp([axes.get_xlim(), axes.get_ylim()], axis=1)
+    away = np.sum(steps / (np.square(steps).sum(axis=2, keepdims=True) + 1e-12) ** 2, axis=1)
+    axes.plot(*places.T, "ko", fillstyle="none", markersize=7)
+    for place, name, (right, up) in zip(places, names, away >= 0, strict=True):
+        look: dict[str, Any] = {"ha": "left" if right else "right", "va": "bottom" if up else "top"}
+        offset = 4 if right else -4, 2 if up else -2
+        axes.annotate(name, tuple(place), offset, textcoords="offset points", fontsize=8, **look)
+
+
 def maps(shown: Shown) -> Figure:
     figure, axes = panels(2, height=4.3, width=4.0)
     pairs = {"This model": shown.codes, "Linear PCA": shown.linear_codes}
@@ -48,10 +59,8 @@ def maps(shown: Shown) -> Figure:
         z = np.pad(z, [(0, 0), (0, 1)])  # a table of one column still gets a plane
         points = _scatter(panel, shown, z[:, 0], z[:, 1], 16)
         panel.set(title=title, xlabel="component 1", ylabel="component 2")
-        for row in shown.oddest[:_MARKED] if len(shown.model.shape) == 1 else ():
-            panel.plot(*z[row, :2], "ko", fillstyle="none", markersize=7)
-            place: dict[str, Any] = {"xytext": (5, 4), "textcoords": "offset points"}
-            panel.annotate(str(shown.row_numbers[row]), tuple(z[row, :2]), fontsize=8, **place)
+        if len(shown.model.shape) == 1 and len(rows := shown.oddest[:_MARKED]):
+            _ring(panel, z[rows, :2], [shortened(str(name), 14) for name in shown.row_names[rows]])
     _key(figure, axes, shown, points)
     return figure
 

@@ -43,7 +43,8 @@ def write_manifest(folder: Path, description: Manifest) -> None:
 
 def _parse(folder: Path) -> Manifest:
     if not folder.is_dir():
-        raise InputError(f"There is no model folder at {folder}.")
+        file = " It is a file: open a pickled model with pickle or joblib." * folder.is_file()
+        raise InputError(f"There is no model folder at {folder}.{file}")
     if not (folder / MANIFEST).is_file():
         raise InputError(f"{folder} is not a tfnpca model: it has no {MANIFEST}.")
     try:

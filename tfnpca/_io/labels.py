@@ -30,9 +30,12 @@ def is_id_like(codes: np.ndarray) -> bool:
 
 
 def describe(
-    rows: Rows, categories: Categories, dtypes: Mapping[int, str], *, gaps: bool
+    rows: Rows, categories: Categories, types: Mapping[int, dict[str, Any]], *, gaps: bool
 ) -> Columns | None:
-    """The columns as a model of `rows` takes them. None if they are plain numbers."""
+    """The columns as a model of `rows` takes them. None if they are plain numbers.
+
+    `types` has the fields of `Labelled` that tell a column's type in pandas.
+    """
     labelled = []
     for column, labels in sorted(categories.items()):
         counts = _counts(np.asarray(rows.array[rows.index, column]), len(labels))
@@ -42,7 +45,7 @@ def describe(
         order = [*sorted(by_count[:common]), *by_count[common:]]
         indicators = max(1, min(common + 1, len(order)))
         kept = tuple(labels[i] for i in order)
-        labelled.append(Labelled(column, kept, indicators, dtypes.get(column, "str")))
+        labelled.append(Labelled(column, kept, indicators, **types.get(column, {})))
     return Columns(rows.shape[0], tuple(labelled), gaps) if labelled or gaps else None
 
 

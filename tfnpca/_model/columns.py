@@ -19,6 +19,7 @@ class Labelled(Spec):
         indicators: How many it has. Any further labels are rare, and share the last one.
         dtype: What pandas calls the column's type.
         offsets: Added to a sample's indicators, so that each label comes as often as in the data.
+        categories: Of a pandas categorical, in its own order, which counts if it is `ordered`.
     """
 
     column: int
@@ -26,6 +27,8 @@ class Labelled(Spec):
     indicators: int
     dtype: str = "str"
     offsets: tuple[float, ...] = ()
+    categories: tuple[str | bool | int | float, ...] = ()
+    ordered: bool = False
 
 
 class Columns(Spec):

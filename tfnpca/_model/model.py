@@ -51,7 +51,7 @@ class Model:
     Attributes:
         weights: Each layer's under its place in the list, and others under "density" and
             "conditional". Under "facts" are the held-out `scores`, the fitted rows' `sketches` and
-            `p_values`, and the loadings' `slopes`.
+            `p_values`, the loadings' `slopes`, and each column's `low`, `high` and `integer`.
         spread: The components' standard deviations, with the training noise.
         xp: The array library.
         columns: Of a table that has labels or may have gaps. The frame is then that of its
@@ -205,11 +205,27 @@ class Model:
         h = density.draw(xp, w, xp.asarray(noise, dtype))
         return self.contract(self._generate(h, density.start, density.stop), sampled=True)
 
-    def samples(self, count: int, seed: int, temperature: float = 1.0) -> Iterator[np.ndarray]:
+    def snapped(self, x: np.ndarray) -> np.ndarray:
+        """Each number within the range of its fitted column, and whole if all of those were."""
+        if "low" not in (facts := self.weights.get("facts", {})):
+            raise InputError(
+                "This model cannot snap samples, since it lacks its columns' ranges: it is from an "
+                "earlier release, or pads its images. Fit it again with the default recipe."
+            )
+        columns, flat = self.columns or Columns(self.frame.features), x.reshape(len(x), -1)
+        low, high, integer = (facts[name][columns.starts] for name in ("low", "high", "integer"))
+        near = np.where(integer, np.rint(flat), flat).clip(low, high) + 0.0  # and no -0
+        labels = columns.is_indicator[columns.starts]
+        return np.asarray(np.where(labels, flat, near).reshape(x.shape), x.dtype)
+
+    def samples(
+        self, count: int, seed: int, temperature: float = 1.0, *, snap: bool = False
+    ) -> Iterator[np.ndarray]:
         """Seeded samples, a chunk at a time."""
         if not 0 <= temperature <= _HOTTEST:
             raise InputError(f"The temperature must be from 0 to {_HOTTEST}, not {temperature}.")
         size = chunk_rows(self.frame.features + self.density.width)
         rng, dtype = np.random.default_rng(seed), np.dtype(working_dtype(self.frame.shape))
         for start in range(0, count, size):
-            yield self.sample(rng, min(size, count - start), temperature, dtype)
+            x = self.sample(rng, min(size, count - start), temperature, dtype)
+            yield self.snapped(x) if snap else x

@@ -124,7 +124,8 @@ class Problem:
         return Fit(model, conditioned(self.linear), record)
 
     def _with_facts(self, model: Model, judged: Model) -> Model:
-        facts = dict(model.weights.get("facts", {}))
+        limits = {"low": self.whole.low, "high": self.whole.high, "integer": self.whole.integer}
+        facts = model.weights.get("facts", {}) | limits
         if "scores" not in facts and len(self.held_out):
             facts["scores"] = log_probs(judged, self.held_out, noisy=False)
             table = len(self.rows.shape) == 1 and len(self.rows) <= MAX_RANKED
