@@ -132,6 +132,6 @@ def test_the_page_takes_a_columns_name_for_labels_and_names_rows_by_their_index(
     frame.iloc[41, 2] += 9
     model = NeuralPCA(3, max_steps=0).fit(frame)
     page = report(model, frame, tmp_path / "r.html", labels="h").read_text()
-    assert "coloured by h" in page and re.search(r"<td>&lt;lot&gt; 41</td>.*c is ", page)
+    assert "coloured by h." in page and re.search(r"<td>&lt;lot&gt; 41</td>.*c is ", page)
     with pytest.raises(ValueError, match="'i', which is no column"):
         report(model, frame, tmp_path / "r.html", labels="i")

@@ -111,6 +111,7 @@ def truncate(path):
         (lambda f: edit_manifest(f, format_version=2), "has been edited"),
         (lambda f: (f / "manifest.json").unlink(), "not a tfnpca model"),
         (shutil.rmtree, "no model folder"),
+        (lambda f: shutil.rmtree(f) or f.touch(), "It is a file"),
     ],
 )
 def test_a_damaged_model_gets_a_clear_error(saved, tmp_path, damage, message):

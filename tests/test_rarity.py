@@ -1,13 +1,14 @@
 """The p-values of small and wide tables, and above all of the rows that were fitted."""
 
 import pickle
+import re
 
 import numpy as np
 import pytest
 from scipy.stats import kstest
 from sklearn.datasets import load_iris
 
-from tfnpca import NeuralPCA
+from tfnpca import NeuralPCA, report
 from tfnpca._recipes.tables import Tables
 from tfnpca._rows import Rows
 from tfnpca._twins import twin_groups
@@ -48,9 +49,12 @@ def test_the_odd_rows_of_a_small_table_rank_first(no_lifting, columns, steps, ga
     assert gaps or kstest(p, "uniform").statistic < 0.03
 
 
-def test_a_lifted_wide_model_ranks_them_too():
+def test_a_lifted_wide_model_ranks_them_too_and_its_report_expects_the_true_cell(tmp_path):
     model = NeuralPCA(2, max_steps=100, random_state=0).fit(x := spoiled(300))
     assert model.n_steps_ and set(np.argsort(model.p_values(x))[:2]) == {5, 6}
+    page = report(model, x, tmp_path / "r.html").read_text()
+    expected = re.search(r"column_11 is \S+, where (\S+) was", page)[1]
+    assert float(expected) == pytest.approx(x[6, 10] - 8, abs=0.6)
 
 
 @pytest.mark.parametrize("columns", [20, 300])

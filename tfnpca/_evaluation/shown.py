@@ -1,15 +1,17 @@
 """One model and the rows that a page shows of it, with all that its charts need."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 
+from tfnpca._layers.conditional import Factors
 from tfnpca._model import explain, rarity
 from tfnpca._model.columns import Columns
 from tfnpca._model.model import Model
 from tfnpca._names import plain
+from tfnpca._recipes.linear import linear_like
 from tfnpca._rows import Rows, in_chunks, working_dtype
 
 _MAX_ROWS, _MAX_CELLS = 20_000, 2**23
@@ -120,6 +122,19 @@ class Shown:
         if (p := self.p_values) is None:
             return np.empty(0, int)
         return np.argsort(p)[: np.clip(np.sum(p < 0.05), 3, 10)]
+
+    @cached_property
+    def blamed(self) -> tuple[np.ndarray, np.ndarray]:
+        """Of the oddest rows. One that was fitted may have a factor that expects its very fault.
+
+        So where the page has most of the fitted rows, the factors are found again without them.
+        """
+        model, others = self.model, Rows.of(self.x).without(self.oddest)
+        if isinstance(model.conditional, Factors):
+            fitted = np.sum(rarity.fitted_places(model, others.take()) >= 0)
+            if fitted and 2 * fitted > len(model.weights["facts"]["sketches"]):
+                model = replace(linear_like(model, others), columns=model.columns)
+        return explain.blamed(model, self.x[self.oddest])
 
     @cached_property
     def loadings(self) -> np.ndarray:

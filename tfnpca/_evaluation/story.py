@@ -6,7 +6,6 @@ from tfnpca._evaluation import story_charts as charts
 from tfnpca._evaluation.charts import image_grid
 from tfnpca._evaluation.page import Picture, Section, Table
 from tfnpca._evaluation.shown import Shown
-from tfnpca._model import explain
 from tfnpca._names import plain
 
 _CLEAR = 0.4  # a loading, or a difference in standard deviations, that is worth a mention
@@ -48,9 +47,8 @@ def _gained(shown: Shown) -> str:
 def _opening(shown: Shown) -> Section:
     caption = "The rows, or a few thousand of them, in the first two components"
     if (colours := shown.colours) and (colours.groups or colours.values is not None):
-        caption += f", coloured by {colours.name}" + ", which training never saw" * bool(
-            shown.labels
-        )
+        unseen = ", which training never saw" * (colours.name not in shown.names)
+        caption += f", coloured by {colours.name}{unseen}"
     table = len(shown.model.shape) == 1
     caption += "." + " The oddest rows are ringed." * (table and bool(len(shown.oddest)))
     section = Section("What was gained", _gained(shown), [Picture.of(charts.maps(shown), caption)])
@@ -132,13 +130,14 @@ def _odd(shown: Shown) -> Section:
     p, rows, colours = shown.p_values, shown.oddest, shown.colours
     text = (
         f"A p-value of 0.01 means that 1 ordinary row in 100 is as unlikely. Of these {len(p):,} "
-        f"rows, {np.sum(p < 0.01):,} lie below 0.01, where chance gives about {len(p) / 100:,.0f} "
-        "among new rows, and fewer among rows that were fitted."
+        f"rows, that level flags {np.sum(p < 0.01):,}, where chance gives about "
+        f"{len(p) / 100:,.0f} among new rows. Fitted rows are judged by each other, so about that "
+        "many of them are flagged at most, however many are odd."
     )
     if len(shown.model.shape) == 3:
         grid = image_grid({"": {"": shown.x[rows]}}, shown.x)
         return Section("The oddest images", text, [Picture.of(grid, "The least likely, first.")])
-    found, grouped = explain.blamed(shown.model, shown.x[rows]), colours and colours.groups
+    grouped = colours and colours.groups
     lines = [
         [
             str(shown.row_names[row]),
@@ -146,7 +145,7 @@ def _odd(shown: Shown) -> Section:
             f"{p[row]:.2g}" if p[row] >= 1e-4 else "< 0.0001",
             _reasons(shown, shown.x[row], expected, blame),
         ]
-        for row, expected, blame in zip(rows, *found, strict=True)
+        for row, expected, blame in zip(rows, *shown.blamed, strict=True)
     ]
     header = ["Row", *([colours.name] if colours and grouped else []), "p", "Why"]
     caption = (

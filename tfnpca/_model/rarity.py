@@ -25,6 +25,15 @@ def sketches(model: Model, x: np.ndarray) -> np.ndarray:
     return np.asarray(np.nan_to_num(near_units(model, x.astype(float))) @ directions)
 
 
+def fitted_places(model: Model, x: np.ndarray) -> np.ndarray:
+    """Each row's place among the fitted ones that have a p-value of their own, or -1."""
+    if "sketches" not in (facts := model.weights.get("facts", {})):
+        return np.full(len(x), -1)
+    fitted = model.kept("fitted", lambda: KDTree(facts["sketches"]))
+    distance, place = fitted.query(sketches(model, model.expand(x)), distance_upper_bound=_SAME)
+    return np.where(np.isfinite(distance), place, -1)
+
+
 def shares_below(scores: np.ndarray, found: np.ndarray) -> np.ndarray:
     """The share of `scores` below each one `found`. Beyond the lowest it falls exponentially."""
     scores = np.sort(scores)
@@ -43,8 +52,5 @@ def p_values(model: Model, x: np.ndarray) -> np.ndarray:
         )
     blind, facts = blinded(model), model.weights["facts"]
     p = shares_below(facts["scores"], blind.log_prob(imputed(blind, x)).astype(float))
-    if "sketches" not in facts:
-        return p
-    fitted = model.kept("fitted", lambda: KDTree(facts["sketches"]))
-    distance, row = fitted.query(sketches(model, model.expand(x)), distance_upper_bound=_SAME)
-    return np.where(np.isfinite(distance), facts["p_values"].take(row, mode="clip"), p)
+    known = (places := fitted_places(model, x)) >= 0
+    return np.where(known, facts["p_values"][places], p) if known.any() else p
