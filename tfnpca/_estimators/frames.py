@@ -134,8 +134,9 @@ def as_table(x: np.ndarray, columns: Columns, names: Sequence[str] | None) -> An
     """Rows with their labels: a DataFrame if the columns have names, and else an array."""
     frame = pd.DataFrame(x, columns=names)
     for one in columns.labelled:
-        categorical = pd.CategoricalDtype(one.categories or one.labels, one.ordered)
-        dtype = categorical if one.dtype == "category" else one.dtype
+        dtype: Any = one.dtype
+        if dtype == "category":
+            dtype = pd.CategoricalDtype(one.categories or one.labels, one.ordered)
         frame.isetitem(one.column, pd.Series(_labels(one, x[:, one.column]), dtype=dtype))
     return frame.infer_objects().to_numpy() if names is None else frame
 

@@ -17,11 +17,14 @@ def is_calibrated(model: Model) -> bool:
     return len(model.weights.get("facts", {}).get("scores", [])) >= 2
 
 
+def _directions(n: int) -> np.ndarray:
+    steps = np.arange(1.0, n * _DIRECTIONS + 1).reshape(n, -1)
+    return np.asarray(np.sin(steps**2) / np.sqrt(n))
+
+
 def sketches(model: Model, x: np.ndarray) -> np.ndarray:
     """A few numbers that tell each row from others. Labels are already indicators."""
-    n = model.frame.features
-    steps = np.arange(1.0, n * _DIRECTIONS + 1).reshape(n, -1)
-    directions = model.kept("directions", lambda: np.sin(steps**2) / np.sqrt(n))
+    directions = model.kept("directions", lambda: _directions(model.frame.features))
     return np.asarray(np.nan_to_num(near_units(model, x.astype(float))) @ directions)
 
 

@@ -46,11 +46,12 @@ def ranked_on_axes(
     pairs = [(x @ axes, np.square(x).sum(axis=1)) for x in centred]
     z, lengths = map(np.concatenate, zip(*pairs, strict=True))
     beyond, scores = np.maximum(lengths - np.square(z).sum(axis=1), 0), np.empty(len(rows))
+    noise_along = noise @ axes**2
     for held in (fold == i for i in np.unique(fold)):
         x = z - z[~held].mean(axis=0)
         variances, turn = principal_axes(x[~held].T @ x[~held] / np.sum(~held))
         head, tail = np.hsplit(x @ turn, [dims])
-        spread = np.sqrt(variances + noise @ axes**2 @ turn**2)[:dims]
+        spread = np.sqrt(variances + noise_along @ turn**2)[:dims]
         scores[held] = judge(head, held) if judge else -np.square(head[held] / spread).sum(1) / 2
         beyond[held] += np.square(tail[held]).sum(axis=1)
     if rest := frame.features - dims:
