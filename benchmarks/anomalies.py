@@ -41,7 +41,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", type=Path, nargs="+")
     parser.add_argument("--seeds", type=int, default=1, help="how many, from 0")
-    parser.add_argument("--steps", type=int, help="up to 100 columns, 1 gives the same density")
+    parser.add_argument("--steps", type=int, help="1 gives the same density, sooner")
     args, found, normal = parser.parse_args(), [], []
     start_tensorflow()
     warnings.simplefilter("ignore")

@@ -13,7 +13,6 @@ from speed_cases import Contender
 
 from tfnpca._fitting.loop import Stage
 from tfnpca._fitting.trainer import Trainer
-from tfnpca._format.saved_model import export
 from tfnpca._io.sources import two_spirals
 from tfnpca._layers.coupling import Coupling, Couplings
 from tfnpca._layers.networks import Dense
@@ -22,7 +21,9 @@ from tfnpca._recipes.base import Problem
 from tfnpca._recipes.paper import PaperStage, paper_plan
 from tfnpca._recipes.request import Request
 from tfnpca._rows import Rows
+from tfnpca._saving.saved_model import export
 from tfnpca._specs import flatten, mapped
+from tfnpca._splitting import Split
 
 _RNG = np.random.default_rng(0)
 
@@ -46,7 +47,7 @@ def _baseline(x: np.ndarray, layers: Any = None, **asked: Any) -> PaperStage:
     """A flow on a standard Gaussian, which is what the peers have."""
     plan = paper_plan(Request("paper", "baseline", **asked), x.shape[1:], len(x))
     plan = replace(plan, flow=layers or plan.flow)
-    return PaperStage(plan, Problem(plan, Rows.of(x), plan.padded))
+    return PaperStage(plan, Problem(plan, Rows.of(x), Split.of(Rows.of(x), 0), plan.padded))
 
 
 @cache

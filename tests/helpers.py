@@ -10,6 +10,7 @@ from unittest import mock
 
 import numpy as np
 import tensorflow as tf
+from scipy.signal import lfilter
 
 from tfnpca import NeuralPCA
 from tfnpca._fitting.run import Run
@@ -22,12 +23,11 @@ from tfnpca._recipes.joint import JointStage
 from tfnpca._recipes.lifting_stage import LiftingStage
 from tfnpca._recipes.manifold_stage import ManifoldStage
 from tfnpca._recipes.paper import Paper, PaperStage
-from tfnpca._recipes.pool_choice import Pick
-from tfnpca._recipes.pool_members import Candidate
 from tfnpca._recipes.request import Request
 from tfnpca._recipes.tables import Tables
 from tfnpca._rows import Rows
 from tfnpca._specs import from_json, mapped, to_json
+from tfnpca._splitting import Split
 
 ROOT = Path(__file__).parent.parent
 
@@ -56,7 +56,7 @@ def shrunk(value, hidden=8):
         return value
     value = {name: shrunk(item, hidden) for name, item in value.items()}
     small = {"hidden": hidden, "blocks": 1, "couplings": value.get("couplings", [])[-2:]}
-    if value["kind"] == "Stack":  # a level of the multiscale flow
+    if value["kind"] == "stack":  # a level of the multiscale flow
         small["layers"] = value["layers"][-4:]
     return value | {name: small[name] for name in small.keys() & value.keys()}
 
@@ -66,12 +66,16 @@ def tiny_plan(x, hidden=8, changes=None, **asked):
     return replace(from_json(shrunk(to_json(plan), hidden)), **changes or {})
 
 
+def make_problem(plan, rows, padded=None):
+    return Problem(plan, rows, Split.of(rows, [plan.seed, 6]), padded)
+
+
 def make_stage(x, **settings):
     rows = x if isinstance(x, Rows) else Rows.of(x)
     plan = tiny_plan(rows.array, **settings)
     if isinstance(plan, Paper):
-        return PaperStage(plan, Problem(plan, rows, plan.padded))
-    problem = Problem(plan, rows)
+        return PaperStage(plan, make_problem(plan, rows, plan.padded))
+    problem = make_problem(plan, rows)
     if isinstance(plan, Tables):
         return LiftingStage(problem, Coordinates.of(problem), Run())
     if isinstance(plan, Images):
@@ -119,19 +123,18 @@ def finish(process, status=0):
     return out, err
 
 
-def with_kernels(x, **options):
-    """A linear model whose density is a kernel on each row, beside one broad part."""
-    kernel = Candidate(0, 0.5, 2**-8, local=0.5)
-    picks = [Pick(Candidate(1, 0, 2, len(x)), 3.0, 0.1), Pick(kernel, 8.0, 0.9)]
-    with mock.patch("tfnpca._recipes.pool_choice._greedy", return_value=picks):
-        return density_only(x, **options)
-
-
 def sheet(count, seed=0):
     """A curved surface in eight columns."""
     rng, axes = np.random.default_rng(seed), np.random.default_rng(9).normal(size=(2, 8))
     flat = rng.uniform(-1.5, 1.5, (count, 2)) @ axes
     return np.sin(flat + np.arange(8)) + rng.normal(0, 0.02, (count, 8))
+
+
+def autoregressive(count, memory, seed=0, columns=6):
+    """Rows in time order, from a stationary Gaussian process."""
+    shocks = np.random.default_rng(seed).normal(size=(count + 1000, columns))
+    mix = np.random.default_rng(9).normal(size=(columns, columns))
+    return lfilter([1], [1, -memory], shocks, axis=0)[1000:] @ mix
 
 
 def density_only(x, **options):

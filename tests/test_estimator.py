@@ -84,7 +84,7 @@ def test_samples_repeat_and_lie_on_the_curve(trained):
     samples = trained.sample(500)
     np.testing.assert_array_equal(samples, trained.sample(500))
     assert not np.array_equal(samples, trained.sample(500, random_state=1))
-    assert np.median(np.abs(samples[:, 1] - (samples[:, 0] / 2) ** 2)) < 0.25
+    assert np.median(np.abs(samples["=b"] - (samples.a / 2) ** 2)) < 0.25
 
 
 def test_rows_far_outside_stay_finite_unlikely_and_invertible(trained):

@@ -14,8 +14,8 @@ from helpers import blobs, curved, finish, make_stage, make_trainer, shaken, sta
 from sklearn.decomposition import PCA
 
 from tfnpca import BatchNormBijector, NeuralPCA, PCABijector, _files, load
-from tfnpca._format.saved_model import export
 from tfnpca._layers.density import Gaussian
+from tfnpca._saving.saved_model import export
 from training.train import main
 
 pytestmark = pytest.mark.filterwarnings("ignore:X does not have valid feature names")
@@ -124,7 +124,7 @@ def test_a_damaged_model_gets_a_clear_error(saved, tmp_path, damage, message):
 @pytest.mark.parametrize("name", ["kind", "a_later_setting"])
 def test_a_pickle_with_an_unknown_name_gets_a_clear_error(trained, name):
     state = trained.__getstate__()
-    state["_model"][0]["density"][name] = "Later"
+    state["_model"][0]["layers"][0][name] = "Later"
     with pytest.raises(ValueError, match="pickled model is damaged, or from a newer release"):
         NeuralPCA().__setstate__(state)
 

@@ -4,13 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import tensorflow as tf
-from helpers import curved, make_stage, make_trainer, with_kernels
+from helpers import curved, density_only, make_stage, make_trainer
 from scipy.stats import multivariate_normal
 from sklearn.impute import KNNImputer
 
 from tfnpca import DataWarning, NeuralPCA, load
-from tfnpca._layers.conditional import Factors, Swaps
-from tfnpca._model.gaps import draw_gaps
 from tfnpca._rows import Rows
 
 pytestmark = pytest.mark.filterwarnings("ignore:X does not have valid")
@@ -31,43 +29,8 @@ def gappy():
     return NeuralPCA(1, missing="impute", max_steps=300, random_state=0).fit(hidden(curved(800)))
 
 
-@pytest.mark.parametrize("rank", [1, 2])
-def test_factors_are_the_closed_form_of_a_gaussian(rank):
-    rng = np.random.default_rng(0)
-    loadings, noise, mean = rng.normal(size=(5, rank)), rng.uniform(0.5, 1, 5), rng.normal(size=5)
-    w = {"mean": mean, "noise": noise, "loadings": loadings}
-    w["covariance"] = np.linalg.inv(np.eye(rank) + loadings.T @ loadings)
-    covariance = (loadings @ loadings.T + np.eye(5)) * noise * noise[:, None]
-
-    def given(row, gap):
-        slopes = np.linalg.solve(covariance[~gap][:, ~gap], covariance[~gap][:, gap]).T
-        spread = covariance[gap][:, gap] - slopes @ covariance[~gap][:, gap]
-        return multivariate_normal(mean[gap] + slopes @ (row - mean)[~gap], spread)
-
-    whole = rng.normal(size=(3, 5))
-    gaps = np.array([[1, 0, 0, 1, 1], [0, 0, 1, 0, 0], [0, 1, 0, 0, 1]], bool)
-    x, factors = np.where(gaps, np.nan, whole), Factors(5, rank)
-    for row, gap, filled, log_prob in zip(x, gaps, *factors.fill(np, w, x), strict=True):
-        truth = given(row, gap)
-        np.testing.assert_allclose(filled[gap], truth.mean)
-        assert log_prob == pytest.approx(truth.logpdf(truth.mean))
-    draws = factors.draw_gaps(w, np.tile(x[0], (20_000, 1)), rng)[:, gaps[0]]
-    np.testing.assert_allclose(np.cov(draws.T), given(x[0], gaps[0]).cov, atol=0.05)
-    up = np.array([0, 0.5, 2, 0, 0])
-    expected, blame, gain = factors.surprise(
-        w, whole, Swaps(up, np.ones((3, 5), int), np.tile(up > 0, (3, 1)) / 2)
-    )
-    logs = multivariate_normal(mean, covariance).logpdf(
-        [whole + np.array([0, -0.5, 2, 0, 0]), whole]
-    )
-    np.testing.assert_allclose(gain, np.outer(logs[0] - logs[1], [0, 0, 1, 0, 0]), atol=1e-9)
-    truth = given(whole[1], gaps[1])
-    assert expected[1, 2] == pytest.approx(truth.mean[0])
-    assert blame[1, 2] == pytest.approx((whole[1, 2] - truth.mean[0]) ** 2 / truth.cov[0, 0])
-
-
-def test_a_pools_conditionals_are_the_integrals_of_its_density():
-    model = with_kernels(curved(150) * [1, 10, 1], missing="impute")
+def test_a_fits_conditionals_are_the_integrals_of_its_density():
+    model = density_only(curved(150) * [1, 10, 1], missing="impute")
     row, line = np.array([[1.0, np.nan, 0.5]]), np.linspace(-300, 300, 30_001)
     density = np.exp(model.score_samples(np.where(np.isnan(row), line[:, None], row))) * 0.02
     mean = line @ density / density.sum()
@@ -91,11 +54,23 @@ def test_gaps_are_filled_along_the_curve_and_nothing_else_changes(gappy):
     assert not gappy.contributions(x)[np.isnan(x)].any()
 
 
-def test_draws_keep_both_branches_where_the_mean_has_neither(gappy):
-    x = np.tile([np.nan, 2.25, np.nan], (400, 1))  # the first column is 3 or -3
-    drawn = draw_gaps(gappy._model, x, np.random.default_rng(0))[:, 0]
-    assert np.median(np.abs(np.abs(drawn) - 3)) < 0.3 and 0.3 < np.mean(drawn > 0) < 0.7
-    assert abs(gappy.impute(x[:1])[0, 0]) < 1.5
+def test_imputed_values_stay_within_their_columns_ranges():
+    rng = np.random.default_rng(0)
+    size = rng.normal(50, 10, 400)
+    x = np.column_stack([size, np.maximum(size - 50, 0), size > 60])
+    new = np.column_stack([np.linspace(-100, 200, 50), np.full((50, 2), np.nan)])
+    for steps in (0, None):
+        model = density_only(hidden(x), missing="impute", max_steps=steps)
+        filled = model.impute(new)[:, 1:]
+        assert (filled >= 0).all() and (filled <= x[:, 1:].max(axis=0)).all()
+        assert np.ptp(filled, axis=0)[1] > 0.9
+
+
+def test_a_column_that_few_rows_of_a_large_table_have_is_still_imputed():
+    x = curved(60_000)
+    x[1:, 2] = np.nan
+    model = NeuralPCA(missing="impute", max_steps=0, random_state=0).fit(x)
+    assert (model.impute(x[:50])[:, 2] == x[0, 2]).all()
 
 
 def test_a_linear_fit_with_gaps_finds_the_covariance_of_the_whole_rows():

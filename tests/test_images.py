@@ -6,22 +6,22 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import blobs, shaken, tiny_plan
+from helpers import blobs, make_problem, shaken, tiny_plan
 from scipy.stats import norm
 
+from tfnpca._fitting.checkpoint import Checkpoints
 from tfnpca._fitting.loop import train
 from tfnpca._fitting.monitor import Monitor, Stopped
 from tfnpca._fitting.optimizer import Adam
 from tfnpca._fitting.run import Run
 from tfnpca._fitting.soap import Soap
-from tfnpca._format.checkpoint import Checkpoints
 from tfnpca._layers.base import Start
 from tfnpca._layers.pyramid import Pyramid, Scale
-from tfnpca._recipes.base import Problem
 from tfnpca._recipes.manifold_stage import ManifoldStage
+from tfnpca._recipes.pipeline import fit_model
 from tfnpca._recipes.pyramid_stage import PyramidStage, grey_knots
-from tfnpca._recipes.resuming import resumed
 from tfnpca._rows import Rows
+from tfnpca._saving.legacy.checkpoints import resumed
 from tfnpca._specs import flatten, mapped
 
 
@@ -63,7 +63,7 @@ def test_the_density_of_two_pixels_integrates_to_one_and_its_samples_follow_it()
     first = np.random.default_rng(0).integers(0, 6, 400)
     x = np.stack([first, first // 2 + first[::-1] // 2], axis=1).reshape(-1, 1, 2, 1)
     plan = tiny_plan(x)
-    problem = Problem(plan, Rows.of(x))
+    problem = make_problem(plan, Rows.of(x))
     stage = PyramidStage(plan.scales, plan.density_schedule, problem, Run())
     model = stage.calibrate(shaken(stage.start["weights"], 0.1), problem.linear)
     line = (np.arange(-60, 210) + 0.5) / 30 - 0.5
@@ -79,7 +79,7 @@ def test_the_density_of_two_pixels_integrates_to_one_and_its_samples_follow_it()
 def test_black_and_white_get_pieces_of_their_own():
     x = blobs(200)
     x[0, 0, 0] = 255
-    knots = grey_knots(Problem(tiny_plan(x), Rows.of(x)))
+    knots = grey_knots(make_problem(tiny_plan(x), Rows.of(x)))
     assert [*knots[:2], *knots[-2:]] == [-0.5, 0.5, 254.5, 255.5]
     assert (knots % 1 == 0.5).all() and (np.diff(knots) > 0).all()
 
@@ -88,7 +88,7 @@ def test_black_and_white_get_pieces_of_their_own():
 def test_the_calibrated_components_invert_descend_and_decode_as_in_training(standardize):
     x = grainy(600, side=9, channels=2).astype(float)
     plan = tiny_plan(x, standardize=standardize)
-    problem = Problem(plan, Rows.of(x))
+    problem = make_problem(plan, Rows.of(x))
     stage = ManifoldStage(plan.manifold, plan.seen, plan.terms[:1], problem, Run())
     weights, head = shaken(stage.start["weights"], 0.05), plan.manifold.head
     model = stage.calibrate(weights, Rows.of(x))
@@ -128,7 +128,7 @@ def test_soap_is_adam_in_the_singular_vectors_of_the_gradient():
 def test_a_stage_gives_the_same_weights_however_tensorflow_schedules_its_step():
     x = 100 * (grainy(300, side=3) > 60)
     plan, settings = tiny_plan(x), tf.config.optimizer.get_experimental_options()
-    problem, schedule = Problem(plan, Rows.of(x)), replace(plan.density_schedule, steps=16)
+    problem, schedule = make_problem(plan, Rows.of(x)), replace(plan.density_schedule, steps=16)
     # TensorFlow times the operations as it goes, and changes their order after some 100 steps.
     stages = (PyramidStage(plan.scales, schedule, problem, Run()) for _ in range(20))
     found = {train(stage, Run())["flow"]["0"]["0"]["kernel0"].tobytes() for stage in stages}
@@ -145,12 +145,12 @@ def test_a_run_that_stops_in_each_stage_ends_as_an_unbroken_one(tmp_path):
     x, path, stages = 100 * (grainy(300, side=3) > 60), tmp_path / "checkpoint.npz", []
     plan = tiny_plan(x, steps=16, learning_rate=0.02)
     plan = replace(plan, density_schedule=replace(plan.density_schedule, steps=16))
-    expected, checkpoints = plan.fit(Rows.of(x), Run()).model, Checkpoints(path, {})
+    expected, checkpoints = fit_model(plan, Rows.of(x), None, Run()).model, Checkpoints(path, {})
     for _ in range(2):
         with pytest.raises(Stopped):
-            plan.fit(Rows.of(x), Run(monitor=Stopper(), checkpoints=checkpoints))
-        checkpoints = resumed(path, (), writes=True)
-    found = plan.fit(Rows.of(x), Run(monitor=Stopper(), checkpoints=checkpoints)).model
+            fit_model(plan, Rows.of(x), None, Run(monitor=Stopper(), checkpoints=checkpoints))
+        checkpoints = resumed(path, (), writes=True, imputes=False)
+    found = fit_model(plan, Rows.of(x), None, Run(monitor=Stopper(), checkpoints=checkpoints)).model
     assert stages == [True] * 16 + [False] * 16
     assert found.density == expected.density and "flow" in found.weights["density"]
     for name, value in flatten(expected.weights).items():

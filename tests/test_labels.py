@@ -7,7 +7,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 import tensorflow as tf
-from helpers import curved, with_kernels
+from helpers import curved, density_only
 
 from tfnpca import DataWarning, NeuralPCA, load
 from tfnpca.__main__ import main
@@ -72,7 +72,7 @@ def test_a_wrong_label_is_blamed_and_an_unseen_one_is_named(mixed):
     frame = table(200, 2)
     wrong = frame[frame.x > 3].assign(kind="=low")
     assert np.mean(mixed.contributions(wrong).argmax(axis=1) == 1) > 0.8
-    with pytest.warns(DataWarning, match="not fitted on these labels.*'new' in column 'shop'"):
+    with pytest.warns(DataWarning, match="one row of these labels or none.*'new' in column 'shop'"):
         z = mixed.transform(frame.assign(shop="new"))
     assert np.corrcoef(z[:, 0], mixed.transform(frame)[:, 0])[0, 1] > 0.9
 
@@ -83,8 +83,8 @@ def test_rare_labels_share_an_indicator_and_arrays_name_columns_by_position():
     x = np.column_stack([rng.normal(size=100), codes])
     model = NeuralPCA(categorical=[-1], max_steps=0).fit(x)
     back = model.inverse_transform(model.transform(x))
-    assert model.n_components_ == 4 and set(back[96:, 1]) == {31}
-    np.testing.assert_allclose(back[:96], x[:96])
+    assert model.n_components_ == 4 and pd.isna(back[96:, 1]).all()
+    np.testing.assert_allclose(back[:96].astype(float), x[:96])
 
 
 @pytest.mark.parametrize(
@@ -116,6 +116,7 @@ def test_a_mixed_model_is_the_same_when_pickled_loaded_or_served(mixed, tmp_path
     for method, given, expected in [
         ("transform", x, z),
         ("inverse_transform", z, mixed._decode(z)),
+        ("score_samples", x, mixed.score_samples(frame)),
     ]:
         mixed.export_onnx(tmp_path / "m.onnx", method)
         session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
@@ -153,26 +154,50 @@ def test_a_file_goes_whole_through_every_command(tmp_path, monkeypatch):
 
 
 def test_a_labels_blame_is_twice_what_the_best_label_would_gain():
-    model = with_kernels(table(1500).drop(columns="shop"), categorical="auto")
+    model = density_only(table(1500).drop(columns="shop"), categorical="auto")
     frame = table(30, 4).drop(columns="shop").assign(kind="mid")
     scores = [model.score_samples(frame.assign(kind=kind)) for kind in ("mid", "=low", "high")]
     expected = 2 * (np.max(scores, axis=0) - scores[0])
     assert expected.max() > 10
-    np.testing.assert_allclose(model.contributions(frame)[:, 1], expected, rtol=0.1, atol=0.5)
+    np.testing.assert_allclose(model.contributions(frame)[:, 1], expected, atol=1e-6)
 
 
-def test_snapped_samples_keep_whole_numbers_ranges_constants_and_the_order_of_labels(tmp_path):
-    frame = table(200).assign(kids=np.random.default_rng(0).poisson(1, 200), flat=0.3)
-    frame["kind"] = frame.kind.cat.add_categories("never")
-    frame.loc[::9, "kids"] = np.nan
-    NeuralPCA(categorical="auto", missing="impute", max_steps=0).fit(frame).save(tmp_path / "m")
-    model, numbers = load(tmp_path / "m"), ["x", "y", "z", "kids", "flat"]
-    plain, snapped = (model.sample(500, random_state=0, snap=snap) for snap in (False, True))
-    assert plain.kids.min() < -0.5 and snapped.kind.dtype == frame.kind.dtype
-    plain[numbers] = plain[numbers].clip(frame[numbers].min(), frame[numbers].max(), axis=1)
-    pd.testing.assert_frame_equal(snapped, plain.round({"kids": 0}), check_exact=True)
-    output = f"--output={tmp_path / 'new.csv'}"
-    assert main(["sample", str(tmp_path / "m"), "--count=500", "--snap", output]) == 0
-    written = pd.read_csv(tmp_path / "new.csv")
-    np.testing.assert_allclose(written[numbers], snapped[numbers], rtol=1e-6)
-    assert not np.signbit(written.kids).any()
+@pytest.mark.filterwarnings("ignore:The model was fitted on")
+@pytest.mark.parametrize("dtype", ["int64", "str", "category"])
+def test_no_category_turns_into_another(dtype):
+    shops = np.random.default_rng(0).integers(300, size=3000)
+    frame = pd.DataFrame({"size": curved(3000)[:, 0], "shop": pd.Series(shops).astype(dtype)})
+    model = density_only(frame, categorical=["shop"])
+    new = pd.concat([frame, frame[:1].assign(shop=999)], ignore_index=True)
+    back = model.inverse_transform(model.transform(new)).shop
+    is_named = back.notna()
+    assert (back[is_named].astype(int) == new.shop[is_named].astype(int)).all()
+    assert is_named.mean() > 0.7 and not is_named.iloc[-1]
+    drawn = model.sample(20_000).shop.astype(int).value_counts(normalize=True)
+    assert len(drawn) > 290 and drawn.max() < 0.01
+
+
+@pytest.mark.filterwarnings("ignore:The model was fitted on")
+def test_an_unseen_category_comes_back_missing_where_none_was_rare():
+    frame = table(100)
+    model = NeuralPCA(categorical="auto", max_steps=0).fit(frame.drop(columns="shop"))
+    back = model.inverse_transform(model.transform(frame.drop(columns="shop").assign(kind="new")))
+    assert back.kind.isna().all() and (back.big == frame.big).all()
+
+
+def test_a_table_of_categories_alone_has_their_frequencies_on_every_route(tmp_path):
+    frame = table(2000)[["kind", "big"]]
+    model = density_only(frame, categorical="auto", missing="impute")
+    shares = frame.value_counts(normalize=True)
+    rows = shares.index.to_frame(index=False)
+    np.testing.assert_allclose(np.exp(model.score_samples(rows)), shares, atol=0.02)
+    drawn = model.sample(5000).value_counts(normalize=True)
+    assert drawn.sub(shares, fill_value=0).abs().max() < 0.03
+    assert model.impute(pd.DataFrame({"kind": ["high"], "big": [None]})).big.tolist() == [True]
+    model.save(tmp_path / "m")
+    served, x = tf.saved_model.load(str(tmp_path / "m")), model._rows(rows)
+    np.testing.assert_allclose(served.log_prob(x), model.score_samples(rows), atol=1e-6)
+    assert set(served.sample(500, [0, 1]).numpy()[:, 0]) == {0, 1, 2}
+    model.export_onnx(tmp_path / "m.onnx", "score_samples")
+    (found,) = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"x": x.astype("f4")})
+    np.testing.assert_allclose(found, model.score_samples(rows), atol=1e-5)

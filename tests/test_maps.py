@@ -5,30 +5,30 @@ import pickle
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import make_trainer, shaken
+from helpers import make_problem, make_trainer, shaken
 from scipy.spatial.distance import cdist, pdist
 from sklearn.decomposition import PCA
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
 from tfnpca import LinearFallbackWarning, NeuralPCA
 from tfnpca._errors import InputError
+from tfnpca._fitting.checkpoint import Checkpoints
 from tfnpca._fitting.monitor import Monitor, Stopped
 from tfnpca._fitting.run import Run
-from tfnpca._format.checkpoint import Checkpoints
 from tfnpca._layers.base import Start
 from tfnpca._layers.chart import linear_step
 from tfnpca._losses.base import Coded
 from tfnpca._losses.mapping import Layout
 from tfnpca._model.shortcut import shortcut
 from tfnpca._recipes import nearest as search
-from tfnpca._recipes.base import Problem
 from tfnpca._recipes.choice import choose_plan
 from tfnpca._recipes.coordinates import Coordinates
 from tfnpca._recipes.map_batches import Paired
 from tfnpca._recipes.map_stage import MapStage, better_map, chart
+from tfnpca._recipes.pipeline import fit_model
 from tfnpca._recipes.request import Request
-from tfnpca._recipes.resuming import resumed
 from tfnpca._rows import Rows
+from tfnpca._saving.legacy.checkpoints import resumed
 from tfnpca._specs import flatten, from_json, mapped, to_json
 
 QUICK = {"n_neighbors": 10, "max_steps": 200, "batch_size": 128, "random_state": 0}
@@ -48,7 +48,9 @@ def accuracy(model, k=2):
 
 
 def make_stage(x, **asked):
-    problem = Problem(choose_plan(Request(neighbors=5, **asked), x.shape[1:], len(x)), Rows.of(x))
+    problem = make_problem(
+        choose_plan(Request(neighbors=5, **asked), x.shape[1:], len(x)), Rows.of(x)
+    )
     return MapStage(problem, Coordinates.of(problem), 5, Run())
 
 
@@ -81,7 +83,6 @@ def test_the_shortcut_places_rows_where_the_whole_model_does(model, count):
 
 
 def test_many_wide_rows_are_mapped_from_few_coordinates_and_still_invert(monkeypatch):
-    monkeypatch.setattr("tfnpca._recipes.tables.MIN_POOL_ROWS", np.inf)  # the density is slow
     x, labels = clusters(5500)
     x = np.c_[x, np.random.default_rng(0).normal(0, 0.05, (len(x), 50))]
     fitted, accuracies = NeuralPCA(2, **QUICK).fit(x[:5000]), []
@@ -160,9 +161,9 @@ def test_a_run_that_is_stopped_after_its_verdict_resumes_to_the_same_map(model, 
     request = Request(neighbors=10, steps=200, batch_size=128, seed=model._record.identity["seed"])
     plan = choose_plan(request, (10,), 500)
     with pytest.raises(Stopped):
-        plan.fit(Rows.of(x), Run(monitor=Stopper(), checkpoints=Checkpoints(path, {})))
-    run = Run(checkpoints=resumed(path, (), writes=True))
-    fit = from_json(to_json(plan)).fit(Rows.of(x), run)
+        fit_model(plan, Rows.of(x), None, Run(monitor=Stopper(), checkpoints=Checkpoints(path, {})))
+    run = Run(checkpoints=resumed(path, (), writes=True, imputes=False))
+    fit = fit_model(from_json(to_json(plan)), Rows.of(x), None, run)
     np.testing.assert_allclose(fit.model.encode(x), model.transform(x), atol=1e-6)
 
 

@@ -68,7 +68,7 @@ def test_a_lone_pair_gets_a_seeded_split_that_its_source_finds_again(idx_folder)
     assert not set(dataset.train.index) & set(dataset.test.index)
     assert dataset.data.values[3, 7, 7, 0] == np.rint(IMAGES[3, 14:16, 14:16].mean())
     np.testing.assert_array_equal(
-        sources.open_source(dataset.source, None, None).test.take(), dataset.test.take()
+        sources.open_source(dataset.source, None, idx_folder).test.take(), dataset.test.take()
     )
 
 

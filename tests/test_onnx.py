@@ -15,8 +15,6 @@ from tfnpca import NeuralPCA, PCAAutoencoder, load
 from tfnpca.__main__ import main
 from tfnpca._fitting.run import Run
 from tfnpca._layers.external import Continuous
-from tfnpca._layers.pool import Pool
-from tfnpca._recipes.pool_stage import with_pool
 from tfnpca._recipes.pyramid_stage import PyramidStage
 
 pytestmark = pytest.mark.filterwarnings("ignore:X does not have valid feature names")
@@ -54,29 +52,17 @@ def test_a_model_of_splines_from_an_earlier_release(tmp_path):
     assert_matches(model, "score_samples", X[:, :2], tmp_path / "model.onnx")
 
 
-def test_a_kernel_density(tmp_path):
-    """A mixture and two kernels on two of the three columns, and a tail on the last."""
-    model, rng = NeuralPCA(max_steps=0).fit(X), np.random.default_rng(0)
-    shapes = {"means": (1, 2), "centres": (2, 9, 2), "whiten": (3, 2, 2), "log_height": (3,)}
-    shapes["norms"] = (2, 9)
-    w = {name: rng.normal(size=shape) for name, shape in shapes.items()}
-    w |= {"dof": np.array([3.0, 8.0, 3.0]), "scale": np.full(3, 2.0)}
-    pool, weights = Pool(0, 2, 2, 3, 2, 9, (3.0, 8.0), 5.0), model._model.weights | {"density": w}
-    model._model = replace(model._model, density=pool, weights=weights)
-    assert_matches(model, "score_samples", X, tmp_path / "model.onnx")
-
-
-def test_a_sieved_density(tmp_path):
-    model = density_only(sheet(300))
-    assert model._model.density.points == 300
-    assert_matches(model, "score_samples", sheet(50, 1).astype("f4"), tmp_path / "model.onnx")
+@pytest.mark.parametrize("columns", [8, 120])
+def test_a_mixture_of_any_width(columns, tmp_path):
+    x = np.tile(sheet(300), columns // 8) + np.random.default_rng(0).normal(0, 0.1, (300, columns))
+    assert_matches(density_only(x), "score_samples", x[:50].astype("f4"), tmp_path / "model.onnx")
 
 
 def test_the_default_image_model(tmp_path):
     x = blobs(300, side=12)
     stage, model = make_stage(x), NeuralPCA(5, max_steps=0).fit(x)
     flow = stage.calibrate(shaken(stage.start["weights"], 0.02))
-    model._model = with_pool(flow, stage._problem)
+    model._model = flow
     for method in METHODS:
         assert_matches(model, method, x[:20].astype("f4"), tmp_path / "model.onnx")
     plan = stage._problem.plan

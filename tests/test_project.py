@@ -6,14 +6,13 @@ import importlib
 import pkgutil
 import re
 import shutil
-from collections import Counter
 
 import numpy as np
 import pytest
 from helpers import ROOT, finish, start
 
 import tfnpca
-from tfnpca._specs import Spec
+from tfnpca._specs import Spec, saved_fields
 
 PAGES = [
     p for p in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if "```python" in p.read_text()
@@ -32,8 +31,8 @@ def imports(folder):
 # Each may import only those before it.
 ORDER = re.findall(
     r"\w+",
-    "_errors _names _files _specs _rows _twins _statistics _layers _bijectors _model _format "
-    "_losses _fitting _recipes _io _estimators _evaluation _cli",
+    "_errors _names _files _specs _rows _duplicates _splitting _statistics _density _layers "
+    "_bijectors _model _losses _fitting _recipes _io _saving _estimators _evaluation _cli",
 )
 
 
@@ -103,12 +102,12 @@ assert set(_KINDS) == known, set(_KINDS) - known
     finish(start("-c", script))
 
 
-def test_no_two_kinds_share_a_name():
-    """Whichever was imported last would open the other's files."""
+def test_saved_tags_and_keys_are_those_of_the_format():
+    """A class or a field may be renamed, but what files call it may not."""
     for module in pkgutil.walk_packages(tfnpca.__path__, "tfnpca."):
         importlib.import_module(module.name)
     kinds = [Spec]
     for kind in kinds:
         kinds += [one for one in kind.__subclasses__() if one not in kinds]
-    names = Counter(kind.__name__ for kind in kinds if kind.__module__.startswith("tfnpca."))
-    assert len(names) > 50 and [name for name, count in names.items() if count > 1] == []
+    found = sorted(" ".join([kind.tag, *saved_fields(kind)]) for kind in kinds if kind.tag)
+    assert found == (ROOT / "tests/released/format_4_tags.txt").read_text().splitlines()

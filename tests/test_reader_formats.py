@@ -186,7 +186,7 @@ def test_flags_reach_the_reader_and_its_source_finds_the_rows_again(tmp_path):
     add_reading_flags(parser := argparse.ArgumentParser())
     args = parser.parse_args(["--separator=tab", "--encoding=cp1251", "--skip-rows=1"])
     source = open_file(path, Reading(**reading_options(args))).source
-    assert open_source(source, None, None).data.columns == ["длин", "b"]
+    assert open_source(source, path, None).data.columns == ["длин", "b"]
     for flag in ("--separator=;;", "--encoding=hex", "--skip-rows=-1"):
         with pytest.raises(SystemExit):
             parser.parse_args([flag])

@@ -1,5 +1,6 @@
-"""What earlier releases saved still opens. They wrote the files in `released/`: see `pin.py`."""
+"""What earlier releases saved still opens. They wrote the files in `released/`: see its scripts."""
 
+import contextlib
 import json
 import pickle
 import re
@@ -8,10 +9,13 @@ import tarfile
 
 import keras
 import numpy as np
+import onnxruntime
+import pandas as pd
 import pytest
 import tensorflow as tf
 from helpers import ROOT, blobs, finish, start
 
+from evaluation.evaluate import main as evaluate
 from tfnpca import PCAAutoencoder, load
 from training.train import main
 
@@ -69,7 +73,7 @@ def test_pickles_open_in_a_new_process_and_a_table_needs_no_tensorflow(pins):
 def test_an_old_model_saves_in_todays_format(pins, name, tmp_path):
     pinned = np.load(pins / f"3f6843d/{name}.npz")
     load(pins / "3f6843d" / name).save(tmp_path / "model")
-    assert json.loads((tmp_path / "model/manifest.json").read_text())["format_version"] == 3
+    assert json.loads((tmp_path / "model/manifest.json").read_text())["format_version"] == 4
     assert_pinned(load(tmp_path / "model"), pinned)
     served = tf.saved_model.load(str(tmp_path / "model"))
     np.testing.assert_allclose(served.log_prob(pinned["x"]), pinned["log_prob"], 1e-4, 1e-3)
@@ -142,3 +146,85 @@ def test_a_first_release_checkpoint_finishes_as_that_release_did(tmp_path, monke
     z = load("m").transform(x[:3])[:, :4]
     # The images are symmetric, so the sign of an axis can go either way.
     np.testing.assert_allclose(np.abs(z), np.abs(expected["z"]), atol=0.03 * np.abs(z).max())
+
+
+RESUMED = ["plain", "categorical", "missing", "wide", "map", "image", "paper"]
+FORMAT_3 = [*RESUMED, "linear", "kernels", "pooled_image"]
+
+
+def format_3(pins, name):
+    """The rows, and what 765387d gave for them."""
+    pinned, rows = dict(np.load(pins / f"765387d/{name}.npz")), pins / f"765387d/{name}.rows.csv"
+    return pd.read_csv(rows) if rows.exists() else pinned.pop("x"), pinned
+
+
+def assert_format_3(model, x, pinned):
+    results = {
+        "z": lambda: model.transform(x),
+        "back": lambda: model.inverse_transform(pinned["z"][:, :1]),
+        "log_prob": lambda: model.score_samples(x),
+        "sample": lambda: model.sample(3, random_state=1),
+        "snapped": lambda: model.sample(3, random_state=1, snap=True),
+        "contributions": lambda: model.contributions(x),
+        "imputed": lambda: model.impute(x),
+        "p_values": lambda: model.p_values(x),
+        "explained_variance_": lambda: model.explained_variance_,
+    }
+    for name, expected in pinned.items():
+        found = np.asarray(results[name]())
+        if expected.dtype.kind == "U":  # the last column has labels
+            assert found[:, -1].tolist() == expected[:, -1].tolist(), name
+            found, expected = found[:, :-1].astype(float), expected[:, :-1].astype(float)
+        np.testing.assert_allclose(
+            found, expected, 1e-5, 1e-5 * np.abs(expected).max(), err_msg=name
+        )
+
+
+@pytest.mark.parametrize("name", FORMAT_3)
+def test_a_format_3_model_gives_its_results_from_its_folder_and_its_pickle(pins, name):
+    pickled = pickle.loads((pins / f"765387d/{name}.pickle").read_bytes())
+    again = pickle.dumps(pickled)
+    for model in (load(pins / "765387d" / name), pickled, pickle.loads(again)):
+        assert_format_3(model, *format_3(pins, name))
+    assert pickled._origin["source"] is None or "path" not in pickled._origin["source"]
+
+
+@pytest.mark.parametrize("name", ["missing", "kernels", "wide"])
+def test_a_format_3_model_is_saved_and_exported_again(pins, name, tmp_path):
+    (x, pinned), model = format_3(pins, name), load(pins / "765387d" / name)
+    model.save(tmp_path / "m")
+    assert '"path"' not in (tmp_path / "m/manifest.json").read_text()
+    assert_format_3(load(tmp_path / "m"), x, pinned)
+    served, rows = tf.saved_model.load(str(tmp_path / "m")), model._rows(x)
+    np.testing.assert_allclose(served.log_prob(rows), pinned["log_prob"], atol=1e-5)
+    assert np.isfinite(served.sample(3, [0, 1])).all()
+    model.export_onnx(tmp_path / "m.onnx", "score_samples")
+    whole = ~np.isnan(rows).any(axis=1)
+    session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
+    found = session.run(None, {"x": rows[whole].astype("f4")})[0]
+    np.testing.assert_allclose(found, pinned["log_prob"][whole], 1e-4, 1e-2)
+    with pytest.raises(ValueError, match="earlier release takes no given"):
+        model.sample(given={0: 1})
+
+
+@pytest.mark.parametrize("name", RESUMED)
+def test_a_format_3_checkpoint_keeps_its_weights_and_gets_todays_density(pins, name, tmp_path):
+    command = json.loads((pins / f"765387d/{name}.command.json").read_text())
+    (tmp_path / "m.run").mkdir()
+    shutil.copy(pins / f"765387d/{name}.checkpoint.npz", tmp_path / "m.run/checkpoint.npz")
+    with contextlib.chdir(pins / "765387d"):
+        assert main([*command, f"--output={tmp_path}/m", "--resume"]) == 0
+    (x, pinned), model = format_3(pins, name), load(tmp_path / "m")
+    assert model.n_steps_ and "mixture" in json.loads((tmp_path / "m/manifest.json").read_text())
+    expected = pinned["z"][:, 0]
+    allowed = 0.3 if name == "missing" else 0.02  # its imputed values are not the same
+    np.testing.assert_allclose(
+        model.transform(x)[:, 0], expected, atol=allowed * np.abs(expected).max()
+    )
+
+
+def test_a_format_3_model_is_evaluated_on_its_own_test_rows(pins, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("tfnpca._evaluation.metrics.mutual_information", lambda *_, **__: 0.0)
+    flags = [f"--data={pins}/765387d/missing.csv", f"--output={tmp_path}"]
+    assert evaluate([str(pins / "765387d/missing"), *flags]) == 0
+    assert "Caution" not in capsys.readouterr().err

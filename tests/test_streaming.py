@@ -13,6 +13,7 @@ from tfnpca._fitting.run import Run
 from tfnpca._io import sources
 from tfnpca._io.table import Reading
 from tfnpca._recipes.choice import choose_plan
+from tfnpca._recipes.pipeline import fit_model
 from tfnpca._recipes.request import Request
 
 
@@ -57,7 +58,7 @@ def test_the_peak_memory_of_reading_and_fitting_does_not_follow_the_rows(
         tracemalloc.start()
         try:
             rows = open_it().train
-            fit = choose_plan(Request(steps=0), rows.shape, count).fit(rows, Run())
+            fit = fit_model(choose_plan(Request(steps=0), rows.shape, count), rows, None, Run())
             found = tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
@@ -67,5 +68,6 @@ def test_the_peak_memory_of_reading_and_fitting_does_not_follow_the_rows(
     monkeypatch.setattr("tfnpca._rows._CHUNK_VALUES", 1)
     # Validation holds up to 2,000 rows, so these tests leave it out.
     monkeypatch.setattr("tfnpca._recipes.base._HELD_OUT_SHARE", 0)
+    monkeypatch.setattr("tfnpca._density.table._MAX_ROWS", 900)  # the density takes a sample
     small, large = peak(1200), peak(4800)
     assert large - small < 3600 * 256 * 8 / 4  # a quarter of the added rows as float64

@@ -12,11 +12,11 @@ from scipy.spatial.distance import pdist
 from sklearn.decomposition import PCA
 
 from tfnpca import DataWarning, LinearFallbackWarning, NeuralPCA
+from tfnpca._duplicates import duplicate_groups
 from tfnpca._fitting.trainer import Trainer
 from tfnpca._io.dataset import seeded_split
 from tfnpca._model.shortcut import shortcut
 from tfnpca._rows import Rows
-from tfnpca._twins import twin_groups
 
 
 def error(model, x, k=None):
@@ -131,7 +131,7 @@ def test_twins_stay_on_one_side_of_the_test_split(jitter, columns):
     x = rng.normal(size=(250, columns))[origin] + jitter * rng.normal(size=(1000, columns))
     train, test = seeded_split(x)
     assert 180 <= len(test) <= 200 and not set(origin[train.index]) & set(origin[test.index])
-    assert len(set(twin_groups(Rows.of(x)))) > 220
+    assert len(set(duplicate_groups(Rows.of(x)))) > 220
 
 
 def test_rows_without_twins_keep_the_split_of_earlier_releases():

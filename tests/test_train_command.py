@@ -20,7 +20,9 @@ from tfnpca._cli.evaluate import _find_data
 from tfnpca._cli.job import _open
 from tfnpca._cli.run_folder import RunFolder
 from tfnpca._io.dataset import seeded_split
-from tfnpca._io.sources import open_file, ungrouped
+from tfnpca._io.sources import open_file
+from tfnpca._rows import Rows
+from tfnpca._saving.legacy.splits import with_old_split
 from training.train import main
 
 # The real command, with small networks, and a checkpoint at every step.
@@ -31,7 +33,7 @@ from tfnpca._cli.console import start_tensorflow
 start_tensorflow()
 import numpy, tfnpca._cli.job, training.train
 from tests.helpers import shrunk
-from tfnpca._format.checkpoint import Checkpoints
+from tfnpca._fitting.checkpoint import Checkpoints
 to_json = tfnpca._cli.job.to_json
 tfnpca._cli.job.to_json = lambda plan: shrunk(to_json(plan))
 if "KILL" in os.environ:
@@ -222,11 +224,14 @@ def test_a_run_from_before_twins_were_kept_together_keeps_its_test_rows(
     np.save("x.npy", np.tile(curved(50), (4, 1)))
     command = ["--data=x.npy", "--steps=0", "--output=m", "--resume"]
     with monkeypatch.context() as patch:
-        patch.setattr("tfnpca._cli.job.open_file", lambda *a, **k: ungrouped(open_file(*a, **k)))
+        patch.setattr(
+            "tfnpca._cli.job.open_file",
+            lambda *a, **k: with_old_split(open_file(*a, **k), "seeded"),
+        )
         assert main(command) == 0
     assert main(command) == 0 and "already finished" in capsys.readouterr().out
     manifest = json.loads((tmp_path / "m/manifest.json").read_text())
-    found = _find_data(manifest, argparse.Namespace(data=None, data_dir=None))
+    found = _find_data(tmp_path / "m", manifest, argparse.Namespace(data=None, data_dir=None))
     assert found.test.fingerprint == manifest["source"]["test_fingerprint"]
     assert found.test.fingerprint != seeded_split(np.load("x.npy"))[1].fingerprint
 
@@ -238,8 +243,8 @@ def test_evaluate_and_resume_find_the_rows_that_a_first_release_model_was_traine
     source = {"path": str(path), "reading": {"missing": "drop"}, "split": {"kind": "seeded"}}
     manifest = {"source": source, "columns": list("abc"), "shape": [3]}
     args = argparse.Namespace(data=None, data_dir=None, missing="error")
-    np.testing.assert_array_equal(_find_data(manifest, args).data.values, frame.dropna())
-    train, _ = seeded_split(frame.dropna().to_numpy(), grouped=False)
+    np.testing.assert_array_equal(_find_data(tmp_path, manifest, args).data.values, frame.dropna())
+    train, _ = Rows.of(frame.dropna().to_numpy()).split(7, seed=0)
     args = argparse.Namespace(dataset=None, data=path, test_share=0.2, missing="drop")
     begun = {"the data's fingerprint": train.fingerprint}
     np.testing.assert_array_equal(_open(args, begun).train.take(), train.take())

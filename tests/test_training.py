@@ -7,25 +7,26 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import blobs, curved, make_stage, make_trainer, shaken, tiny_plan
+from helpers import blobs, curved, make_problem, make_stage, make_trainer, shaken, tiny_plan
 from sklearn.decomposition import PCA
 
 from tfnpca import BatchNormBijector, PCABijector
 from tfnpca._errors import InputError, TrainingError
 from tfnpca._fitting.batches import Batches
+from tfnpca._fitting.checkpoint import Checkpoints
 from tfnpca._fitting.monitor import Monitor, Stopped
 from tfnpca._fitting.optimizer import Adam, Schedule
 from tfnpca._fitting.run import Run
-from tfnpca._format.checkpoint import Checkpoints
 from tfnpca._layers.base import Stack
 from tfnpca._layers.external import Continuous
 from tfnpca._losses.edges import Edges
 from tfnpca._recipes.base import Problem
 from tfnpca._recipes.choice import choose_plan
+from tfnpca._recipes.pipeline import fit_model
 from tfnpca._recipes.pyramid_stage import PyramidStage
 from tfnpca._recipes.request import VARIANTS, Request
-from tfnpca._recipes.resuming import resumed
 from tfnpca._rows import Rows
+from tfnpca._saving.legacy.checkpoints import resumed
 from tfnpca._specs import flatten
 
 BRIEF = {"flow": (Continuous(3, hidden=8, training_steps=1),)}
@@ -72,7 +73,7 @@ def test_two_replicas_give_the_same_update_as_one(x, settings, xla, mirrored):
 
 def test_two_replicas_give_the_same_update_to_the_images_density(mirrored):
     plan = tiny_plan(x := blobs(200, side=4), batch_size=33)
-    problem = Problem(plan, Rows.of(x))
+    problem = make_problem(plan, Rows.of(x))
     check_replicas(
         PyramidStage(plan.scales, plan.density_schedule, problem, Run()), False, mirrored
     )
@@ -180,7 +181,7 @@ def test_a_bad_batch_changes_nothing_and_persistent_ones_stop_the_run(monkeypatc
     monkeypatch.setattr(Checkpoints, "save", keep)
     run = Run(monitor=Watcher(), checkpoints=Checkpoints(tmp_path / "c", {}, interval=0))
     with pytest.raises(TrainingError, match=r"25 steps in a row.*learning rate"):
-        tiny_plan(x, recipe="paper", steps=90).fit(Rows.of(x), run)
+        fit_model(tiny_plan(x, recipe="paper", steps=90), Rows.of(x), None, run)
     assert np.isfinite(losses[:6]).tolist() == [True, True, False, True, True, False]
     assert [np.array_equal(states[a], states[b]) for a, b in [(2, 3), (3, 4), (5, 30)]] == [1, 0, 1]
     assert np.isfinite(states[30]).all()
@@ -217,8 +218,13 @@ def test_the_shape_terms_give_way_when_the_error_is_above_pcas_and_resume_so(tmp
     plan = replace(plan, terms=(plan.terms[0], Edges(100.0, backoff=0.1)))
     monkeypatch.setattr("tfnpca._recipes.images.with_density", lambda outcome, *_: outcome)
     with pytest.raises(Stopped):
-        plan.fit(Rows.of(x), Run(monitor=Watcher(), checkpoints=Checkpoints(path, {})))
-    plan.fit(Rows.of(x), Run(monitor=Watcher(), checkpoints=resumed(path, (), writes=True)))
+        fit_model(plan, Rows.of(x), None, Run(monitor=Watcher(), checkpoints=Checkpoints(path, {})))
+    fit_model(
+        plan,
+        Rows.of(x),
+        None,
+        Run(monitor=Watcher(), checkpoints=resumed(path, (), writes=True, imputes=False)),
+    )
     assert above[4] and above[8]
     assert [weights[step] for step in (4, 5, 9)] == pytest.approx([100, 10, 1], rel=1e-3)
 
@@ -234,5 +240,5 @@ def test_a_checkpoint_and_the_gaussian_get_their_covariance_from_the_same_rows(m
     monkeypatch.setattr("tfnpca._recipes.joint.gain", gain)
     flow = {"flow": (Continuous(100, hidden=2, training_steps=1, steps=1),)}
     plan = tiny_plan(x, flow="ffjord", steps=1, learning_rate=0.0, components=1, changes=flow)
-    plan.fit(Rows.of(x), Run())
+    fit_model(plan, Rows.of(x), None, Run())
     assert lost == pytest.approx([0], abs=0.01)

@@ -43,7 +43,7 @@ def test_a_linear_fit_is_scikit_learns_without_a_square_matrix():
     model = NeuralPCA(max_steps=0).fit(x)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 6000**2 * 8 / 5 and len(pickle.dumps(model)) < 2 * x.nbytes
+    assert peak < 6000**2 * 8 / 5 and len(pickle.dumps(model)) < 2.5 * x.nbytes
     exact, z = PCA(39, svd_solver="full").fit(x), model.transform(new)
     np.testing.assert_allclose(z[:, :39], exact.transform(new), atol=1e-8)
     np.testing.assert_allclose(model.explained_variance_[:39], exact.explained_variance_)

@@ -5,8 +5,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from tfnpca._errors import DataWarning, LinearFallbackWarning
-from tfnpca._format.old_pickles import keep_old_names
 from tfnpca._model.packages import needing_packages
+from tfnpca._saving.legacy.pickles import keep_old_names
 
 if TYPE_CHECKING:
     from tfnpca._bijectors.batch_norm import BatchNormBijector

@@ -1,21 +1,42 @@
 """Settings as frozen values that JSON can hold, and weights as nested dictionaries of arrays."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
-from typing import Any, dataclass_transform
+from dataclasses import dataclass, field, fields
+from typing import Any, ClassVar, dataclass_transform
 
 Array = Any  # of NumPy or TensorFlow
 Weights = dict[str, Any]
+
+FORMAT_VERSION = 4  # of saved models, pickles and checkpoints
 
 _KINDS: dict[str, type] = {}
 
 
 @dataclass_transform(frozen_default=True)
 class Spec:
-    """Subclasses are frozen dataclasses. Saved files hold their names and those of their fields."""
+    """Subclasses are frozen dataclasses. One that can be saved has a `tag`.
 
-    def __init_subclass__(cls) -> None:
-        _KINDS[cls.__name__] = dataclass(frozen=True)(cls)
+    A saved file holds the tag and the keys of the fields, so these never change. A class may be
+    renamed freely, and a field by keeping its key with `saved_as`.
+    """
+
+    tag: ClassVar[str | None] = None
+
+    def __init_subclass__(cls, tag: str | None = None) -> None:
+        dataclass(frozen=True)(cls)
+        cls.tag = tag
+        if tag:
+            _KINDS[tag] = cls
+
+
+def saved_as(key: str, default: Any) -> Any:
+    """A field of a `Spec` that has this key in saved files."""
+    return field(default=default, metadata={"key": key})
+
+
+def saved_fields(kind: Any) -> dict[str, str]:
+    """The name of each field of a `Spec`, by its key."""
+    return {one.metadata.get("key", one.name): one.name for one in fields(kind) if one.repr}
 
 
 def to_json(value: Any) -> Any:
@@ -23,14 +44,20 @@ def to_json(value: Any) -> Any:
         return [to_json(item) for item in value]
     if not isinstance(value, Spec):
         return value
-    names = [field.name for field in fields(value) if field.repr]  # type: ignore[arg-type]
-    return {"kind": type(value).__name__} | {name: to_json(getattr(value, name)) for name in names}
+    if value.tag is None:
+        raise TypeError(f"{type(value).__name__} has no tag, so it cannot be saved.")
+    saved = {key: to_json(getattr(value, name)) for key, name in saved_fields(value).items()}
+    return {"kind": value.tag} | saved
 
 
 def from_json(value: Any) -> Any:
-    if isinstance(value, dict):
-        return _KINDS[value["kind"]](**{k: from_json(v) for k, v in value.items() if k != "kind"})
-    return tuple(map(from_json, value)) if isinstance(value, list) else value
+    if isinstance(value, list):
+        return tuple(map(from_json, value))
+    if not isinstance(value, dict):
+        return value
+    kind = _KINDS[value["kind"]]
+    names = saved_fields(kind)
+    return kind(**{names[key]: from_json(item) for key, item in value.items() if key != "kind"})
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Array]:

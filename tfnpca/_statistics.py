@@ -3,6 +3,9 @@
 import numpy as np
 import scipy.linalg.lapack
 
+# Without some noise, the density of constant or collinear columns would have no bound.
+NOISE_FLOOR = 1e-4  # a standard deviation, as a share of the column's
+
 # Above this ratio of standard deviations, eigh loses the small eigenvalues to rounding.
 _GRADED = 1e3
 

@@ -13,7 +13,7 @@ _SMALL_BLOCK, _BLOCK, _LARGE_BLOCK = 32, 256, 1024
 
 
 class Graphed(Layer):
-    """Takes NumPy's arrays as well as TensorFlow's. `layer` may be a density or a conditional.
+    """Takes NumPy's arrays as well as TensorFlow's. `layer` may be a density.
 
     Attributes:
         xla: Whether to compile. Blocks are then padded to one of three sizes.
@@ -37,9 +37,6 @@ class Graphed(Layer):
 
     def draw(self, xp: Any, w: Weights, noise: Array) -> Array:
         return self._run("draw", xp, w, noise)
-
-    def fill(self, xp: Any, w: Weights, x: Array) -> Any:
-        return self._run("fill", xp, w, x)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.layer if name[0] != "_" else None, name)

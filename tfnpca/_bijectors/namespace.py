@@ -11,12 +11,9 @@ import tensorflow as tf
 from tfnpca._bijectors.continuous import ffjord, follow
 from tfnpca._bijectors.spline import FusedSpline
 from tfnpca._bijectors.winograd import Tiling
-from tfnpca._layers.sieved import TRIES, Attempt
 from tfnpca._specs import Spec
 
 _WINOGRAD_FROM = 32  # channels; with fewer, its transforms cost more than it saves
-_PASSED = 1024  # rows in a block
-_LONE_TRIES = 4
 _GAMMA_TRIES = 8  # each passes at least 19 times in 20
 _RENAMED = {"clip": tf.clip_by_value, "max": tf.reduce_max, "sum": tf.reduce_sum, "take": tf.gather}
 _RENAMED |= {"min": tf.reduce_min, "ffjord": ffjord, "follow": follow}
@@ -64,29 +61,9 @@ class TensorFlow:
         """Along the last axis, and only as far as the `kth`."""
         return -tf.math.top_k(-x, kth + 1).values
 
-    def first_passed(self, attempt: Attempt, random: "Stateless", count: Any) -> Any:
-        """`count` rows that pass. A loop copies its rows at each turn, so each fills one block.
-
-        TFP's auto-batched joints ask for a lone row, in thousands of copies of this at once.
-        """
-        room, tries = (1, _LONE_TRIES) if tf.get_static_value(count) == 1 else (_PASSED, TRIES)
-        blocks, size = tf.maximum(1, (count + room - 1) // room), tf.minimum(count, room)
-
-        def block(number: tf.Tensor) -> tf.Tensor:
-            own = random.at(number)
-
-            def more(turn: tf.Tensor, filled: tf.Tensor, kept: Any) -> tuple[tf.Tensor, ...]:
-                rows, passed = attempt(own.at(turn), tries)
-                ends = filled + tf.cumsum(tf.cast(passed, tf.int32))
-                places = tf.where(passed, tf.minimum(ends - 1, room), room)  # into a bin
-                kept = tf.zeros([room + 1, rows.shape[1]], rows.dtype) if kept is None else kept
-                return turn + 1, ends[-1], tf.tensor_scatter_nd_update(kept, places[:, None], rows)
-
-            first = more(tf.constant(0), tf.constant(0), None)
-            return tf.while_loop(lambda _, filled, __: filled < size, more, first)[2][:-1]
-
-        found = tf.map_fn(block, tf.range(blocks), fn_output_signature=random.dtype)
-        return tf.reshape(found, [-1, found.shape[2]])[:count]
+    def in_blocks(self, function: Callable[[tf.Tensor], tf.Tensor], x: tf.Tensor, size: int) -> Any:
+        """`function` of the rows, which it may be given `size` at a time."""
+        return function(x)
 
     def fused(self, spec: Spec, method: str, when: bool = True) -> Callable[..., Any]:
         """The method, which training may put under XLA by itself."""
@@ -104,15 +81,26 @@ class TensorFlow:
         return SimpleNamespace(pack=tf.identity, unpack=tf.identity, convolve=_convolve)
 
 
+class InBlocks(TensorFlow):
+    """Bounds the memory that many rows take. XLA cannot differentiate its loop."""
+
+    def in_blocks(self, function: Callable[[tf.Tensor], tf.Tensor], x: tf.Tensor, size: int) -> Any:
+        count = tf.shape(x)[0]
+        blocks = tf.maximum(1, (count + size - 1) // size)
+        rows = tf.maximum(1, (count + blocks - 1) // blocks)
+        padded = tf.pad(x, [[0, blocks * rows - count], [0, 0]])
+        stacked = tf.reshape(padded, [blocks, rows, x.shape[1]])
+        results = tf.map_fn(function, stacked, parallel_iterations=4)
+        return tf.reshape(results, [-1, *results.shape[2:]])[:count]
+
+
 class Stateless:
     """NumPy's `Generator`, as far as densities use it, from a stateless seed."""
 
     def __init__(self, seed: tf.Tensor, dtype: Any) -> None:
-        self._seeds, self.dtype = [seed, *tf.unstack(tf.random.split(seed, 2))], dtype
-
-    def at(self, turn: tf.Tensor) -> "Stateless":
-        """Another generator for each turn of a loop."""
-        return Stateless(tf.random.fold_in(self._seeds[0], turn), self.dtype)
+        self.seed = seed
+        self.dtype = dtype
+        self._seeds = [seed, *tf.unstack(tf.random.split(seed, 2))]
 
     def standard_normal(self, shape: Any) -> tf.Tensor:
         return tf.random.stateless_normal(shape, self._seeds[0], dtype=self.dtype)
@@ -144,3 +132,4 @@ def _compiled(spec: Spec, method: str) -> Any:
 
 
 TF = TensorFlow()
+TF_IN_BLOCKS = InBlocks()

@@ -22,7 +22,10 @@ def add_flags(parser: Parser, command: str) -> None:
         add("--count", type=whole_number(1), default=100, help="default: 100")
         add("--seed", type=whole_number(0), default=0)
         add("--temperature", type=float, default=1.0, help="below 1 gives more typical rows")
-        add("--snap", action="store_true", help="keep to the columns' ranges and whole numbers")
+        valid = "keep to each column's range, grid and share of zeros (the default for a table)"
+        add("--snap", action=argparse.BooleanOptionalAction, help=valid)
+        fixed = "fix a cell in every row; repeat it, or put commas between, for several"
+        add("--given", action="append", default=[], metavar="COLUMN=VALUE", help=fixed)
         return
     add("input", type=Path, metavar="INPUT", help="any file or folder that training reads")
     if command != "impute":  # which keeps them all
@@ -36,8 +39,8 @@ def add_flags(parser: Parser, command: str) -> None:
 def run(args: argparse.Namespace) -> None:
     from tfnpca._cli.apply_job import apply
     from tfnpca._estimators.loading import restore
-    from tfnpca._format.description import read_saved, runs_on_numpy
     from tfnpca._io.writers import check_output
+    from tfnpca._saving.description import read_saved, runs_on_numpy
 
     manifest, arrays = read_saved(args.model)
     if manifest["kind"] == "autoencoder" and args.command in ("score", "impute", "sample"):

@@ -2,7 +2,8 @@
 
 import argparse
 import math
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,16 +12,16 @@ import numpy as np
 from tfnpca._cli.reading import reading_options
 from tfnpca._cli.wanted import default_missing, wanted_by
 from tfnpca._errors import InputError, note
-from tfnpca._format.manifest import Manifest
 from tfnpca._io.dataset import Data
 from tfnpca._io.files import read_data
 from tfnpca._io.filled import write_filled
 from tfnpca._io.labels import categories_of, recoded
 from tfnpca._io.table import Reading
 from tfnpca._io.writers import Result, write
-from tfnpca._model import explain, rarity
-from tfnpca._names import plain, unnamed
+from tfnpca._model.given import given_cells
+from tfnpca._names import listed, plain, unnamed
 from tfnpca._rows import Rows, dense, working_dtype
+from tfnpca._saving.manifest import Manifest
 
 _BLAMED = 3  # columns that `--explain` names
 
@@ -76,9 +77,9 @@ def _scores(inputs: Iterator[np.ndarray], model: Any, names: list[str], blamed: 
     def rows(x: np.ndarray) -> np.ndarray:
         found = [model.log_prob(x)]
         if blamed:
-            blame = explain.blamed(model, x)[1]
+            blame = model.contributions(x).surprise
             worst = np.argsort(-blame, axis=1, kind="stable")[:, :blamed]
-            found.append(rarity.p_values(model, x))
+            found.append(model.p_values(x))
             for columns, sizes in zip(worst.T, np.take_along_axis(blame, worst, 1).T, strict=True):
                 found += [np.where(sizes > 0, columns, np.nan), sizes]
         return np.column_stack(found)
@@ -90,10 +91,26 @@ def _scores(inputs: Iterator[np.ndarray], model: Any, names: list[str], blamed: 
     return Result(map(rows, inputs), 0, (len(columns),), columns, categories=categories)
 
 
+def _given(flags: list[str], names: Sequence[str]) -> dict[str, str]:
+    """The values of `--given`. A comma or an equals sign counts only beside a column's name."""
+    name = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+    given: dict[str, str] = {}
+    for flag in flags:
+        before, *cells = re.split(rf"(?:^|,)\s*({name})\s*=", flag)
+        if before or not cells:
+            raise InputError(
+                f"--given takes COLUMN=VALUE, got {flag!r}. The columns: {listed(names)}."
+            )
+        given |= dict(zip(cells[::2], cells[1::2], strict=True))
+    return given
+
+
 def _result(args: argparse.Namespace, model: Any, manifest: Manifest, rows: Result) -> Result:
     """`rows` describes a result that has the model's own columns."""
     if args.command == "sample":
-        chunks = model._model.samples(args.count, args.seed, args.temperature, snap=args.snap)
+        given = given_cells(model._model, _given(args.given, rows.columns), rows.columns)
+        options = {"snap": args.snap, "given": given}
+        chunks = model._model.samples(args.count, args.seed, args.temperature, **options)
         return replace(rows, chunks=chunks, count=args.count)
     if args.command == "decode":
         data = _read_codes(args, model._width)
@@ -121,7 +138,7 @@ def apply(args: argparse.Namespace, model: Any, manifest: Manifest) -> None:
     categories = {names[one["column"]]: list(map(plain, one["labels"])) for one in labelled}
     if args.command == "impute":
         data = _read_rows(args, reading := _reading(args, model, manifest), model)
-        filled = (explain.imputed(model._model, x) for x in _chunks(data, model))
+        filled = (model._model.impute(x) for x in _chunks(data, model))
         notes = write_filled(args.input, reading, data, filled, categories, args.output)
         count = data.values.shape[0]
     else:

@@ -11,9 +11,16 @@ import tensorflow as tf
 
 from tfnpca._errors import note
 from tfnpca._fitting.monitor import ProgressMonitor, Stopped
-from tfnpca._model.scores import bits_per_dimension, doubling, errors, log_probs, plain_rows
-from tfnpca._recipes.base import Fit
+from tfnpca._model.scores import (
+    bits_per_dimension,
+    complete_rows,
+    doubling,
+    errors,
+    log_probs,
+    plain_rows,
+)
 from tfnpca._recipes.linear import linear_pca
+from tfnpca._recipes.pipeline import Result
 from tfnpca._rows import Rows
 
 _LOG_EVERY = 10
@@ -86,7 +93,7 @@ def error_table(ks: Sequence[int], ours: Any, linear: Any, name: str = "Neural-P
     return "\n".join(lines)
 
 
-def show_result(result: Fit, test: Rows) -> None:
+def show_result(result: Result, test: Rows) -> None:
     record, frame, asked = result.record, result.model.frame, result.record.identity
     if result.model.linear:
         print("The model is linear PCA.")
@@ -98,12 +105,13 @@ def show_result(result: Fit, test: Rows) -> None:
     if len(test):
         slow = asked["recipe"] == "paper" and len(frame.shape) == 3
         few = test.sample(128 if slow else min(10_000, 2**24 // frame.features + 256))
-        rows, pair = plain_rows(result.model, few), (result.model.plain, result.linear.plain)
+        rows, pair = plain_rows(result.model, few), (result.model.plain, result.linear)
         print(f"Mean squared error{unit} on {len(rows):,} test rows:")
         print(error_table(ks, *(errors(model, rows, ks).mean(axis=0) for model in pair)))
-        bits = [bits_per_dimension(log_probs(model, rows), frame.features) for model in pair]
-        padded = f" over {frame.features:,} padded dimensions" * (frame.padded != frame.shape)
-        print(f"Bits per dimension{padded}: {bits[0]:.3f} (a Gaussian: {bits[1]:.3f})")
+        if len(rows := complete_rows(rows)):
+            bits = [bits_per_dimension(log_probs(model, rows), frame.features) for model in pair]
+            padded = f" over {frame.features:,} padded dimensions" * (frame.padded != frame.shape)
+            print(f"Bits per dimension{padded}: {bits[0]:.3f} (a Gaussian: {bits[1]:.3f})")
     elif record.ks:
         curves = zip(record.ks, record.errors, record.linear_errors, strict=True)
         print(f"Mean squared error{unit} on the validation rows:")

@@ -9,7 +9,7 @@ from tfnpca._cli.console import Parser, name_list, start_tensorflow
 from tfnpca._cli.reading import add_reading_flags, reading_options
 from tfnpca._cli.wanted import default_missing, wanted_by
 from tfnpca._errors import InputError, note
-from tfnpca._format.manifest import Manifest, read_manifest
+from tfnpca._saving.manifest import Manifest, read_manifest
 
 if TYPE_CHECKING:
     from tfnpca._io.dataset import Dataset
@@ -19,7 +19,7 @@ def add_flags(parser: Parser, command: str) -> None:
     add = parser.add_argument
     add("models", type=Path, nargs="+", metavar="MODEL_DIR")
     add("--output", type=Path, help="the report's folder (default: reports/<first model>)")
-    add("--data", type=Path, help="the data, if it has moved or the model was saved from Python")
+    add("--data", type=Path, help="the data, unless the run's folder says where it is")
     add("--data-dir", type=Path, help="the folder of a named data set, if it has moved")
     add("--label-column", help="the classes for the probes, if training was not told of them")
     add("--drop-columns", type=name_list, default=(), help="for a file without column names")
@@ -34,24 +34,34 @@ def _names(folders: list[Path]) -> dict[str, Path]:
     return {f"{f}/" if n in clash else n: f for n, f in zip(short, unique, strict=True)}
 
 
-def _find_data(manifest: Manifest, args: argparse.Namespace) -> "Dataset":
+def _find_data(folder: Path, manifest: Manifest, args: argparse.Namespace) -> "Dataset":
+    from tfnpca._cli.run_folder import remembered_data
     from tfnpca._io.dataset import TEST_SHARE
-    from tfnpca._io.sources import open_source, ungrouped
+    from tfnpca._io.sources import open_source
+    from tfnpca._saving.legacy.splits import OLD_SPLITS, with_old_split
 
     if manifest["source"] is None and args.data is None:
         raise InputError("This model was saved from Python, so name its data with --data.")
     source = {"test_share": TEST_SHARE, **(manifest["source"] or {})}
-    if args.data is None and "path" in source and not Path(source["path"]).exists():
-        raise InputError(f"The model's data is no longer at {source['path']}. Name it with --data.")
+    recorded = source.get("path") or source.get("data_dir")  # up to format 3
+    place = Path(recorded) if recorded else remembered_data(folder)
+    path = args.data
+    if path is None and "dataset" not in source:
+        if place is None:
+            raise InputError("The model does not say where its data is. Name it with --data.")
+        if not place.exists():
+            raise InputError(f"The model's data is no longer at {place}. Name it with --data.")
+        path = place
     flags = reading_options(args)
     if flags.get("missing") == "error":  # the default, which leaves the training's choice alone
         del flags["missing"]
-    older = source.get("split", {}).get("kind") == "seeded"  # formats 1 and 2, which kept summaries
+    split = source.get("split", {}).get("kind")
+    older = split == "seeded"  # formats 1 and 2, which kept summaries
     reading = default_missing(manifest) | source.get("reading", {}) | flags
     source["reading"] = {"summaries": older} | reading | wanted_by(manifest)
-    dataset = open_source(source, args.data, args.data_dir)
-    if older:
-        dataset = ungrouped(dataset)
+    dataset = open_source(source, path, args.data_dir or place)
+    if split in OLD_SPLITS:
+        dataset = with_old_split(dataset, split)
     if list(dataset.train.shape) != manifest["shape"]:
         raise InputError(
             f"The model takes rows of shape {manifest['shape']}, "
@@ -80,7 +90,7 @@ def run(args: argparse.Namespace) -> None:
     from tfnpca._evaluation.page import write_report
     from tfnpca._evaluation.report import evaluate_models
 
-    datasets = [_find_data(manifests[names[0]], args) for names in groups.values()]
+    datasets = [_find_data(folders[first], manifests[first], args) for first, *_ in groups.values()]
     output.mkdir(parents=True, exist_ok=True)
     sections, metrics = [], []
     for names, dataset in zip(groups.values(), datasets, strict=True):

@@ -18,7 +18,7 @@ def add_flags(parser: Parser, command: str) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from tfnpca._estimators.loading import restore
-    from tfnpca._format.description import read_saved, runs_on_numpy
+    from tfnpca._saving.description import read_saved, runs_on_numpy
 
     manifest, arrays = read_saved(args.model)
     if args.output.suffix != ".onnx":

@@ -2,9 +2,11 @@
 
 import argparse
 import signal
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from tfnpca._cli.devices import choose_strategy, wait_for_workers
@@ -13,19 +15,29 @@ from tfnpca._cli.reading import reading_options
 from tfnpca._cli.run_folder import RunFolder
 from tfnpca._errors import note
 from tfnpca._estimators.autoencoder import PCAAutoencoder
+from tfnpca._fitting.checkpoint import Checkpoints
 from tfnpca._fitting.monitor import Stopped
 from tfnpca._fitting.run import Run
-from tfnpca._format.checkpoint import Checkpoints
-from tfnpca._format.saved_model import export
 from tfnpca._io.dataset import Dataset
 from tfnpca._io.labels import categories_of, describe, for_model
-from tfnpca._io.sources import open_file, open_named, ungrouped
+from tfnpca._io.sources import open_file, open_named
 from tfnpca._io.table import Reading
 from tfnpca._model.codes import Codes
-from tfnpca._recipes.mixed import fit_mixed, mixed_plan
+from tfnpca._recipes.pipeline import fit_model, mixed_plan
 from tfnpca._recipes.request import Request
-from tfnpca._recipes.resuming import resumed
+from tfnpca._saving.legacy.checkpoints import resumed
+from tfnpca._saving.legacy.splits import OLD_SPLITS, OldValidation, with_old_split
+from tfnpca._saving.saved_model import export
 from tfnpca._specs import from_json, to_json
+from tfnpca._splitting import Split
+
+
+def _as_released(args: argparse.Namespace, dataset: Dataset) -> Iterator[Dataset]:
+    """The data as each earlier format read and split it."""
+    yield from (with_old_split(dataset, kind) for kind in OLD_SPLITS)
+    if args.data:  # formats 1 and 2 kept summary rows
+        reading = Reading(**reading_options(args), summaries=True)
+        yield with_old_split(open_file(args.data, reading, share=args.test_share), "seeded")
 
 
 def _open(args: argparse.Namespace, begun: dict[str, Any]) -> Dataset:
@@ -34,12 +46,9 @@ def _open(args: argparse.Namespace, begun: dict[str, Any]) -> Dataset:
         dataset = open_named(args.dataset, args.data_dir, share=share, halve=args.halve_images)
     else:
         dataset = open_file(args.data, Reading(**reading_options(args)), share=share)
-        if begun and dataset.train.fingerprint != fingerprint:  # formats 1 and 2 kept summaries
-            reading = Reading(**reading_options(args), summaries=True)
-            whole = open_file(args.data, reading, share=share)
-            dataset = whole if ungrouped(whole).train.fingerprint == fingerprint else dataset
-    if begun and (older := ungrouped(dataset)).train.fingerprint == fingerprint:
-        dataset = dataset if dataset.train.fingerprint == older.train.fingerprint else older
+    if begun and dataset.train.fingerprint != fingerprint:
+        same = (one for one in _as_released(args, dataset) if one.train.fingerprint == fingerprint)
+        dataset = next(same, dataset)
     for line in dataset.data.notes:
         note(line)
     shape = dataset.train.shape
@@ -66,24 +75,29 @@ def train(args: argparse.Namespace, request: Request, folder: RunFolder) -> int:
     rows = dataset.train
     if not folder.already_done(identity):
         if folder.resuming:
-            checkpoints = resumed(folder.checkpoint, rows.shape, writes=folder.chief)
+            imputes = gaps and any(np.isnan(x).any() for x in rows.chunks())
+            checkpoints = resumed(
+                folder.checkpoint, rows.shape, writes=folder.chief, imputes=imputes
+            )
         else:
-            plan = to_json(mixed_plan(request, rows, columns))
-            header = {"identity": identity, "plan": plan}
+            header = {"identity": identity, "plan": to_json(mixed_plan(request, rows, columns))}
             checkpoints = Checkpoints(folder.checkpoint, header, writes=folder.chief)
         folder.start()
         monitor = RunMonitor(folder.logs if folder.chief else None)
         run = Run(
             checkpoints.header["identity"], strategy, monitor, checkpoints, dataset.data.columns
         )
+        plan = from_json(checkpoints.header["plan"])
+        split = OldValidation if checkpoints.header.get("old_validation") else Split
         try:
             with monitor.watching():
-                result = fit_mixed(from_json(checkpoints.header["plan"]), rows, columns, run)
+                result = fit_model(plan, rows, columns, run, split.of)
                 if folder.chief:
                     folder.check_output(folder.overwrite)
                     note("Exporting.")
                     extras["record"] = asdict(result.record)
                     export(result.model, folder.output, extras, Codes(request.components))
+                    folder.remember_data(args.data or args.data_dir)
                     show_result(result, dataset.test)
                     print(f"Saved {folder.output}")
         except (Stopped, KeyboardInterrupt) as stop:
@@ -111,6 +125,7 @@ def _train_autoencoder(
     model._origin = extras | {"record": {"identity": identity}}
     folder.check_output(folder.overwrite)
     model.save(folder.output, overwrite=True)
+    folder.remember_data(args.data or args.data_dir)
     if len(dataset.test):
         show_autoencoder(model, dataset.train, dataset.test)
     print(f"Saved {folder.output}")

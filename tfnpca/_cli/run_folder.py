@@ -1,4 +1,4 @@
-"""`<output>.run/`: the lock, the checkpoint and the logs of one run."""
+"""`<output>.run/`: the lock, the checkpoint and the logs of one run, and where its data was."""
 
 import json
 import os
@@ -10,9 +10,9 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from tfnpca._errors import InputError
-from tfnpca._format.checkpoint import differences, read_checkpoint, require_same
-from tfnpca._format.manifest import check_destination, is_taken, read_manifest
-from tfnpca._format.migration import upgrade_identity
+from tfnpca._fitting.checkpoint import differences, read_checkpoint, require_same
+from tfnpca._saving.legacy.migration import upgrade_identity
+from tfnpca._saving.manifest import check_destination, is_taken, read_manifest
 
 
 def is_chief() -> bool:
@@ -29,14 +29,27 @@ def is_chief() -> bool:
         ) from error
 
 
+_DATA_PATH = "data_path.json"
+
+
+def _beside(output: Path) -> Path:
+    real = output.resolve()
+    return real.parent / f"{real.name}.run"
+
+
+def remembered_data(output: Path) -> Path | None:
+    """The file or folder that the model at `output` was trained on, if its run's folder says."""
+    note = _beside(output) / _DATA_PATH
+    return Path(json.loads(note.read_text())) if note.is_file() else None
+
+
 class RunFolder:
     """Holds the lock while it is entered. The system frees the lock if the process is killed."""
 
     def __init__(self, output: Path, *, resume: bool, overwrite: bool) -> None:
         self.output, self.resume, self.overwrite = output, resume, overwrite
         self.chief = is_chief()
-        real = output.resolve()
-        self.path = real.parent / f"{real.name}.run"
+        self.path = _beside(output)
         self.checkpoint, self.logs = self.path / "checkpoint.npz", self.path / "logs"
         self._lock = FileLock(self.path / "lock", blocking=False)
 
@@ -90,6 +103,12 @@ class RunFolder:
         if self.chief and not self.resume:
             self.checkpoint.unlink(missing_ok=True)
             shutil.rmtree(self.logs, ignore_errors=True)
+
+    def remember_data(self, place: Path | None) -> None:
+        """The model's own folder may be shared, so it holds no path."""
+        (self.path / _DATA_PATH).unlink(missing_ok=True)
+        if place is not None:
+            (self.path / _DATA_PATH).write_text(json.dumps(str(place.resolve())))
 
     def __exit__(self, *_: object) -> None:
         if not self.chief:

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from tfnpca._format.manifest import Manifest
 from tfnpca._names import unnamed
+from tfnpca._saving.manifest import Manifest
 
 
 def wanted_by(manifest: Manifest) -> dict[str, Any]:

@@ -12,11 +12,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from tfnpca._errors import InputError, note
 from tfnpca._estimators.base import COUNT, POSITIVE, SEED, Transformer, draw_seed
-from tfnpca._format.description import Arrays
-from tfnpca._format.manifest import Manifest
 from tfnpca._model.packages import needing_packages
 from tfnpca._model.projection import Projection
 from tfnpca._rows import Rows
+from tfnpca._saving.description import Arrays
+from tfnpca._saving.manifest import Manifest
 from tfnpca._statistics import orient
 
 if TYPE_CHECKING:
@@ -196,7 +196,7 @@ class PCAAutoencoder(Transformer):
         return orient(basis @ latent.components_.T).T, latent.explained_variance_
 
     def _export(self, folder: Path, extras: Manifest) -> None:
-        from tfnpca._format.saved_model import export_projection
+        from tfnpca._saving.saved_model import export_projection
 
         description: Manifest = {"kind": "autoencoder", "shape": list(self._shape)}
         description |= {"components": self.n_components_, "converged": self.converged_}

@@ -15,11 +15,13 @@ from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_array, check_is_fitted, check_random_state, validate_data
 
 from tfnpca._errors import InputError
-from tfnpca._format.manifest import Manifest, check_destination
 from tfnpca._model.codes import Codes
 from tfnpca._model.packages import needing_packages
 from tfnpca._rows import Rows, check_width, dense, in_chunks
+from tfnpca._saving.legacy.migration import without_paths
+from tfnpca._saving.manifest import Manifest, check_destination
 
+_ORIGIN = ("columns", "source", "left_out", "dtypes")
 _FLOATS = [np.float64, np.float32]
 COUNT, WHOLE = (Interval(numbers.Integral, least, None, closed="left") for least in (1, 0))
 SHARE = Interval(numbers.Real, 0, 1, closed="neither")
@@ -121,7 +123,8 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         self._validate_params()
         fitted = type(self)(**self.get_params(deep=False))
         fitted._fit(X)
-        self.__dict__.pop("feature_names_in_", None)
+        for name in ("feature_names_in_", "held_out_p_values_"):  # which not every fit has
+            self.__dict__.pop(name, None)
         self.__dict__.update(vars(fitted))
         return self
 
@@ -146,6 +149,11 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         self._shape = x.shape[1:]
         self._origin = {"columns": None if names is None else list(names), "source": None}
         return x
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if source := state.get("_origin", {}).get("source"):  # up to format 3 it had a path
+            state = state | {"_origin": state["_origin"] | {"source": without_paths(source)}}
+        super().__setstate__(state)
 
     def _check_fitted(self) -> None:
         if not hasattr(self, "_model"):  # scikit-learn's check is slow, and is left to raise
@@ -191,7 +199,7 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
 
     def _restore_origin(self, manifest: Manifest) -> None:
         self._shape = tuple(manifest["shape"])
-        self._origin = {k: manifest[k] for k in ("columns", "source", "left_out") if k in manifest}
+        self._origin = {k: manifest[k] for k in _ORIGIN if k in manifest}
         self.n_features_in_ = int(np.prod(self._shape))
         names, embedded = manifest["columns"], "dataset" in (manifest["source"] or {})
         if names and not embedded and not all(name.startswith("column_") for name in names):
@@ -224,6 +232,6 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         whole or not at all, and replaces any that was there.
         """
         check_is_fitted(self)
-        from tfnpca._format.onnx_file import export_onnx
+        from tfnpca._saving.onnx_file import export_onnx
 
         export_onnx(self._model, self._codes, method, Path(path))

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from tfnpca._estimators.mixed import MixedTransformer
-from tfnpca._model import explain, rarity
+from tfnpca._model import explain
 
 
 class Explaining(MixedTransformer):
@@ -83,11 +83,11 @@ class Explaining(MixedTransformer):
         """For each row, the share of ordinary rows whose density is as low.
 
         It is calibrated on rows that the density was not fitted to, so `p < 0.01` flags about 1%
-        of new rows that are like the fitted ones. A row with gaps is judged as if they held
-        likely values.
+        of new rows that are like the fitted ones. A row with gaps is judged by its known cells.
+        Fitted rows look too ordinary here: `held_out_p_values_` has theirs.
         """
         x = self._rows(X)
-        return self._apply(partial(rarity.p_values, self._model), x)
+        return self._apply(self._model.p_values, x)
 
     def contributions(self, X: Any) -> np.ndarray:
         """`[rows, n_features_in_]`: how surprising each cell is, given the rest of its row.
@@ -96,4 +96,4 @@ class Explaining(MixedTransformer):
         ordinary, and above 9 is rare. A missing cell has 0.
         """
         x = self._rows(X)
-        return self._apply(lambda part: explain.blamed(self._model, part)[1], x)
+        return self._apply(lambda part: self._model.contributions(part).surprise, x)

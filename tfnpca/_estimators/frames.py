@@ -2,8 +2,10 @@
 
 import datetime
 import numbers
+import re
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -73,7 +75,7 @@ def type_of(column: pd.Series) -> dict[str, Any]:
     found: dict[str, Any] = {"dtype": str(column.dtype)}
     if isinstance(column.dtype, pd.CategoricalDtype):
         categories = tuple(map(_storable, column.cat.categories))
-        found |= {"categories": categories, "ordered": bool(column.cat.ordered)}
+        found |= {"dtype_categories": categories, "ordered": bool(column.cat.ordered)}
     return found
 
 
@@ -127,18 +129,43 @@ def not_numbers(name: Any, column: pd.Series) -> str | None:
 
 
 def _labels(one: Labelled, codes: np.ndarray) -> np.ndarray:
-    return np.array(one.labels, object)[codes.astype(int)]
+    """The code -1 becomes None."""
+    return np.array([*one.labels, None], object)[codes.astype(int)]
 
 
-def as_table(x: np.ndarray, columns: Columns, names: Sequence[str] | None) -> Any:
+def _label_series(one: Labelled, codes: np.ndarray) -> pd.Series:
+    dtype: Any = one.dtype
+    if dtype == "category":
+        dtype = pd.CategoricalDtype(one.dtype_categories or one.labels, one.ordered)
+    elif (codes < 0).any() and re.fullmatch(r"bool|u?int\d+", dtype):  # these hold no missing value
+        return pd.Series(_labels(one, codes)).convert_dtypes()
+    return pd.Series(_labels(one, codes), dtype=dtype)
+
+
+def _number_series(values: np.ndarray, dtype: str) -> pd.Series:
+    """In that type, unless it cannot hold them: a given cell need not be whole."""
+    series = pd.Series(values)
+    if re.match("(?i)float|double", dtype):
+        return series.astype(dtype)
+    with suppress(ValueError, TypeError):
+        if re.match("(?i)bool|u?int", dtype) and ((typed := series.astype(dtype)) == series).all():
+            return typed
+    return series
+
+
+def as_table(
+    x: np.ndarray, columns: Columns | None, names: Sequence[str] | None, dtypes: Sequence[str] = ()
+) -> Any:
     """Rows with their labels: a DataFrame if the columns have names, and else an array."""
-    frame = pd.DataFrame(x, columns=names)
-    for one in columns.labelled:
-        dtype: Any = one.dtype
-        if dtype == "category":
-            dtype = pd.CategoricalDtype(one.categories or one.labels, one.ordered)
-        frame.isetitem(one.column, pd.Series(_labels(one, x[:, one.column]), dtype=dtype))
-    return frame.infer_objects().to_numpy() if names is None else frame
+    labelled = {one.column: one for one in columns.labelled} if columns else {}
+    series = {}
+    for j, values in enumerate(x.T):
+        if j in labelled:
+            series[j] = _label_series(labelled[j], values)
+        else:
+            series[j] = _number_series(values, dtypes[j] if dtypes else str(x.dtype))
+    frame = pd.DataFrame(series)
+    return frame.infer_objects().to_numpy() if names is None else frame.set_axis(names, axis=1)
 
 
 def with_fills(
@@ -151,7 +178,9 @@ def with_fills(
         column, new = frame.iloc[:, places[j]].copy(), filled[gaps[:, j], j]
         new = _labels(labelled[j], new) if j in labelled else new
         if isinstance(column.dtype, pd.CategoricalDtype):
-            column = column.cat.add_categories(pd.Index(new).difference(column.cat.categories))
+            column = column.cat.add_categories(
+                pd.Index(new).dropna().difference(column.cat.categories)
+            )
         elif j in labelled and column.dtype.kind == "f" and infer_dtype(new) not in _NUMBERS:
             column = column.astype(object)  # pandas makes floats of a column of nothing but gaps
         elif j not in labelled and column.dtype.kind in "iub":

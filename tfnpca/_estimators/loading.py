@@ -5,9 +5,10 @@ from pathlib import Path
 
 from tfnpca._estimators.autoencoder import PCAAutoencoder
 from tfnpca._estimators.neural_pca import NeuralPCA
-from tfnpca._format.description import Arrays, interpreting, read_saved
-from tfnpca._format.manifest import Manifest
+from tfnpca._layers.external import Custom
 from tfnpca._model.packages import needing_packages
+from tfnpca._saving.description import Arrays, interpreting, read_saved
+from tfnpca._saving.manifest import Manifest
 
 
 def load(path: str | PathLike[str]) -> NeuralPCA | PCAAutoencoder:
@@ -27,7 +28,7 @@ def restore(folder: Path, manifest: Manifest, arrays: Arrays) -> NeuralPCA | PCA
     with interpreting(folder):
         if manifest["kind"] == "autoencoder":
             return PCAAutoencoder._restore(manifest, arrays)
-        if manifest["layers"][0]["kind"] != "Custom":
+        if manifest["layers"][0]["kind"] != Custom.tag:
             return NeuralPCA._restore(manifest, arrays)
         with needing_packages("A model with a custom flow"):
             import tensorflow as tf

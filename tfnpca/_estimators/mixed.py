@@ -1,6 +1,6 @@
 """What lets `NeuralPCA` take gaps and labels. Tables of plain numbers need no pandas."""
 
-from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,6 @@ from sklearn.utils.validation import validate_data
 from tfnpca._errors import InputError
 from tfnpca._estimators.base import Transformer
 from tfnpca._io.labels import Categories, describe, recoded
-from tfnpca._model import explain
 from tfnpca._model.columns import Columns
 from tfnpca._model.model import Model
 from tfnpca._rows import Rows, dense
@@ -35,6 +34,7 @@ class MixedTransformer(Transformer):
             raise InputError("missing and categorical are for tables, and X holds images.")
         kind = getattr(getattr(X, "dtype", None), "kind", "O")  # a tensor's dtype has none
         numbers = not hasattr(X, "columns") and kind in "iuf"
+        dtypes = [str(dtype) for dtype in X.dtypes] if hasattr(X, "iloc") and X.ndim == 2 else []
         auto = isinstance(self.categorical, str)
         if self.categorical is not None and not (auto and numbers):
             from tfnpca._estimators import frames
@@ -45,11 +45,13 @@ class MixedTransformer(Transformer):
             kept = [j for j in range(frame.shape[1]) if j not in ids]
             left_out, frame = frame.columns[ids].tolist(), frame.iloc[:, kept]
             X, categories = frames.as_numbers(frame, [kept.index(j) for j in labelled if j in kept])
+            dtypes = dtypes and [dtypes[j] for j in kept]
             types = {j: frames.type_of(frame.iloc[:, j]) for j in categories}
         x = self._rows_to_fit(X, gaps=gaps)
         self._origin |= {"left_out": left_out} if left_out else {}
+        self._origin |= {"dtypes": dtypes} if dtypes and self._origin["columns"] else {}
         columns = describe(Rows.of(x), categories, types, gaps=gaps)
-        self._fit_rows(Rows.of(recoded(x, categories, columns, self._origin["columns"])), columns)
+        self._fit_rows(Rows.of(recoded(x, categories, columns, None, warn=False)), columns)
 
     def _rows(self, X: Any, *, gaps: bool = False) -> Any:
         self._check_fitted()
@@ -73,27 +75,32 @@ class MixedTransformer(Transformer):
             input_features = [name for name in input_features if name not in left_out]
         return np.asarray(super().get_feature_names_out(input_features))
 
-    def _as_table(self, x: np.ndarray) -> Any:
-        if not ((columns := self._model.columns) and columns.labelled):
+    def _as_table(self, x: np.ndarray, *, typed: bool = False) -> Any:
+        """With its labels and, if `typed`, with the types of the DataFrame that was fitted."""
+        columns = self._model.columns
+        dtypes = self._origin.get("dtypes", []) if typed and find_spec("pandas") else []
+        if not dtypes and not (columns and columns.labelled):
             return x
         from tfnpca._estimators.frames import as_table
 
-        return as_table(x, columns, getattr(self, "feature_names_in_", None))
+        return as_table(x, columns, getattr(self, "feature_names_in_", None), dtypes)
 
     def inverse_transform(self, X: Any) -> Any:
         """The data for any number of leading components.
 
         With categorical columns it has their labels, in a DataFrame if the columns have names.
+        A label that is too rare to have an indicator of its own comes back as missing.
         """
         return self._as_table(super().inverse_transform(X))
 
     def impute(self, X: Any) -> Any:
         """A copy of `X` in which each missing cell has its expected value, given its row's others.
 
-        A missing label gets the likeliest one. All other cells and columns stay as they are.
+        It stays within the column's range, and a missing label gets the likeliest one. All other
+        cells and columns stay as they are.
         """
         x = self._rows(X, gaps=True)
-        filled = self._apply(partial(explain.imputed, self._model), x)
+        filled = self._apply(self._model.impute, x)
         left_out, columns = self._origin.get("left_out", []), self._model.columns
         if not hasattr(X, "iloc") and not left_out and not (columns and columns.labelled):
             return filled

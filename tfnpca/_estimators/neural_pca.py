@@ -1,6 +1,7 @@
 """`NeuralPCA`, the scikit-learn estimator."""
 
 import numbers
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,18 +16,19 @@ from sklearn.utils.validation import check_is_fitted, check_scalar
 from tfnpca._errors import InputError
 from tfnpca._estimators.base import COUNT, POSITIVE, SEED, SHARE, WHOLE, draw_seed
 from tfnpca._estimators.explaining import Explaining
-from tfnpca._format.description import Arrays, assemble, dismantle, interpreting
-from tfnpca._format.manifest import Manifest
-from tfnpca._format.migration import upgrade
 from tfnpca._layers.external import Custom
 from tfnpca._model.codes import Codes
 from tfnpca._model.columns import Columns
+from tfnpca._model.given import given_cells
 from tfnpca._model.model import Model
 from tfnpca._model.packages import needing_packages
 from tfnpca._model.record import Record
 from tfnpca._model.shortcut import shortcut
 from tfnpca._recipes.request import FLOWS, Request
 from tfnpca._rows import Rows, in_chunks, working_dtype
+from tfnpca._saving.description import Arrays, assemble, dismantle, interpreting
+from tfnpca._saving.legacy.migration import upgrade
+from tfnpca._saving.manifest import Manifest
 
 
 class NeuralPCA(Explaining):
@@ -66,6 +68,8 @@ class NeuralPCA(Explaining):
         explained_variance_ratio_: The share of the squared error that each component removes.
         held_out_errors_: Maps k to the mean squared error on the validation rows.
         held_out_linear_errors_: The same for linear PCA.
+        held_out_p_values_: For each row of the fitted table, its p-value under a density that was
+            fitted without it. Use it to find outliers there. `save` leaves it out.
         n_steps_: The training step that was kept; 0 means that the model is linear PCA.
 
     >>> X = np.random.default_rng(0).normal(size=(50, 3))
@@ -146,7 +150,7 @@ class NeuralPCA(Explaining):
     def _fit_rows(self, rows: Rows, columns: Columns | None = None) -> None:
         from tfnpca._fitting.monitor import Monitor, ProgressMonitor
         from tfnpca._fitting.run import Run
-        from tfnpca._recipes.mixed import fit_mixed, mixed_plan
+        from tfnpca._recipes.pipeline import fit_model, mixed_plan
 
         own = None if isinstance(self.flow, str) else self.flow
         request = Request(
@@ -162,8 +166,10 @@ class NeuralPCA(Explaining):
         plan = mixed_plan(request, rows, columns, own)
         monitor = ProgressMonitor() if self.verbose else Monitor()
         run = Run(request.identity(rows), monitor=monitor, columns=self._origin["columns"])
-        result = fit_mixed(plan, rows, columns, run)
+        result = fit_model(plan, rows, columns, run)
         self._adopt(result.model, result.record, np.result_type(rows.array.dtype, "f4").name)
+        if len(rows.shape) == 1 and result.model.is_calibrated:
+            self.held_out_p_values_ = result.held_out_p_values(rows.array)
 
     def _adopt(self, model: Model, record: Record, dtype: str) -> None:
         self._model, self._record, self._dtype = model, record, dtype
@@ -233,23 +239,31 @@ class NeuralPCA(Explaining):
         *,
         random_state: Any = None,
         temperature: float = 1.0,
-        snap: bool = False,
+        snap: bool | None = None,
+        given: Mapping[Any, Any] | None = None,
     ) -> Any:
-        """New rows from the density. `random_state` defaults to the estimator's.
+        """New rows from the density.
 
-        A `temperature` below 1 gives more typical rows, and one above it more varied ones. Near 0,
-        many are copies of fitted rows. With `snap`, each number is moved into the range of its
-        fitted column, and rounded if that held whole numbers.
+        Args:
+            n_samples: How many.
+            random_state: It defaults to the estimator's.
+            temperature: Below 1 gives more typical rows, and above it more varied ones.
+            snap: Whether to give valid rows: within each column's range, on its grid, with its
+                share of zeros, and in a DataFrame with the fitted one's types. False gives the
+                density's own draws. The default is True for a table, and False for images.
+            given: A value for some columns, by name or position. The others are drawn given these.
         """
         check_is_fitted(self)
         check_scalar(n_samples, "n_samples", numbers.Integral, min_val=1)
         check_scalar(temperature, "temperature", numbers.Real)
         seed = draw_seed(self.random_state if random_state is None else random_state)
-        chunks = list(self._model.samples(n_samples, seed, temperature, snap=snap))
-        return self._as_table(np.concatenate(chunks, dtype=self._dtype))
+        cells = given_cells(self._model, {} if given is None else given, self._origin["columns"])
+        chunks = list(self._model.samples(n_samples, seed, temperature, snap=snap, given=cells))
+        typed = self._model.snaps_by_default if snap is None else bool(snap)
+        return self._as_table(np.concatenate(chunks, dtype=self._dtype), typed=typed)
 
     def _export(self, folder: Path, extras: Manifest) -> None:
-        from tfnpca._format.saved_model import export
+        from tfnpca._saving.saved_model import export
 
         extras = extras | {"record": vars(self._record), "dtype": self._dtype}
         export(self._model, folder, extras, self._codes)

@@ -11,7 +11,7 @@ from tfnpca._evaluation.information import mutual_information
 from tfnpca._evaluation.probes import Split, frechet_distances, mlp_accuracy, svm_accuracy
 from tfnpca._evaluation.subjects import Subject
 from tfnpca._io.dataset import Dataset
-from tfnpca._model.scores import bits_per_dimension, doubling, errors, log_probs
+from tfnpca._model.scores import bits_per_dimension, complete_rows, doubling, errors, log_probs
 from tfnpca._rows import Rows
 
 PAPER_KEPT_SHARE = 400 / 1024  # the paper's largest named cut removes 624 of 1,024 components
@@ -109,9 +109,10 @@ def measure(
         "shuffled_control": _information(material, codes.columns(slice(16)), shuffled=True),
     }
     if subject.model is not None:
-        log_prob = log_probs(subject.model, material.test)
-        result["log_likelihood"] = float(log_prob.mean())
-        result["bits_per_dimension"] = bits_per_dimension(log_prob, n)
+        if len(complete := complete_rows(material.test)):
+            log_prob = log_probs(subject.model, complete)
+            result["log_likelihood"] = float(log_prob.mean())
+            result["bits_per_dimension"] = bits_per_dimension(log_prob, n)
         result["round_trip_error"] = float(np.abs(subject.decode(codes.test) - x).max())
     if subject.config.get("recipe") == "paper" and material.labels is not None:
         rotated = Split(*map(PCA(svd_solver="covariance_eigh").fit(codes.train).transform, codes))

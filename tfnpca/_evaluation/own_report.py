@@ -59,7 +59,10 @@ def report(
     gain = Gain([record.ks[i] for i in places], ours, theirs, "the rows that the fit held out")
     names = model._origin["columns"] or unnamed(model.n_features_in_)
     linear = linear_like(model._model, rows)
-    shown = Shown(model._model, linear, rows.take(), rows.index + 1, names, colours, gain, named)
+    is_table = len(rows.shape) == 1
+    fitted = is_table and everything.fingerprint == record.identity.get("the data's fingerprint")
+    x = rows.take()
+    shown = Shown(model._model, linear, x, rows.index + 1, names, colours, gain, named, fitted)
     if hasattr(X, "iloc") and not np.array_equal(X.index, np.arange(len(X))):
         index = np.array(list(map(plain, X.index[rows.index])), object)
         shown = replace(shown, row_names=index, numbering="Rows are named by the table's index.")

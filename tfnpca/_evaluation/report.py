@@ -84,7 +84,8 @@ def _shown(subject: Subject, linear: Subject, given: Dataset, material: Material
     labels = None if data.labels is None else Colours(label, data.labels[rows.index], data.classes)
     numbers = rows.index + 1 if data.row_numbers is None else data.row_numbers[rows.index]
     names = data.columns or unnamed(int(np.prod(rows.shape)))
-    shown = Shown(subject.whole, linear.coder, rows.take(), numbers, names, labels, gain, named)
+    x, fitted = rows.take(), len(rows.shape) == 1
+    shown = Shown(subject.whole, linear.coder, x, numbers, names, labels, gain, named, fitted)
     lines = "Rows have the numbers that an editor or a spreadsheet shows."
     return shown if data.row_numbers is None else replace(shown, numbering=lines)
 

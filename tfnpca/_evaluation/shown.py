@@ -1,17 +1,18 @@
 """One model and the rows that a page shows of it, with all that its charts need."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from tfnpca._layers.conditional import Factors
-from tfnpca._model import explain, rarity
+from tfnpca._density.contributions import Contributions
+from tfnpca._density.table import TableDensity
+from tfnpca._model import explain
 from tfnpca._model.columns import Columns
 from tfnpca._model.model import Model
 from tfnpca._names import plain
-from tfnpca._recipes.linear import linear_like
+from tfnpca._recipes.pipeline import refitted_density
 from tfnpca._rows import Rows, in_chunks, working_dtype
 
 _MAX_ROWS, _MAX_CELLS = 20_000, 2**23
@@ -55,7 +56,10 @@ class Colours:
 
 @dataclass(frozen=True)
 class Shown:
-    """`x` is as the model takes it. `named` is the k that the user asked for, if any."""
+    """`x` is as the model takes it. `named` is the k that the user asked for, if any.
+
+    `was_fitted` says that the rows of `x` are those of a table that the model was fitted on.
+    """
 
     model: Model
     linear: Model
@@ -65,6 +69,7 @@ class Shown:
     labels: Colours | None
     gain: Gain
     named: int | None
+    was_fitted: bool
     numbering: str = "Rows count from 1, without any header."
 
     @cached_property
@@ -91,7 +96,7 @@ class Shown:
 
     @cached_property
     def whole(self) -> np.ndarray:
-        return np.asarray(self.model.plain.complete(self.features)[0])
+        return np.asarray(self.model.complete(self.x.astype(working_dtype(self.model.shape))))
 
     @property
     def count(self) -> int:
@@ -110,11 +115,21 @@ class Shown:
         return self._encoded(self.linear)
 
     @cached_property
+    def _validated(self) -> TableDensity | None:
+        """A fitted row would vouch for itself, so each is judged by a mixture of the others."""
+        if not self.was_fitted:
+            return None
+        density = refitted_density(self.model, self.x.astype(float))
+        return density if len(density.scores) and len(density.x) == len(self.x) else None
+
+    @cached_property
     def p_values(self) -> np.ndarray | None:
-        if not rarity.is_calibrated(self.model):
+        if self._validated:
+            return self._validated.held_out_p_values()
+        if not self.model.is_calibrated:
             return None
         x = self.x.astype(working_dtype(self.model.shape))
-        return in_chunks(partial(rarity.p_values, self.model), x, self.model.frame.features)
+        return in_chunks(self.model.p_values, x, self.model.frame.features)
 
     @cached_property
     def oddest(self) -> np.ndarray:
@@ -124,17 +139,11 @@ class Shown:
         return np.argsort(p)[: np.clip(np.sum(p < 0.05), 3, 10)]
 
     @cached_property
-    def blamed(self) -> tuple[np.ndarray, np.ndarray]:
-        """Of the oddest rows. One that was fitted may have a factor that expects its very fault.
-
-        So where the page has most of the fitted rows, the factors are found again without them.
-        """
-        model, others = self.model, Rows.of(self.x).without(self.oddest)
-        if isinstance(model.conditional, Factors):
-            fitted = np.sum(rarity.fitted_places(model, others.take()) >= 0)
-            if fitted and 2 * fitted > len(model.weights["facts"]["sketches"]):
-                model = replace(linear_like(model, others), columns=model.columns)
-        return explain.blamed(model, self.x[self.oddest])
+    def blamed(self) -> Contributions:
+        """Of the oddest rows."""
+        if self._validated:
+            return self._validated.held_out_contributions(self.oddest)
+        return self.model.contributions(self.x[self.oddest])
 
     @cached_property
     def loadings(self) -> np.ndarray:

@@ -55,4 +55,4 @@ class Subject:
         return in_chunks(self.coder.decode, z.astype(self.dtype), self.components)
 
     def sample(self, count: int) -> np.ndarray:
-        return np.concatenate(list(self.coder.samples(count, seed=0)))
+        return np.concatenate(list(self.coder.samples(count, seed=0, snap=False)))

@@ -14,7 +14,7 @@ from tfnpca._specs import Spec, Weights
 _MOMENTUM = 0.9
 
 
-class Adam(Spec):
+class Adam(Spec, tag="adam"):
     """`weight_decay` is decoupled from the gradient, and acts only on the networks' kernels.
 
     With an `average_decay`, the state also holds a running average of the weights.
@@ -67,7 +67,7 @@ class Adam(Spec):
         return moved, following, norm
 
 
-class Schedule(Spec):
+class Schedule(Spec, tag="schedule"):
     """A linear warm-up, and a cosine decay to zero."""
 
     steps: int

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from tfnpca._fitting.checkpoint import Checkpoints
 from tfnpca._fitting.monitor import Monitor
-from tfnpca._format.checkpoint import Checkpoints
 
 
 @dataclass(frozen=True)
@@ -16,4 +16,3 @@ class Run:
     monitor: Monitor = field(default_factory=Monitor)
     checkpoints: Checkpoints | None = None
     columns: list[str] | None = None  # for messages
-    gaps: bool = False  # whether the model will score rows that have them

@@ -15,7 +15,7 @@ _MEASURE_EVERY = 4  # steps
 _DECAY = 0.95
 
 
-class Soap(Adam):
+class Soap(Adam, tag="soap"):
     """Adam's moments are held in the turned coordinates. Sides above `widest` are not turned."""
 
     widest: int = 512

@@ -7,7 +7,7 @@ import numpy as np
 
 from tfnpca._names import natural_order
 from tfnpca._rows import Rows
-from tfnpca._twins import held_out_mask, twin_groups
+from tfnpca._splitting import Split
 
 TEST_SHARE = 0.2
 _MAX_TEST_ROWS = 10_000
@@ -34,7 +34,7 @@ class Data:
 
 @dataclass(frozen=True)
 class Dataset:
-    """`source` is JSON from which `open_source` finds the same rows and split again."""
+    """`source` is JSON from which `open_source` reads and splits the same rows. It has no path."""
 
     name: str
     data: Data
@@ -46,14 +46,16 @@ class Dataset:
         return None if self.data.labels is None else self.data.labels[rows.index]
 
 
-def seeded_split(
-    values: np.ndarray, share: float = TEST_SHARE, *, grouped: bool = True
-) -> tuple[Rows, Rows]:
-    """The training and the test rows. If `grouped`, a row's twins are on its own side."""
-    rows, count = Rows.of(values), min(int(share * values.shape[0]), _MAX_TEST_ROWS)
-    groups = twin_groups(rows) if grouped and count else rows.index
-    test = held_out_mask(groups, count, _SPLIT_SEED)
-    return rows.subset(~test), rows.subset(test)
+def count_test_rows(rows: int, share: float) -> int:
+    return min(int(share * rows), _MAX_TEST_ROWS)
+
+
+def seeded_split(values: np.ndarray, share: float = TEST_SHARE) -> tuple[Rows, Rows]:
+    """The training and the test rows."""
+    rows = Rows.of(values)
+    count = count_test_rows(len(rows), share)
+    is_test = Split.of(rows, _SPLIT_SEED).held_out(count) if count else np.zeros(len(rows), bool)
+    return rows.subset(~is_test), rows.subset(is_test)
 
 
 def split_at(values: np.ndarray, training_rows: int) -> tuple[Rows, Rows]:

@@ -44,15 +44,24 @@ def describe(
         common = min(int(np.sum(counts >= least)), _MAX_INDICATORS - 1)
         order = [*sorted(by_count[:common]), *by_count[common:]]
         indicators = max(1, min(common + 1, len(order)))
-        kept = tuple(labels[i] for i in order)
-        labelled.append(Labelled(column, kept, indicators, **types.get(column, {})))
+        named = tuple(labels[i] for i in order if counts[i] > 1)
+        other = not named or len(named) < len(order) or len(order) > indicators
+        one = Labelled(column, named, indicators, other, **types.get(column, {}))
+        lone = {as_label(labels[i]) for i in order if counts[i] == 1}
+        declared = tuple(x for x in one.dtype_categories if as_label(x) not in lone)
+        labelled.append(replace(one, dtype_categories=declared))
     return Columns(rows.shape[0], tuple(labelled), gaps) if labelled or gaps else None
 
 
 def recoded(
-    values: Any, categories: Categories, columns: Columns | None, names: Sequence[str] | None
+    values: Any,
+    categories: Categories,
+    columns: Columns | None,
+    names: Sequence[str] | None,
+    *,
+    warn: bool = True,
 ) -> Any:
-    """`values` with the model's index for each label. One that it has not seen gets -1."""
+    """`values` with the model's index for each label. One that it does not know gets -1."""
     if columns is None or not columns.labelled:
         return values
     tables, unseen = {}, []
@@ -62,10 +71,10 @@ def recoded(
         tables[one.column] = np.array([*(known.get(label, -1) for label in given), np.nan])
         name = repr(names[one.column]) if names else one.column + 1
         unseen += [f"{label!r} in column {name}" for label in given if label not in known]
-    if unseen:
+    if unseen and warn:
         warnings.warn(
-            f"The model was not fitted on these labels, so they count as none of those that it "
-            f"knows: {listed(unseen)}.",
+            "The model was fitted on one row of these labels or none, so they count as none of "
+            f"those that it knows: {listed(unseen)}.",
             DataWarning,
             stacklevel=2,
         )
@@ -87,7 +96,7 @@ def categories_of(data: Data) -> Categories:
 def for_model(dataset: Dataset, columns: Columns | None) -> Dataset:
     """With the labels numbered as `columns` has them."""
     data = dataset.data
-    values = recoded(data.values, categories_of(data), columns, data.columns)
+    values = recoded(data.values, categories_of(data), columns, data.columns, warn=False)
     train, test = (Rows(values, rows.index) for rows in (dataset.train, dataset.test))
     return replace(dataset, data=replace(data, values=values), train=train, test=test)
 

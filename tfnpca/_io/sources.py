@@ -71,7 +71,7 @@ def _dataset(
     else:
         train, test = split_at(data.values, training_rows)
     split = {
-        "kind": "given" if training_rows else "grouped",
+        "kind": "given" if training_rows else "held_out",
         "train": len(train),
         "test": len(test),
     }
@@ -79,17 +79,6 @@ def _dataset(
     if data.values.ndim == 4:
         source["range"] = [float(data.values.min()), float(data.values.max())]
     return Dataset(name, data, train, test, source)
-
-
-def ungrouped(dataset: Dataset) -> Dataset:
-    """With the test split that formats 1 and 2 made, which could part twins."""
-    source = dataset.source
-    if source["split"]["kind"] != "grouped":
-        return dataset
-    train, test = seeded_split(dataset.data.values, source["test_share"], grouped=False)
-    split = {"kind": "seeded", "train": len(train), "test": len(test)}
-    source = source | {"split": split, "test_fingerprint": test.fingerprint}
-    return replace(dataset, train=train, test=test, source=source)
 
 
 def open_named(
@@ -101,22 +90,20 @@ def open_named(
         if data.values.ndim != 4 or data.values.dtype.kind != "u":
             raise InputError(f"Only images can be halved, and {name} is a table.")
         data = replace(data, values=_halved(data.values))
-    source = {"dataset": name, "data_dir": folder and str(folder.resolve()), "halve": halve}
+    source = {"dataset": name, "halve": halve}
     return _dataset(name, data, training_rows, source, share)
 
 
 def open_file(path: Path, reading: Reading, *, share: float = TEST_SHARE) -> Dataset:
-    source = {"path": str(path.resolve()), "reading": asdict(reading)}
+    source = {"reading": asdict(reading)}
     data = read_data(path, reading)
     data = data if reading.wanted else without_ids(data)
     return _dataset(path.resolve().stem, data, None, source, share)
 
 
 def open_source(source: dict[str, Any], path: Path | None, folder: Path | None) -> Dataset:
-    """The data that a manifest describes. `path` or `folder` says where it is now."""
+    """The data that a manifest describes. `path` or `folder` says where it is."""
     share = source["test_share"]
-    if path is not None or "path" in source:
-        reading = Reading(**source.get("reading", {}))
-        return open_file(path or Path(source["path"]), reading, share=share)
-    folder = folder or (Path(source["data_dir"]) if source["data_dir"] else None)
+    if path is not None:
+        return open_file(path, Reading(**source.get("reading", {})), share=share)
     return open_named(source["dataset"], folder, share=share, halve=source["halve"])

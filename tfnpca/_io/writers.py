@@ -1,7 +1,6 @@
 """Writes results a chunk at a time. The output appears whole or not at all."""
 
 import csv
-import math
 import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -58,8 +57,8 @@ class Result:
 
 
 def labels_at(indices: np.ndarray, labels: list[str]) -> list[str | None]:
-    """None stands for NaN."""
-    return [None if math.isnan(i) else labels[int(i)] for i in indices.tolist()]
+    """None stands for NaN, and for the -1 of a label that the model cannot name."""
+    return [labels[int(i)] if i >= 0 else None for i in indices.tolist()]
 
 
 def check_output(path: Path, *, images: bool, overwrite: bool, inputs: Sequence[Path] = ()) -> None:

@@ -8,10 +8,7 @@ from tfnpca._layers import (
     flows,
     lifting,
     manifold,
-    pool,
-    pool_conditional,
     pyramid,
-    sieved,
     wide,
 )
 
@@ -23,9 +20,6 @@ __all__ = [
     "flows",
     "lifting",
     "manifold",
-    "pool",
-    "pool_conditional",
     "pyramid",
-    "sieved",
     "wide",
 ]

@@ -1,7 +1,7 @@
 """A layer holds settings alone. Its methods take the array library `xp`, and the weights `w`.
 
 `xp` is NumPy, or an adapter: `_bijectors/namespace.py` for TensorFlow, and
-`_format/onnx_namespace.py` for ONNX. The weights come in the input's dtype.
+`_saving/onnx_namespace.py` for ONNX. The weights come in the input's dtype.
 """
 
 from collections.abc import Sequence
@@ -48,7 +48,7 @@ class Layer(Spec):
         return self.normalize(xp, w, x)
 
 
-class Stack(Layer):
+class Stack(Layer, tag="stack"):
     """Layers in order from data to latent. Each one's weights are named by its place."""
 
     layers: tuple[Layer, ...] = ()

@@ -6,7 +6,7 @@ from tfnpca._layers.base import Layer
 from tfnpca._specs import Array, Weights
 
 
-class BatchNorm(Layer):
+class BatchNorm(Layer, tag="batch_norm"):
     """`scale * (x - mean) / sqrt(variance)`."""
 
     def normalize(self, xp: Any, w: Weights, x: Array) -> tuple[Array, Array]:
@@ -19,7 +19,7 @@ class BatchNorm(Layer):
         return z * (xp.sqrt(w["variance"]) / w["scale"]) + w["mean"]
 
 
-class Rotation(Layer):
+class Rotation(Layer, tag="rotation"):
     """`x @ rotation`. `generate` takes any number of leading components; the rest count as zero."""
 
     def normalize(self, xp: Any, w: Weights, x: Array) -> tuple[Array, Array]:

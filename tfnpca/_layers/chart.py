@@ -16,7 +16,7 @@ def linear_step(matrix: np.ndarray) -> Weights:
     return both | {"mean": np.zeros(len(matrix)), "log_det": log_det}
 
 
-class Chart(Lifting):
+class Chart(Lifting, tag="embedding"):
     """The head starts as the coordinates from `first` on, and a linear step on it comes last.
 
     No network sees the head, which only passes through. If it is the weakest coordinates, the map

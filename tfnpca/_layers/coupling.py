@@ -12,7 +12,7 @@ from tfnpca._specs import Array, Spec, Weights
 _MAX_PRODUCT = 128  # features; up to here, multiplying by a permutation costs next to nothing
 
 
-class Coupling(Spec):
+class Coupling(Spec, tag="coupling"):
     """`keep` has a 1 for each feature that stays, and a 0 for each that changes."""
 
     keep: str
@@ -33,7 +33,7 @@ class Coupling(Spec):
         return [np.flatnonzero(np.array(list(self.keep)) == mark) for mark in "10"]
 
 
-class Couplings(Layer):
+class Couplings(Layer, tag="couplings"):
     """Computed with the features as the first axis.
 
     Each of a map's parameters is then contiguous, and a coupling that keeps what the one before it

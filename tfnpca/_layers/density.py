@@ -24,15 +24,11 @@ class Density(Spec):
         """All that is random in samples of `shape`. `random` is like NumPy's `Generator`."""
         return temperature * random.standard_normal(shape)
 
-    def for_draws(self, xp: Any, w: Weights) -> Weights:
-        """The weights that `noise` and `draw` take: with any that follow from the saved ones."""
-        return w
-
     def draw(self, xp: Any, w: Weights, noise: Array) -> Array:
         raise NotImplementedError
 
 
-class Gaussian(Density):
+class Gaussian(Density, tag="gaussian"):
     """N(0, diag scale²)."""
 
     def log_prob(self, xp: Any, w: Weights, h: Array) -> Array:

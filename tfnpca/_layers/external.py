@@ -10,7 +10,7 @@ from tfnpca._specs import Array, Weights
 _MAX_EXACT_TRACE = 16  # wider flows train on Hutchinson's estimate
 
 
-class Continuous(Layer):
+class Continuous(Layer, tag="ffjord"):
     """Moves rows along a tanh network's velocity, from the latent space at time 0 to data at 1.
 
     Attributes:
@@ -62,7 +62,7 @@ class Continuous(Layer):
         return xp.follow(lambda time, x: self.field(xp, w, time, x)[0], z, *span, self._steps(xp))
 
 
-class Custom(Layer):
+class Custom(Layer, tag="user_bijector"):
     """`flow` has `weights`, `dtype`, `normalize` and `generate`. The SavedModel holds its graph."""
 
     portable: ClassVar[bool] = False

@@ -7,7 +7,7 @@ from tfnpca._layers.density import Density, Gaussian
 from tfnpca._specs import Array, Weights
 
 
-class FlowDensity(Density):
+class FlowDensity(Density, tag="flow_density"):
     """`flow` leads to N(0, diag scale²). Its networks hold `units` values for each row."""
 
     flow: Stack

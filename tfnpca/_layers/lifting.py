@@ -10,7 +10,7 @@ from tfnpca._layers.networks import silu_of_twice
 from tfnpca._specs import Array, Spec, Weights
 
 
-class Lift(Spec):
+class Lift(Spec, tag="affine_coupling_step"):
     """One step, between the first `cut` coordinates and the others up to `end`.
 
     An update is `head * exp(tanh s(tail)) + u(tail)`, and a prediction is `tail + p(head)`.
@@ -59,7 +59,7 @@ class Lift(Spec):
         return moved, tail, log_scale
 
 
-class Lifting(Layer):
+class Lifting(Layer, tag="affine_couplings"):
     """The first steps split off the head. Any that end within it order the head itself."""
 
     steps: tuple[Lift, ...]
@@ -89,7 +89,7 @@ class Lifting(Layer):
         return np.eye(self.steps[0].end), np.eye(self.steps[0].end)
 
 
-class Affine(Layer):
+class Affine(Layer, tag="affine"):
     """`(x - mean) @ matrix`, for constants that come with their `inverse` and `log_det`."""
 
     def normalize(self, xp: Any, w: Weights, x: Array) -> tuple[Array, Array]:

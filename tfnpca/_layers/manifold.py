@@ -12,7 +12,7 @@ from tfnpca._specs import Array, Spec, Weights
 _LEAK = 0.02  # the slope beyond the darkest and the brightest level
 
 
-class Retouch(Spec):
+class Retouch(Spec, tag="convolutional_decoder"):
     """A convolutional network on a grid of square patches. It gives a change to an image."""
 
     shape: tuple[int, ...]
@@ -43,7 +43,7 @@ class Retouch(Spec):
         return xp.reshape(x, (-1, height * width * channels))
 
 
-class Manifold(Layer):
+class Manifold(Layer, tag="invertible_autoencoder"):
     """`x @ read` gives leading principal coordinates, and `@ write` puts back the first `head`.
 
     The result is the code, so put back, plus the part of `x - picture(code)` outside the head.

@@ -11,7 +11,7 @@ from tfnpca._layers.spline import Monotone
 from tfnpca._specs import Array, Weights
 
 
-class ActNorm(Layer):
+class ActNorm(Layer, tag="act_norm"):
     """A scale and a shift for each channel, set to standardise the first batch."""
 
     channels: int
@@ -32,7 +32,7 @@ class ActNorm(Layer):
         return (z - w["shift"]) * xp.exp(-w["log_scale"])
 
 
-class ChannelMix(Layer):
+class ChannelMix(Layer, tag="channel_mix"):
     """A 1×1 convolution. `factors` has L below its diagonal, U above it, and log diag(U) on it."""
 
     channels: int
@@ -59,7 +59,7 @@ class ChannelMix(Layer):
         return self._mix(xp, z, xp.asarray(inverse, z.dtype))
 
 
-class ChannelCoupling(Layer):
+class ChannelCoupling(Layer, tag="channel_coupling"):
     """The first half of the channels sets a monotone map of the second."""
 
     channels: int
@@ -88,7 +88,7 @@ class ChannelCoupling(Layer):
         return xp.concat([kept, xp.reshape(x, (-1, *kept.shape[1:]))], axis=-1)
 
 
-class Multiscale(Stack):
+class Multiscale(Stack, tag="multiscale"):
     """Each of `layers` is a level, on flattened images of `shape` squeezed to half their sides.
 
     Half the channels leave after each level. The latent vector lists what left first, first.

@@ -36,7 +36,7 @@ def silu(xp: Any, x: Array) -> Array:
     return silu_of_twice(xp, 0.5 * x)
 
 
-class Dense(Spec):
+class Dense(Spec, tag="dense"):
     """Two hidden SiLU layers.
 
     Attributes:
@@ -61,7 +61,7 @@ class Dense(Spec):
         return self.gain * x
 
 
-class Residual(Spec):
+class Residual(Spec, tag="residual"):
     """The conditioner of RQ-NSF(C): pre-activation 3×3 residual blocks between 1×1 convolutions."""
 
     hidden: int

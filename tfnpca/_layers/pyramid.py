@@ -20,7 +20,7 @@ _FLOOR = 1e-5  # the least probability of a piece, roughly
 _LINEAR = 8 / math.pi
 
 
-class Scale(Spec):
+class Scale(Spec, tag="pixel_flow_scale"):
     """`groups` couplings of `size` pixels each, which share two networks.
 
     One network sums up all the earlier pixels in `hidden` units, and gives each pixel `hints`.
@@ -63,7 +63,7 @@ class Scale(Spec):
         return odds * ((1 - x.shape[0] * _FLOOR) / xp.sum(odds, axis=0)) + _FLOOR
 
 
-class Pyramid(Layer):
+class Pyramid(Layer, tag="pixel_flow"):
     """Takes images to nearly standard normal values, in the order of `pixel_order`.
 
     Its constants are the `knots` of the splines, which all pixels share once `offset` is added.

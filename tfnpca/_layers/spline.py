@@ -10,7 +10,7 @@ from tfnpca._layers.base import bounded, split
 from tfnpca._specs import Array, Spec
 
 
-class Spline(Spec):
+class Spline(Spec, tag="spline"):
     """A rational-quadratic spline (Durkan et al., 2019); the identity where `raw` is zero.
 
     `raw` is `[3 * bins - 1, *x.shape]`: logits of the widths, of the heights, and the inner slopes.
@@ -77,7 +77,7 @@ class Spline(Spec):
         return xp.where(inside, left + width * (2 * slope * up / (2 * slope * up + tilt + root)), y)
 
 
-class Monotone(Spec):
+class Monotone(Spec, tag="monotone"):
     """`raw` is `[size, *x.shape]`: the spline's parameters, then a shift and a log-scale.
 
     Attributes:

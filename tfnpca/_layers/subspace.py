@@ -7,7 +7,7 @@ from tfnpca._layers.networks import Dense
 from tfnpca._specs import Array, Weights
 
 
-class Subspace(Layer):
+class Subspace(Layer, tag="subspace"):
     """`x @ read` gives `leading` coordinates for `inner`, and `@ write` puts them back.
 
     `write @ read` is the identity, so the rest of `x` is left as it is.

@@ -13,7 +13,7 @@ def _padded(xp: Any, z: Array, width: int) -> Array:
     return xp.pad(z, [(0, 0), (0, width - xp.shape(z)[1])])
 
 
-class Reflections(Layer):
+class Reflections(Layer, tag="reflections"):
     """A product of Householder reflections, `I - vectors @ kernel @ vectors.T`, and then `signs`.
 
     Like `Rotation`, it takes any number of leading components back.
@@ -44,7 +44,7 @@ class Reflections(Layer):
         return _padded(xp, z, w["signs"].shape[0]) - along @ xp.transpose(w["vectors"])
 
 
-class Leading(Layer):
+class Leading(Layer, tag="leading"):
     """`inner` on the first `count` coordinates, over `unit`. `generate` takes any number."""
 
     count: int

@@ -16,7 +16,7 @@ from tfnpca._specs import Weights
 _DECAY = 0.95
 
 
-class Edges(Term):
+class Edges(Term, tag="edges"):
     """The error of the best linear prediction of the descriptor from the first k components.
 
     It is averaged over `ks`, so a k that is there twice counts double.

@@ -7,7 +7,7 @@ from tfnpca._losses.base import Coded, Setting, Term
 from tfnpca._specs import Weights
 
 
-class Likelihood(Term):
+class Likelihood(Term, tag="likelihood"):
     name = "nats_per_dimension"
 
     def start(self, setting: Setting) -> Weights:

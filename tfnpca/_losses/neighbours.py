@@ -14,7 +14,7 @@ _REACH = 0.2
 _SHARPNESS = 3.0
 
 
-class Neighbours(Term):
+class Neighbours(Term, tag="neighbours"):
     """InfoNCE on the first k components: each row must pick out its partner.
 
     It is averaged over `ks`, so a k that is there twice counts double.

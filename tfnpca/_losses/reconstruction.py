@@ -10,7 +10,7 @@ from tfnpca._specs import Weights
 _ERROR_FLOOR = 1e-9
 
 
-class Reconstruction(Term):
+class Reconstruction(Term, tag="reconstruction"):
     """A row's squared error at its own k, over linear PCA's.
 
     Attributes:

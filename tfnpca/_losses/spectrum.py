@@ -17,7 +17,7 @@ def _log_variances(coded: Coded) -> tf.Tensor:
     return tf.math.log(squares / coded.size + 1e-3) + 2 * tf.math.log(scale)
 
 
-class Spectrum(Term):
+class Spectrum(Term, tag="spectrum"):
     """How far they have moved from the data's own, in squared logarithms."""
 
     name = "spectrum"
@@ -27,7 +27,7 @@ class Spectrum(Term):
         return tf.reduce_mean(tf.square(_log_variances(coded) - start))
 
 
-class Gaps(Term):
+class Gaps(Term, tag="eigenvalue_gaps"):
     """How far each falls short of twice the next, in squared logarithms.
 
     Where they are nearly equal, as on a Swiss roll, their axes are arbitrary, and the final

@@ -8,7 +8,7 @@ from tfnpca._losses.base import Coded, Term
 from tfnpca._specs import Weights
 
 
-class Whiteness(Term):
+class Whiteness(Term, tag="whiteness"):
     """The squared distance of the moments of (1, code) from the identity, without sampling bias.
 
     The entry for components i and j counts 1 / sqrt(i·j), and the constant is like the first.

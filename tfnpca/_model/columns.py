@@ -9,29 +9,31 @@ from typing import Any
 
 import numpy as np
 
-from tfnpca._specs import Array, Spec
+from tfnpca._density.mixture import Layout
+from tfnpca._specs import Array, Spec, saved_as
 
 
-class Labelled(Spec):
+class Labelled(Spec, tag="categorical_column"):
     """One column of labels.
 
     Attributes:
-        indicators: How many it has. Any further labels are rare, and share the last one.
+        labels: Those that at least two fitted rows have. One of a single row would identify it.
+        indicators: How many it has.
+        other: Whether the last indicator stands for every label that has none of its own.
         dtype: What pandas calls the column's type.
-        offsets: Added to a sample's indicators, so that each label comes as often as in the data.
-        categories: Of a pandas categorical, in its own order, which counts if it is `ordered`.
+        dtype_categories: Of a pandas categorical, in its order, which counts if it is `ordered`.
     """
 
     column: int
     labels: tuple[str | bool | int | float, ...]
     indicators: int
+    other: bool = False
     dtype: str = "str"
-    offsets: tuple[float, ...] = ()
-    categories: tuple[str | bool | int | float, ...] = ()
+    dtype_categories: tuple[str | bool | int | float, ...] = saved_as("categories", ())
     ordered: bool = False
 
 
-class Columns(Spec):
+class Columns(Spec, tag="table"):
     """A table of `count` columns, which may have `gaps`."""
 
     count: int
@@ -55,36 +57,66 @@ class Columns(Spec):
     def is_indicator(self) -> np.ndarray:
         return np.isin(self.source, [one.column for one in self.labelled])
 
+    @cached_property
+    def layout(self) -> Layout:
+        counts = {one.column: len(one.labels) for one in self.labelled}
+        return Layout(tuple(counts.get(column) for column in range(self.count)))
+
     def span(self, one: Labelled) -> slice:
         start = int(self.starts[one.column])
         return slice(start, start + one.indicators)
 
     def expand(self, xp: Any, x: Array) -> Array:
-        """Each label becomes its indicators: all zero if it is unseen, and all NaN for a gap."""
+        """Each label becomes its indicators, which are all NaN for a gap.
+
+        An unseen label counts as "other". In a column without that indicator, all are zero.
+        """
         if not self.labelled:
             return x
         slot = np.arange(len(self.source)) - self.starts[self.source]
         last = np.bincount(self.source)[self.source] - 1
+        has_other = np.isin(self.source, [one.column for one in self.labelled if one.other])
         x = xp.take(x, self.source, axis=1)
-        hit = xp.equal(xp.minimum(x, xp.asarray(last, x.dtype)), xp.asarray(slot, x.dtype))
+        own = xp.minimum(x, xp.asarray(last, x.dtype))
+        own = xp.where(x < 0, xp.asarray(np.where(has_other, last, -1), x.dtype), own)
+        hit = xp.equal(own, xp.asarray(slot, x.dtype))
         return xp.where(self.is_indicator, xp.asarray(hit, x.dtype) + 0 * x, x)
 
-    def contract(self, xp: Any, x: Array, *, sampled: bool = False) -> Array:
-        """Each column of labels takes the one whose indicator is the largest."""
-        parts, done = [], 0
+    def expand_probabilities(self, xp: Any, numbers: Array, probabilities: Array) -> Array:
+        """The features, with labels' probabilities, from `[rows, outcomes]`, as indicators."""
+        parts = [numbers]
+        for one, span in zip(self.labelled, self.layout.spans, strict=True):
+            own = probabilities[:, span.start : span.start + one.indicators - one.other]
+            parts += [own, 1 - xp.sum(own, axis=1, keepdims=True)] if one.other else [own]
+        numbers_first = np.argsort(self.is_indicator, kind="stable")
+        return xp.take(xp.concat(parts, axis=1), np.argsort(numbers_first), axis=1)
+
+    def contract(self, xp: Any, x: Array) -> Array:
+        """Each column of labels takes the one whose indicator is the largest.
+
+        It is -1, and so never a wrong label, if that is "other" or if the indicators are all off.
+        """
+        codes = []
         for one in self.labelled:
-            span = self.span(one)
-            own = x[:, span] + xp.asarray(one.offsets, x.dtype) if sampled else x[:, span]
-            parts += [x[:, done : span.start], xp.asarray(xp.argmax(own, axis=1), x.dtype)[:, None]]
-            done = span.stop
-        return xp.concat([*parts, x[:, done:]], axis=1) if parts else x
+            indicators = x[:, self.span(one)]
+            code = xp.asarray(xp.argmax(indicators, axis=1), x.dtype)
+            is_unknown = (
+                code >= one.indicators - 1 if one.other else xp.sum(indicators, axis=1) < 0.5
+            )
+            codes.append(xp.where(is_unknown, xp.zeros_like(code) - 1, code))
+        return self.joined(xp, x, codes)
+
+    def joined(self, xp: Any, x: Array, codes: list[Array]) -> Array:
+        """Rows with the numbers among the features `x`, and a vector for each column of labels."""
+        if not self.labelled:
+            return x
+        return self.layout.joined(xp, xp.take(x, np.flatnonzero(~self.is_indicator), axis=1), codes)
 
     def feature_names(self, names: Sequence[str] | None) -> list[str]:
         """Such as `mass`, `island = Dream`."""
         found = [str(names[j] if names else j + 1) for j in self.source]
         for one in self.labelled:
-            rare = len(one.labels) > one.indicators
-            labels = [*one.labels[: one.indicators - rare], *["(rare)"] * rare]
+            labels = [*one.labels[: one.indicators - one.other], *["(other)"] * one.other]
             found[self.span(one)] = [f"{found[self.starts[one.column]]} = {x}" for x in labels]
         return found
 

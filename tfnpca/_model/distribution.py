@@ -11,7 +11,7 @@ from tensorflow_probability.python.distributions import transformed_distribution
 from tfnpca._bijectors.batch_norm import BatchNormBijector
 from tfnpca._bijectors.face import Chain, as_bijector
 from tfnpca._bijectors.graphed import Graphed
-from tfnpca._bijectors.namespace import TF, Stateless
+from tfnpca._bijectors.namespace import TF, TF_IN_BLOCKS, Stateless
 from tfnpca._layers.base import Stack, Start
 from tfnpca._layers.density import Gaussian
 from tfnpca._layers.external import Custom
@@ -36,7 +36,8 @@ class _Components(tfp.distributions.Distribution):
         model = self._get()
         if tf.__internal__.get_enclosing_xla_context() or rows is None or rows <= _FEW:
             return model
-        return replace(model, density=cast(Any, Graphed(model.density)))
+        density = model.density and cast(Any, Graphed(model.density))
+        return replace(model, density=density, xp=TF_IN_BLOCKS)
 
     @classmethod
     def _parameter_properties(cls, dtype: tf.DType, num_classes: Any = None) -> dict[str, Any]:
@@ -57,7 +58,8 @@ class _Components(tfp.distributions.Distribution):
     def _sample_n(self, n: tf.Tensor, seed: Any = None) -> tf.Tensor:
         random = Stateless(tfp.random.sanitize_seed(seed), tf.float64)
         model = self._for(tf.get_static_value(n))
-        return tf.cast(model.encode(model.sample(random, n, 1.0, tf.float64)), self.dtype)
+        x = model.sample(random, n, 1.0, tf.float64, snap=False)
+        return tf.cast(model.encode(x), self.dtype)
 
     def _default_event_space_bijector(self) -> tfp.bijectors.Bijector:
         return tfp.bijectors.Identity()
@@ -95,8 +97,9 @@ class _Finite(transformed_distribution._TransformedDistribution):
 
 
 def as_variables(model: Model) -> Weights:
-    """The model's weights. Those that were trained are trainable."""
-    variables = mapped(lambda w: tf.Variable(w, trainable=w.dtype == np.float32), model.weights)
+    """The weights of the model's layers. Those that were trained are trainable."""
+    own = {name: w for name, w in model.weights.items() if name.isdecimal()}
+    variables = mapped(lambda w: tf.Variable(w, trainable=w.dtype == np.float32), own)
     if isinstance(model.layers[0], Custom):  # it reads its own
         variables["0"] = model.layers[0].init(Start(np.random.default_rng(0)))
     return variables

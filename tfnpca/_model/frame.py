@@ -9,11 +9,9 @@ import numpy as np
 from tfnpca._errors import InputError
 from tfnpca._rows import Rows
 from tfnpca._specs import Array
-from tfnpca._statistics import Moments
+from tfnpca._statistics import NOISE_FLOOR, Moments
 
-# Without some noise, the density of constant or collinear columns would have no bound.
-NOISE_FLOOR = 1e-4  # a standard deviation, as a share of the column's
-_INDICATOR_NOISE = 0.5  # a width; with 1, a sample would often take a label at random
+INDICATOR_NOISE = 0.5  # a width; with 1, a sample would often take a label at random
 _LARGEST = 1e100  # squares of sums of larger values overflow
 _FAR = 1e8  # in the flow's units; the square of much more would overflow float32
 _LOWEST = -1e35  # a log-density; at the highest price it is still a float32
@@ -29,6 +27,14 @@ def as_vectors(x: Array, padded: tuple[int, ...], xp: Any = np) -> Array:
 def _margins(shape: tuple[int, ...], padded: tuple[int, ...]) -> list[tuple[int, int]]:
     extras = (big - small for small, big in zip(shape, padded, strict=True))
     return [(extra // 2, extra - extra // 2) for extra in extras]
+
+
+def check_magnitudes(largest: np.ndarray) -> None:
+    """Refuses a column whose `largest` absolute value cannot be worked with."""
+    if not (usable := largest < _LARGEST).all():
+        raise InputError(
+            f"Column {np.argmin(usable) + 1} holds NaN, infinity or a value beyond {_LARGEST:g}."
+        )
 
 
 class Summary:
@@ -47,12 +53,7 @@ class Summary:
             x = as_vectors(part.take(), self.padded)
             self.low = np.minimum(self.low, x.min(axis=0))
             self.high = np.maximum(self.high, x.max(axis=0))
-            usable = np.maximum(np.abs(self.low), np.abs(self.high)) < _LARGEST
-            if not usable.all():
-                raise InputError(
-                    f"Column {np.argmin(usable) + 1} holds NaN, infinity or a value beyond "
-                    f"{_LARGEST:g}."
-                )
+            check_magnitudes(np.maximum(np.abs(self.low), np.abs(self.high)))
             if x.dtype.kind == "f":
                 whole = x == np.rint(x)
                 self.integer &= (whole if rows.gaps is None else whole | part.missing()).all(axis=0)
@@ -98,7 +99,7 @@ class Frame:
         pixels = len(shape) == 3
         integer = summary.integer.all() | (summary.integer & varies & (not pixels))
         noise = np.where(integer, np.maximum(noise, 1.0), noise)
-        noise[summary.indicators] = _INDICATOR_NOISE
+        noise[summary.indicators] = INDICATOR_NOISE
         unit = np.sqrt(spread**2 + noise**2 / 12)
         if pixels:
             unit = np.full_like(unit, np.sqrt(np.mean(unit**2)))

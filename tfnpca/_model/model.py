@@ -1,26 +1,32 @@
 """A change of units, a list of layers that has BatchNorm and a rotation, and a density."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from tfnpca._density import missing, sampling
+from tfnpca._density.contributions import Contributions, contributions
+from tfnpca._density.margins import Margins
+from tfnpca._density.mixture import Layout, Mixture
+from tfnpca._density.p_values import expected_log_probs, shares_below
 from tfnpca._errors import InputError
 from tfnpca._layers.base import Layer, Stack
 from tfnpca._layers.block import BatchNorm, Rotation
-from tfnpca._layers.conditional import Conditional
 from tfnpca._layers.density import Density, Gaussian
 from tfnpca._model.columns import Columns
 from tfnpca._model.frame import Frame
-from tfnpca._model.gaps import fill_gaps
+from tfnpca._model.indicators import IndicatorDensity
 from tfnpca._model.packages import needing_packages
 from tfnpca._rows import chunk_rows, in_chunks, working_dtype
 from tfnpca._specs import Array, Weights, mapped
 
 T = TypeVar("T")
 _HOTTEST = 100
+_MATCHED_DRAWS, _MATCHED_CELLS = 20_000, 2**20  # from which the draws' quantiles are read
 _HIDDEN = 128  # about the values that a network holds for each row
 
 
@@ -49,24 +55,24 @@ class Model:
     """Encodes, decodes, scores and samples in the data's own units. The dtype follows the input.
 
     Attributes:
-        weights: Each layer's under its place in the list, and others under "density" and
-            "conditional". Under "facts" are the held-out `scores`, the fitted rows' `sketches` and
-            `p_values`, the loadings' `slopes`, and each column's `low`, `high` and `integer`.
+        density: One that reads the layers' output, or None if the mixture is the density.
+        weights: Each layer's under its place in the list, and others under "density", "mixture"
+            and "margins". Under "facts" are the held-out `scores` and the loadings' `slopes`.
         spread: The components' standard deviations, with the training noise.
         xp: The array library.
         columns: Of a table that has labels or may have gaps. The frame is then that of its
             indicators.
-        conditional: What fills a gap. On NumPy it always does, and in a graph if `columns` says so.
+        dof: That of the mixture. It is None in the middle of a fit, when there is none yet.
     """
 
     frame: Frame
     layers: tuple[Layer, ...]
-    density: Density
+    density: Density | None
     weights: Weights
     spread: np.ndarray
     xp: Any = np
     columns: Columns | None = None
-    conditional: Conditional | None = None
+    dof: float | None = None
     derived: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -86,7 +92,34 @@ class Model:
     @cached_property
     def plain(self) -> "Model":
         """The same model, on indicators in place of labels."""
-        return replace(self, columns=None) if self.columns else self
+        return self._without_columns() if self.columns else self
+
+    def _without_columns(self) -> "Model":
+        assert self.columns
+        if self.density or not self.columns.labelled:
+            return replace(self, columns=None)
+        density = IndicatorDensity.of(self.mixture, self.columns, self.frame)
+        return replace(self, columns=None, density=density, dof=None)
+
+    @cached_property
+    def layout(self) -> Layout:
+        return self.columns.layout if self.columns else Layout((None,) * math.prod(self.shape))
+
+    @property
+    def mixture(self) -> Mixture:
+        """What imputes and explains the rows, as vectors, whichever density scores them."""
+        assert self.dof is not None
+        return Mixture(self.layout, self.dof, **self.cast("mixture", np.float64))
+
+    @property
+    def margins(self) -> Margins:
+        return Margins(**self.cast("margins", np.float64))
+
+    def with_mixture(self, mixture: Mixture) -> "Model":
+        return replace(self, dof=mixture.dof, weights=self.weights | {"mixture": mixture.weights()})
+
+    def with_margins(self, margins: Margins) -> "Model":
+        return replace(self, weights=self.weights | {"margins": dict(vars(margins))})
 
     @property
     def standardized(self) -> bool:
@@ -153,14 +186,41 @@ class Model:
     def expand(self, x: Array) -> Array:
         return self.columns.expand(self.xp, x) if self.columns else x
 
-    def contract(self, x: Array, *, sampled: bool = False) -> Array:
-        return self.columns.contract(self.xp, x, sampled=sampled) if self.columns else x
+    def contract(self, x: Array) -> Array:
+        return self.columns.contract(self.xp, x) if self.columns else x
 
-    def complete(self, x: Array) -> tuple[Array, Array]:
-        """The rows as the frame takes them, and the log-density of what has filled their gaps."""
-        x = self.expand(x)
-        gappy = np.isnan(x).any() if self.xp is np else self.columns and self.columns.gaps
-        return fill_gaps(self, x) if gappy else (x, 0.0)
+    def _may_lack(self, x: Array) -> bool:
+        """Whether a value may be missing. A graph looks for one only if the fit was told to."""
+        return bool(np.isnan(x).any() if self.xp is np else self.columns and self.columns.gaps)
+
+    def _vectors(self, x: Array) -> Array:
+        """The rows as the mixture takes them."""
+        return self.xp.reshape(self.xp.asarray(x, np.float64), (-1, math.prod(self.shape)))
+
+    def _in_batches(self, function: Callable[[Array], Array], x: Array) -> Array:
+        """`function` of `_vectors`, in batches that bound the mixture's memory."""
+        mixture = self.mixture
+        if self.xp is np:
+            return missing.in_batches(function, mixture, self._vectors(x))
+        cost = mixture.row_cost(mixture.rank if self._may_lack(x) else 0)
+        return self.xp.in_blocks(function, self._vectors(x), 1 + 8 * missing.BATCH_VALUES // cost)
+
+    def complete(self, x: Array) -> Array:
+        """The rows as the frame takes them, with the mean of each missing number or indicator."""
+        if not self._may_lack(x):
+            return self.expand(x)
+        xp = self.xp
+
+        def batch(rows: Array) -> Array:
+            features = self.expand(rows)
+            if not self._may_lack(rows):
+                return features
+            means, probabilities = missing.expected_cells(xp, self.mixture, self.margins, rows)
+            if self.columns and self.columns.labelled:
+                means = self.columns.expand_probabilities(xp, means, probabilities)
+            return xp.where(xp.equal(features, features), features, means)
+
+        return xp.asarray(xp.reshape(self._in_batches(batch, x), (-1, *self.frame.shape)), x.dtype)
 
     def _normalize(self, x: Array) -> tuple[Array, Array]:
         stack, w = self._path(x.dtype)
@@ -170,7 +230,7 @@ class Model:
 
     def encode(self, x: Array) -> Array:
         """All the components of `[rows, *shape]`."""
-        return self._normalize(self.complete(x)[0])[0]
+        return self._normalize(self.complete(x))[0]
 
     def log_det(self, x: Array) -> Array:
         """Of `encode`."""
@@ -186,46 +246,141 @@ class Model:
         return self.contract(self._generate(z))
 
     def log_prob(self, x: Array) -> Array:
-        """Of the known cells. Always finite: a row too far out is drawn in, and pays for that."""
-        x, of_gaps = self.complete(x)
+        """Of the known cells. It is finite for any finite row."""
+        if self.density:
+            return self.xp.asarray(self._flow_log_prob(self.density, x), x.dtype)
+
+        def batch(rows: Array) -> Array:
+            return self.mixture.log_prob(self.xp, rows, missing=self._may_lack(rows))
+
+        return self.xp.asarray(self._in_batches(batch, x), x.dtype)
+
+    def _flow_log_prob(self, density: Density, x: Array) -> Array:
+        """In float64. A row too far out is drawn in, and pays for that."""
         xp, dtype = self.xp, x.dtype if len(self.frame.shape) == 3 else np.float64
         units, price = self.frame.drawn_in(x, xp)
-        stack, w = self._path(dtype, self.density.start, self.density.stop)
+        stack, w = self._path(dtype, density.start, density.stop)
         h, log_det = stack.normalize(xp, w, xp.asarray(units, dtype))
-        score = partial(self.density.log_prob, xp, self.cast("density", dtype))
-        inside = in_chunks(score, h, self.density.width) if xp is np else score(h)
-        inside = xp.asarray(inside + log_det, np.float64)
-        return xp.asarray(self.frame.priced(inside, price, xp) - of_gaps, x.dtype)
+        score = partial(density.log_prob, xp, self.cast("density", dtype))
+        inside = in_chunks(score, h, density.width) if xp is np else score(h)
+        return self.frame.priced(xp.asarray(inside + log_det, np.float64), price, xp)
 
-    def sample(self, random: Any, count: Any, temperature: Any, dtype: Any) -> Array:
-        """`random` is like NumPy's `Generator`."""
-        density, xp = self.density, self.xp
-        w = self.kept(("draws", dtype), lambda: density.for_draws(xp, self.cast("density", dtype)))
-        noise = density.noise(xp, w, random, (count, self.frame.features), temperature)
-        h = density.draw(xp, w, xp.asarray(noise, dtype))
-        return self.contract(self._generate(h, density.start, density.stop), sampled=True)
+    def impute(self, x: np.ndarray) -> np.ndarray:
+        """Each missing number gets its mean, and each missing category its mode."""
+        filled = missing.imputed(self.mixture, self.margins, self._vectors(x))
+        return filled.reshape(x.shape).astype(x.dtype)
 
-    def snapped(self, x: np.ndarray) -> np.ndarray:
-        """Each number within the range of its fitted column, and whole if all of those were."""
-        if "low" not in (facts := self.weights.get("facts", {})):
+    def contributions(self, x: np.ndarray) -> Contributions:
+        return contributions(self.mixture, self._vectors(x))
+
+    @property
+    def is_calibrated(self) -> bool:
+        return len(self.weights.get("facts", {}).get("scores", [])) >= 2
+
+    def p_values(self, x: np.ndarray) -> np.ndarray:
+        """The share of held-out rows whose log-density is lower."""
+        if not self.is_calibrated:
             raise InputError(
-                "This model cannot snap samples, since it lacks its columns' ranges: it is from an "
-                "earlier release, or pads its images. Fit it again with the default recipe."
+                "This model has no scores of held-out rows to compare with: it is from an earlier "
+                "release, of the paper's recipe for images, or fitted on too few rows."
             )
-        columns, flat = self.columns or Columns(self.frame.features), x.reshape(len(x), -1)
-        low, high, integer = (facts[name][columns.starts] for name in ("low", "high", "integer"))
-        near = np.where(integer, np.rint(flat), flat).clip(low, high) + 0.0  # and no -0
-        labels = columns.is_indicator[columns.starts]
-        return np.asarray(np.where(labels, flat, near).reshape(x.shape), x.dtype)
+        return self._p_values(x)
+
+    def _p_values(self, x: np.ndarray) -> np.ndarray:
+        if self.density and len(self.shape) == 3:
+            scores = self.log_prob(x).astype(float)
+        else:
+            scores = expected_log_probs(self.mixture, self._vectors(x))
+        return shares_below(self.weights["facts"]["scores"], scores)
+
+    @property
+    def snaps_by_default(self) -> bool:
+        """A table's samples are valid rows, and an image's are the density's own draws."""
+        return len(self.shape) == 1 and "margins" in self.weights
+
+    def sample(self, random: Any, count: Any, temperature: Any, dtype: Any, *, snap: bool) -> Array:
+        """`random` is like NumPy's `Generator`. With `snap`, the draws become valid rows."""
+        xp = self.xp
+        if self.density:
+            w = self.cast("density", dtype)
+            x = self._flow_sample(self.density, w, random, count, temperature, dtype)
+        else:
+            mixture = self._sampled_mixture(snap=snap)
+            noise = sampling.draw_noise(xp, mixture, random, count, temperature)
+            draw = partial(sampling.draw_rows, xp, mixture)
+            x = draw(noise) if xp is np else xp.in_blocks(draw, noise, self._sample_rows)
+        if snap:
+            valid = partial(sampling.snap_rows, xp, self.layout, self.margins)
+            x = self._vectors(x)
+            x = valid(x) if xp is np else xp.in_blocks(valid, x, self._sample_rows)
+        return xp.asarray(xp.reshape(x, (-1, *self.shape)), dtype)
+
+    def _flow_sample(
+        self, density: Density, w: Weights, random: Any, count: Any, temperature: Any, dtype: Any
+    ) -> Array:
+        noise = density.noise(self.xp, w, random, (count, self.frame.features), temperature)
+        h = density.draw(self.xp, w, self.xp.asarray(noise, dtype))
+        return self._generate(h, density.start, density.stop)
+
+    def _sampled_mixture(self, *, snap: bool) -> Mixture:
+        if not snap:
+            return self.mixture
+        return self.kept("sharp", lambda: sampling.without_noise(self.xp, self.mixture))
+
+    @property
+    def _sample_rows(self) -> int:
+        """How many rows to draw at a time."""
+        width = self.density.width if self.density else self.mixture.rank**2 // 4
+        return chunk_rows(self.frame.features + width)
+
+    def matched(self, margins: Margins) -> Margins:
+        """With the map that takes this model's draws to the margins."""
+        count = int(np.clip(_MATCHED_CELLS // math.prod(self.shape), 100, _MATCHED_DRAWS))
+        model = self if self.density else self.with_mixture(self._sampled_mixture(snap=True))
+        draws = np.concatenate(list(model.samples(count, seed=0, snap=False)))
+        return margins.matched_to(self.layout.numbers(np, draws))
+
+    def sample_given(
+        self,
+        given: Mapping[int, float],
+        rng: np.random.Generator,
+        count: int,
+        temperature: float,
+        *,
+        snap: bool,
+    ) -> np.ndarray:
+        """Rows of a table from the mixture, with the `given` value in each of some columns."""
+        x = np.full((count, *self.shape), np.nan)
+        x[:, list(given)] = list(given.values())
+        mixture = self._sampled_mixture(snap=snap)
+        if not snap:
+            return self._in_batches(partial(sampling.draw_missing, mixture, rng, temperature), x)
+        margins = self.margins
+        if self.density:  # the saved map is that of its own draws
+            margins = self.kept(
+                "margins", lambda: replace(self, density=None).matched(self.margins)
+            )
+        draw = partial(sampling.draw_valid_missing, mixture, margins, rng, temperature)
+        return self._in_batches(draw, x)
 
     def samples(
-        self, count: int, seed: int, temperature: float = 1.0, *, snap: bool = False
+        self,
+        count: int,
+        seed: int,
+        temperature: float = 1.0,
+        *,
+        snap: bool | None = None,
+        given: Mapping[int, float] | None = None,
     ) -> Iterator[np.ndarray]:
         """Seeded samples, a chunk at a time."""
         if not 0 <= temperature <= _HOTTEST:
             raise InputError(f"The temperature must be from 0 to {_HOTTEST}, not {temperature}.")
-        size = chunk_rows(self.frame.features + self.density.width)
-        rng, dtype = np.random.default_rng(seed), np.dtype(working_dtype(self.frame.shape))
-        for start in range(0, count, size):
-            x = self.sample(rng, min(size, count - start), temperature, dtype)
-            yield self.snapped(x) if snap else x
+        snap = self.snaps_by_default if snap is None else snap
+        rng = np.random.default_rng(seed)
+        dtype = np.dtype(working_dtype(self.frame.shape))
+        for start in range(0, count, self._sample_rows):
+            size = min(self._sample_rows, count - start)
+            if given:
+                yield self.sample_given(given, rng, size, temperature, snap=snap)
+            else:
+                yield self.sample(rng, size, temperature, dtype, snap=snap)

@@ -37,21 +37,26 @@ def errors(model: Any, rows: Rows, ks: Sequence[int], unit: Any = None) -> np.nd
 
 
 def log_probs(model: Model, rows: Rows, *, noisy: bool = True) -> np.ndarray:
-    """If `noisy`, of the dequantised rows, and of only their known cells where the model can."""
+    """If `noisy`, of the dequantised rows."""
     rng, found = np.random.default_rng(0), []
     for part in rows.parts():
         x = part.take().astype(working_dtype(rows.shape))
         x = model.frame.dequantised(x, rng) if noisy else x
-        if noisy and rows.gaps is not None and model.conditional:
-            x[part.missing()] = np.nan
         found.append(model.log_prob(x))
     return np.concatenate(found, dtype=float)
+
+
+def complete_rows(rows: Rows) -> Rows:
+    """Those in which no value was imputed, since an imputed one is likelier than a real one."""
+    if rows.gaps is None:
+        return rows
+    return rows.subset(np.concatenate([~part.missing().any(axis=1) for part in rows.parts()]))
 
 
 def plain_rows(model: Model, rows: Rows) -> Rows:
     """The rows as `model.plain` takes them, with their gaps filled and marked."""
     if model.columns is None:
         return rows
-    whole = spool(model.complete(x.astype(float))[0] for x in rows.chunks())
+    whole = spool(model.complete(x.astype(float)) for x in rows.chunks())
     gaps = spool(np.isnan(model.expand(x)) for x in rows.chunks())
     return Rows(whole, np.arange(len(rows)), gaps, model.columns.is_indicator)

@@ -41,7 +41,7 @@ class Shortcut:
         w = self.weights[x.dtype]
         seen = self._read(w, self.model.expand(x))
         if np.isnan(seen[:, 0]).any():  # a gap spoils its whole row, so one column shows it
-            seen = self._read(w, self.model.complete(x)[0])
+            seen = self._read(w, self.model.complete(x))
         return np.asarray(self.inner.normalize(np, w["inner"], seen)[0] @ w["out"] + w["shift"])
 
     def _read(self, w: Weights, x: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import copy
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -14,14 +14,13 @@ from tfnpca._model.frame import Frame, Summary
 from tfnpca._model.model import Model
 from tfnpca._model.record import Record
 from tfnpca._model.scores import errors, log_probs
-from tfnpca._recipes.facts import factor_count, slopes, with_factors
 from tfnpca._recipes.linear import any_linear_model
-from tfnpca._recipes.ranks import FOLDS, MAX_RANKED, deal, ranked_on_axes
+from tfnpca._recipes.slopes import slopes
 from tfnpca._recipes.wide import is_wide
 from tfnpca._rows import Rows
 from tfnpca._specs import Spec, Weights
+from tfnpca._splitting import Split
 from tfnpca._statistics import principal_axes, scaled, tail_sums
-from tfnpca._twins import held_out_mask, twin_groups
 
 _HELD_OUT_SHARE, _MAX_HELD_OUT = 0.15, 2000
 
@@ -42,17 +41,24 @@ class Outcome(NamedTuple):
     kept_step: int = 0
     variances: np.ndarray | None = None  # of the components, where the model's spread is not that
 
+    def for_mixture(self) -> "Outcome":
+        """Without the model's own density, so that the mixture takes its place."""
+        weights = {name: w for name, w in self.model.weights.items() if name != "density"}
+        return self._replace(model=replace(self.model, density=None, weights=weights))
+
 
 class Plan(Spec):
     """Every setting of one fit. A checkpoint holds it, so a run resumes as it began."""
 
     takes_wide: ClassVar[bool] = False
+    screens: ClassVar[bool] = True  # whether a table's rows with an outlier are left out
     seed: int
     standardize: bool
     components: int | None
     schedule: Schedule
 
-    def fit(self, rows: Rows, run: Run) -> Fit:
+    def fit(self, rows: Rows, split: Split, run: Run) -> Fit:
+        """The components of complete rows of numbers, and any density that is trained with them."""
         raise NotImplementedError
 
 
@@ -60,7 +66,7 @@ class Problem:
     """The rows, split for validation, with their frame and their linear PCA.
 
     Attributes:
-        groups: Each row's group of twins. `held` marks the rows that are `held_out`.
+        groups: Each row's group of near-duplicates. `held` marks the rows that are `held_out`.
         summary: Of the `training` rows. `whole` is of them all.
         rival: Linear PCA of the training rows, against which `held_out` judges a model.
         wide: Whether the table has no covariance here, and only its leading axes.
@@ -69,12 +75,14 @@ class Problem:
         padded: The paper's recipe gives images this shape, and holds out no rows.
     """
 
-    def __init__(self, plan: Plan, rows: Rows, padded: tuple[int, ...] | None = None) -> None:
+    def __init__(
+        self, plan: Plan, rows: Rows, split: Split, padded: tuple[int, ...] | None = None
+    ) -> None:
         self.plan, self.rows = plan, rows
         held_out = 0 if padded else min(round(_HELD_OUT_SHARE * len(rows)), _MAX_HELD_OUT)
-        self.groups = twin_groups(rows) if held_out else np.arange(len(rows))
+        self.groups = split.groups
         self.distinct = int(np.sum(self.groups == np.arange(len(rows))))
-        self.held = held_out_mask(self.groups, held_out, [plan.seed, 6])
+        self.held = split.held_out(held_out)
         self.training, self.held_out = rows.subset(~self.held), rows.subset(self.held)
         self.wide = not padded and self.plan.takes_wide and is_wide(rows.shape, len(rows))
         self.summary = Summary(padded or rows.shape, wide=self.wide).add(self.training)
@@ -115,24 +123,9 @@ class Problem:
         counts = len(self.rows), plan.schedule.steps, plan.schedule.batch_size, kept_step
         moments = mean.tolist(), self.eigenvalues.tolist(), variances.tolist()
         record = Record(run.identity, *counts, *moments, ks, curve(judged), curve(self.rival))
-        if frame.padded != frame.shape:
-            return Fit(model, self.linear, record)
-        conditioned = partial(
-            with_factors, linear=self.linear, eigenvalues=self.eigenvalues, rows=self.rows
-        )
-        model = self._with_facts(model if model.conditional else conditioned(model), judged)
-        return Fit(model, conditioned(self.linear), record)
-
-    def _with_facts(self, model: Model, judged: Model) -> Model:
-        limits = {"low": self.whole.low, "high": self.whole.high, "integer": self.whole.integer}
-        facts = model.weights.get("facts", {}) | limits
-        if "scores" not in facts and len(self.held_out):
-            facts["scores"] = log_probs(judged, self.held_out, noisy=False)
-            table = len(self.rows.shape) == 1 and len(self.rows) <= MAX_RANKED
-            if table and model.linear and self.distinct >= FOLDS:
-                fold = deal(self.groups, np.random.default_rng([self.plan.seed, 7]))
-                dims = factor_count(self.frame.features, self.distinct)
-                facts |= ranked_on_axes(self.linear, self.rows, fold, dims)
-        if not model.linear and len(self.held_out):
-            facts["slopes"] = slopes(model, self.rows, self.plan.components)
-        return replace(model, weights=model.weights | {"facts": facts})
+        facts = {}
+        if len(self.held_out) and model.density and len(frame.shape) == 3:
+            facts["scores"] = np.sort(log_probs(judged, self.held_out, noisy=False))
+        if len(self.held_out) and not model.linear:
+            facts["slopes"] = slopes(model, self.rows, plan.components)
+        return Fit(replace(model, weights=model.weights | {"facts": facts}), self.linear, record)

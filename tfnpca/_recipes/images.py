@@ -25,11 +25,12 @@ from tfnpca._recipes.manifold_stage import ManifoldStage
 from tfnpca._recipes.pyramid_stage import with_density
 from tfnpca._recipes.request import Request
 from tfnpca._rows import Rows
+from tfnpca._splitting import Split
 
 MIN_ROWS = 100  # fewer cannot tell a gain from noise
 
 
-class Images(Plan):
+class Images(Plan, tag="images"):
     """`schedule` is that of the components. The encoder reads `seen` principal coordinates."""
 
     manifold: Manifold
@@ -38,8 +39,8 @@ class Images(Plan):
     scales: tuple[Scale, ...]
     density_schedule: Schedule
 
-    def fit(self, rows: Rows, run: Run) -> Fit:
-        problem = Problem(self, rows)
+    def fit(self, rows: Rows, split: Split, run: Run) -> Fit:
+        problem = Problem(self, rows, split)
         outcome = Outcome(problem.linear, problem.rival)
         if not self.schedule.steps or len(problem.held_out) < 2:
             return problem.result(run, outcome)

@@ -26,12 +26,11 @@ from tfnpca._recipes.base import Fit, Outcome, Plan, Problem
 from tfnpca._recipes.calibration import flow_outputs, pooled_block, refined
 from tfnpca._recipes.descriptor import describe, nearest_rows
 from tfnpca._recipes.linear import linear_model
-from tfnpca._recipes.pool_stage import with_pool
 from tfnpca._recipes.running_block import RunningBlock
-from tfnpca._recipes.screening import screened
 from tfnpca._recipes.selection import JudgedStage, Scores, gain, score
 from tfnpca._rows import Rows, in_chunks
 from tfnpca._specs import Weights
+from tfnpca._splitting import Split
 
 
 def reconstruction(
@@ -42,7 +41,7 @@ def reconstruction(
     return Reconstruction(weight, top=int(top), offset=offset, top_share=0.5 * (components == top))
 
 
-class Joint(Plan):
+class Joint(Plan, tag="joint"):
     """The rotation moves every `refresh_every` steps. `descriptor` names that of an image."""
 
     flow: tuple[Layer, ...]
@@ -50,12 +49,10 @@ class Joint(Plan):
     terms: tuple[Term, ...]
     refresh_every: int
     descriptor: str | None = None
-    pooled: bool = False  # whether a pool follows, as it does in some checkpoints of images
 
-    def fit(self, rows: Rows, run: Run) -> Fit:
+    def fit(self, rows: Rows, split: Split, run: Run) -> Fit:
         table = len(rows.shape) == 1
-        rows = screened(rows, run.columns) if table and self.schedule.steps else rows
-        problem = Problem(self, rows)
+        problem = Problem(self, rows, split)
         outcome = Outcome(problem.linear, problem.rival)
         if not self.schedule.steps or len(problem.held_out) < 2:
             return problem.result(run, outcome)
@@ -72,9 +69,6 @@ class Joint(Plan):
             outcome = Outcome(model, stage.calibrate(weights), kept_step, variances)
         else:
             warn_linear("no checkpoint clearly beat it on the held-out rows")
-        if self.pooled:
-            pooled = with_pool(outcome.model, problem, outcome.judged, sieve=not run.gaps)
-            outcome = outcome._replace(model=pooled)
         return problem.result(run, outcome)
 
 

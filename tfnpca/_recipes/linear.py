@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from tfnpca._model.frame import NOISE_FLOOR, Frame, Summary
+from tfnpca._model.frame import Frame, Summary
 from tfnpca._model.model import Block, Model
 from tfnpca._model.scores import plain_rows
-from tfnpca._recipes.facts import with_factors
 from tfnpca._recipes.wide import is_wide, wide_model, wide_rank
 from tfnpca._rows import Rows
-from tfnpca._statistics import distance_to_span, principal_axes, scaled
+from tfnpca._statistics import NOISE_FLOOR, distance_to_span, principal_axes, scaled
 
 
 def linear_model(summary: Summary, frame: Frame) -> tuple[Model, np.ndarray]:
@@ -33,8 +32,7 @@ def linear_model(summary: Summary, frame: Frame) -> tuple[Model, np.ndarray]:
 def linear_pca(rows: Rows, *, standardize: bool) -> Model:
     summary = Summary(rows.shape, wide=is_wide(rows.shape, len(rows))).add(rows)
     frame = Frame.measure(summary, rows.shape, standardize=standardize, per_pixel=True)
-    model, eigenvalues = any_linear_model(rows, summary, frame)
-    return with_factors(model, model, eigenvalues, rows)
+    return any_linear_model(rows, summary, frame)[0]
 
 
 def linear_like(model: Model, rows: Rows) -> Model:

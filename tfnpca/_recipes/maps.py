@@ -30,7 +30,7 @@ def map_plan(request: Request, shape: tuple[int, ...], rows: int) -> "Maps":
     return Maps(*request.basics, Schedule(**values, warmup_steps=30, adam=adam), request.neighbors)
 
 
-class Maps(Tables):
+class Maps(Tables, tag="maps"):
     """A table's fit with another component stage. Images take it too, as tables of pixels."""
 
     neighbors: int

@@ -1,7 +1,7 @@
 """The method as Li and Hooi publish it: one stage, on likelihood alone, and no validation."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from tfnpca._recipes.paper_block import PaperBlock
 from tfnpca._recipes.request import VARIANTS, Request
 from tfnpca._rows import Rows, spool
 from tfnpca._specs import Weights, mapped
+from tfnpca._splitting import Split
 
 LEVELS = 3
 BUDGETS = {
@@ -73,17 +74,18 @@ def paper_plan(request: Request, shape: tuple[int, ...], rows: int) -> "Paper":
     return Paper(*request.basics, schedule, padded, (flow,), block, chunk_size, request.post_pca)
 
 
-class Paper(Plan):
+class Paper(Plan, tag="paper"):
     """With `post_pca`, the finished model's codes go through linear PCA."""
 
+    screens: ClassVar[bool] = False
     padded: tuple[int, ...]
     flow: tuple[Layer, ...]
     block: PaperBlock
     chunk_size: int | None
     post_pca: bool
 
-    def fit(self, rows: Rows, run: Run) -> Fit:
-        problem = Problem(self, rows, self.padded)
+    def fit(self, rows: Rows, split: Split, run: Run) -> Fit:
+        problem = Problem(self, rows, split, self.padded)
         stage = PaperStage(self, problem)
         model = stage.calibrate(train(stage, run))
         return problem.result(run, Outcome(model, model, self.schedule.steps))

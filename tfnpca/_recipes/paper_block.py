@@ -32,7 +32,7 @@ def householder(vectors: Weights, dtype: tf.DType) -> tf.Tensor:
     return tf.linalg.LinearOperatorBlockDiag(blocks).to_dense()
 
 
-class PaperBlock(TrainingBlock):
+class PaperBlock(TrainingBlock, tag="paper_block"):
     """`rotation` is "batch", "none", or "householder": trained reflections (Meng et al., 2020).
 
     The base's scale runs evenly from 1 to `smallest_scale`.

@@ -23,7 +23,6 @@ from tfnpca._model.model import Model
 from tfnpca._model.scores import bits_per_dimension, log_probs
 from tfnpca._recipes.base import Outcome, Problem
 from tfnpca._recipes.calibration import pooled_block
-from tfnpca._recipes.pool_stage import with_pool
 from tfnpca._rows import Rows
 from tfnpca._specs import Weights
 
@@ -43,12 +42,12 @@ class Standard(TrainingBlock):
 def with_density(
     outcome: Outcome, scales: tuple[Scale, ...], schedule: Schedule, problem: Problem, run: Run
 ) -> Outcome:
-    """The flow if the held-out rows prefer it to a Gaussian, and otherwise a pool."""
+    """The flow if the held-out rows prefer it to a Gaussian, and otherwise the mixture."""
     stage = PyramidStage(scales, schedule, problem, run)
     model = stage.calibrate(train(stage, run), outcome.model)
     ours, gaussian = (log_probs(one, problem.held_out).mean() for one in (model, problem.rival))
     if not ours > gaussian:
-        return outcome._replace(model=with_pool(outcome.model, problem, outcome.judged))
+        return outcome.for_mixture()
     weights = outcome.judged.weights | {"density": model.weights["density"]}
     judged = replace(outcome.judged, density=model.density, weights=weights)
     return outcome._replace(model=model, judged=judged)

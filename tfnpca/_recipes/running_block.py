@@ -18,7 +18,7 @@ from tfnpca._specs import Weights
 from tfnpca._statistics import principal_axes, scaled
 
 
-class RunningBlock(TrainingBlock):
+class RunningBlock(TrainingBlock, tag="running_block"):
     """BatchNorm may take `batch_moments`. `scale_rate` multiplies the pace of its scale."""
 
     batch_moments: bool = False

@@ -28,24 +28,26 @@ def _limits(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
     return low - margin, high + margin
 
 
-def wild_cells(rows: Rows) -> np.ndarray:
+def wild_cells(rows: Rows, numeric: np.ndarray) -> np.ndarray:
     """The position and the column of each. There are none if many rows would have one."""
     (low, high), cells, start, count = _limits(rows), [], 0, 0
+    is_number = np.isin(np.arange(rows.shape[0]), numeric)
     for x in rows.chunks():
-        cells.append(np.argwhere((x < low) | (x > high)) + np.array([start, 0]))
+        cells.append(np.argwhere(is_number & ((x < low) | (x > high))) + np.array([start, 0]))
         start, count = start + len(x), count + len(np.unique(cells[-1][:, 0]))
         if count > max(1, _MOST * len(rows)):
             return cells[0][:0]
     return np.concatenate(cells)
 
 
-def screened(rows: Rows, columns: Sequence[str] | None) -> Rows:
-    """The rows that have no wild cell. Warns of those that do, and of constant columns."""
+def screened(rows: Rows, numeric: np.ndarray, columns: Sequence[str] | None) -> Rows:
+    """The rows with no wild `numeric` cell. Warns of the others, and of constant columns."""
     names = [repr(name) for name in columns] if columns else range(1, rows.shape[0] + 1)
-    first, varies = rows.take(slice(1)), np.zeros(rows.shape, bool)
+    low, high = np.full((2, *rows.shape), np.nan)
     for x in rows.chunks():
-        varies |= (x != first).any(axis=0)
-    if not varies.all():
+        low = np.fmin(low, np.fmin.reduce(x))
+        high = np.fmax(high, np.fmax.reduce(x))
+    if not (varies := low < high).all():
         constant = listed([names[j] for j in np.flatnonzero(~varies)], _NAMED)
         warnings.warn(
             f"These columns are constant in training: {constant}. No leading component rebuilds "
@@ -53,7 +55,7 @@ def screened(rows: Rows, columns: Sequence[str] | None) -> Rows:
             DataWarning,
             stacklevel=2,
         )
-    if len(cells := wild_cells(rows)):
+    if len(cells := wild_cells(rows, numeric)):
         named = [
             f"{rows.array[i, j]:g} in row {i + 1:,} of column {names[j]}"
             for i, j in zip(rows.index[cells[:, 0]], cells[:, 1], strict=True)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from tfnpca._errors import InputError, TrainingError, note
 from tfnpca._files import atomic_file
-from tfnpca._format.manifest import is_taken
+from tfnpca._saving.manifest import is_taken
 
 # Runs that share the machine would otherwise waste it on each other's spinning threads.
 _ONE_THREAD = {f"{name}_THREADS": "1" for name in ("TF_NUM_INTRAOP", "TF_NUM_INTEROP", "OMP_NUM")}

@@ -1,1 +1,0 @@
-"""What is saved, and how older formats open. Only `saved_model.py` imports TensorFlow."""

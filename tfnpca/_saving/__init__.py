@@ -1,0 +1,1 @@
+"""What is saved. `legacy` opens older formats, and `saved_model.py` imports TensorFlow."""

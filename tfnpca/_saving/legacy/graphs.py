@@ -1,0 +1,48 @@
+"""What a model of format 3 needs of TensorFlow, in a SavedModel or as a TFP distribution."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from tfnpca._bijectors.graphed import Graphed
+from tfnpca._bijectors.namespace import Stateless
+from tfnpca._saving.legacy.sieved import TRIES, Attempt
+from tfnpca._specs import Array, Weights
+
+_PASSED = 1024  # rows in a block
+_LONE_TRIES = 4
+
+
+class GraphedConditional(Graphed):
+    def fill(self, xp: Any, w: Weights, x: Array) -> Any:
+        return self._run("fill", xp, w, x)
+
+
+def _at(random: Stateless, turn: tf.Tensor) -> Stateless:
+    """Another generator for each turn of a loop."""
+    return Stateless(tf.random.fold_in(random.seed, turn), random.dtype)
+
+
+def first_passed(attempt: Attempt, random: Stateless, count: Any) -> Any:
+    """`count` rows that pass. A loop copies its rows at each turn, so each fills one block.
+
+    TFP's auto-batched joints ask for a lone row, in thousands of copies of this at once.
+    """
+    room, tries = (1, _LONE_TRIES) if tf.get_static_value(count) == 1 else (_PASSED, TRIES)
+    blocks, size = tf.maximum(1, (count + room - 1) // room), tf.minimum(count, room)
+
+    def block(number: tf.Tensor) -> tf.Tensor:
+        own = _at(random, number)
+
+        def more(turn: tf.Tensor, filled: tf.Tensor, kept: Any) -> tuple[tf.Tensor, ...]:
+            rows, passed = attempt(_at(own, turn), tries)
+            ends = filled + tf.cumsum(tf.cast(passed, tf.int32))
+            places = tf.where(passed, tf.minimum(ends - 1, room), room)  # into a bin
+            kept = tf.zeros([room + 1, rows.shape[1]], rows.dtype) if kept is None else kept
+            return turn + 1, ends[-1], tf.tensor_scatter_nd_update(kept, places[:, None], rows)
+
+        first = more(tf.constant(0), tf.constant(0), None)
+        return tf.while_loop(lambda _, filled, __: filled < size, more, first)[2][:-1]
+
+    found = tf.map_fn(block, tf.range(blocks), fn_output_signature=random.dtype)
+    return tf.reshape(found, [-1, found.shape[2]])[:count]

@@ -1,0 +1,123 @@
+"""Brings the description of a model of formats 1 to 3 to today's format."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from tfnpca._errors import InputError
+from tfnpca._layers import flows
+from tfnpca._layers.base import Layer, Stack, Start
+from tfnpca._layers.block import BatchNorm, Rotation
+from tfnpca._layers.density import Gaussian
+from tfnpca._layers.external import Continuous, Custom
+from tfnpca._saving.legacy.tags import with_tags
+from tfnpca._specs import FORMAT_VERSION, flatten, nest, to_json
+
+Json = dict[str, Any]
+Arrays = dict[str, np.ndarray]
+
+_ASKED = "recipe variant seed standardize components steps batch_size learning_rate post_pca"
+
+
+def old_flow(c: Json, shape: tuple[int, ...]) -> tuple[Layer, ...]:
+    kind, n, from_pca = c["architecture"], math.prod(shape), c["rotation"] == "running"
+    if kind in ("identity", "custom"):
+        return (Custom(),) if kind == "custom" else ()
+    if kind == "multiscale":
+        sizes = (c[name] for name in ("levels", "couplings", "hidden", "blocks", "bins"))
+        return (flows.multiscale(shape, *sizes),)
+    if kind == "continuous":
+        steps = c["training_solver_steps"], c["solver_steps"]
+        return (Continuous(n, c["hidden"], from_pca, *steps),)
+    leading = c["subspace"] if from_pca and n > 2 * c["subspace"] else n
+    counts = c["couplings"] - c["spline_couplings"], c["spline_couplings"]
+    inner = flows.ordered_couplings(leading, c["hidden"], *counts, c["reach"], c["bins"])
+    pixels = flows.pixel_layers(shape, c["hidden"], c["pixel_couplings"]) if kind == "image" else ()
+    last = flows.subspace(n, leading, c["outer_hidden"], inner) if from_pca else inner
+    return (*pixels, last) if n > 1 else (last,)
+
+
+def first_weights(flow: tuple[Layer, ...]) -> dict[str, Any]:
+    """Named weights in the old order. Those that come from the data are None."""
+    return flatten(Stack(flow).init(Start(np.random.default_rng(0))))
+
+
+def by_position(arrays: dict[str, np.ndarray], prefix: str) -> list[np.ndarray]:
+    return [arrays[name] for name in sorted(arrays) if name.startswith(prefix)]
+
+
+def named(names: Iterable[str], values: list[np.ndarray]) -> dict[str, np.ndarray]:
+    if len(names := list(names)) != len(values):
+        raise InputError("The model is damaged: its weights do not fit its config.")
+    return dict(zip(names, values, strict=True))
+
+
+def upgrade_identity(old: Json) -> Json:
+    """`resolved` marks that it holds a value for each setting, not only for those asked for."""
+    if "architecture" not in old:
+        return old
+    kept = {k: v for k, v in old.items() if k.startswith("the ") or k in _ASKED.split()}
+    flow = "ffjord" if old["architecture"] == "continuous" else "spline"
+    return kept | {"flow": flow, "resolved": True}
+
+
+def _with_own_centres(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """In the first pools of format 3 the kernels share their centres, and may lack their norms."""
+    w = nest(arrays).get("layers", {}).get("density", {})
+    if "centres" not in w or w["centres"].ndim == 3:
+        return arrays
+    whiten = w["whiten"][len(w["means"]) :]
+    own = {"centres": np.tile(w["centres"], (len(whiten), 1, 1))}
+    own["norms"] = np.square(w["centres"] @ whiten).sum(axis=2)
+    return arrays | flatten(own, "layers.density.")
+
+
+def upgrade(description: Json, arrays: Arrays) -> tuple[Json, Arrays]:
+    """A model's description and arrays in today's format, with no path of the data."""
+    version = description.get("format_version", 3)  # an older pickle does not say
+    if version > FORMAT_VERSION:
+        raise InputError(f"The model has the newer format {version}. Upgrade tfnpca.")
+    if description.get("source"):
+        description = description | {"source": without_paths(description["source"])}
+    if version == FORMAT_VERSION or description.get("kind") == "autoencoder":
+        return description, arrays
+    if "config" in description:
+        return _from_config(description, arrays)
+    return _from_format_3(description, arrays)
+
+
+def without_paths(source: Json) -> Json:
+    return {key: value for key, value in source.items() if key not in ("path", "data_dir")}
+
+
+def _from_format_3(description: Json, arrays: Arrays) -> tuple[Json, Arrays]:
+    keys = "layers", "density", "table", "conditional"
+    description = description | {key: with_tags(description.get(key)) for key in keys}
+    arrays = dict(_with_own_centres(arrays))
+    for place, column in enumerate((description["table"] or {}).get("labelled", [])):
+        arrays[f"layers.offsets.{place}"] = np.array(column.pop("offsets"))
+    return description, arrays
+
+
+def _from_config(description: Json, arrays: Arrays) -> tuple[Json, Arrays]:
+    """Formats 1 and 2 hold a flat `config`, which the layers follow from, and unnamed weights."""
+    config, record = description["config"], description["record"]
+    asked, settled = record["identity"], {"architecture", "solver_steps"}  # the fit changes these
+    if any(config.get(k) != asked[k] for k in asked.keys() - settled if " " not in k):
+        raise InputError("The model is damaged: the config in its manifest has been edited.")
+    flow = old_flow(config, tuple(description["padded_shape"]))
+    stored = by_position(arrays, "flow.")
+    names = map("0.{}".format, range(len(stored))) if flow == (Custom(),) else first_weights(flow)
+    weights, spread = named(names, stored), arrays["block.base_scale"]
+    weights |= {f"{len(flow)}.{k}": arrays[f"block.{k}"] for k in ("mean", "variance", "scale")}
+    weights |= {f"{len(flow) + 1}.rotation": arrays["block.rotation"], "density.scale": spread}
+    frame = {name: value for name, value in arrays.items() if name.startswith("frame.")}
+    record = record | {name: config[name] for name in ("steps", "batch_size")}
+    record["identity"] = upgrade_identity(record["identity"])
+    record["variances"] = np.square(spread).tolist() if flow else record["eigenvalues"]
+    changes = {"layers": (*flow, BatchNorm(), Rotation()), "density": Gaussian(0, len(flow) + 2)}
+    description = {k: v for k, v in description.items() if k != "config"} | {"record": record}
+    description |= {name: to_json(value) for name, value in changes.items()}
+    return description, frame | flatten(weights, "layers.") | {"spread": spread}

@@ -1,0 +1,100 @@
+"""A model of formats 1 to 3. It gives the results that it gave when it was saved."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from tfnpca._density.contributions import Contributions
+from tfnpca._errors import InputError
+from tfnpca._layers.density import Density
+from tfnpca._model.columns import Columns
+from tfnpca._model.model import Model
+from tfnpca._saving.legacy import explain, rarity, sieved  # noqa: F401  (a manifest may name it)
+from tfnpca._saving.legacy.conditional import Conditional
+from tfnpca._saving.legacy.gaps import fill_gaps
+from tfnpca._specs import Array
+
+
+@dataclass(frozen=True, eq=False)
+class LegacyModel(Model):
+    """It has no mixture. Its density is of the indicators, and a `conditional` fills its gaps.
+
+    Its weights under "facts" also have the fitted rows' `sketches` and `p_values`, and each
+    column's `low`, `high` and `integer`. Those under "offsets" are added to a sample's indicators.
+    """
+
+    density: Density
+    conditional: Conditional | None = None
+
+    @property
+    def snaps_by_default(self) -> bool:
+        return False
+
+    def _without_columns(self) -> Model:
+        return replace(self, columns=None)
+
+    def contract(self, x: Array, *, sampled: bool = False) -> Array:
+        if not self.columns:
+            return x
+        codes = []
+        for place, one in enumerate(self.columns.labelled):
+            indicators = x[:, self.columns.span(one)]
+            if sampled:
+                indicators = indicators + self.cast("offsets", x.dtype)[str(place)]
+            codes.append(self.xp.asarray(self.xp.argmax(indicators, axis=1), x.dtype))
+        return self.columns.joined(self.xp, x, codes)
+
+    def _filled(self, x: Array) -> tuple[Array, Array]:
+        """The rows as the frame takes them, and the log-density of what has filled their gaps."""
+        x = self.expand(x)
+        return fill_gaps(self, x) if self._may_lack(x) else (x, 0.0)
+
+    def complete(self, x: Array) -> Array:
+        return self._filled(x)[0]
+
+    def log_prob(self, x: Array) -> Array:
+        x, of_gaps = self._filled(x)
+        return self.xp.asarray(self._flow_log_prob(self.density, x) - of_gaps, x.dtype)
+
+    def impute(self, x: np.ndarray) -> np.ndarray:
+        return explain.imputed(self, x)
+
+    def contributions(self, x: np.ndarray) -> Contributions:
+        return Contributions(*explain.blamed(self, x))
+
+    def _p_values(self, x: np.ndarray) -> np.ndarray:
+        return rarity.p_values(self, x)
+
+    def sample(self, random: Any, count: Any, temperature: Any, dtype: Any, *, snap: bool) -> Array:
+        w = self.cast("density", dtype)
+        if for_draws := getattr(self.density, "for_draws", None):
+            w = self.kept(("draws", dtype), lambda: for_draws(self.xp, w))
+        x = self._flow_sample(self.density, w, random, count, temperature, dtype)
+        x = self.contract(x, sampled=True)
+        return self._snapped(x) if snap else x
+
+    def sample_given(
+        self,
+        given: Mapping[int, float],
+        rng: np.random.Generator,
+        count: int,
+        temperature: float,
+        *,
+        snap: bool,
+    ) -> np.ndarray:
+        raise InputError("A model from an earlier release takes no given cells. Fit it again.")
+
+    def _snapped(self, x: np.ndarray) -> np.ndarray:
+        """Each number within the range of its fitted column, and whole if all of those were."""
+        if "low" not in (facts := self.weights.get("facts", {})):
+            raise InputError(
+                "This model cannot snap samples, since it lacks its columns' ranges: it is from an "
+                "earlier release. Fit it again."
+            )
+        columns, flat = self.columns or Columns(self.frame.features), x.reshape(len(x), -1)
+        low, high, integer = (facts[name][columns.starts] for name in ("low", "high", "integer"))
+        near = np.where(integer, np.rint(flat), flat).clip(low, high) + 0.0  # and no -0
+        labels = columns.is_indicator[columns.starts]
+        return np.asarray(np.where(labels, flat, near).reshape(x.shape), x.dtype)

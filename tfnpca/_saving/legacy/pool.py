@@ -1,0 +1,99 @@
+"""A density that is a weighted pool of Student-t mixtures and kernel densities."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tfnpca._density.mixture import student_constant
+from tfnpca._layers.base import split
+from tfnpca._layers.density import Density
+from tfnpca._specs import Array, Weights
+
+
+def log_student(xp: Any, squared: Array, dof: Array, dims: int) -> Array:
+    """Student's log-density at a squared distance, without `student_constant`."""
+    return -(dof + dims) / 2 * xp.log1p(squared / dof)
+
+
+def log_sum_exp(xp: Any, logs: Array, axis: int) -> Array:
+    top = xp.max(logs, axis=axis, keepdims=True)
+    return xp.sum(top, axis=axis) + xp.log(xp.sum(xp.exp(xp.maximum(logs - top, -80.0)), axis=axis))
+
+
+class Pool(Density, tag="format_3_pool"):
+    """The pool covers the first `dims` coordinates, and one more Student-t any others.
+
+    Each part has a `share`, a `dof` from `dofs`, and a matrix to `whiten`.
+    The first `len(means)` parts lie at their means. Each later one is a kernel on its own
+    `centres`, whose squared lengths, once it has whitened them, are its `norms`.
+    If `blind`, a row gets nothing from a kernel at its own place, as if it had not been fitted.
+    """
+
+    uniforms: ClassVar[int] = 2  # in a sample's noise
+    dims: int
+    parts: int
+    kernels: int
+    centres: int
+    dofs: tuple[float, ...]
+    tail_dof: float
+    blind: bool = False
+
+    @property
+    def width(self) -> int:
+        return (self.parts + self.dims) * self.dims + self.kernels * self.centres
+
+    def counted(self, xp: Any, squared: Array) -> Array:
+        """The squared distances to a kernel's centres, with any that do not count put far off."""
+        return xp.where(squared < 1e-6, 1e100, squared) if self.blind else squared
+
+    def log_parts(self, xp: Any, w: Weights, head: Array) -> Array:
+        """`[parts, rows]`: the log of each part's share times its density."""
+        mixed = self.parts - self.kernels
+        white = (head - w["means"][:, None]) @ w["whiten"][:mixed]
+        logs = [
+            log_student(xp, xp.sum(xp.square(white), axis=2), w["dof"][:mixed, None], self.dims)
+        ]
+        if self.kernels:
+            whiten, dof = w["whiten"][mixed:], w["dof"][mixed:, None, None]
+            white = head @ whiten
+            cross = white @ xp.matrix_transpose(whiten) @ xp.matrix_transpose(w["centres"])
+            squared = xp.sum(white * white, axis=2, keepdims=True) + w["norms"][:, None] - 2 * cross
+            squared = self.counted(xp, xp.maximum(squared, 0.0))
+            logs.append(log_sum_exp(xp, log_student(xp, squared, dof, self.dims), 2))
+        return xp.concat(logs, axis=0) + w["log_height"][:, None]
+
+    def log_prob(self, xp: Any, w: Weights, h: Array) -> Array:
+        rest = h.shape[1] - self.dims
+        head, tail = split(xp, h / w["scale"], [self.dims, rest], 1)
+        pooled = log_sum_exp(xp, self.log_parts(xp, w, head), 0)
+        beyond = log_student(xp, xp.sum(tail * tail, axis=1), self.tail_dof, rest)
+        constant = float(student_constant(self.tail_dof, rest))
+        return pooled + beyond + constant - xp.sum(xp.log(w["scale"]))
+
+    def noise(self, xp: Any, w: Weights, random: Any, shape: Any, temperature: Any) -> Array:
+        """The temperature scales a sample's distance from the centre of its part."""
+        dofs = np.array([*self.dofs, self.tail_dof])
+        stretch = xp.sqrt(dofs / random.chisquare(dofs, (shape[0], len(dofs))))
+        normal = super().noise(xp, w, random, shape, temperature)
+        return xp.concat([random.random((shape[0], self.uniforms)), stretch, normal], axis=1)
+
+    def part(self, xp: Any, w: Weights, pick: Array) -> Array:
+        """Of each sample, from the first column of its noise."""
+        return xp.sum(xp.asarray(pick > xp.cumsum(w["share"], axis=0)[:-1], np.int32), axis=1)
+
+    def for_draws(self, xp: Any, w: Weights) -> Weights:
+        """The weights that `noise` and `draw` take."""
+        return w | {"colour": xp.linalg.inv(w["whiten"])}
+
+    def draw(self, xp: Any, w: Weights, noise: Array) -> Array:
+        sizes = [1, 1, len(self.dofs), 1, self.dims, w["scale"].shape[0] - self.dims]
+        pick, place, stretches, tail_stretch, head, tail = split(xp, noise, sizes, 1)
+        part = self.part(xp, w, pick)
+        mixed, centre = self.parts - self.kernels, xp.asarray(place[:, 0] * self.centres, np.int32)
+        centre = mixed + (part - mixed) * self.centres + xp.minimum(centre, self.centres - 1)
+        places = xp.concat([w["means"], xp.reshape(w["centres"], (-1, self.dims))], axis=0)
+        middle = xp.take(places, xp.where(part < mixed, part, centre), axis=0)
+        own = xp.equal(xp.take(w["dof"], part, axis=0)[:, None], xp.asarray(self.dofs, noise.dtype))
+        head = head * xp.sum(stretches * xp.asarray(own, noise.dtype), axis=1, keepdims=True)
+        head = middle + (head[:, None] @ xp.take(w["colour"], part, axis=0))[:, 0]
+        return xp.concat([head, tail * tail_stretch], axis=1) * w["scale"]

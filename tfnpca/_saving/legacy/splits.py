@@ -1,0 +1,51 @@
+"""The random splits of formats 1 to 3, which their checkpoints and test rows are bound to."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tfnpca._duplicates import duplicate_groups
+from tfnpca._io.dataset import Dataset, count_test_rows
+from tfnpca._rows import Rows
+from tfnpca._splitting import Split
+
+OLD_SPLITS = (
+    "grouped",
+    "seeded",
+)  # of format 3, and of formats 1 and 2, which could part duplicates
+
+
+def _held_out(groups: np.ndarray, count: int, seed: int | list[int]) -> np.ndarray:
+    order = np.random.default_rng(seed).permutation(len(groups))
+    sizes = np.bincount(groups, minlength=len(groups))[order]
+    sizes[sizes > max(count // 2, 1)] = 0
+    return np.isin(groups, order[(sizes > 0) & (np.cumsum(sizes) <= count)])
+
+
+@dataclass(frozen=True, eq=False)
+class OldValidation(Split):
+    """Today's folds, but the validation rows that a checkpoint's weights were trained without."""
+
+    seed: int | list[int]
+
+    @classmethod
+    def of(cls, rows: Rows, seed: int | list[int]) -> "OldValidation":
+        return cls(**vars(Split.of(rows, seed)), seed=seed)
+
+    def held_out(self, count: int) -> np.ndarray:
+        return _held_out(self.groups, count, self.seed)
+
+
+def with_old_split(dataset: Dataset, kind: str) -> Dataset:
+    """With the test rows of one of `OLD_SPLITS`, unless the data comes with its own."""
+    source = dataset.source
+    if source["split"]["kind"] == "given":
+        return dataset
+    rows = Rows.of(dataset.data.values)
+    count = count_test_rows(len(rows), source["test_share"])
+    groups = duplicate_groups(rows) if kind == "grouped" and count else rows.index
+    is_test = _held_out(groups, count, seed=0)
+    train, test = rows.subset(~is_test), rows.subset(is_test)
+    split = {"kind": kind, "train": len(train), "test": len(test)}
+    source = source | {"split": split, "test_fingerprint": test.fingerprint}
+    return replace(dataset, train=train, test=test, source=source)

@@ -1,0 +1,52 @@
+"""Writes one method of a model as an ONNX file, by running the model on symbols."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import spox
+
+from tfnpca import __version__
+from tfnpca._errors import InputError
+from tfnpca._files import atomic_file, check_replaceable
+from tfnpca._model.codes import Codes
+from tfnpca._saving.onnx_namespace import Onnx, Symbol
+
+# The names of the input and the output, as in the SavedModel's signatures.
+_METHODS = {"transform": ("x", "z"), "inverse_transform": ("z", "x")}
+_METHODS["score_samples"] = ("x", "log_prob")
+
+
+def _check(model: Any, method: str, path: Path) -> None:
+    if method not in _METHODS:
+        raise InputError(f"method must be one of {', '.join(_METHODS)}; got {method!r}.")
+    if method == "score_samples" and not hasattr(model, "log_prob"):
+        raise InputError("An autoencoder has no density, so it has no score_samples to export.")
+    for layer in getattr(model, "layers", ()):
+        if not layer.portable:
+            raise InputError(
+                f"This model's flow ({type(layer).__name__}) runs only on TensorFlow, so it has "
+                "no ONNX form. Serve its SavedModel."
+            )
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name a file, such as {path / 'model.onnx'}.")
+    check_replaceable(path)
+
+
+def export_onnx(model: Any, codes: Codes, method: str, path: Path) -> None:
+    """`model` is a `Model` or a `Projection`. The graph takes float32, and computes in float64."""
+    _check(model, method, path)
+    given, result = _METHODS[method]
+    row = (codes.count,) if given == "z" else model.shape
+    argument = Symbol(spox.argument(spox.Tensor(np.float32, ("rows", *row))))
+    xp = Onnx(argument)
+    if getattr(model, "columns", None):  # ONNX has no solver, so it cannot fill a gap
+        model = replace(model, columns=replace(model.columns, gaps=False))
+    model, x = replace(model, xp=xp), xp.asarray(argument, np.float64)
+    y = model.log_prob(x) if method == "score_samples" else getattr(codes, method)(model, x)
+    proto = spox.build({given: argument.var}, {result: xp.asarray(y, np.float32).var})
+    proto.graph.output[0].type.tensor_type.shape.dim[0].dim_param = "rows"
+    proto.producer_name, proto.producer_version, proto.graph.name = "tfnpca", __version__, method
+    with atomic_file(path) as partial:
+        partial.write_bytes(proto.SerializeToString())
