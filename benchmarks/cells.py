@@ -3,7 +3,7 @@
     python benchmarks/cells.py impute tables/*.csv.gz
     python benchmarks/cells.py blame tables/*.csv.gz
 
-Tables are named, split and standardised as in `tables.py`.
+Tables are named, split and standardised as in `tables.py`. The density does not depend on the steps.
 """
 
 import argparse
@@ -45,7 +45,7 @@ def blame(train: np.ndarray, test: np.ndarray, seed: int) -> dict[str, float]:
     x[np.arange(len(x)), columns] += _BIAS
     precision = np.linalg.inv(np.cov(train.T) + 1e-6 * np.eye(n))
     found = {
-        "tfnpca": NeuralPCA(random_state=0).fit(train).contributions(x),
+        "tfnpca": NeuralPCA(max_steps=1, random_state=0).fit(train).contributions(x),
         "Gaussian": np.square((x - train.mean(axis=0)) @ precision) / np.diag(precision),
     }
     hits = {name: float(np.mean(c.argmax(axis=1) == columns)) for name, c in found.items()}

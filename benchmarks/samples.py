@@ -39,6 +39,7 @@ def copula_samples(x: np.ndarray, seed: int) -> np.ndarray:
 def forest_samples(x: np.ndarray, seed: int) -> np.ndarray:
     """With arfpy's defaults. They are then clipped and rounded, as ours are."""
     np.random.seed(seed)
+    vars(np)["in1d"] = np.isin  # arfpy 0.1.1 uses this name, which NumPy 2.4 has dropped
     varies = np.ptp(x, axis=0) > 0
     forest = arf(pd.DataFrame(x[:, varies]).rename(columns=str), verbose=False)
     forest.forde()
