@@ -3,7 +3,8 @@
     python benchmarks/cells.py impute tables/*.csv.gz
     python benchmarks/cells.py blame tables/*.csv.gz
 
-Tables are named, split and standardised as in `tables.py`. The density does not depend on the steps.
+Tables are named, split and standardised as in `tables.py`.
+The density does not depend on the steps.
 """
 
 import argparse

@@ -41,7 +41,7 @@ def forest_samples(x: np.ndarray, seed: int) -> np.ndarray:
     np.random.seed(seed)
     vars(np)["in1d"] = np.isin  # arfpy 0.1.1 uses this name, which NumPy 2.4 has dropped
     varies = np.ptp(x, axis=0) > 0
-    forest = arf(pd.DataFrame(x[:, varies]).rename(columns=str), verbose=False)
+    forest = arf(pd.DataFrame(x[:, varies]), verbose=False)
     forest.forde()
     draws = x.copy()
     draws[:, varies] = forest.forge(len(x)).to_numpy(float)

@@ -1,103 +1,90 @@
-"""tfnpca's side of `speed.py`, through the real trainer and the real export."""
+"""tfnpca's side of `speed.py`: the public Keras model, its own training step and its export."""
 
 import tempfile
-from dataclasses import replace
 from functools import cache
-from pathlib import Path
 from typing import Any
 
+import keras
 import numpy as np
 import speed_cases as sizes
 import tensorflow as tf
+import tensorflow_probability as tfp
+from sklearn.preprocessing import scale
 from speed_cases import Contender
 
-from tfnpca._fitting.loop import Stage
-from tfnpca._fitting.trainer import Trainer
+from tfnpca import NeuralPCAFlow
 from tfnpca._io.sources import two_spirals
-from tfnpca._layers.coupling import Coupling, Couplings
-from tfnpca._layers.networks import Dense
-from tfnpca._layers.spline import Monotone, Spline
-from tfnpca._recipes.base import Problem
-from tfnpca._recipes.paper import PaperStage, paper_plan
-from tfnpca._recipes.request import Request
-from tfnpca._rows import Rows
-from tfnpca._saving.saved_model import export
-from tfnpca._specs import flatten, mapped
-from tfnpca._splitting import Split
+from tfnpca.bijectors import SplineCoupling
+from tfnpca.flows import ffjord_flow, image_flow
 
 _RNG = np.random.default_rng(0)
 
 
-def _trainer(stage: Stage, strategy: Any = None) -> Trainer:
-    strategy = strategy or tf.distribute.MirroredStrategy(["CPU:0"])  # as the commands do
-    return Trainer(stage.objective, stage.schedule.adam, stage.start, strategy, xla=True)
-
-
-def _count(stage: Stage) -> int:
-    return sum(w.size for w in flatten(stage.start["weights"]["flow"]).values() if w.dtype == "f4")
-
-
-def _stepper(stage: Stage, rate: float = 1e-4, strategy: Any = None) -> Contender:
-    trainer = _trainer(stage, strategy)
-    batch = stage.batch(0, trainer)
-    return Contender(lambda: trainer.step(0, batch, rate), _count(stage))
-
-
-def _baseline(x: np.ndarray, layers: Any = None, **asked: Any) -> PaperStage:
+def _baseline(flow: Any, shape: tuple[int, ...], rate: float = 1e-4) -> NeuralPCAFlow:
     """A flow on a standard Gaussian, which is what the peers have."""
-    plan = paper_plan(Request("paper", "baseline", **asked), x.shape[1:], len(x))
-    plan = replace(plan, flow=layers or plan.flow)
-    return PaperStage(plan, Problem(plan, Rows.of(x), Split.of(Rows.of(x), 0), plan.padded))
+    model = NeuralPCAFlow(flow, shape, variant="baseline")
+    model.compile(optimizer=keras.optimizers.Adam(rate))
+    return model
 
 
-@cache
-def _tabular() -> PaperStage:
-    index, parts = np.arange(sizes.FEATURES), (Dense(sizes.HIDDEN), Monotone(Spline(sizes.BINS)))
-    flow = Couplings(tuple(Coupling.of(index % 2 == i % 2, *parts) for i in range(sizes.COUPLINGS)))
-    x = _RNG.normal(size=(4096, sizes.FEATURES))
-    stage = _baseline(x, (flow,), batch_size=sizes.TABULAR_BATCH, steps=1)
-    # Away from the identity, as the peers start.
-    moved = mapped(lambda w: w + _RNG.normal(0, 0.02, w.shape).astype("f4"), stage.start["weights"])
-    stage.start["weights"] = moved
-    return stage
+def _count(model: NeuralPCAFlow) -> int:
+    return sum(weight.numpy().size for weight in model.trainable_weights)
+
+
+def _stepper(model: NeuralPCAFlow, x: np.ndarray) -> Contender:
+    """The function that `fit` calls for each step. It also takes the batch from a dataset."""
+    dataset = tf.data.Dataset.from_tensors(x.astype("f4")).repeat()
+    batches = iter(model.distribute_strategy.experimental_distribute_dataset(dataset))
+    model.make_train_function()
+    return Contender(lambda: float(model.train_function(batches)["loss"]), _count(model))
+
+
+def _tabular() -> NeuralPCAFlow:
+    masks = (np.arange(sizes.FEATURES) % 2 == i % 2 for i in range(sizes.COUPLINGS))
+    parts = [SplineCoupling(mask, sizes.HIDDEN, sizes.BINS, affine=False, seed=0) for mask in masks]
+    flow = tfp.bijectors.Chain(parts)
+    for variable in flow.trainable_variables:  # away from the identity, as the peers start
+        variable.assign_add(_RNG.normal(0, 0.02, variable.shape).astype("f4"))
+    return _baseline(flow, (sizes.FEATURES,))
 
 
 def tabular_step() -> dict[str, Contender]:
-    alone = _stepper(_tabular(), strategy=tf.distribute.get_strategy())
-    return {"tfnpca": _stepper(_tabular()), "no MirroredStrategy": alone}
+    x = _RNG.normal(size=(sizes.TABULAR_BATCH, sizes.FEATURES))
+    with tf.distribute.MirroredStrategy(["CPU:0"]).scope():
+        mirrored = _tabular()
+    return {"tfnpca": _stepper(_tabular(), x), "ours, MirroredStrategy": _stepper(mirrored, x)}
 
 
 def image_step() -> dict[str, Contender]:
-    x = _RNG.integers(256, size=(256, 32, 32, 1), dtype=np.uint8)
-    return {"tfnpca": _stepper(_baseline(x, batch_size=sizes.IMAGE_BATCH))}
+    x = _RNG.normal(size=(sizes.IMAGE_BATCH, 32, 32, 1))
+    return {"tfnpca": _stepper(_baseline(image_flow((32, 32, 1), seed=0), (32, 32, 1)), x)}
 
 
 @cache
-def trained_ffjord() -> PaperStage:
-    """Partly trained, so that the solvers meet a field as hard as a real one."""
-    x = two_spirals(4000).values
-    stage = _baseline(x, flow="ffjord", spirals=True, batch_size=sizes.FFJORD_BATCH)
-    trainer = _trainer(stage)
-    for step, rate in enumerate(stage.schedule.rates()[:600]):
-        trainer.step(step, stage.batch(step), rate)
-    stage.start["weights"] = trainer.read("weights")
-    return stage
+def trained_ffjord() -> tuple[NeuralPCAFlow, np.ndarray]:
+    """And a batch. It is partly trained, so that the solvers meet a field as hard as a real one."""
+    x = scale(two_spirals(4000).values).astype("f4")
+    model = _baseline(ffjord_flow(2, seed=0), (2,), rate=2e-3)
+    model.fit(x, batch_size=sizes.FFJORD_BATCH, epochs=15, verbose=0)
+    model.optimizer.learning_rate = 0.0  # so that no timed call changes the field
+    return model, x[: sizes.FFJORD_BATCH]
 
 
 def ffjord_step() -> dict[str, Contender]:
-    return {"tfnpca": _stepper(trained_ffjord(), rate=0.0)}  # no call changes the field
+    return {"tfnpca": _stepper(*trained_ffjord())}
 
 
 @cache
-def _exported() -> Any:
+def _exported() -> tuple[Any, int]:
     with tempfile.TemporaryDirectory() as folder:
-        export(_tabular().calibrate(_tabular().start["weights"]), Path(folder, "m"), {})
-        return tf.saved_model.load(f"{folder}/m")
+        (model := _tabular()).export(folder)
+        return tf.saved_model.load(folder), _count(model)
 
 
 def encode(rows: int) -> dict[str, Contender]:
-    model, x = _exported(), tf.random.stateless_normal([rows, sizes.FEATURES], [0, 0])
-    signature, count = model.signatures["encode"], _count(_tabular())
+    model, count = _exported()
+    x = tf.random.stateless_normal([rows, sizes.FEATURES], [0, 0])
+    signature = model.signatures["encode"]
     return {
         "tfnpca": Contender(lambda: model.encode(x).numpy(), count),
         "our signature": Contender(lambda: signature(x=x)["z"].numpy(), count),
@@ -105,5 +92,6 @@ def encode(rows: int) -> dict[str, Contender]:
 
 
 def sample() -> dict[str, Contender]:
-    model, size, seed = _exported(), tf.constant(sizes.SERVING_BATCH), tf.constant([0, 1])
-    return {"tfnpca": Contender(lambda: model.sample(size, seed).numpy(), _count(_tabular()))}
+    model, count = _exported()
+    size, seed = tf.constant(sizes.SERVING_BATCH), tf.constant([0, 1])
+    return {"tfnpca": Contender(lambda: model.sample(size, seed).numpy(), count)}

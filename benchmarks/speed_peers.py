@@ -152,8 +152,8 @@ class _Field(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        stage: Any = trained_ffjord()
-        self.layer, self.start = stage.objective.flow.layers[0], stage.start["weights"]["flow"]["0"]
+        model: Any = trained_ffjord()[0]
+        self.layer, self.start = model.objective.flow.layers[0], model.read_weights()["flow"]["0"]
         self.weights = nn.ParameterList(map(torch.tensor, self.start.values()))
 
     def with_trace(self, time: Any, state: tuple[Any, ...]) -> tuple[Any, Any]:
@@ -169,7 +169,7 @@ class _Field(nn.Module):
 def ffjord_step(compiled: bool) -> dict[str, Contender]:
     """torchdiffeq takes our RK4 steps. zuko adapts, at the loosest tolerance as accurate."""
     field = _Field()
-    x = torch.tensor(trained_ffjord().batch(0)["clean"])
+    x = torch.tensor(trained_ffjord()[1])
 
     def density(z: Any, log_det: Any) -> Any:
         return log_det - 0.5 * z.square().sum(1)

@@ -87,13 +87,13 @@ def sample() -> dict[str, Contender]:
 
 def ffjord_step() -> dict[str, Contender]:
     """`tfb.FFJORD` with its own adaptive solver at its defaults, and our closed-form trace."""
-    stage = trained_ffjord()
-    layer: Any = stage.objective.flow.layers[0]
-    w = mapped(tf.Variable, stage.start["weights"]["flow"]["0"])
+    model, batch = trained_ffjord()
+    layer: Any = model.objective.flow.layers[0]
+    w = mapped(tf.Variable, model.read_weights()["flow"]["0"])
 
     def backwards(time: tf.Tensor, state: Any) -> Any:
         return tuple(-part for part in layer.field(TF, w, 1 - time, state[0]))
 
     flow = tfb.FFJORD(lambda t, x: layer.field(TF, w, t, x)[0], None, lambda *_: backwards)
-    x = tf.constant(stage.batch(0)["clean"])
+    x = tf.constant(batch)
     return {"plain TFP": _stepper(_on_gaussian(flow, 2), list(w.values()), x, False, 0.0)}

@@ -17,12 +17,12 @@ from tfnpca._fitting.run import Run
 from tfnpca._fitting.trainer import Trainer
 from tfnpca._recipes.base import Problem
 from tfnpca._recipes.choice import choose_plan
+from tfnpca._recipes.chosen_flow import ValidatedFlowStage
 from tfnpca._recipes.coordinates import Coordinates
 from tfnpca._recipes.images import Images
-from tfnpca._recipes.joint import JointStage
 from tfnpca._recipes.lifting_stage import LiftingStage
 from tfnpca._recipes.manifold_stage import ManifoldStage
-from tfnpca._recipes.paper import Paper, PaperStage
+from tfnpca._recipes.paper import Paper
 from tfnpca._recipes.request import Request
 from tfnpca._recipes.tables import Tables
 from tfnpca._rows import Rows
@@ -74,13 +74,13 @@ def make_stage(x, **settings):
     rows = x if isinstance(x, Rows) else Rows.of(x)
     plan = tiny_plan(rows.array, **settings)
     if isinstance(plan, Paper):
-        return PaperStage(plan, make_problem(plan, rows, plan.padded))
+        return plan.stage(make_problem(plan, rows, plan.padded))
     problem = make_problem(plan, rows)
     if isinstance(plan, Tables):
         return LiftingStage(problem, Coordinates.of(problem), Run())
     if isinstance(plan, Images):
         return ManifoldStage(plan.manifold, plan.seen, plan.terms, problem, Run())
-    return JointStage(plan, problem, Run())
+    return ValidatedFlowStage(plan, problem, Run())
 
 
 def make_trainer(stage, strategy=None, xla=False):

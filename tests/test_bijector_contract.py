@@ -15,24 +15,25 @@ from tfnpca import BatchNormBijector, PCABijector
 from tfnpca._bijectors import continuous
 from tfnpca._bijectors.face import as_bijector
 from tfnpca._bijectors.namespace import TF, TensorFlow
+from tfnpca._fitting.pca_block import householder
 from tfnpca._layers import flows
 from tfnpca._layers.base import Stack, Start
 from tfnpca._layers.external import Continuous
-from tfnpca._layers.marginal import Marginal
 from tfnpca._layers.networks import Residual, silu_of_twice
 from tfnpca._layers.spline import Spline
 from tfnpca._recipes.lifting_stage import lifting
-from tfnpca._recipes.paper_block import householder
+from tfnpca._saving.legacy import flows as old_flows
+from tfnpca._saving.legacy.marginal import Marginal
 from tfnpca._specs import flatten, from_json, mapped, to_json
 
 N = 16
 AXES = ortho_group.rvs(N, random_state=0)
 KNOTS = np.linspace(-2, 2, 12)[:, None] + np.zeros(N)
 LAYERS = {
-    "couplings": flows.ordered_couplings(N, 8, affine=2, splines=1, reach=1.5),
+    "couplings": old_flows.ordered_couplings(N, 8, affine=2, splines=1, reach=1.5),
     "marginal": Marginal(N),
-    "pixels": Stack(flows.pixel_layers((4, 4, 1), 8, couplings=2)[1:]),
-    "subspace": flows.subspace(N, 4, 8, flows.ordered_couplings(4, 8, 2, 0, 1.0)),
+    "pixels": Stack(old_flows.pixel_layers((4, 4, 1), 8, couplings=2)[1:]),
+    "subspace": old_flows.subspace(N, 4, 8, old_flows.ordered_couplings(4, 8, 2, 0, 1.0)),
     "multiscale": flows.multiscale((4, 4, 1), levels=2, couplings=1, hidden=8, blocks=1, bins=2),
     "lifting": lifting(top=3, seen=N),
     "continuous": Continuous(N, hidden=8, steps=12),

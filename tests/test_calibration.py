@@ -7,9 +7,10 @@ from scipy.integrate import solve_ivp
 from scipy.spatial.transform import Rotation
 
 from tfnpca._bijectors.graphed import Graphed
+from tfnpca._fitting.pca_block import mean_rotation
 from tfnpca._layers.base import Start
 from tfnpca._layers.external import Continuous
-from tfnpca._recipes.calibration import mean_rotation, refined
+from tfnpca._recipes.calibration import refined
 from tfnpca._recipes.selection import Scores, gain
 from tfnpca._statistics import Moments, nearest_rotation, principal_axes
 
@@ -46,7 +47,9 @@ def test_the_projection_never_gives_a_reflection():
 def test_post_hoc_pca_decorrelates_and_orders_a_baselines_codes():
     x = curved(256)
     stage = make_stage(x, recipe="paper", variant="baseline", post_pca=True)
-    covariance = np.cov(stage.calibrate(stage.start["weights"]).encode(x).T, bias=True)
+    covariance = np.cov(
+        stage.problem.plan.calibrated(stage, stage.start["weights"]).encode(x).T, bias=True
+    )
     np.testing.assert_allclose(
         covariance, np.diag(np.linalg.eigvalsh(np.corrcoef(x.T))[::-1]), atol=1e-3
     )

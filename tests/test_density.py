@@ -81,7 +81,7 @@ def test_scores_are_finite_and_ordered_on_every_route(trained, saved):
         trained.distribution_.log_prob(x),
         linear.distribution_.log_prob(x),
         narrow.distribution_.log_prob(single),
-        served.log_prob(x),
+        served.log_prob_float64(x),
         served.signatures["log_prob"](x=single)["log_prob"],
     ):
         assert np.isfinite(scores).all() and (np.diff(scores) < 0).all()
@@ -103,7 +103,7 @@ def test_a_wide_tables_density_is_the_same_when_served(tmp_path):
     model = NeuralPCA(1, max_steps=100, random_state=0).fit(x[:400])
     model.save(tmp_path / "model")
     served, scores = tf.saved_model.load(str(tmp_path / "model")), model.score_samples(x[400:])
-    for found in (served.log_prob(x[400:]), model.distribution_.log_prob(x[400:])):
+    for found in (served.log_prob_float64(x[400:]), model.distribution_.log_prob(x[400:])):
         np.testing.assert_allclose(found, scores, atol=1e-6)
     pair = model.sample(1000), served.sample(1000, [0, 1]).numpy()
     ours, theirs = (np.median(model.score_samples(samples)) for samples in pair)

@@ -25,7 +25,7 @@ import sys, numpy as np, tensorflow as tf
 model, x = tf.saved_model.load(sys.argv[1]), np.load(sys.argv[2])
 x32, serve = x.astype("f4"), model.signatures
 z = model.encode(x32)
-np.savez(sys.argv[3], z=z, z64=model.encode(x),
+np.savez(sys.argv[3], z=z, z64=model.encode_float64(x),
     one=model.encode(x32[5:6]), none=model.encode(x32[:0]),
     many=model.encode(np.tile(x32, (3, 1))),
     back=model.decode(z), cut=model.decode(z[:, :1]), log_prob=model.log_prob(x32),
@@ -185,7 +185,7 @@ def test_large_colour_images_take_a_step_and_invert_from_the_export(tmp_path):
     np.testing.assert_allclose(served.decode(z), x[:8], atol=0.1)
 
 
-def test_transform_follows_whiten_and_a_share_and_is_traced_once(tmp_path):
+def test_transform_follows_whiten_and_a_share_and_every_method_is_traced_once(tmp_path):
     model, x = NeuralPCA(0.95, whiten=True, max_steps=0).fit(X), X.astype("f4")
     model.save(tmp_path / "model")
     served, peer = tf.saved_model.load(str(tmp_path / "model")), PCA(0.95, whiten=True).fit(X)
@@ -199,9 +199,20 @@ def test_transform_follows_whiten_and_a_share_and_is_traced_once(tmp_path):
         np.testing.assert_allclose(found, expected, atol=1e-4)
     for count in range(100):
         served.inverse_transform(served.transform(x[:count]))
-    for method in (served.transform, served.inverse_transform):
-        assert method.experimental_get_tracing_count() == 1
-    assert served.encode(x).shape == x.shape
+        served.decode(served.encode(tf.constant(x[:count]))[:, : 1 + count % 3])
+        served.log_prob(X[:count].astype(int if count % 2 else float))
+        served.log_prob_float64(X[:count])
+        served.sample(count, [0, count])
+    for name in [
+        "transform",
+        "inverse_transform",
+        "encode",
+        "decode",
+        "log_prob",
+        "log_prob_float64",
+        "sample",
+    ]:
+        assert getattr(served, name).experimental_get_tracing_count() == 1, name
 
 
 def test_the_train_commands_transform_gives_the_components_asked_for(tmp_path):
@@ -217,9 +228,11 @@ def test_layers_need_not_end_in_the_block(trained, tmp_path):
     model = replace(model, layers=layers, weights=weights, density=Gaussian(0, 1))
     export(model, tmp_path / "model", {})
     served, z = tf.saved_model.load(str(tmp_path / "model")), model.encode(X)
-    np.testing.assert_allclose(served.encode(X), z, atol=1e-9)
-    np.testing.assert_allclose(served.decode(z[:, :1]), model.decode(z * [1, 0, 0]), atol=1e-9)
-    np.testing.assert_allclose(served.log_prob(X), model.log_prob(X), atol=1e-9)
+    np.testing.assert_allclose(served.encode_float64(X), z, atol=1e-9)
+    np.testing.assert_allclose(
+        served.decode_float64(z[:, :1]), model.decode(z * [1, 0, 0]), atol=1e-9
+    )
+    np.testing.assert_allclose(served.log_prob_float64(X), model.log_prob(X), atol=1e-9)
 
 
 @pytest.fixture

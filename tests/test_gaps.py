@@ -111,8 +111,8 @@ def test_a_saved_model_takes_gaps_on_every_route(gappy, tmp_path):
     x, served = hidden(curved(300, 2)), tf.saved_model.load(str(tmp_path / "m"))
     x[0] = np.nan
     np.testing.assert_array_equal(load(tmp_path / "m").impute(x), gappy.impute(x))
-    np.testing.assert_allclose(served.encode(x)[:, :1], gappy.transform(x), atol=1e-6)
-    np.testing.assert_allclose(served.log_prob(x), gappy.score_samples(x), atol=1e-6)
+    np.testing.assert_allclose(served.encode_float64(x)[:, :1], gappy.transform(x), atol=1e-6)
+    np.testing.assert_allclose(served.log_prob_float64(x), gappy.score_samples(x), atol=1e-6)
     found = served.signatures["transform"](x=tf.constant(x, "float32"))["z"]
     np.testing.assert_allclose(found, gappy.transform(x), atol=1e-3)
 

@@ -6,9 +6,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import tensorflow as tf
+import tensorflow_probability as tfp
 from helpers import blobs, make_problem, shaken, tiny_plan
-from scipy.stats import norm
+from scipy.stats import gmean, norm
 
+from tfnpca._estimators.keras_flow import keras_flow
 from tfnpca._fitting.checkpoint import Checkpoints
 from tfnpca._fitting.loop import train
 from tfnpca._fitting.monitor import Monitor, Stopped
@@ -16,10 +18,10 @@ from tfnpca._fitting.optimizer import Adam
 from tfnpca._fitting.run import Run
 from tfnpca._fitting.soap import Soap
 from tfnpca._layers.base import Start
-from tfnpca._layers.pyramid import Pyramid, Scale
+from tfnpca._layers.pixel_flow import PixelFlow, Scale
 from tfnpca._recipes.manifold_stage import ManifoldStage
 from tfnpca._recipes.pipeline import fit_model
-from tfnpca._recipes.pyramid_stage import PyramidStage, grey_knots
+from tfnpca._recipes.pixel_stage import PixelStage, grey_knots
 from tfnpca._rows import Rows
 from tfnpca._saving.legacy.checkpoints import resumed
 from tfnpca._specs import flatten, mapped
@@ -31,7 +33,7 @@ def grainy(count, side, channels=1):
 
 
 def pyramid(shape, scales):
-    layer, n = Pyramid(shape, scales, pieces=4, nearest=3), math.prod(shape)
+    layer, n = PixelFlow(shape, scales, pieces=4, nearest=3), math.prod(shape)
     w = mapped(np.float64, shaken(layer.init(Start(np.random.default_rng(0))), 0.2))
     return layer, w | {"knots": np.array([0, 0.1, 1, 2.5, 3]), "offset": np.linspace(1, 2, n)}
 
@@ -51,12 +53,16 @@ def test_the_pyramid_inverts_and_knows_its_volume_within_and_beyond_its_knots():
     np.testing.assert_allclose(log_det, expected, atol=1e-4)
 
 
-def test_an_untrained_pyramid_gives_the_normal_quantiles():
+def test_a_pixels_map_is_tfps_rational_quadratic_spline_and_then_the_normal_quantile():
     layer, w = pyramid((1, 1, 1), (Scale(1, 1, 2, 1, 2),))
-    w["0"] = layer.init(Start(np.random.default_rng(0)))["0"]
-    x = np.linspace(-0.99, 1.99, 50)[:, None]
-    expected = norm.ppf(np.interp(x + 1, w["knots"], np.linspace(0, 1, 5)))
-    np.testing.assert_allclose(layer.normalize(np, w, x)[0], expected, atol=0.01)
+    shares, widths = np.array([0.5, 0.1, 0.15, 0.25]), np.diff(w["knots"])
+    w["0"] = layer.init(Start(np.random.default_rng(0)))["0"] | {"bias2": np.log(shares)}
+    pairs = np.stack([shares[:-1], shares[1:]])
+    slopes = gmean(pairs / [widths[:-1], widths[1:]], weights=pairs)
+    spline = tfp.bijectors.RationalQuadraticSpline(widths, 3 * shares, 3 * slopes, np.float64(0))
+    x = np.linspace(0.1, 2.5, 50)[:, None]  # TFP's slopes at the two ends are 1, and ours are not
+    expected = norm.ppf(spline.forward(x) / 3)
+    np.testing.assert_allclose(layer.normalize(np, w, x - 1)[0], expected, atol=0.01)
 
 
 def test_the_density_of_two_pixels_integrates_to_one_and_its_samples_follow_it():
@@ -64,7 +70,7 @@ def test_the_density_of_two_pixels_integrates_to_one_and_its_samples_follow_it()
     x = np.stack([first, first // 2 + first[::-1] // 2], axis=1).reshape(-1, 1, 2, 1)
     plan = tiny_plan(x)
     problem = make_problem(plan, Rows.of(x))
-    stage = PyramidStage(plan.scales, plan.density_schedule, problem, Run())
+    stage = PixelStage(plan.scales, plan.density_schedule, problem, Run())
     model = stage.calibrate(shaken(stage.start["weights"], 0.1), problem.linear)
     line = (np.arange(-60, 210) + 0.5) / 30 - 0.5
     grid = np.stack(np.meshgrid(line, line), axis=-1).reshape(-1, 2)
@@ -73,6 +79,10 @@ def test_the_density_of_two_pixels_integrates_to_one_and_its_samples_follow_it()
     samples = next(model.samples(8000, seed=0)).reshape(-1, 2)
     np.testing.assert_allclose(samples.mean(axis=0), mass @ grid, atol=0.1)
     np.testing.assert_allclose(np.cov(samples.T), np.cov(grid.T, aweights=mass), atol=0.2)
+    some = grid[::997].reshape(-1, 1, 2, 1)
+    np.testing.assert_allclose(
+        keras_flow(model, "neural-pca").log_prob(some), model.log_prob(some), 1e-3, 1e-2
+    )
     assert np.isfinite(model.log_prob(np.full((1, 1, 2, 1), 1e38, "f4"))).all()
 
 
@@ -130,7 +140,7 @@ def test_a_stage_gives_the_same_weights_however_tensorflow_schedules_its_step():
     plan, settings = tiny_plan(x), tf.config.optimizer.get_experimental_options()
     problem, schedule = make_problem(plan, Rows.of(x)), replace(plan.density_schedule, steps=16)
     # TensorFlow times the operations as it goes, and changes their order after some 100 steps.
-    stages = (PyramidStage(plan.scales, schedule, problem, Run()) for _ in range(20))
+    stages = (PixelStage(plan.scales, schedule, problem, Run()) for _ in range(20))
     found = {train(stage, Run())["flow"]["0"]["0"]["kernel0"].tobytes() for stage in stages}
     assert len(found) == 1
     assert tf.config.optimizer.get_experimental_options() == settings

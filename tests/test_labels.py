@@ -111,7 +111,7 @@ def test_a_mixed_model_is_the_same_when_pickled_loaded_or_served(mixed, tmp_path
         pd.testing.assert_frame_equal(copy.sample(5), mixed.sample(5))
     served, x = tf.saved_model.load(str(tmp_path / "m")), mixed._rows(frame)
     np.testing.assert_allclose(served.transform(x), mixed.transform(frame), atol=1e-4)
-    np.testing.assert_allclose(served.decode(served.encode(x)), x, atol=1e-6)
+    np.testing.assert_allclose(served.decode_float64(served.encode_float64(x)), x, atol=1e-6)
     z = mixed.transform(frame)
     for method, given, expected in [
         ("transform", x, z),
@@ -196,7 +196,7 @@ def test_a_table_of_categories_alone_has_their_frequencies_on_every_route(tmp_pa
     assert model.impute(pd.DataFrame({"kind": ["high"], "big": [None]})).big.tolist() == [True]
     model.save(tmp_path / "m")
     served, x = tf.saved_model.load(str(tmp_path / "m")), model._rows(rows)
-    np.testing.assert_allclose(served.log_prob(x), model.score_samples(rows), atol=1e-6)
+    np.testing.assert_allclose(served.log_prob_float64(x), model.score_samples(rows), atol=1e-6)
     assert set(served.sample(500, [0, 1]).numpy()[:, 0]) == {0, 1, 2}
     model.export_onnx(tmp_path / "m.onnx", "score_samples")
     (found,) = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"x": x.astype("f4")})

@@ -12,7 +12,6 @@ from tfnpca._losses.base import Coded, Setting
 from tfnpca._losses.edges import Edges
 from tfnpca._losses.neighbours import Neighbours
 from tfnpca._losses.reconstruction import Reconstruction
-from tfnpca._losses.spectrum import Gaps, Spectrum
 from tfnpca._losses.whiteness import Whiteness
 from tfnpca._specs import mapped
 from tfnpca._statistics import tail_sums
@@ -31,15 +30,13 @@ def floats(tree):
 
 def coded(z=Z, **batch):
     """A batch under linear PCA."""
-    block = {"rotation": AXES, "units": np.ones(10), "base_scale": SPREAD}
-    state = floats({"block": block | {"first_base_scale": SPREAD}})
     batch = floats(batch | {"clean": X})
-    values = floats({"z": z, "white": z / SPREAD, "normalized": X})
+    values = floats({"z": z, "white": z / SPREAD})
 
     def decode(cut):
         return cut @ AXES.T[: cut.shape[1]].astype("f4")
 
-    return Coded(decode=decode, log_prob=0, size=len(X), batch=batch, state=state, **values)
+    return Coded(decode=decode, log_prob=0, size=len(X), batch=batch, **values)
 
 
 def test_reconstruction_is_one_on_average_for_linear_pca():
@@ -50,20 +47,6 @@ def test_reconstruction_is_one_on_average_for_linear_pca():
     shares = np.bincount(term.draw(RNG, 20_000)["kept"])[1:] / 20_000
     expected = np.diff(np.log(np.arange(1, 7))) / np.log(6) / 2 + [0, 0, 0, 0, 0.5]
     np.testing.assert_allclose(shares, expected, atol=0.01)
-
-
-def test_spectrum_is_the_mean_squared_change_in_log_variance():
-    growth = np.linspace(1, 3, 10)
-    expected = np.mean(np.log(growth**2) ** 2)
-    assert float(Spectrum()(coded(Z * growth), {})) == pytest.approx(expected, rel=1e-3)
-    assert float(Spectrum()(coded(), {})) < 1e-5
-
-
-def test_gaps_counts_only_ratios_below_two():
-    variances = np.array([4096, 1024, 1024, 256, 200, 50, 16, 4, 1, 0.25])
-    z = Z / SPREAD * np.sqrt(variances / variances[-1]) * SPREAD[-1] * 100
-    expected = np.log(2) ** 2 + np.log(2 / 1.28) ** 2
-    assert float(Gaps()(coded(z), {})) == pytest.approx(expected, rel=1e-2)
 
 
 def test_edges_is_the_error_of_least_squares_once_its_state_has_settled():

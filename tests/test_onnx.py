@@ -15,7 +15,7 @@ from tfnpca import NeuralPCA, PCAAutoencoder, load
 from tfnpca.__main__ import main
 from tfnpca._fitting.run import Run
 from tfnpca._layers.external import Continuous
-from tfnpca._recipes.pyramid_stage import PyramidStage
+from tfnpca._recipes.pixel_stage import PixelStage
 
 pytestmark = pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 METHODS = ["transform", "inverse_transform", "score_samples"]
@@ -66,7 +66,7 @@ def test_the_default_image_model(tmp_path):
     for method in METHODS:
         assert_matches(model, method, x[:20].astype("f4"), tmp_path / "model.onnx")
     plan = stage._problem.plan
-    density = PyramidStage(plan.scales, plan.density_schedule, stage._problem, Run())
+    density = PixelStage(plan.scales, plan.density_schedule, stage._problem, Run())
     model._model = density.calibrate(shaken(density.start["weights"], 0.02), flow)
     assert_matches(model, "score_samples", x[:20].astype("f4"), tmp_path / "model.onnx")
 

@@ -32,12 +32,14 @@ def imports(folder):
 ORDER = re.findall(
     r"\w+",
     "_errors _names _files _specs _rows _duplicates _splitting _statistics _density _layers "
-    "_bijectors _model _losses _fitting _recipes _io _saving _estimators _evaluation _cli",
+    "_bijectors _model _losses _fitting bijectors flows keras_model _recipes _io _saving "
+    "_estimators _evaluation _cli",
 )
 
 
 def test_imports_go_one_way():
-    assert {path.stem for path in ROOT.glob("tfnpca/_[a-z]*")} == set(ORDER)
+    parts = {path.stem for path in ROOT.glob("tfnpca/*") if not path.stem.endswith("__")}
+    assert parts - {"py"} == set(ORDER)
     for place, part in enumerate(ORDER):
         for name in imports(f"tfnpca/{part}"):
             assert not re.match("training|evaluation|torch", name)
@@ -73,7 +75,7 @@ def test_the_code_in_a_page_runs(page, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "name", ["NeuralPCA", "PCAAutoencoder", "PCABijector", "BatchNormBijector"]
+    "name", ["NeuralPCA", "NeuralPCAFlow", "PCAAutoencoder", "PCABijector", "BatchNormBijector"]
 )
 def test_the_example_in_a_docstring_holds(name):
     public = getattr(tfnpca, name)

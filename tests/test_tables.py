@@ -151,7 +151,7 @@ def test_a_wild_cell_and_a_constant_column_are_named_and_cost_nothing(lifted):
     assert error(model, new) < 1.3 * error(lifted, NEW)
 
 
-@pytest.mark.parametrize("flow", ["spline", "ffjord"])
+@pytest.mark.parametrize("flow", ["auto", "ffjord"])
 def test_whitening_gives_unit_variance_on_integers_with_a_rare_column(flow):
     x = np.rint(curved(600) * 10)
     x[:, 2] = np.arange(600) % 50 == 0

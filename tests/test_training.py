@@ -17,14 +17,15 @@ from tfnpca._fitting.checkpoint import Checkpoints
 from tfnpca._fitting.monitor import Monitor, Stopped
 from tfnpca._fitting.optimizer import Adam, Schedule
 from tfnpca._fitting.run import Run
+from tfnpca._fitting.variants import VARIANTS
 from tfnpca._layers.base import Stack
 from tfnpca._layers.external import Continuous
 from tfnpca._losses.edges import Edges
 from tfnpca._recipes.base import Problem
 from tfnpca._recipes.choice import choose_plan
 from tfnpca._recipes.pipeline import fit_model
-from tfnpca._recipes.pyramid_stage import PyramidStage
-from tfnpca._recipes.request import VARIANTS, Request
+from tfnpca._recipes.pixel_stage import PixelStage
+from tfnpca._recipes.request import Request
 from tfnpca._rows import Rows
 from tfnpca._saving.legacy.checkpoints import resumed
 from tfnpca._specs import flatten
@@ -74,9 +75,7 @@ def test_two_replicas_give_the_same_update_as_one(x, settings, xla, mirrored):
 def test_two_replicas_give_the_same_update_to_the_images_density(mirrored):
     plan = tiny_plan(x := blobs(200, side=4), batch_size=33)
     problem = make_problem(plan, Rows.of(x))
-    check_replicas(
-        PyramidStage(plan.scales, plan.density_schedule, problem, Run()), False, mirrored
-    )
+    check_replicas(PixelStage(plan.scales, plan.density_schedule, problem, Run()), False, mirrored)
 
 
 def check_replicas(stage, xla, mirrored):
@@ -145,7 +144,7 @@ def test_each_variants_loss_is_its_models_likelihood(variant):
     weights = shaken(stage.start["weights"])
     state, batch = tf.nest.map_structure(tf.constant, [stage.start["state"], stage.batch(0)])
     terms = stage.objective.gradients(weights, {"none": tf.ones([])}, state, batch)[1]
-    model = stage.calibrate(weights)
+    model = stage.problem.plan.calibrated(stage, weights)
     assert -np.mean(model.log_prob(x)) / 3 == pytest.approx(float(terms["loss"]), rel=1e-3)
     rotation = model.weights["2"]["rotation"]
     np.testing.assert_allclose(rotation @ rotation.T, np.eye(3), atol=1e-10)
@@ -237,7 +236,7 @@ def test_a_checkpoint_and_the_gaussian_get_their_covariance_from_the_same_rows(m
         return 0.0
 
     lost, x = [], np.random.default_rng(0).normal(size=(40_000, 100))
-    monkeypatch.setattr("tfnpca._recipes.joint.gain", gain)
+    monkeypatch.setattr("tfnpca._recipes.chosen_flow.gain", gain)
     flow = {"flow": (Continuous(100, hidden=2, training_steps=1, steps=1),)}
     plan = tiny_plan(x, flow="ffjord", steps=1, learning_rate=0.0, components=1, changes=flow)
     fit_model(plan, Rows.of(x), None, Run())

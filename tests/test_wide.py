@@ -73,8 +73,10 @@ def test_few_rows_train_fill_gaps_and_are_served(tmp_path):
     assert 0.3 < model.p_values(new).mean() < 0.7
     model.save(tmp_path / "m")
     served = tf.saved_model.load(str(tmp_path / "m"))
-    np.testing.assert_allclose(served.decode(served.encode(new)), new, atol=1e-9)
-    np.testing.assert_allclose(served.log_prob(gappy), model.score_samples(gappy), atol=1e-5)
+    np.testing.assert_allclose(served.decode_float64(served.encode_float64(new)), new, atol=1e-9)
+    np.testing.assert_allclose(
+        served.log_prob_float64(gappy), model.score_samples(gappy), atol=1e-5
+    )
     np.testing.assert_allclose(model.bijector_.inverse(new)[:, :1], model.transform(new), atol=1e-8)
 
 

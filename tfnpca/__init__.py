@@ -9,6 +9,7 @@ from tfnpca._model.packages import needing_packages
 from tfnpca._saving.legacy.pickles import keep_old_names
 
 if TYPE_CHECKING:
+    from tfnpca import bijectors, flows
     from tfnpca._bijectors.batch_norm import BatchNormBijector
     from tfnpca._bijectors.pca import PCABijector
     from tfnpca._estimators.autoencoder import PCAAutoencoder
@@ -16,14 +17,18 @@ if TYPE_CHECKING:
     from tfnpca._estimators.neural_pca import NeuralPCA
     from tfnpca._estimators.scoring import rank_score
     from tfnpca._evaluation.own_report import report
+    from tfnpca.keras_model import NeuralPCAFlow
 
 __all__ = [
     "BatchNormBijector",
     "DataWarning",
     "LinearFallbackWarning",
     "NeuralPCA",
+    "NeuralPCAFlow",
     "PCAAutoencoder",
     "PCABijector",
+    "bijectors",
+    "flows",
     "load",
     "rank_score",
     "report",
@@ -35,6 +40,7 @@ _HOMES = {
     "BatchNormBijector": "_bijectors.batch_norm",
     "PCABijector": "_bijectors.pca",
     "NeuralPCA": "_estimators.neural_pca",
+    "NeuralPCAFlow": "keras_model",
     "PCAAutoencoder": "_estimators.autoencoder",
     "load": "_estimators.loading",
     "rank_score": "_estimators.scoring",
@@ -53,6 +59,9 @@ keep_old_names(_find)
 
 
 def __getattr__(name: str) -> object:
+    if name in ("bijectors", "flows"):
+        with needing_packages(f"tfnpca.{name}"):
+            return import_module(f"tfnpca.{name}")
     if name == "PCAAutoencoder":  # naming it lets Keras open a saved `model_`, where there is Keras
         with suppress(ModuleNotFoundError):
             import_module("tfnpca._model.network")

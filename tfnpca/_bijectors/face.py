@@ -1,5 +1,8 @@
-"""Layers as TFP bijectors, and a user's bijector as a layer."""
+"""Layers as TFP bijectors."""
 
+import copy
+import math
+from functools import partial
 from typing import Any, cast
 
 import tensorflow as tf
@@ -9,7 +12,6 @@ from tfnpca._bijectors.base import Uncached
 from tfnpca._bijectors.batch_norm import BatchNormBijector
 from tfnpca._bijectors.namespace import TF, exact_dtype
 from tfnpca._bijectors.pca import PCABijector
-from tfnpca._errors import InputError
 from tfnpca._layers.base import Layer, Stack
 from tfnpca._layers.block import BatchNorm, Rotation
 from tfnpca._specs import Weights, flatten, mapped, nest
@@ -22,12 +24,40 @@ class Chain(Uncached, tfp.bijectors.Chain):
 
 
 class LayerBijector(Uncached, tfp.bijectors.AutoCompositeTensorBijector):
-    """A layer with its named weights, on vectors. The dtype follows the input."""
+    """A layer with its named weights. The dtype follows the input.
 
-    def __init__(self, layer: Layer, names: str, weights: list[Any], name: str = "layer") -> None:
-        parameters = {"layer": layer, "names": names, "weights": weights, "name": name}
-        super().__init__(forward_min_event_ndims=1, parameters=parameters, name=name)
+    Args:
+        layer: Its `normalize` is the bijector's `inverse`.
+        names: Those of the weights, with spaces between.
+        weights: Variables or tensors.
+        event_shape: Of the data and the latent values, which the layer takes flattened. By
+            default they are vectors.
+        name: A name for the ops.
+    """
+
+    def __init__(
+        self,
+        layer: Layer,
+        names: str,
+        weights: list[Any],
+        event_shape: tuple[int, ...] | None = None,
+        name: str = "layer",
+    ) -> None:
+        parameters = {"layer": layer, "names": names, "weights": weights}
+        parameters |= {"event_shape": event_shape, "name": name}
+        self._rank = len(event_shape) if event_shape else 1
+        super().__init__(forward_min_event_ndims=self._rank, parameters=parameters, name=name)
         self.layer, self.names, self.weights = layer, names, weights
+        self.event_shape = event_shape and tuple(event_shape)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(type(self), **self.parameters), ()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "LayerBijector":
+        return type(self)(**copy.deepcopy(dict(self.parameters), memo))
+
+    def named_weights(self) -> Weights:
+        return nest(dict(zip(self.names.split(), self.weights, strict=True)))
 
     @classmethod
     def _parameter_properties(cls, dtype: tf.DType) -> dict[str, Any]:
@@ -39,9 +69,11 @@ class LayerBijector(Uncached, tfp.bijectors.AutoCompositeTensorBijector):
         return cast(Any, self.layer).flow.bijector
 
     def _run(self, direction: str, x: tf.Tensor) -> Any:
-        pairs = zip(self.names.split(), self.weights, strict=True)
-        rows = tf.cast(tf.reshape(x, [-1, x.shape[-1]]), exact_dtype(x.dtype))
-        w = {"0": nest({name: TF.asarray(weight, rows.dtype) for name, weight in pairs})}
+        if self.event_shape:
+            x = tf.ensure_shape(x, x.shape[: -self._rank].concatenate(self.event_shape))
+        width = math.prod(self.event_shape or [x.shape[-1]])
+        rows = tf.cast(tf.reshape(x, [-1, width]), exact_dtype(x.dtype))
+        w = {"0": mapped(lambda weight: TF.asarray(weight, rows.dtype), self.named_weights())}
         result = getattr(Stack((self.layer,)), direction)(TF, w, rows)
         return tf.nest.map_structure(lambda part: tf.cast(part, x.dtype), result)
 
@@ -52,7 +84,7 @@ class LayerBijector(Uncached, tfp.bijectors.AutoCompositeTensorBijector):
         return tf.ensure_shape(tf.reshape(self._run("normalize", y)[0], tf.shape(y)), y.shape)
 
     def _inverse_log_det_jacobian(self, y: tf.Tensor) -> tf.Tensor:
-        return tf.reshape(self._run("normalize", y)[1], tf.shape(y)[:-1])
+        return tf.reshape(self._run("normalize", y)[1], tf.shape(y)[: -self._rank])
 
 
 def as_bijector(layer: Layer, weights: Weights, dtype: Any) -> tfp.bijectors.Bijector:
@@ -60,6 +92,25 @@ def as_bijector(layer: Layer, weights: Weights, dtype: Any) -> tfp.bijectors.Bij
         return _PUBLIC[layer](**mapped(lambda weight: TF.asarray(weight, dtype), weights))
     flat = flatten(weights)
     return LayerBijector(layer, " ".join(flat), list(flat.values()))
+
+
+def as_variables(weights: Weights) -> Weights:
+    """Those in float32 are trainable, and the others are constants. A variable stays as it is."""
+
+    def variable(value: Any) -> tf.Variable:
+        if isinstance(value, tf.Variable):
+            return value
+        return tf.Variable(value, trainable=value.dtype == "float32")
+
+    return mapped(variable, weights)
+
+
+def trainable_bijector(
+    layer: Layer, weights: Weights, event_shape: tuple[int, ...], name: str = "layer"
+) -> LayerBijector:
+    """With variables that start at these weights."""
+    flat = flatten(as_variables(weights))
+    return LayerBijector(layer, " ".join(flat), list(flat.values()), event_shape, name)
 
 
 def gaussian_behind(
@@ -74,28 +125,3 @@ def from_leading(block: tfp.distributions.TransformedDistribution, z: tf.Tensor)
     """`block.bijector.forward` of a few leading components, at the cost of only those."""
     batch_norm, pca = block.bijector.bijectors
     return batch_norm.forward(Rotation().generate(TF, {"rotation": pca.rotation}, z))
-
-
-class UsersFlow:
-    """What the layer `Custom` runs: a user's bijector, whose `inverse` maps data to latent."""
-
-    def __init__(self, bijector: tfp.bijectors.Bijector, features: int) -> None:
-        self.bijector, self.dtype = bijector, bijector.dtype or tf.float32
-        # Watching a call finds weights that `trainable_variables` misses, such as Keras 3 layers'.
-        with tf.GradientTape() as tape:
-            try:
-                shape = bijector.inverse(tf.zeros([2, features], self.dtype)).shape
-            except (ValueError, TypeError, tf.errors.OpError) as error:
-                raise InputError(f"The flow refuses rows of {features} columns: {error}") from error
-        if shape != (2, features):
-            raise InputError(f"The flow must keep the shape of a row, but gives {shape[1:]}.")
-        found = [*tape.watched_variables(), *bijector.variables]
-        self.weights = list({id(variable): variable for variable in found}.values())
-
-    def normalize(self, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        y = tf.identity(x)  # a fresh tensor misses TFP's cache
-        log_det = self.bijector.inverse_log_det_jacobian(y, 1) + tf.zeros_like(y[:, 0])
-        return self.bijector.inverse(y), log_det
-
-    def generate(self, z: tf.Tensor) -> tf.Tensor:
-        return self.bijector.forward(tf.identity(z))

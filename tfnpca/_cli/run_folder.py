@@ -43,6 +43,13 @@ def remembered_data(output: Path) -> Path | None:
     return Path(json.loads(note.read_text())) if note.is_file() else None
 
 
+def _exported_identity(output: Path) -> dict[str, Any]:
+    manifest = read_manifest(output)
+    return upgrade_identity(
+        manifest.get("record", {}).get("identity", {}), manifest["format_version"]
+    )
+
+
 class RunFolder:
     """Holds the lock while it is entered. The system frees the lock if the process is killed."""
 
@@ -81,8 +88,8 @@ class RunFolder:
         """The identity of the run that `--resume` finds, finished or not."""
         found = read_checkpoint(self.checkpoint)[0] if self.resuming else {}
         if self.resume and not found and is_taken(self.output):
-            found = read_manifest(self.output).get("record", {})
-        return upgrade_identity(found.get("identity", {}))
+            return _exported_identity(self.output)
+        return upgrade_identity(found["identity"], found["format_version"]) if found else {}
 
     def already_done(self, identity: dict[str, Any]) -> bool:
         """Whether `--resume` finds that this very run has been exported. It refuses another."""
@@ -90,8 +97,7 @@ class RunFolder:
             require_same(self.begun(), identity)
         if not (self.resume and is_taken(self.output)) or (self.overwrite and self.resuming):
             return False
-        exported = read_manifest(self.output).get("record", {}).get("identity")
-        before = upgrade_identity(exported or {"the model": "saved from Python"})
+        before = _exported_identity(self.output) or {"the model": "saved from Python"}
         if not self.overwrite:
             require_same(before, identity)
         if done := not differences(before, identity):

@@ -7,7 +7,8 @@ from pathlib import Path
 from tfnpca._cli.console import Parser, name_list, positive, start_tensorflow, whole_number
 from tfnpca._cli.reading import FILE_FLAGS, add_reading_flags
 from tfnpca._errors import InputError
-from tfnpca._recipes.request import FLOWS, RECIPES, VARIANTS, Request
+from tfnpca._fitting.variants import VARIANTS
+from tfnpca._recipes.request import FLOWS, RECIPES, Request
 
 _FLOW_ONLY = (
     "flow",
@@ -44,7 +45,7 @@ def add_flags(parser: Parser, command: str) -> None:
     add("--model", choices=("neural-pca", "autoencoder"), default="neural-pca")
     add("--recipe", choices=RECIPES, default="default")
     add("--variant", choices=VARIANTS, default="neural-pca", help="others need --recipe=paper")
-    add("--flow", choices=FLOWS, help="default: spline, but ffjord for the paper's two_spirals")
+    add("--flow", choices=FLOWS, help="default: auto, the recipe's own")
     add("--budget", choices=("small", "paper"), help="for the paper's images (default: paper)")
     add("--components", type=whole_number(1), help="the number of components that you will keep")
     add("--neighbors", type=whole_number(1), metavar="N", help="keep them together, for a map")
@@ -88,7 +89,9 @@ def _check(args: argparse.Namespace) -> None:
 def _request(args: argparse.Namespace) -> Request:
     spirals = args.recipe == "paper" and args.dataset == "two_spirals"
     given = {name: value for name, value in vars(args).items() if name in vars(Request())}
-    given |= {"flow": args.flow or ("ffjord" if spirals else "spline"), "spirals": spirals}
+    given |= {"flow": args.flow or "auto", "spirals": spirals}
+    if args.recipe == "paper" and given["flow"] == "auto":
+        given["flow"] = "ffjord" if spirals else "spline"
     given["budget"] = args.budget or "paper"
     return Request(**given)
 

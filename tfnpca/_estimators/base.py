@@ -74,6 +74,7 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         Those that would import TensorFlow, or fill a huge matrix, are therefore left out.
         """
         hidden = [] if sys.modules.get("tensorflow") else ["bijector_", "distribution_", "model_"]
+        hidden += ["flow_"]
         if getattr(self, "n_components_", 0) * getattr(self, "n_features_in_", 0) > 2**22:
             hidden += ["loadings_", "components_"]
         return [name for name in object.__dir__(self) if name not in hidden and hasattr(self, name)]

@@ -17,6 +17,7 @@ from tfnpca._errors import InputError
 from tfnpca._estimators.base import COUNT, POSITIVE, SEED, SHARE, WHOLE, draw_seed
 from tfnpca._estimators.explaining import Explaining
 from tfnpca._layers.external import Custom
+from tfnpca._layers.flow_density import FlowDensity
 from tfnpca._model.codes import Codes
 from tfnpca._model.columns import Columns
 from tfnpca._model.given import given_cells
@@ -27,7 +28,7 @@ from tfnpca._model.shortcut import shortcut
 from tfnpca._recipes.request import FLOWS, Request
 from tfnpca._rows import Rows, in_chunks, working_dtype
 from tfnpca._saving.description import Arrays, assemble, dismantle, interpreting
-from tfnpca._saving.legacy.migration import upgrade
+from tfnpca._saving.legacy.migration import upgrade, with_auto_flow
 from tfnpca._saving.manifest import Manifest
 
 
@@ -46,8 +47,9 @@ class NeuralPCA(Explaining):
         missing: `"impute"` accepts NaN: rows with gaps train, and every method takes them.
         categorical: `"auto"` takes a DataFrame's text, boolean and categorical columns as labels,
             and a list those with these names or positions. The numbers are then standardised.
-        flow: `"spline"` for the default flows, `"ffjord"`, or a TFP bijector on vectors whose
-            `inverse` maps standardised data to latent. A copy of it is trained.
+        flow: `"auto"` takes the best model for the data. `"spline"`, `"ffjord"` or a TFP bijector
+            trains a `NeuralPCAFlow` around that flow. A bijector is on vectors, its `inverse` maps
+            standardised data to latent, and a copy of it is trained.
         n_neighbors: With a number such as 10, the leading components keep that many neighbours
             together, which makes a better map of clusters.
         max_steps: The training steps. None adapts them to the data. 0 is PCA and a Gaussian.
@@ -98,7 +100,7 @@ class NeuralPCA(Explaining):
         standardize: bool = False,
         missing: str | None = None,
         categorical: Any = None,
-        flow: Any = "spline",
+        flow: Any = "auto",
         n_neighbors: int | None = None,
         max_steps: int | None = None,
         batch_size: int | None = None,
@@ -174,6 +176,7 @@ class NeuralPCA(Explaining):
     def _adopt(self, model: Model, record: Record, dtype: str) -> None:
         self._model, self._record, self._dtype = model, record, dtype
         self._variables: list[Any] = []  # of the TFP objects, made on first use
+        self._flows: list[Any] = []  # likewise
         ratios, variances = record.explained_shares(model.linear), np.array(record.variances)
         count = record.identity["components"] or model.frame.features
         if isinstance(self.n_components, float | np.floating):
@@ -205,10 +208,31 @@ class NeuralPCA(Explaining):
         """The density of the data as a `TransformedDistribution`, in the dtype that was fitted."""
         check_is_fitted(self)
         with needing_packages("A TFP bijector or distribution"):
-            from tfnpca._model.distribution import as_variables, distribution
+            from tfnpca._model.distribution import distribution, layer_variables
 
-        self._variables[:] = self._variables or [as_variables(self._model)]
+        self._variables[:] = self._variables or [layer_variables(self._model)]
         return distribution(self._model.plain, self._variables[0], self._dtype)
+
+    @property
+    def flow_(self) -> Any:
+        """The `NeuralPCAFlow` of an image's density or of a chosen flow, in the data's units.
+
+        Its variables are copies: changing them does not change `transform` or `score_samples`.
+        """
+        check_is_fitted(self)
+        asked = self._record.identity
+        is_chosen = (asked["recipe"], asked["flow"]) != ("default", "auto")
+        if not is_chosen and not isinstance(self._model.density, FlowDensity):
+            raise AttributeError(
+                "This NeuralPCA has no flow_, since its density is no normalizing flow. Fit it "
+                'with flow="spline", or see distribution_ and bijector_.'
+            )
+        if not self._flows:
+            with needing_packages("A Keras model"):
+                from tfnpca._estimators.keras_flow import keras_flow
+
+            self._flows.append(keras_flow(self._model, asked["variant"]))
+        return self._flows[0]
 
     @property
     def _width(self) -> int:
@@ -294,18 +318,20 @@ class NeuralPCA(Explaining):
         ):
             raise TypeError("A loaded model with a custom flow cannot be pickled. Use save.")
         packed = {"_model": (*dismantle(self._model), bijector), "_record": vars(self._record)}
-        return state | packed | {"_variables": []}
+        return state | packed | {"_variables": [], "_flows": []}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "_model" in state:
             (description, arrays, flow), record = state["_model"], state["_record"]
             record = record if isinstance(record, dict) else vars(record)
+            state = state if "format_version" in description else with_auto_flow(state)
             description, arrays = upgrade(description | {"record": record}, arrays)
             if flow is not None:
-                from tfnpca._bijectors.face import UsersFlow
+                from tfnpca._bijectors.adapting import UsersFlow
 
-                flow = UsersFlow(flow, len(arrays["spread"]))
+                flow = UsersFlow(flow, arrays["spread"].shape)
             with interpreting():
                 state = state | {"_model": assemble(description, arrays, flow), "_variables": []}
+                state["_flows"] = []
                 state["_record"] = Record(**description["record"])
         super().__setstate__(vars(type(self)()) | state)  # older pickles lack newer parameters

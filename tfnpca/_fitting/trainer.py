@@ -31,7 +31,9 @@ class Trainer:
     ) -> None:
         self._objective, self._adam, self._strategy = objective, adam, strategy
         self._replicas = strategy.num_replicas_in_sync
-        if objective.batch_size < self._replicas:
+        assert objective.batch_size
+        self._batch_size = objective.batch_size
+        if self._batch_size < self._replicas:
             raise InputError(f"The batch is too small to feed {self._replicas} replicas.")
         weights = flatten(start["weights"])
         trained = {k: w for k, w in weights.items() if _is_trained(w)}
@@ -83,6 +85,9 @@ class Trainer:
         weights = flatten(now["weights"])
         trained = {name: weights[name] for name in self._trained}
         moved, moments, norm = self._adam.update(trained, now["adam"], gradients, rate)
+        for name, weight in trained.items():  # such as the masks of an autoregressive network
+            if constraint := getattr(weight, "constraint", None):
+                moved[name] = constraint(moved[name])
         sums = [tf.cast(tf.reduce_sum(value), tf.float32) for value in flatten(state).values()]
         finite = tf.reduce_all(tf.math.is_finite([loss, norm, *sums]))
         old, new = flatten(now), flatten({"weights": moved, "adam": moments, "state": state})
@@ -103,7 +108,7 @@ class Trainer:
 
     def _everywhere(self, names: list[str], signals: tf.Tensor, *arrays: tf.Tensor) -> tf.Tensor:
         def shard(context: Any) -> Weights:
-            size, place = self._objective.batch_size, context.replica_id_in_sync_group
+            size, place = self._batch_size, context.replica_id_in_sync_group
             start, stop = (i * size // self._replicas for i in (place, place + 1))
             return {name: x[start:stop] for name, x in zip(names, arrays, strict=True)}
 

@@ -8,7 +8,7 @@ from tfnpca._layers import (
     flows,
     lifting,
     manifold,
-    pyramid,
+    pixel_flow,
     wide,
 )
 
@@ -20,6 +20,6 @@ __all__ = [
     "flows",
     "lifting",
     "manifold",
-    "pyramid",
+    "pixel_flow",
     "wide",
 ]

@@ -1,46 +1,38 @@
-"""The architectures, as lists of layers. Saved formats 1 and 2 are read through these too."""
+"""The architectures, as layers."""
 
-import math
-from itertools import cycle
+from itertools import cycle, islice
 
 import numpy as np
 
-from tfnpca._layers.base import Layer, Stack
+from tfnpca._layers.base import Stack
 from tfnpca._layers.coupling import Coupling, Couplings
-from tfnpca._layers.marginal import Marginal
 from tfnpca._layers.multiscale import ActNorm, ChannelCoupling, ChannelMix, Multiscale, level_shapes
 from tfnpca._layers.networks import Dense, Residual
 from tfnpca._layers.spline import Monotone, Spline
-from tfnpca._layers.subspace import Subspace
+
+_AFFINE_LIMIT = 1.5  # on a log-scale; it keeps the float32 inverse accurate
+_NETWORK_GAIN = 0.5  # halves the pace of the splines, which makes the first steps safe
 
 
-def ordered_couplings(
-    features: int, hidden: int, affine: int, splines: int, reach: float, bins: int = 4
-) -> Layer:
-    """Affine couplings and then spline ones, on coordinates that are ordered by importance."""
-    if features == 1:
-        return Marginal(1)
+def coupling_masks(features: int) -> list[np.ndarray]:
+    """Which features stay, in turn. Some split off the first few, which PCA's order favours."""
     index = np.arange(features)
     masks = [index % 2 == 0, index >= 8, index // 2 % 2 == 0, index >= 2, index >= 1]
     masks = [side for keep in masks if 0 < keep.sum() < features for side in (keep, ~keep)]
-    maps = [Monotone(None, reach)] * affine + [Monotone(Spline(bins), reach)] * splines
-    pairs, network = zip(cycle(masks), maps), Dense(hidden, gain=0.5)
-    return Couplings(tuple(Coupling.of(keep, network, monotone) for keep, monotone in pairs))
+    return masks or [np.zeros(1, bool)]  # a lone feature has nothing to depend on
 
 
-def pixel_layers(shape: tuple[int, ...], hidden: int, couplings: int) -> tuple[Layer, ...]:
-    """A map of each pixel, then affine couplings on checkerboards, columns and rows."""
-    row, column, channel = np.indices(shape).reshape(3, -1)
-    masks = [pattern % 2 == 0 for pattern in (row + column + channel, column, row)]
-    masks = [side for keep in masks if not keep.all() for side in (keep, ~keep)][:couplings]
-    network, affine = Dense(hidden, gain=0.3), Monotone(None, reach=1.5)
-    mixing = Couplings(tuple(Coupling.of(keep, network, affine) for keep in masks))
-    return (Marginal(math.prod(shape)), mixing) if masks else (Marginal(math.prod(shape)),)
+def spline_coupling(keep: np.ndarray, hidden: int, bins: int, *, affine: bool = True) -> Coupling:
+    """With `affine`, a shift and a scale come first, which can bring values within the spline."""
+    monotone = Monotone(Spline(bins), _AFFINE_LIMIT if affine else 0.0)
+    return Coupling.of(keep, Dense(hidden, gain=_NETWORK_GAIN), monotone)
 
 
-def subspace(features: int, leading: int, hidden: int, inner: Layer) -> Layer:
-    outer = Dense(hidden, gain=0.3) if leading < features else None
-    return Subspace(features, leading, inner, outer) if features > 1 else inner
+def spline_couplings(
+    features: int, couplings: int = 6, hidden: int = 128, bins: int = 4
+) -> Couplings:
+    masks = islice(cycle(coupling_masks(features)), couplings)
+    return Couplings(tuple(spline_coupling(keep, hidden, bins) for keep in masks))
 
 
 def multiscale(

@@ -14,7 +14,7 @@ def first_weights(
     """Uniform kernels that multiply the variance of their input by `variances`, and zero biases."""
     weights = {}
     for i, (shape, variance) in enumerate(zip(shapes, variances, strict=True)):
-        limit = math.sqrt(3 * variance / math.prod(shape[:-1]))
+        limit = math.sqrt(3 * variance / max(math.prod(shape[:-1]), 1))
         weights[f"kernel{i}"] = rng.uniform(-limit, limit, shape).astype("f4")
         weights[f"bias{i}"] = np.zeros(shape[-1], "f4")
     return weights

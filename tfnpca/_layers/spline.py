@@ -4,10 +4,41 @@ The spline picks its bin with selects on contiguous arrays, which XLA fuses and 
 TFP searches and gathers along the innermost axis.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from tfnpca._layers.base import bounded, split
 from tfnpca._specs import Array, Spec
+
+
+class Bin(NamedTuple):
+    """One bin of a rational-quadratic spline, for each element: its box, and its ends' slopes."""
+
+    left: Array
+    bottom: Array
+    width: Array
+    height: Array
+    left_slope: Array
+    right_slope: Array
+
+    def forward(self, xp: Any, x: Array) -> tuple[Array, Array]:
+        """The value and the log-derivative."""
+        left, bottom, width, height, left_slope, right_slope = self
+        slope = height / width
+        t = (x - left) / width
+        mix = t * (1 - t)
+        scale = slope / (slope + (left_slope + right_slope - 2 * slope) * mix)
+        y = bottom + width * scale * (slope * t * t + left_slope * mix)
+        rise = right_slope * t * t + 2 * slope * mix + left_slope * xp.square(1 - t)
+        return y, xp.log(xp.square(scale) * rise)
+
+    def inverse(self, xp: Any, y: Array) -> Array:
+        left, bottom, width, height, left_slope, right_slope = self
+        slope = height / width
+        up = (y - bottom) / height
+        # The root of the quadratic, written so that the radicand is a sum of positive terms.
+        tilt = left_slope * (1 - up) - right_slope * up
+        root = xp.sqrt(xp.square(tilt) + 4 * (slope * slope) * up * (1 - up))
+        return left + width * (2 * slope * up / (2 * slope * up + tilt + root))
 
 
 class Spline(Spec, tag="spline"):
@@ -41,7 +72,9 @@ class Spline(Spec, tag="spline"):
             sizes.append([span * self.smallest_bin + share * weight for weight in weights])
         return sizes[0], sizes[1], inner
 
-    def _find_bin(self, xp: Any, value: Array, knots: Any, *, by_height: bool) -> list[Array]:
+    def _find_bin(
+        self, xp: Any, value: Array, knots: Any, *, by_height: bool
+    ) -> tuple[Array, Array, Bin]:
         widths, heights, inner = knots
         zero = xp.zeros_like(value)
         slopes = [zero, *xp.unstack(inner), zero]
@@ -54,27 +87,17 @@ class Spline(Spec, tag="spline"):
             reached = position >= (bottom if by_height else left)
             here = [left, bottom, widths[i], heights[i], slopes[i], slopes[i + 1]]
             found = [xp.where(reached, new, old) for new, old in zip(here, found, strict=True)]
-        return [inside, position, *found[:4], *self.positive(xp, xp.stack(found[4:]))]
+        return inside, position, Bin(*found[:4], *self.positive(xp, xp.stack(found[4:])))
 
     def normalize(self, xp: Any, x: Array, knots: Any) -> tuple[Array, Array]:
         """The value and the log-derivative of each element."""
-        found = self._find_bin(xp, x, knots, by_height=False)
-        inside, position, left, bottom, width, height, left_slope, right_slope = found
-        slope, t = height / width, (position - left) / width
-        mix = t * (1 - t)
-        scale = slope / (slope + (left_slope + right_slope - 2 * slope) * mix)
-        y = bottom + width * scale * (slope * t * t + left_slope * mix)
-        rise = right_slope * t * t + 2 * slope * mix + left_slope * xp.square(1 - t)
-        return xp.where(inside, y, x), xp.where(inside, xp.log(xp.square(scale) * rise), 0)
+        inside, position, own = self._find_bin(xp, x, knots, by_height=False)
+        y, log_derivative = own.forward(xp, position)
+        return xp.where(inside, y, x), xp.where(inside, log_derivative, 0)
 
     def generate(self, xp: Any, y: Array, knots: Any) -> Array:
-        found = self._find_bin(xp, y, knots, by_height=True)
-        inside, position, left, bottom, width, height, left_slope, right_slope = found
-        slope, up = height / width, (position - bottom) / height
-        # The root of the quadratic, written so that the radicand is a sum of positive terms.
-        tilt = left_slope * (1 - up) - right_slope * up
-        root = xp.sqrt(xp.square(tilt) + 4 * xp.square(slope) * up * (1 - up))
-        return xp.where(inside, left + width * (2 * slope * up / (2 * slope * up + tilt + root)), y)
+        inside, position, own = self._find_bin(xp, y, knots, by_height=True)
+        return xp.where(inside, own.inverse(xp, position), y)
 
 
 class Monotone(Spec, tag="monotone"):

@@ -31,19 +31,15 @@ class Coded(NamedTuple):
         z: The components.
         decode: From any number of leading ones back to the model's input.
         white: The components over the base's scale.
-        normalized: The flow's output with unit variances, before the rotation.
         batch: `clean` rows in the flow's units, their `noise`, and whatever the terms drew.
-        state: Each term's under its name, and the PCA block's under "block".
     """
 
     z: Array
     decode: Callable[[Array], Array]
     log_prob: Any
     white: Array
-    normalized: Array
     size: int = 0
     batch: Any = None
-    state: Any = None
 
 
 class Term(Spec):

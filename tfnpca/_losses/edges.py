@@ -29,16 +29,13 @@ class Edges(Term, tag="edges"):
         return {"cross": np.zeros((len(setting.unit), setting.described), "f4")}
 
     def __call__(self, coded: Coded, own: Weights) -> tf.Tensor:
-        block, target = coded.state["block"], coded.batch["described"]
+        target = coded.batch["described"]
         slopes = own["cross"]  # for white inputs, least squares is their covariance with the target
-        if "rotation" in block:  # it moves, so the covariance is that of the values before it
-            axes = block["rotation"][:, : self.ks[-1]] / block["base_scale"][: self.ks[-1]]
-            slopes = tf.matmul(block["units"][:, None] * axes, slopes, transpose_a=True)
         counts = Counter(self.ks).items()
         misses = [n * tf.square(coded.white[:, :k] @ slopes[:k] - target) for k, n in counts]
         return tf.reduce_sum(tf.add_n(misses), axis=1) / len(self.ks)
 
     def next_state(self, coded: Coded, own: Weights, loss: tf.Tensor) -> Weights:
-        total = replica_sum(tf.matmul(coded.normalized, coded.batch["described"], transpose_a=True))
+        total = replica_sum(tf.matmul(coded.white, coded.batch["described"], transpose_a=True))
         rate = (1 - _DECAY) * min(1.0, coded.size / 128)
         return {"cross": (1 - rate) * own["cross"] + rate / coded.size * total}

@@ -28,6 +28,12 @@ class Reconstruction(Term, tag="reconstruction"):
     named: int | None = None
     first_shares: tuple[float, ...] = ()
 
+    @classmethod
+    def up_to(cls, components: int | None, features: int, weight: float) -> "Reconstruction":
+        """For k up to `components`, which half the rows take, or else up to half the columns."""
+        top = int(min(components or np.clip(features // 2, 16, 128), features - 1))
+        return cls(weight, top=top, top_share=0.5 * (components == top))
+
     def start(self, setting: Setting) -> Weights:
         total = setting.linear_errors[0]
         linear = np.maximum(setting.linear_errors[: self.top + 1] / total, _ERROR_FLOOR)

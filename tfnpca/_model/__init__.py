@@ -1,1 +1,1 @@
-"""A fitted model as data. Only `distribution.py` and `network.py` import TensorFlow."""
+"""A fitted model as data. `distribution`, `network` and `serving` import TensorFlow."""

@@ -1,6 +1,7 @@
 """A model as TFP's objects."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -9,7 +10,7 @@ import tensorflow_probability as tfp
 from tensorflow_probability.python.distributions import transformed_distribution
 
 from tfnpca._bijectors.batch_norm import BatchNormBijector
-from tfnpca._bijectors.face import Chain, as_bijector
+from tfnpca._bijectors.face import Chain, as_bijector, as_variables
 from tfnpca._bijectors.graphed import Graphed
 from tfnpca._bijectors.namespace import TF, TF_IN_BLOCKS, Stateless
 from tfnpca._layers.base import Stack, Start
@@ -17,9 +18,13 @@ from tfnpca._layers.density import Gaussian
 from tfnpca._layers.external import Custom
 from tfnpca._model.frame import Frame
 from tfnpca._model.model import Model
-from tfnpca._specs import Weights, mapped
+from tfnpca._specs import Weights
 
 _FEW = 1024  # rows
+
+
+def _on_tensorflow(model: Model) -> Model:
+    return replace(model, xp=TF)
 
 
 class _Components(tfp.distributions.Distribution):
@@ -29,7 +34,7 @@ class _Components(tfp.distributions.Distribution):
         parameters = {"model": model, "dtype": dtype, "name": name}
         kind = tfp.distributions.FULLY_REPARAMETERIZED  # it has no variables of its own
         super().__init__(tf.as_dtype(dtype), kind, False, True, parameters, name=name)
-        self._get = lambda: replace(model, xp=TF)  # out of the tracker's sight
+        self._get = partial(_on_tensorflow, model)  # out of the tracker's sight
 
     def _for(self, rows: int | None) -> Model:
         """Many rows go in blocks, to bound their memory. XLA cannot differentiate that loop."""
@@ -73,9 +78,27 @@ class _Components(tfp.distributions.Distribution):
 
 
 class _Framed(Chain):
-    """A model's own chain, which ends in the units of its `frame`."""
+    """A model's own chain, which ends in the units of its `frame`. It takes either float dtype."""
 
     frame: Frame | None = None
+
+    def _in_own_dtype(self, method: Any, value: Any, *args: Any, **kwargs: Any) -> tf.Tensor:
+        own = next(part.dtype for part in self.bijectors if part.dtype)
+        if not tf.is_tensor(value) or not value.dtype.is_floating or value.dtype == own:
+            return method(value, *args, **kwargs)
+        return tf.cast(method(tf.cast(value, own), *args, **kwargs), value.dtype)
+
+    def forward(self, x: Any, *args: Any, **kwargs: Any) -> tf.Tensor:
+        return self._in_own_dtype(super().forward, x, *args, **kwargs)
+
+    def inverse(self, y: Any, *args: Any, **kwargs: Any) -> tf.Tensor:
+        return self._in_own_dtype(super().inverse, y, *args, **kwargs)
+
+    def forward_log_det_jacobian(self, x: Any, *args: Any, **kwargs: Any) -> tf.Tensor:
+        return self._in_own_dtype(super().forward_log_det_jacobian, x, *args, **kwargs)
+
+    def inverse_log_det_jacobian(self, y: Any, *args: Any, **kwargs: Any) -> tf.Tensor:
+        return self._in_own_dtype(super().inverse_log_det_jacobian, y, *args, **kwargs)
 
 
 class _Finite(transformed_distribution._TransformedDistribution):
@@ -84,7 +107,16 @@ class _Finite(transformed_distribution._TransformedDistribution):
     Its parent is what `TransformedDistribution` gives for parts that are not composite tensors.
     """
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.distribution, self.bijector)
+
+    def _prob(self, y: tf.Tensor, **kwargs: Any) -> tf.Tensor:
+        return tf.exp(self._log_prob(y, **kwargs))
+
     def _log_prob(self, y: tf.Tensor, **kwargs: Any) -> tf.Tensor:
+        if y.dtype != self.dtype:  # a sampler's state keeps its own dtype, and wants it back
+            found = self._log_prob(tf.cast(y, self.dtype), **kwargs)
+            return tf.cast(found, y.dtype) if y.dtype.is_floating else found
         if (frame := getattr(self.bijector, "frame", None)) is None:  # a copy has another bijector
             return super()._log_prob(y, **kwargs)
         y = y + tf.zeros(self.event_shape, y.dtype)
@@ -96,10 +128,10 @@ class _Finite(transformed_distribution._TransformedDistribution):
         return tf.cast(frame.priced(inside, tf.reshape(price, tf.shape(found)), TF), y.dtype)
 
 
-def as_variables(model: Model) -> Weights:
+def layer_variables(model: Model) -> Weights:
     """The weights of the model's layers. Those that were trained are trainable."""
     own = {name: w for name, w in model.weights.items() if name.isdecimal()}
-    variables = mapped(lambda w: tf.Variable(w, trainable=w.dtype == np.float32), own)
+    variables = as_variables(own)
     if isinstance(model.layers[0], Custom):  # it reads its own
         variables["0"] = model.layers[0].init(Start(np.random.default_rng(0)))
     return variables

@@ -106,6 +106,12 @@ class Frame:
             offset = offset if per_pixel else np.full_like(offset, offset.mean())
         return cls(shape, summary.padded, offset, unit, noise, error_unit)
 
+    @classmethod
+    def identity(cls, shape: tuple[int, ...]) -> "Frame":
+        """For a flow that takes the data as it is."""
+        zeros = np.zeros(math.prod(shape))
+        return cls(shape, shape, offset=zeros, unit=zeros + 1, noise=zeros, error_unit=zeros + 1)
+
     @property
     def features(self) -> int:
         return len(self.offset)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -75,6 +75,11 @@ class Model:
     dof: float | None = None
     derived: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the array library, which cannot be pickled, and without any cache."""
+        state = {one.name: getattr(self, one.name) for one in fields(self) if one.name != "xp"}
+        return state | {"derived": {}}
+
     @classmethod
     def of(cls, frame: Frame, flow: tuple[Layer, ...], weights: Weights, block: Block) -> "Model":
         """The paper's model: a flow, the block, and a Gaussian."""
@@ -114,6 +119,14 @@ class Model:
     @property
     def margins(self) -> Margins:
         return Margins(**self.cast("margins", np.float64))
+
+    def for_graphs(self) -> "Model":
+        """With anything changed that a graph would not run as it is."""
+        return self
+
+    def with_flow(self, flow: tuple[Layer, ...]) -> "Model":
+        """With other settings for the layers before the block, such as a finer solver."""
+        return replace(self, layers=(*flow, *self.layers[len(flow) :]))
 
     def with_mixture(self, mixture: Mixture) -> "Model":
         return replace(self, dof=mixture.dof, weights=self.weights | {"mixture": mixture.weights()})

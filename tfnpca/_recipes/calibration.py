@@ -1,6 +1,6 @@
-"""The frozen pass that fixes the PCA block's statistics, and a continuous flow's solver."""
+"""Runs a trained flow over rows, and checks a continuous flow's solver."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -9,9 +9,8 @@ from tfnpca._bijectors.graphed import Graphed
 from tfnpca._errors import TrainingError
 from tfnpca._layers.base import Layer, Stack
 from tfnpca._layers.external import Continuous
-from tfnpca._model.model import Block, for_numpy
+from tfnpca._model.model import for_numpy
 from tfnpca._specs import Weights, mapped
-from tfnpca._statistics import Moments, nearest_rotation, principal_axes, scaled
 
 _TOLERANCE = 1e-3  # in the mean log-det and, in the flow's units, the mean position
 _MAX_STEPS = 768
@@ -45,31 +44,3 @@ def flow_outputs(
         if not np.isfinite(h).all():
             raise TrainingError("The flow gives values that are not finite on the training rows.")
         yield h
-
-
-def pooled_block(
-    outputs: Iterable[np.ndarray], features: int, gain_for: Callable[[np.ndarray], np.ndarray]
-) -> Block:
-    """The moments of all the outputs, and their eigenvectors. BatchNorm multiplies by the gain."""
-    moments = Moments(features)
-    for h in outputs:
-        moments.add(h)
-    variance = np.maximum(np.diag(moments.covariance), 1e-20)
-    gain = gain_for(variance)
-    values, rotation = principal_axes(scaled(moments.covariance + 1e-12 * np.diag(variance), gain))
-    spread = np.sqrt(np.maximum(values, 1e-12 * np.min(variance * gain**2)))
-    return Block(moments.mean, variance, gain * np.sqrt(variance), rotation, spread)
-
-
-def mean_rotation(covariances: Callable[[], Iterable[np.ndarray]]) -> np.ndarray:
-    """The mean of the batches' rotations, projected onto SO(n).
-
-    An eigenvector's sign is arbitrary, so each is first aligned with the pooled covariance's.
-    """
-    pooled = principal_axes(np.asarray(sum(covariances())))[1]
-    pooled[:, -1] *= np.linalg.slogdet(pooled)[0]
-    total = np.zeros_like(pooled)
-    for covariance in covariances():
-        axes = principal_axes(covariance)[1]
-        total += np.where(np.sum(axes * pooled, axis=0) < 0, -axes, axes)
-    return nearest_rotation(total)

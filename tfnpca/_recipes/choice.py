@@ -17,7 +17,8 @@ def choose_plan(request: Request, shape: tuple[int, ...], rows: int, bijector: A
 
         return paper_plan(request, shape, rows)
     request.check(shape, rows)
-    if request.flow != "spline" or bijector is not None:
+    is_default = request.flow == "auto" or (request.flow == "spline" and len(shape) == 3)
+    if not is_default or bijector is not None:  # the default density of images is a spline flow
         from tfnpca._recipes.chosen_flow import flow_plan
 
         return flow_plan(request, math.prod(shape), rows, bijector)

@@ -13,7 +13,7 @@ from tfnpca._layers.base import Stack
 from tfnpca._layers.coupling import Coupling, Couplings
 from tfnpca._layers.manifold import Manifold, Retouch
 from tfnpca._layers.networks import Dense
-from tfnpca._layers.pyramid import Scale
+from tfnpca._layers.pixel_flow import Scale
 from tfnpca._layers.spline import Monotone
 from tfnpca._losses.base import Term
 from tfnpca._losses.edges import Edges
@@ -22,7 +22,7 @@ from tfnpca._losses.reconstruction import Reconstruction
 from tfnpca._losses.whiteness import Whiteness
 from tfnpca._recipes.base import Fit, Outcome, Plan, Problem
 from tfnpca._recipes.manifold_stage import ManifoldStage
-from tfnpca._recipes.pyramid_stage import with_density
+from tfnpca._recipes.pixel_stage import with_density
 from tfnpca._recipes.request import Request
 from tfnpca._rows import Rows
 from tfnpca._splitting import Split

@@ -17,7 +17,6 @@ from tfnpca._losses.neighbours import Neighbours
 from tfnpca._losses.whiteness import Whiteness
 from tfnpca._model.model import Block, Model
 from tfnpca._model.scores import doubling, errors
-from tfnpca._recipes.anchors import basis
 from tfnpca._recipes.base import Problem
 from tfnpca._recipes.calibration import flow_outputs
 from tfnpca._recipes.descriptor import describe, nearest_rows
@@ -27,12 +26,23 @@ from tfnpca._specs import Weights
 from tfnpca._statistics import Moments, orient, principal_axes, scaled
 
 
+def basis(problem: Problem, leading: int) -> tuple[np.ndarray, np.ndarray]:
+    """The matrices that read the leading principal coordinates, and that write them back."""
+    gain = problem.frame.gain
+    values, axes = principal_axes(scaled(problem.covariance, gain))
+    spread, axes = np.sqrt(values[:leading]), axes[:, :leading]
+    if len(problem.frame.shape) == 3:
+        # Halfway to whitened: the networks still see which of an image's components are large.
+        spread = 1.5 * np.sqrt(spread * gain[0])
+    return gain[:, None] * axes / spread, spread[:, None] * axes.T / gain
+
+
 class Standardized(TrainingBlock):
     """Divides the code by the standard deviations that it starts with."""
 
     def __call__(self, w: Weights, state: Weights, h: tf.Tensor) -> Coded:
         z = h / state["spread"]
-        return Coded(z, lambda cut: cut * state["spread"], 0.0, z, z)
+        return Coded(z, lambda cut: cut * state["spread"], 0.0, z)
 
 
 class ManifoldStage(JudgedStage):

@@ -1,30 +1,30 @@
 """The method as Li and Hooi publish it: one stage, on likelihood alone, and no validation."""
 
 import math
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from tfnpca._bijectors.namespace import TF
 from tfnpca._errors import InputError
-from tfnpca._fitting.batches import Batches
-from tfnpca._fitting.loop import Stage, train
-from tfnpca._fitting.objective import Objective
+from tfnpca._fitting.loop import train
 from tfnpca._fitting.optimizer import Adam, Schedule
+from tfnpca._fitting.pca_block import principal_block
 from tfnpca._fitting.run import Run
+from tfnpca._fitting.variants import SMALLEST_SCALE, VARIANTS
 from tfnpca._layers import flows
 from tfnpca._layers.base import Layer, Stack, Start
 from tfnpca._layers.external import Continuous
-from tfnpca._losses.likelihood import Likelihood
 from tfnpca._model.model import Model
-from tfnpca._recipes.anchors import knots
 from tfnpca._recipes.base import Fit, Outcome, Plan, Problem
-from tfnpca._recipes.calibration import flow_outputs, pooled_block, refined
-from tfnpca._recipes.paper_block import PaperBlock
-from tfnpca._recipes.request import VARIANTS, Request
+from tfnpca._recipes.calibration import flow_outputs, refined
+from tfnpca._recipes.flow_stage import FlowStage, as_flow
+from tfnpca._recipes.request import Request
 from tfnpca._rows import Rows, spool
 from tfnpca._specs import Weights, mapped
 from tfnpca._splitting import Split
+from tfnpca._statistics import Moments
+from tfnpca.keras_model import NeuralPCAFlow
 
 LEVELS = 3
 BUDGETS = {
@@ -41,7 +41,7 @@ def padded_shape(shape: tuple[int, ...], levels: int = LEVELS) -> tuple[int, ...
 
 
 def paper_plan(request: Request, shape: tuple[int, ...], rows: int) -> "Paper":
-    padded, chunk_size, smallest = padded_shape(shape), None, 0.005
+    padded, chunk_size, smallest = padded_shape(shape), None, SMALLEST_SCALE
     n = math.prod(padded)
     if len(shape) == 3:
         flow: Layer = flows.multiscale(padded, LEVELS, **BUDGETS[request.budget])
@@ -52,7 +52,7 @@ def paper_plan(request: Request, shape: tuple[int, ...], rows: int) -> "Paper":
             values = {"steps": 2500, "batch_size": n * 1800 // 1024, "learning_rate": 3e-3}
             chunk_size = None
     else:
-        flow = flows.ordered_couplings(n, hidden=128, affine=0, splines=6, reach=1.5)
+        flow = flows.spline_couplings(n)
         flow = Continuous(n, still=False) if request.flow == "ffjord" else flow
         values = {"steps": 2000, "batch_size": min(max(256, 2 * n), rows)}
     if (
@@ -70,58 +70,76 @@ def paper_plan(request: Request, shape: tuple[int, ...], rows: int) -> "Paper":
         )
     if batch_norm and schedule.batch_size < 2:
         raise InputError("The paper's BatchNorm needs a batch of at least 2 rows.")
-    block = PaperBlock(n, batch_norm, rotation, 1.0 if isotropic else smallest)
-    return Paper(*request.basics, schedule, padded, (flow,), block, chunk_size, request.post_pca)
+    return Paper(
+        *request.basics,
+        schedule=schedule,
+        padded=padded,
+        flow=(flow,),
+        variant=request.variant,
+        smallest_scale=1.0 if isotropic else smallest,
+        chunk_size=chunk_size,
+        post_pca=request.post_pca,
+    )
 
 
 class Paper(Plan, tag="paper"):
-    """With `post_pca`, the finished model's codes go through linear PCA."""
+    """σ runs evenly from 1 to `smallest_scale`. With `post_pca`, PCA of the codes follows."""
 
     screens: ClassVar[bool] = False
     padded: tuple[int, ...]
     flow: tuple[Layer, ...]
-    block: PaperBlock
+    variant: str
+    smallest_scale: float
     chunk_size: int | None
     post_pca: bool
 
+    def first_weights(self, problem: Problem, rng: np.random.Generator) -> Weights:
+        return Stack(self.flow).init(Start(rng))
+
+    def stage(self, problem: Problem) -> FlowStage:
+        rng = np.random.default_rng([self.seed, 0])
+        model = NeuralPCAFlow(
+            as_flow(self.flow, self.first_weights(problem, rng), self.padded),
+            self.padded,
+            variant=self.variant,
+            base_scale=np.linspace(1, self.smallest_scale, problem.frame.features),
+            chunk_size=self.chunk_size,
+            seed=rng,
+        )
+        stage = FlowStage(model, problem, self.schedule, self.seed)
+        if len(self.padded) == 3:  # ActNorm starts from the first batch
+            first = stage.start["weights"]["flow"]
+            settled = mapped(lambda w: TF.asarray(w, "float32"), first)
+            Stack(self.flow).settle(TF, settled, TF.constant(_noisy(stage, 0)[: self.chunk_size]))
+            settled = TF.nest.map_structure(lambda w, new: np.asarray(new, w.dtype), first, settled)
+            stage.start["weights"]["flow"] = settled
+        return stage
+
+    def calibrated(self, stage: FlowStage, weights: Weights) -> Model:
+        """Freezes the statistics over the batches of the last epoch, as in the paper."""
+        model, rows, frame = stage.model, stage.problem.rows, stage.problem.frame
+        flow = refined(self.flow, weights["flow"], frame.to_units(rows.sample(512).take()))
+        count = max(1, min(self.schedule.steps, len(rows) // self.schedule.batch_size))
+        last = (_noisy(stage, step) for step in range(max(self.schedule.steps, count))[-count:])
+        batches = spool(h[np.newaxis] for h in flow_outputs(flow, weights["flow"], last))
+        block = model.block.from_batches(weights.get("block", {}), batches, model.base_scale)
+        if self.post_pca:  # PCA of the codes is PCA of BatchNorm's output, whatever came between
+            moments = Moments(frame.features)
+            for h in batches:
+                moments.add(h)
+            gain = block.scale / np.sqrt(block.variance)
+            block = principal_block(moments.mean, moments.covariance, gain)
+        model.write_weights(weights)
+        model.freeze(block)
+        return model.as_model(frame).with_flow(flow)
+
     def fit(self, rows: Rows, split: Split, run: Run) -> Fit:
         problem = Problem(self, rows, split, self.padded)
-        stage = PaperStage(self, problem)
-        model = stage.calibrate(train(stage, run))
+        stage = self.stage(problem)
+        model = self.calibrated(stage, train(stage, run))
         return problem.result(run, Outcome(model, model, self.schedule.steps))
 
 
-class PaperStage(Stage):
-    name = "paper"
-
-    def __init__(self, plan: Paper, problem: Problem) -> None:
-        self._plan, self._problem, self.schedule, self.notes = plan, problem, plan.schedule, {}
-        size, rng = plan.schedule.batch_size, np.random.default_rng([plan.seed, 0])
-        flow, self._batches = Stack(plan.flow), Batches(len(problem.rows), size, plan.seed)
-        self.objective = Objective(flow, plan.block, (Likelihood(),), size, plan.chunk_size)
-        weights, (block, state) = flow.init(Start(rng, knots=knots(problem))), plan.block.start(rng)
-        if len(plan.padded) == 3:  # ActNorm starts from the first batch
-            settled = mapped(lambda w: TF.asarray(w, "float32"), weights)
-            flow.settle(TF, settled, TF.constant(self._noisy(0)[: plan.chunk_size]))
-            weights = TF.nest.map_structure(lambda w, s: np.asarray(s, w.dtype), weights, settled)
-        state = self.objective.start(problem.setting()) | {"block": state}
-        self.start = {"weights": {"flow": weights, "block": block}, "state": state}
-
-    def batch(self, step: int, trainer: Any = None) -> Weights:
-        return self._problem.batch(self._batches.positions(step), self._batches.rng(step))
-
-    def _noisy(self, step: int) -> np.ndarray:
-        return np.asarray(sum(self.batch(step).values()))
-
-    def calibrate(self, weights: Weights) -> Model:
-        """Freezes the statistics over the batches of the last epoch, as in the paper."""
-        plan, rows, frame = self._plan, self._problem.rows, self._problem.frame
-        flow = refined(plan.flow, weights["flow"], frame.to_units(rows.sample(512).take()))
-        count = max(1, min(self.schedule.steps, len(rows) // self.schedule.batch_size))
-        last = map(self._noisy, range(max(self.schedule.steps, count))[-count:])
-        batches = spool(h[np.newaxis] for h in flow_outputs(flow, weights["flow"], last))
-        block = plan.block.freeze(weights["block"], batches)
-        if plan.post_pca:  # PCA of the codes is PCA of BatchNorm's output, whatever came between
-            gain = block.scale / np.sqrt(block.variance)
-            block = pooled_block(batches, frame.features, lambda _: gain)
-        return Model.of(frame, flow, weights["flow"], block)
+def _noisy(stage: FlowStage, step: int) -> np.ndarray:
+    batch = stage.batch(step)
+    return np.asarray(batch["clean"] + batch["noise"])

@@ -8,17 +8,7 @@ from tfnpca._errors import InputError
 from tfnpca._rows import Rows, check_width
 
 RECIPES = ("default", "paper")
-FLOWS = ("spline", "ffjord")
-# The paper's ablations: whether there is BatchNorm, the rotation, and whether σ is 1 throughout.
-VARIANTS = {
-    "baseline": (False, "none", True),
-    "baseline-nig": (False, "none", False),
-    "baseline-bn": (True, "none", False),
-    "baseline-r": (False, "householder", False),
-    "baseline-bn-r": (True, "householder", False),
-    "neural-pca-ig": (True, "batch", True),
-    "neural-pca": (True, "batch", False),
-}
+FLOWS = ("auto", "spline", "ffjord")
 
 
 @dataclass(frozen=True)
@@ -27,7 +17,7 @@ class Request:
 
     recipe: str = "default"
     variant: str = "neural-pca"
-    flow: str = "spline"
+    flow: str = "auto"
     budget: str = "paper"
     spirals: bool = False
     seed: int = 0
@@ -42,7 +32,7 @@ class Request:
     def __post_init__(self) -> None:
         if self.variant != "neural-pca" and self.recipe != "paper":
             raise InputError(f"The variant {self.variant} is the paper's: add --recipe=paper.")
-        if self.neighbors and (self.recipe, self.flow) != ("default", "spline"):
+        if self.neighbors and (self.recipe, self.flow) != ("default", "auto"):
             raise InputError("Neighbours are kept together only by the default recipe and flow.")
 
     @property
@@ -56,7 +46,7 @@ class Request:
         return values | {name: value for name, value in asked.items() if value is not None}
 
     def check(self, shape: tuple[int, ...], rows: int) -> None:
-        check_width(shape, square=(self.recipe, self.flow) != ("default", "spline"))
+        check_width(shape, square=(self.recipe, self.flow) != ("default", "auto"))
         if self.flow == "ffjord" and len(shape) == 3:
             raise InputError("The FFJORD flow is for tables. Use the spline flow for images.")
         if rows < 2:

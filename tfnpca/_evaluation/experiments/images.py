@@ -14,10 +14,11 @@ from tfnpca._evaluation.experiments.runs import Run, finish_all
 from tfnpca._evaluation.metrics import PAPER_KEPT_SHARE
 from tfnpca._evaluation.page import Section, Table
 from tfnpca._evaluation.report import evaluate_models
+from tfnpca._fitting.variants import VARIANTS
 from tfnpca._io.sources import open_named
 from tfnpca._layers.multiscale import level_shapes
 from tfnpca._recipes.paper import BUDGETS, LEVELS, Paper, paper_plan
-from tfnpca._recipes.request import VARIANTS, Request
+from tfnpca._recipes.request import Request
 
 _CLAIMED_GAIN = 5.0  # points; the paper says 5 to 10
 

@@ -17,9 +17,9 @@ from tfnpca._evaluation.page import Picture, Section, Table, style
 from tfnpca._evaluation.probes import svm_accuracy
 from tfnpca._evaluation.report import evaluate_models
 from tfnpca._evaluation.subjects import Subject
+from tfnpca._fitting.variants import VARIANTS
 from tfnpca._io.sources import open_named
 from tfnpca._model.scores import log_probs
-from tfnpca._recipes.request import VARIANTS
 from tfnpca._rows import Rows
 from tfnpca._specs import mapped
 

@@ -2,5 +2,5 @@
 
 `migration.py` and `checkpoints.py` bring a description or a checkpoint to today's format.
 `model.py` applies an old model, whose density (`pool.py`, `sieved.py`), conditionals and p-values
-are not today's.
+are not today's. It imports each layer here, so that a manifest can name it.
 """

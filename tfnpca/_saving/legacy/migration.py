@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from tfnpca._errors import InputError
-from tfnpca._layers import flows
 from tfnpca._layers.base import Layer, Stack, Start
 from tfnpca._layers.block import BatchNorm, Rotation
 from tfnpca._layers.density import Gaussian
 from tfnpca._layers.external import Continuous, Custom
+from tfnpca._layers.flows import multiscale
+from tfnpca._saving.legacy import flows
 from tfnpca._saving.legacy.tags import with_tags
 from tfnpca._specs import FORMAT_VERSION, flatten, nest, to_json
 
@@ -27,7 +28,7 @@ def old_flow(c: Json, shape: tuple[int, ...]) -> tuple[Layer, ...]:
         return (Custom(),) if kind == "custom" else ()
     if kind == "multiscale":
         sizes = (c[name] for name in ("levels", "couplings", "hidden", "blocks", "bins"))
-        return (flows.multiscale(shape, *sizes),)
+        return (multiscale(shape, *sizes),)
     if kind == "continuous":
         steps = c["training_solver_steps"], c["solver_steps"]
         return (Continuous(n, c["hidden"], from_pca, *steps),)
@@ -54,13 +55,19 @@ def named(names: Iterable[str], values: list[np.ndarray]) -> dict[str, np.ndarra
     return dict(zip(names, values, strict=True))
 
 
-def upgrade_identity(old: Json) -> Json:
+def upgrade_identity(old: Json, version: int) -> Json:
     """`resolved` marks that it holds a value for each setting, not only for those asked for."""
-    if "architecture" not in old:
-        return old
-    kept = {k: v for k, v in old.items() if k.startswith("the ") or k in _ASKED.split()}
-    flow = "ffjord" if old["architecture"] == "continuous" else "spline"
-    return kept | {"flow": flow, "resolved": True}
+    if "architecture" in old:
+        kept = {k: v for k, v in old.items() if k.startswith("the ") or k in _ASKED.split()}
+        flow = "ffjord" if old["architecture"] == "continuous" else "spline"
+        old = kept | {"flow": flow, "resolved": True}
+    return with_auto_flow(old) if version < 4 and old.get("recipe") == "default" else old
+
+
+def with_auto_flow(settings: Json) -> Json:
+    """Up to format 3, the default flow was called "spline"."""
+    is_default = isinstance(settings.get("flow"), str) and settings["flow"] == "spline"
+    return settings | {"flow": "auto"} if is_default else settings
 
 
 def _with_own_centres(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -83,9 +90,13 @@ def upgrade(description: Json, arrays: Arrays) -> tuple[Json, Arrays]:
         description = description | {"source": without_paths(description["source"])}
     if version == FORMAT_VERSION or description.get("kind") == "autoencoder":
         return description, arrays
-    if "config" in description:
-        return _from_config(description, arrays)
-    return _from_format_3(description, arrays)
+    migrate = _from_config if "config" in description else _from_format_3
+    description, arrays = migrate(description, arrays)
+    identity = upgrade_identity(description["record"]["identity"], version)
+    description["record"] = description["record"] | {"identity": identity}
+    if "parameters" in description:
+        description["parameters"] = with_auto_flow(description["parameters"])
+    return description, arrays
 
 
 def without_paths(source: Json) -> Json:
@@ -115,7 +126,6 @@ def _from_config(description: Json, arrays: Arrays) -> tuple[Json, Arrays]:
     weights |= {f"{len(flow) + 1}.rotation": arrays["block.rotation"], "density.scale": spread}
     frame = {name: value for name, value in arrays.items() if name.startswith("frame.")}
     record = record | {name: config[name] for name in ("steps", "batch_size")}
-    record["identity"] = upgrade_identity(record["identity"])
     record["variances"] = np.square(spread).tolist() if flow else record["eigenvalues"]
     changes = {"layers": (*flow, BatchNorm(), Rotation()), "density": Gaussian(0, len(flow) + 2)}
     description = {k: v for k, v in description.items() if k != "config"} | {"record": record}

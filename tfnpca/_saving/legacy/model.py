@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from tfnpca._errors import InputError
 from tfnpca._layers.density import Density
 from tfnpca._model.columns import Columns
 from tfnpca._model.model import Model
-from tfnpca._saving.legacy import explain, rarity, sieved  # noqa: F401  (a manifest may name it)
+from tfnpca._saving.legacy import explain, linear_pixel_flow, marginal, rarity, sieved  # noqa: F401
 from tfnpca._saving.legacy.conditional import Conditional
 from tfnpca._saving.legacy.gaps import fill_gaps
 from tfnpca._specs import Array
@@ -34,6 +34,11 @@ class LegacyModel(Model):
 
     def _without_columns(self) -> Model:
         return replace(self, columns=None)
+
+    def for_graphs(self) -> Model:
+        from tfnpca._saving.legacy.graphs import GraphedConditional  # it needs TensorFlow
+
+        return replace(self, conditional=cast(Any, GraphedConditional(self.conditional)))
 
     def contract(self, x: Array, *, sampled: bool = False) -> Array:
         if not self.columns:

@@ -1,7 +1,8 @@
 """Spline couplings on pixels, from coarse to fine. Each group is mapped given the earlier ones.
 
-The splines are piecewise linear (Müller et al., 2019), so a density can jump at the edge of the
-bin that holds an image's background. Arrays have the rows as their last axis.
+The splines are rational-quadratic, on fixed knots, and a network gives each bin's probability. A
+pixel's `place` is its bin's number plus its share of the way through that bin. Arrays have the rows
+as their last axis.
 """
 
 import math
@@ -12,6 +13,7 @@ import numpy as np
 
 from tfnpca._layers.base import Layer, Start
 from tfnpca._layers.networks import first_weights, silu
+from tfnpca._layers.spline import Bin
 from tfnpca._specs import Array, Spec, Weights
 
 _OUTSIDE = 1e-5  # the probability on either side of the knots
@@ -63,7 +65,7 @@ class Scale(Spec, tag="pixel_flow_scale"):
         return odds * ((1 - x.shape[0] * _FLOOR) / xp.sum(odds, axis=0)) + _FLOOR
 
 
-class Pyramid(Layer, tag="pixel_flow"):
+class PixelFlow(Layer, tag="pixel_flow"):
     """Takes images to nearly standard normal values, in the order of `pixel_order`.
 
     Its constants are the `knots` of the splines, which all pixels share once `offset` is added.
@@ -84,11 +86,26 @@ class Pyramid(Layer, tag="pixel_flow"):
         """What the networks are shown of a place on the splines, which counts in pieces."""
         return place * (4 / self.pieces) - 1.5
 
+    def _cumulative(
+        self, xp: Any, knots: Array, shares: Array, place: Array
+    ) -> tuple[Array, Array]:
+        """The spline at each place, and the log of its slope in places."""
+        number, own = _unit_bin(xp, knots, shares, place)
+        way, log_slope = own.forward(xp, place - number)
+        below, share = integrate(xp, shares, number)
+        return below + share * way, xp.log(share) + log_slope
+
+    def _quantile(self, xp: Any, knots: Array, shares: Array, below: Array) -> Array:
+        """The place at which the spline has each value."""
+        level = interpolate(xp, shares, below)[0]
+        number, own = _unit_bin(xp, knots, shares, level)
+        return number + own.inverse(xp, xp.clip(level - number, 0.0, 1.0))
+
     def normalize(self, xp: Any, w: Weights, x: Array) -> tuple[Array, Array]:
         x = xp.take(xp.transpose(x + w["offset"]), pixel_order(self.shape), axis=0)
         knots, starts, found = w["knots"], _starts(self), []
         inside = xp.clip(x, knots[0], knots[-1])
-        place, log_slope = _interpolate(xp, knots[1:, None] - knots[:-1, None], inside - knots[0])
+        place, log_slope = interpolate(xp, knots[1:, None] - knots[:-1, None], inside - knots[0])
         seen = xp.concat([xp.ones_like(x[:1]), self._seen(xp, place)], axis=0)
         for i, scale in enumerate(self.scales):
             own, (first, end) = w[str(i)], starts[i : i + 2]
@@ -99,10 +116,10 @@ class Pyramid(Layer, tag="pixel_flow"):
             sums = sums + own["known_kernel"] @ seen[: first + 1]
             near = xp.take(seen, _nearest(self)[:, first:end], axis=0)
             shares = scale.shares(xp, own, sums, near, slice(None))
-            found.append(_integrate(xp, shares, place[first:end]))
-        below, share = (xp.concat(parts, axis=0) for parts in zip(*found, strict=True))
+            found.append(self._cumulative(xp, knots, shares, place[first:end]))
+        below, log_share = (xp.concat(parts, axis=0) for parts in zip(*found, strict=True))
         z, log_det = _probit(xp, _OUTSIDE + (1 - 2 * _OUTSIDE) * below)
-        log_det = log_det + xp.log((1 - 2 * _OUTSIDE) * share) + log_slope
+        log_det = log_det + math.log(1 - 2 * _OUTSIDE) + log_share + log_slope
         # Beyond the knots the map goes on in a straight line.
         log_det = xp.where(xp.equal(x, inside), log_det, -xp.log(_reach(knots)))
         return xp.transpose(z + (x - inside) / _reach(knots)), xp.sum(log_det, axis=0)
@@ -120,19 +137,45 @@ class Pyramid(Layer, tag="pixel_flow"):
                 pixels = slice(first, first + scale.size)
                 near = xp.take(seen, _nearest(self)[:, pixels], axis=0)
                 shares = scale.shares(xp, own, sums[None], near, slice(group, group + 1))
-                places.append(_interpolate(xp, shares, below[pixels])[0])
+                places.append(self._quantile(xp, knots, shares, below[pixels]))
                 seen = xp.concat([seen, new := self._seen(xp, places[-1])], axis=0)
                 sums = sums + own["group_kernel"][group] @ new
-        x = _integrate(xp, knots[1:, None] - knots[:-1, None], xp.concat(places, axis=0))[0]
+        x = integrate(xp, knots[1:, None] - knots[:-1, None], xp.concat(places, axis=0))[0]
         x = x + knots[0] + (z - inside) * _reach(knots)
         return xp.transpose(xp.take(x, np.argsort(pixel_order(self.shape)), axis=0)) - w["offset"]
+
+
+def _unit_bin(xp: Any, knots: Array, shares: Array, place: Array) -> tuple[Array, Bin]:
+    """The number of each place's bin, and that bin as a map of the unit square.
+
+    A knot's slope is the geometric mean of its two bins' mean slopes, weighted by their
+    probabilities. So the bin that holds an image's background stays flat up to its edge.
+    """
+    count = shares.shape[0]
+    index = xp.asarray(xp.minimum(xp.reshape(place, (-1,)), count - 1.0), np.int32)
+    number = xp.asarray(index, place.dtype)
+    is_own = xp.asarray(
+        xp.equal(number, xp.asarray(np.arange(count)[:, None], place.dtype)), place.dtype
+    )
+    share = xp.sum(shares * is_own, axis=0)
+    widths = knots[1:] - knots[:-1]
+    sides = (
+        (xp.sum(shares[:-1] * is_own[1:], axis=0), xp.concat([widths[:1], widths[:-1]], axis=0)),
+        (xp.sum(shares[1:] * is_own[:-1], axis=0), xp.concat([widths[1:], widths[-1:]], axis=0)),
+    )
+    slopes = []
+    for other, other_widths in sides:  # beyond an end, the other bin's probability is 0
+        ratio = xp.maximum(other, _FLOOR) / share * xp.take(widths / other_widths, index, axis=0)
+        slopes.append(xp.exp(xp.log(ratio) * other / (other + share)))
+    left, right = (xp.reshape(slope, (place.shape[0], -1)) for slope in slopes)
+    return xp.reshape(number, (place.shape[0], -1)), Bin(0.0, 0.0, 1.0, 1.0, left, right)
 
 
 def _reach(knots: Array) -> Array:
     return (knots[-1] - knots[0]) / 10
 
 
-def _integrate(xp: Any, widths: Array, place: Array) -> tuple[Array, Array]:
+def integrate(xp: Any, widths: Array, place: Array) -> tuple[Array, Array]:
     """The sum of the pieces' `widths` up to `place`, and the width of the piece there."""
     flat, index = xp.reshape(place, (-1,)), np.arange(widths.shape[0])[:, None]
     index = xp.asarray(index, place.dtype)
@@ -143,11 +186,11 @@ def _integrate(xp: Any, widths: Array, place: Array) -> tuple[Array, Array]:
     return below, width
 
 
-def _interpolate(xp: Any, widths: Array, total: Array) -> tuple[Array, Array]:
+def interpolate(xp: Any, widths: Array, total: Array) -> tuple[Array, Array]:
     """The place up to which the pieces' `widths` sum to `total`, and the log of its slope."""
     past = xp.reshape(total, (-1,)) - (xp.cumsum(widths, axis=0) - widths)
     place = xp.reshape(xp.sum(xp.clip(past / widths, 0.0, 1.0), axis=0), (total.shape[0], -1))
-    return place, -xp.log(_integrate(xp, widths, place)[1])
+    return place, -xp.log(integrate(xp, widths, place)[1])
 
 
 def _probit(xp: Any, p: Array) -> tuple[Array, Array]:
@@ -161,7 +204,7 @@ def _probit(xp: Any, p: Array) -> tuple[Array, Array]:
 _EDGE = float(_probit(np, 1 - _OUTSIDE)[0])
 
 
-def _starts(layer: Pyramid) -> list[int]:
+def _starts(layer: PixelFlow) -> list[int]:
     return np.cumsum([0, *(scale.groups * scale.size for scale in layer.scales)]).tolist()
 
 
@@ -177,7 +220,7 @@ def pixel_order(shape: tuple[int, ...]) -> np.ndarray:
 
 
 @cache
-def _nearest(layer: Pyramid) -> np.ndarray:
+def _nearest(layer: PixelFlow) -> np.ndarray:
     """`[nearest, pixels]`: the closest in earlier groups, counted from 1. Where they lack, 0."""
     where = np.indices(layer.shape).reshape(3, -1).T[pixel_order(layer.shape)] * [1, 1, 0.4]
     found, first = [], 0

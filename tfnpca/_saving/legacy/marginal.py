@@ -9,7 +9,7 @@ from tfnpca._layers.base import Layer, Start
 from tfnpca._specs import Array, Weights
 
 
-class Marginal(Layer, tag="marginal"):
+class Marginal(Layer, tag="format_2_marginal"):
     """Fixed knots and learned slopes; the identity at the start. The outer pieces have no end.
 
     Its jumps in slope suit dequantised data, whose density jumps at the edge of each integer's bin.

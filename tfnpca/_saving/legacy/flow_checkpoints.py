@@ -1,0 +1,141 @@
+"""Old checkpoints of the paper's recipe and of the joint stage, as those of today's flow stage.
+
+The joint stage took its rotation from a running covariance, and had more loss terms. Its flow keeps
+its weights, and goes on with today's block and terms.
+"""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tfnpca._fitting.optimizer import Adam, Schedule
+from tfnpca._fitting.pca_block import PCABlock
+from tfnpca._fitting.variants import VARIANTS, Variant
+from tfnpca._layers.base import Layer, Stack, Start
+from tfnpca._recipes.base import Problem
+from tfnpca._recipes.chosen_flow import ChosenFlow, fewest_rows
+from tfnpca._recipes.flow_stage import FlowStage
+from tfnpca._recipes.manifold_stage import basis
+from tfnpca._recipes.paper import Paper, padded_shape
+from tfnpca._saving.legacy.migration import (
+    Arrays,
+    Json,
+    by_position,
+    first_weights,
+    named,
+    old_flow,
+)
+from tfnpca._specs import Weights, flatten, from_json, nest, to_json
+
+Basics = tuple[int, bool, int | None]  # the first fields of every plan
+
+# Shares of the range of grey levels: crowded near black, where the density changes fastest.
+_GREY_KNOTS = np.array([0.01, 0.035, 0.1, 0.25, 0.5, 0.8, 1.0])
+
+
+def _knots(problem: Problem) -> np.ndarray:
+    """`Marginal`'s. An image's darkest and brightest levels get pieces of their own."""
+    frame = problem.frame
+    low, high, width = problem.summary.low.min(), problem.summary.high.max(), frame.noise.max()
+    darkest = low + width * np.array([-0.5, -0.25, 0.25, 0.5])
+    greys = darkest[-1] + max(high - low - width, width) * _GREY_KNOTS
+    found = np.concatenate([darkest, greys, [greys[-1] + width]])
+    if len(frame.shape) != 3:
+        found = np.linspace(low - width, high + width, len(found))
+    return np.asarray((found[:, None] - frame.offset) / frame.unit)
+
+
+def _first_weights(flow: tuple[Layer, ...], problem: Problem, rng: np.random.Generator) -> Weights:
+    """Old layers take constants from the data, which the first two formats did not save."""
+    read, write = basis(problem, getattr(flow[-1], "leading", 0))
+    return Stack(flow).init(Start(rng, read, write, _knots(problem)))
+
+
+class OldPaper(Paper, tag="format_3_paper"):
+    def first_weights(self, problem: Problem, rng: np.random.Generator) -> Weights:
+        return _first_weights(self.flow, problem, rng)
+
+
+class OldJoint(ChosenFlow, tag="format_3_joint"):
+    """`spreads` are those of the flow's outputs, over what they were at the start."""
+
+    spreads: tuple[float, ...] = ()
+
+    def first_spreads(self, problem: Problem) -> np.ndarray:
+        return np.asarray(super().first_spreads(problem) * self.spreads)
+
+    def first_weights(self, problem: Problem, rng: np.random.Generator) -> Weights:
+        return _first_weights(self.flow, problem, rng)
+
+
+def _variant(batch_norm: bool, rotation: str, smallest_scale: float) -> str:
+    wanted = Variant(batch_norm, rotation, isotropic=smallest_scale == 1)
+    return next(name for name, variant in VARIANTS.items() if variant == wanted)
+
+
+def _joint_plan(
+    basics: Basics, schedule: Schedule, flow: tuple[Layer, ...], stage: Weights
+) -> Json:
+    running = stage["variables"]["state"]["block"]
+    spreads = np.sqrt(np.diag(running["second"]) - running["first"] ** 2)
+    schedule = replace(schedule, batch_size=max(schedule.batch_size, fewest_rows(len(spreads))))
+    return dict(to_json(OldJoint(*basics, schedule, flow, spreads=tuple(spreads.tolist()))))
+
+
+def _joint_stage(stage: Weights) -> Weights:
+    """Without the block's weights and the terms' state."""
+    variables = stage["variables"]
+    notes = {name: stage["notes"][name] for name in ("best_step", "best_gain")}
+    if "best" in stage["notes"]:
+        notes["best"] = {"flow": stage["notes"]["best"]["flow"]}
+    adam = variables["adam"]
+    moments = {name: {"flow": adam[name]["flow"]} for name in ("first", "second")}
+    kept = {"weights": {"flow": variables["weights"]["flow"]}, "adam": adam | moments}
+    return stage | {"notes": notes, "variables": kept}
+
+
+def from_format_3(plan: Json, stages: Weights) -> tuple[Json, Weights]:
+    basics = plan["seed"], plan["standardize"], plan["components"]
+    schedule, flow, block = from_json(plan["schedule"]), from_json(plan["flow"]), plan["block"]
+    (stage,) = stages.values()
+    if plan["kind"] == "joint":
+        return _joint_plan(basics, schedule, flow, stage), {FlowStage.name: _joint_stage(stage)}
+    variant = _variant(block["batch_norm"], block["rotation"], block["smallest_scale"])
+    settings: list[Any] = [variant, block["smallest_scale"], plan["chunk_size"], plan["post_pca"]]
+    paper = OldPaper(*basics, schedule, tuple(plan["padded"]), flow, *settings)
+    return to_json(paper), {FlowStage.name: stage}
+
+
+def from_config(header: Json, arrays: Arrays, shape: tuple[int, ...]) -> tuple[Json, Weights]:
+    """Formats 1 and 2 have a flat config for a plan, and their arrays have no names."""
+    c, progress = header["identity"], header["progress"]
+    adam = Adam(c["second_moment_decay"], c["clip_norm"], c["weight_decay"])
+    schedule = Schedule(c["steps"], c["batch_size"], c["learning_rate"], c["warmup_steps"], adam)
+    basics = c["seed"], c["standardize"], c["components"]
+    is_paper = c["recipe"] == "paper"
+    shape = padded_shape(shape, c["levels"]) if is_paper else shape
+    flow = old_flow(c, shape)
+
+    block: Weights = {"log_scale": np.float32()}
+    if is_paper:
+        rng = np.random.default_rng(0)
+        block = PCABlock(math.prod(shape), c["batch_norm"], c["rotation"]).first_weights(rng)
+    weights = flatten({"flow": first_weights(flow), "block": block})
+    names = [name for name, w in weights.items() if w is not None and w.dtype == "f4"]
+    order = [f"weights.{name}" for name in names] + ["adam.count"]
+    order += [f"adam.{moment}.{name}" for moment in ("first", "second") for name in names]
+    order += [] if is_paper else ["state.block.first", "state.block.second"]
+    variables = named(order, by_position(arrays, "state")[: len(order)])
+    best = named(names, by_position(arrays, "best")) if progress["best_step"] else {}
+    stage = {"step": progress["step"], "done": progress["step"] == schedule.steps}
+    stage = nest(flatten(stage | {"notes": progress | {"best": best}, "variables": variables}))
+
+    if not is_paper:
+        plan = _joint_plan(basics, schedule, flow, stage)
+        return plan, {FlowStage.name: _joint_stage(stage)}
+    smallest = 1.0 if c["base"] == "isotropic" else c["smallest_base_scale"]
+    variant = _variant(c["batch_norm"], c["rotation"], smallest)
+    settings: list[Any] = [variant, smallest, c["chunk_size"], c["post_pca"]]
+    return to_json(OldPaper(*basics, schedule, shape, flow, *settings)), {FlowStage.name: stage}

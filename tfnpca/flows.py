@@ -1,0 +1,109 @@
+"""Normalizing flows, as ordinary TFP bijectors whose `inverse` maps data to latent.
+
+Each expects data of about unit scale. Build one within a strategy's scope to mirror its variables.
+A `seed` of None draws from NumPy's global generator, which `keras.utils.set_random_seed` seeds.
+"""
+
+from itertools import cycle, islice
+
+import tensorflow_probability as tfp
+
+from tfnpca._bijectors.coupling import SplineCoupling, check_sizes, generator
+from tfnpca._bijectors.face import Chain, trainable_bijector
+from tfnpca._errors import InputError
+from tfnpca._layers.base import Start
+from tfnpca._layers.external import Continuous
+from tfnpca._layers.flows import coupling_masks, multiscale
+
+__all__ = ["ffjord_flow", "image_flow", "spline_flow"]
+
+
+def spline_flow(
+    features: int,
+    *,
+    couplings: int = 6,
+    hidden: int = 128,
+    bins: int = 4,
+    affine: bool = True,
+    seed: int | None = None,
+) -> tfp.bijectors.Bijector:
+    """A chain of `SplineCoupling`s on vectors, with alternating masks. It starts as the identity.
+
+    Args:
+        features: The length of a vector.
+        couplings: How many.
+        hidden: The units in each of a coupling's two hidden layers.
+        bins: Those of each spline.
+        affine: Whether each coupling also shifts and scales.
+        seed: For the first weights.
+
+    >>> len(spline_flow(8, couplings=4).bijectors)
+    4
+    """
+    check_sizes(features=features, couplings=couplings)
+    rng = generator(seed)
+    masks = islice(cycle(coupling_masks(features)), couplings)
+    parts = [SplineCoupling(mask, hidden, bins, affine, rng) for mask in masks]
+    return Chain(parts, name="spline_flow")
+
+
+def ffjord_flow(
+    features: int,
+    *,
+    hidden: int = 64,
+    steps: int = 24,
+    training_steps: int = 12,
+    seed: int | None = None,
+) -> tfp.bijectors.Bijector:
+    """A continuous flow on vectors (Grathwohl et al., 2019). It starts as the identity.
+
+    It runs `tfp.bijectors.FFJORD` with a fixed-step Runge-Kutta solver and the exact trace, so its
+    results repeat. It inverts only as exactly as that solver.
+
+    Args:
+        features: The length of a vector.
+        hidden: The units in each of the velocity's two hidden layers.
+        steps: Those of the solver.
+        training_steps: Those while `NeuralPCAFlow` trains it. Above 16 features, training also
+            estimates the trace.
+        seed: For the first weights.
+    """
+    check_sizes(features=features, hidden=hidden, steps=steps, training_steps=training_steps)
+    layer = Continuous(int(features), int(hidden), True, int(training_steps), int(steps))
+    weights = layer.init(Start(generator(seed)))
+    return trainable_bijector(layer, weights, (layer.features,), "ffjord_flow")
+
+
+def image_flow(
+    shape: tuple[int, int, int],
+    *,
+    levels: int = 3,
+    couplings: int = 7,
+    hidden: int = 96,
+    blocks: int = 3,
+    bins: int = 4,
+    seed: int | None = None,
+) -> tfp.bijectors.Bijector:
+    """RQ-NSF(C) (Durkan et al., 2019), by default at the size that Li and Hooi use.
+
+    Each level halves the image's sides, and then repeats ActNorm, a 1×1 convolution and a spline
+    coupling. The latent values have the images' shape, with the finest level's first.
+
+    Args:
+        shape: `(height, width, channels)`. Each side must divide by `2 ** levels`.
+        levels: How many times the sides are halved.
+        couplings: Those of each level.
+        hidden: The channels of a coupling's network.
+        blocks: Its residual blocks.
+        bins: Those of each spline.
+        seed: For the first weights.
+    """
+    check_sizes(levels=levels, couplings=couplings, hidden=hidden, blocks=blocks, bins=bins)
+    sides = tuple(map(int, shape))
+    if len(sides) != 3 or sides[0] % 2**levels or sides[1] % 2**levels:
+        raise InputError(
+            f"shape must be (height, width, channels), with sides that divide by {2**levels}; got "
+            f"{sides}. Pad the images, or use fewer levels."
+        )
+    layer = multiscale(sides, levels, couplings, hidden, blocks, bins)
+    return trainable_bijector(layer, layer.init(Start(generator(seed))), sides, "image_flow")
