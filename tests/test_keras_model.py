@@ -130,7 +130,7 @@ def test_one_and_two_replicas_end_with_the_same_weights_and_log_the_same_loss(mi
             model.compile(optimizer=keras.optimizers.SGD(0.1, global_clipnorm=0.2))
         history = model.fit(dataset, epochs=2, validation_data=dataset, verbose=0).history
         found.append([*history.values(), *model.get_weights()])
-    assert np.abs(found[0][-1]).max() > 0.01
+    assert model.flow.trainable_variables[-1].numpy().any()
     for one, two in zip(*found, strict=True):
         np.testing.assert_allclose(two, one, atol=1e-4)
 

@@ -143,9 +143,8 @@ def test_a_first_release_checkpoint_finishes_as_that_release_did(tmp_path, monke
     assert "Resuming after step 140" in capsys.readouterr().err
     z = load("m").transform(x[:3])[:, :4]
     # The images are symmetric, so an axis may flip, and the first two may turn within their plane.
-    ours, theirs = (
-        np.c_[np.hypot(*v.T[:2]), np.abs(v[:, 2:])] for v in (z, np.array(expected["z"]))
-    )
+    pair = z, np.array(expected["z"])
+    ours, theirs = (np.c_[np.hypot(*v.T[:2]), np.abs(v[:, 2:])] for v in pair)
     np.testing.assert_allclose(ours, theirs, atol=0.03 * ours.max())
 
 

@@ -27,6 +27,7 @@ from tfnpca._bijectors.pca import PCABijector
 from tfnpca._errors import InputError
 from tfnpca._fitting.flow_config import flow_from_config, flow_to_config
 from tfnpca._fitting.keras_data import MomentPass, as_array, is_dataset, rows_of, spans_workers
+from tfnpca._fitting.keras_support import AfterEpoch, Untracked, keras_variable
 from tfnpca._fitting.objective import Objective
 from tfnpca._fitting.pca_block import PCABlock
 from tfnpca._fitting.variants import SMALLEST_SCALE, VARIANTS
@@ -112,18 +113,20 @@ class NeuralPCAFlow(keras.Model):
         # Keras cannot see a bijector's variables, so it gets a wrapper of its own around each.
         block_variables = as_variables(block.first_weights(np.random.default_rng(seed)))
         tree = {"flow": flow_variables, "block": block_variables}
-        self._tree = _Untracked(tree)
-        self.learned = [_keras_variable(name, value) for name, value in flatten(tree).items()]
+        self._tree = Untracked(tree)
+        self.learned = [keras_variable(name, value) for name, value in flatten(tree).items()]
 
+        # `calibrate` sets the frozen statistics, and `fit` what the loss terms know of the data.
         ones = np.ones(self.features)
         first = Block(0 * ones, ones, ones, np.eye(self.features), self.base_scale)
         self.frozen = [self._constant(name, value) for name, value in first._asdict().items()]
         state = self.objective.start(Setting(ones, ones, tail_sums(ones)))
-        self._state = _Untracked(mapped(partial(tf.Variable, trainable=False), state))
+        self._state = Untracked(mapped(partial(tf.Variable, trainable=False), state))
+        self.measured = [keras_variable(*named) for named in flatten(self._state.value).items()]
         names = ["loss", *(term.name for term in terms if len(terms) > 1)]
         self._trackers = [keras.metrics.Mean(name=name) for name in names]
         self._output_moments = MomentPass(self._flow_outputs, self.distribute_strategy)
-        self._compiled = _Untracked({})
+        self._compiled = Untracked({})
         self.built = True
 
     def _constant(self, name: str, value: np.ndarray) -> keras.Variable:
@@ -215,7 +218,7 @@ class NeuralPCAFlow(keras.Model):
 
         calibrate = partial(self.calibrate, x, steps)
         watched = bool(callbacks) or validation_data is not None
-        callbacks = [_AfterEpoch(calibrate if watched else None), *(callbacks or ())]
+        callbacks = [AfterEpoch(calibrate if watched else None), *(callbacks or ())]
         arguments = batch_size, epochs, verbose, callbacks
         history = super().fit(x, None, *arguments, validation_data=validation_data, **options)
         calibrate()  # a callback or the optimizer may have put other weights in place at the end
@@ -392,48 +395,8 @@ class NeuralPCAFlow(keras.Model):
         return cls(**config | {"flow": flow_from_config(config["flow"])})
 
 
-class _Untracked:
-    """Holds a dictionary as it is. Keras would wrap it, and look for things to save in it."""
-
-    def __init__(self, value: Weights) -> None:
-        self.value = value
-
-
-class _AfterEpoch(keras.callbacks.Callback):
-    """Calibrates once after each epoch, before validation and the other callbacks."""
-
-    def __init__(self, calibrate: Any) -> None:
-        super().__init__()
-        self._calibrate = calibrate
-        self._is_due = False
-
-    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        self._is_due = True
-
-    def on_test_begin(self, logs: Any = None) -> None:
-        if self._is_due and self._calibrate:
-            self._calibrate()
-        self._is_due = False
-
-    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        if logs["loss"] == 0:
-            raise InputError(
-                f"No batch had the {self.model.block.fewest_rows} rows that its statistics "
-                "need. Use larger batches, and at least that many rows."
-            )
-        self.on_test_begin()
-
-
 def _in_float32(value: tf.Tensor) -> tf.Tensor:
     return tf.cast(value, tf.float32)
-
-
-def _keras_variable(name: str, variable: tf.Variable) -> keras.Variable:
-    """It shares its value with `variable`."""
-    options = {"dtype": variable.dtype.name, "trainable": variable.trainable, "autocast": False}
-    wrapper = keras.Variable(variable, name=name.replace(".", "_"), **options)
-    wrapper.constraint = variable.constraint  # such as the masks of an autoregressive network
-    return wrapper
 
 
 def _checked_base_scale(variant: str, given: Any, features: int) -> np.ndarray:
