@@ -48,8 +48,8 @@ def write_table(path: Path, case: str, megabytes: int) -> None:
 
 
 def readers(path: Path, case: str) -> list[Callable[[], object]]:
-    """Ours also fills the empty cells, which pandas is not asked to do."""
-    ours = partial(read_data, path, Reading(missing="mean"))
+    """Ours is all that `train` does with no flags. pandas is told the file's form."""
+    ours = partial(read_data, path, Reading(missing="impute"))
     return [ours, partial(pd.read_csv, path, **CASES[case][2])]
 
 

@@ -126,8 +126,8 @@ def test_nothing_known_and_refusals_name_their_place(gappy):
     with pytest.raises(ValueError, match=r"NaN, in row 7 of column 'b'.*missing=\"impute\""):
         NeuralPCA().fit(frame)
     linear = NeuralPCA(missing="impute", max_steps=0)
-    with pytest.raises(ValueError, match=r"No cell of these columns is known.*'c'"):
-        linear.fit(frame.assign(c=np.nan))
+    with pytest.warns(DataWarning, match=r"no known cell.*'c'"):
+        assert linear.fit(frame.assign(c=np.nan)).n_features_in_ == 2
     with pytest.raises(ValueError, match="infinity, in row 1 of column 'a'"):
         linear.fit(frame.assign(a=np.inf))
     frame.loc[9] = np.nan

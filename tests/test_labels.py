@@ -65,7 +65,7 @@ def test_impute_fills_labels_and_leaves_all_else(mixed):
     filled = mixed.impute(frame)
     assert np.mean(filled.kind[:50] == truth.kind[:50]) > 0.8 and frame.kind[:50].isna().all()
     assert (filled.y[50:60] - truth.y[50:60]).abs().median() < 300
-    pd.testing.assert_frame_equal(filled[60:], frame[60:].astype({"y": "Float64"}))
+    pd.testing.assert_frame_equal(filled[60:], frame[60:])
 
 
 def test_a_wrong_label_is_blamed_and_an_unseen_one_is_named(mixed):
@@ -94,7 +94,11 @@ def test_rare_labels_share_an_indicator_and_arrays_name_columns_by_position():
         ({"categorical": ["kind"]}, {}, "Column 'shop' holds text"),
         ({"categorical": ["nope"]}, {}, "'nope', which is no column"),
         ({"categorical": "auto"}, {"shop": [None, *"ab" * 24, "a"]}, "row 1 of column 'shop'"),
-        ({"categorical": "auto"}, {"z": pd.Timestamp(2020, 1, 1)}, "Column 'z' holds dates"),
+        (
+            {"categorical": ["kind", "shop"]},
+            {"z": pd.Timestamp(2020, 1, 1)},
+            "Column 'z' holds dates",
+        ),
     ],
 )
 def test_a_refusal_names_the_column_and_the_option(options, change, message):

@@ -161,3 +161,19 @@ def test_a_prepared_folder_gives_its_training_split_and_integer_labels(tmp_path)
     assert [int(dataset.data.classes[i]) for i in dataset.data.labels] == list(LABELS * 5)
     assert "Fitting training and testing on test" in dataset.data.notes[0]
     assert len(sources.open_named("spots@test,training", tmp_path).train) == 10
+
+
+def test_a_prepared_folder_that_cannot_be_read_gets_our_own_error(tmp_path):
+    features = tfds.features.FeaturesDict(
+        {"image": tfds.features.Tensor(shape=IMAGES.shape[1:], dtype=np.uint8, encoding="bytes")}
+    )
+    splits = {"train": tf.data.Dataset.from_tensor_slices({"image": IMAGES})}
+    tfds.dataset_builders.store_as_tfds_dataset(
+        "spots", "1.0.0", features, splits, data_dir=tmp_path, disable_shuffling=True
+    )
+    (shard,) = tmp_path.rglob("*.tfrecord*")
+    shard.write_bytes(shard.read_bytes()[:99])
+    with pytest.raises(InputError, match=r"TFDS cannot read spots.*Prepare it again"):
+        sources.open_named("spots", tmp_path)
+    with pytest.raises(InputError, match=r"TFDS folder.*--dataset"):
+        sources.open_file(tmp_path / "spots", sources.Reading())

@@ -199,12 +199,11 @@ def test_filling_text_changes_only_the_gaps(saved):
     )
 
 
-@pytest.mark.parametrize(("value", "kind"), [(2.0, "Int16"), (2.25, "float64")])
-def test_filling_parquet_keeps_the_types_that_it_can(saved, value, kind):
+def test_filling_parquet_keeps_every_type(saved):
     frame = FRAME.assign(count=pd.array([1, 2, 3, None], "Int16")).set_axis(list("pqrs"))
-    result = pd.read_parquet(fill(saved(frame, "t.parquet"), "o.parquet", value=value))
-    gaps = {"kind": "b2", "mass": value, "tame": True, "count": value}
-    pd.testing.assert_frame_equal(result, frame.astype({"count": kind}).fillna(gaps))
+    result = pd.read_parquet(fill(saved(frame, "t.parquet"), "o.parquet"))
+    gaps = {"kind": "b2", "mass": 2.25, "tame": True, "count": 2}
+    pd.testing.assert_frame_equal(result, frame.fillna(gaps))
 
 
 @pytest.mark.parametrize("name", ["t.parquet", "t.xlsx"])

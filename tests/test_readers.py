@@ -120,7 +120,7 @@ def test_missing_cells(read, cell):
     assert read(text, missing="mean").values.tolist() == [[1, 2], [3, 5], [5, 8]]
     data = read(text, missing="drop", label_column="kind")
     assert (data.values.tolist(), data.classes) == ([[1, 2], [5, 8]], ["x", "z"])
-    assert data.notes == ["Left out as blank: row 3.", "Dropped 1 rows with missing cells: 4."]
+    assert data.notes == ["Dropped 1 rows with missing cells: 4."]
 
 
 @pytest.mark.parametrize(
@@ -165,7 +165,7 @@ def test_flags_settle_what_is_ambiguous(read):
     assert read("a;b\n1.234;1\n", decimal="comma").values.tolist() == [[1234, 1]]
     assert read("a;b\n1.234;1\n", decimal="point").values.tolist() == [[1.234, 1]]
     assert read("x\n1,5\n2,5\n", decimal="comma").values.tolist() == [[1.5], [2.5]]
-    assert read("id,400,410\n1,2,3\n", header="yes").columns == ["id", "400", "410"]
+    assert read("nm,400,410\n1,2,3\n", header="yes").columns == ["nm", "400", "410"]
     assert read("a\tb\n722\t1\n1.030\t2\n", decimal="comma").values.tolist() == [
         [722, 1],
         [1030, 2],
@@ -261,6 +261,7 @@ def test_a_key_that_is_both_a_name_and_a_number_says_how_to_get_the_other(read):
 
 def test_what_first_appears_far_down_is_not_misread(read, monkeypatch):
     monkeypatch.setattr("tfnpca._io.text._BLOCK", 2**14)
+    monkeypatch.setattr("tfnpca._io.layout._DECIMAL_SIZE", 2**14)
     start = "a;kind\n" + "1;x\n" * 40_000
     assert read(f"{start}2;é€\n".encode("cp1252"), label_column="kind").classes == ["x", "é€"]
     with pytest.raises(InputError, match=r"Row 40002, column a: '1,234'.*--decimal"):

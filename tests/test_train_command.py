@@ -17,8 +17,8 @@ from scipy.linalg import hadamard
 import tfnpca
 from tfnpca.__main__ import main as apply
 from tfnpca._cli.evaluate import _find_data
-from tfnpca._cli.job import _open
 from tfnpca._cli.run_folder import RunFolder
+from tfnpca._cli.training_data import open_training_data
 from tfnpca._io.dataset import seeded_split
 from tfnpca._io.sources import open_file
 from tfnpca._rows import Rows
@@ -80,6 +80,7 @@ def test_a_run_that_is_stopped_and_killed_ends_as_an_unbroken_one(data, tmp_path
     out, err = finish(train(data, whole))
     assert "Kept step" in out and "linear PCA" in out and "ETA" in err
     own = ("Device: CPU", "There is no header", "curve:", "step ", "Calibrating", "Exporting")
+    own += ("  Column", "  column_")
     assert all(line.startswith(own) for line in err.splitlines()), err
     assert list((tmp_path / "whole.run" / "logs").glob("events.out.tfevents.*"))
 
@@ -225,7 +226,7 @@ def test_a_run_from_before_twins_were_kept_together_keeps_its_test_rows(
     command = ["--data=x.npy", "--steps=0", "--output=m", "--resume"]
     with monkeypatch.context() as patch:
         patch.setattr(
-            "tfnpca._cli.job.open_file",
+            "tfnpca._cli.training_data.open_file",
             lambda *a, **k: with_old_split(open_file(*a, **k), "seeded"),
         )
         assert main(command) == 0
@@ -247,5 +248,5 @@ def test_evaluate_and_resume_find_the_rows_that_a_first_release_model_was_traine
     train, _ = Rows.of(frame.dropna().to_numpy()).split(7, seed=0)
     args = argparse.Namespace(dataset=None, data=path, test_share=0.2, missing="drop")
     begun = {"the data's fingerprint": train.fingerprint}
-    np.testing.assert_array_equal(_open(args, begun).train.take(), train.take())
-    assert len(_open(args, {}).data.values) == 38
+    np.testing.assert_array_equal(open_training_data(args, begun).train.take(), train.take())
+    assert len(open_training_data(args, {}).data.values) == 38

@@ -19,12 +19,29 @@ def plain(cell: object) -> str:
     return "" if cell is None else str(cell)
 
 
-def as_label(cell: object) -> str:
-    """One spelling for a category, whatever stored it: `1.0` is `1`, and `TRUE` is `True`."""
+def spelling(cell: object) -> str:
+    """A category as text, without spaces around it. `TRUE` is `True`, and the number 1.0 is `1`."""
     text = unicodedata.normalize("NFC", _GUARD.sub("", plain(cell).strip().rstrip("\0")))
-    if whole := _WHOLE.fullmatch(text):
-        return whole[1]
     return text.title() if text.lower() in ("true", "false") else text
+
+
+def as_label(cell: object) -> str:
+    """As `spelling`, but the text `1.0` is `1` too, since programs write whole numbers so."""
+    text = spelling(cell)
+    whole = _WHOLE.fullmatch(text)
+    return whole[1] if whole else text
+
+
+class LabelIndex:
+    """Finds a category among others: by its spelling or, failing that, as the same number."""
+
+    def __init__(self, labels: Sequence[object]) -> None:
+        self._exact = {spelling(label): i for i, label in enumerate(labels)}
+        self._loose = {as_label(text): i for text, i in self._exact.items()}
+
+    def find(self, label: object) -> int:
+        """Its position, or -1."""
+        return self._exact.get(spelling(label), self._loose.get(as_label(label), -1))
 
 
 def natural_order(text: str) -> list[Any]:

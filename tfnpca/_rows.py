@@ -133,7 +133,7 @@ def spool(chunks: Iterable[np.ndarray]) -> np.ndarray:
     count, last = 0, None
     with naming(tempfile.gettempdir()), tempfile.TemporaryFile() as file:
         for last in chunks:
-            file.write(np.ascontiguousarray(last).tobytes())
+            file.write(np.ascontiguousarray(last).data)
             count += len(last)
         if last is None or not count:
             raise InputError("The data has no rows.")

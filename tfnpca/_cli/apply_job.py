@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tfnpca._cli.reading import reading_options
-from tfnpca._cli.wanted import default_missing, wanted_by
+from tfnpca._cli.wanted import defaults_of, wanted_by
 from tfnpca._errors import InputError, note
 from tfnpca._io.dataset import Data
 from tfnpca._io.files import read_data
@@ -34,15 +34,18 @@ def _read(args: argparse.Namespace, reading: Reading) -> Data:
 
 
 def _reading(args: argparse.Namespace, model: Any, manifest: Manifest) -> Reading:
-    options = default_missing(manifest) | reading_options(args) | wanted_by(manifest)
+    options = defaults_of(manifest) | reading_options(args) | wanted_by(manifest)
     options["wanted"] = options["wanted"] or unnamed(model.n_features_in_)
     if args.command == "impute":
-        if options.setdefault("missing", "impute") != "impute":
+        if options["missing"] != "impute":
             raise InputError("impute fills the missing cells itself, so it takes no --missing.")
     elif options.get("missing") == "impute" and manifest["kind"] == "autoencoder":
         raise InputError("An autoencoder cannot fill a gap. Use --missing=drop or --missing=mean.")
     summaries = args.command != "impute" and not args.transpose  # turned, they would be features
-    return Reading(**options, means=model.mean_.tolist(), summaries=summaries)
+    empty_rows = options["missing"] in ("impute", "mean") and not args.transpose
+    return Reading(
+        **options, means=model.mean_.tolist(), summaries=summaries, empty_rows=empty_rows
+    )
 
 
 def _read_rows(args: argparse.Namespace, reading: Reading, model: Any) -> Data:

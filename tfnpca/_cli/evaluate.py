@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from tfnpca._cli.console import Parser, name_list, start_tensorflow
 from tfnpca._cli.reading import add_reading_flags, reading_options
-from tfnpca._cli.wanted import default_missing, wanted_by
 from tfnpca._errors import InputError, note
 from tfnpca._saving.manifest import Manifest, read_manifest
 
@@ -36,8 +35,11 @@ def _names(folders: list[Path]) -> dict[str, Path]:
 
 def _find_data(folder: Path, manifest: Manifest, args: argparse.Namespace) -> "Dataset":
     from tfnpca._cli.run_folder import remembered_data
+    from tfnpca._cli.wanted import defaults_of, wanted_by
+    from tfnpca._evaluation.aside import useful_columns
     from tfnpca._io.dataset import TEST_SHARE
     from tfnpca._io.sources import open_source
+    from tfnpca._saving.legacy.reading import is_old_reading, open_as_released
     from tfnpca._saving.legacy.splits import OLD_SPLITS, with_old_split
 
     if manifest["source"] is None and args.data is None:
@@ -53,13 +55,18 @@ def _find_data(folder: Path, manifest: Manifest, args: argparse.Namespace) -> "D
             raise InputError(f"The model's data is no longer at {place}. Name it with --data.")
         path = place
     flags = reading_options(args)
-    if flags.get("missing") == "error":  # the default, which leaves the training's choice alone
+    if flags.get("missing") == "error":  # which leaves the training's choice alone
         del flags["missing"]
     split = source.get("split", {}).get("kind")
     older = split == "seeded"  # formats 1 and 2, which kept summaries
-    reading = default_missing(manifest) | source.get("reading", {}) | flags
-    source["reading"] = {"summaries": older} | reading | wanted_by(manifest)
-    dataset = open_source(source, path, args.data_dir or place)
+    reading = defaults_of(manifest) | source.get("reading", {}) | flags
+    reading = {"summaries": older} | reading | wanted_by(manifest)
+    reading["shown_columns"] = useful_columns(source.get("roles", {}))
+    if path is not None and is_old_reading(source):
+        dataset = open_as_released(path, reading, source["test_share"])
+    else:
+        dataset = open_source(source | {"reading": reading}, path, args.data_dir or place)
+    dataset.source["roles"] = source.get("roles", {})
     if split in OLD_SPLITS:
         dataset = with_old_split(dataset, split)
     if list(dataset.train.shape) != manifest["shape"]:

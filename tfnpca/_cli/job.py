@@ -1,8 +1,7 @@
-"""One run of the command: read, fit, export, and show the result."""
+"""One run of the command, once its data is read: fit, export, and show the result."""
 
 import argparse
 import signal
-from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
@@ -11,8 +10,8 @@ import tensorflow as tf
 
 from tfnpca._cli.devices import choose_strategy, wait_for_workers
 from tfnpca._cli.display import RunMonitor, show_autoencoder, show_result
-from tfnpca._cli.reading import reading_options
 from tfnpca._cli.run_folder import RunFolder
+from tfnpca._cli.training_data import has_missing_cells
 from tfnpca._errors import note
 from tfnpca._estimators.autoencoder import PCAAutoencoder
 from tfnpca._fitting.checkpoint import Checkpoints
@@ -20,55 +19,25 @@ from tfnpca._fitting.monitor import Stopped
 from tfnpca._fitting.run import Run
 from tfnpca._io.dataset import Dataset
 from tfnpca._io.labels import categories_of, describe, for_model
-from tfnpca._io.sources import open_file, open_named
-from tfnpca._io.table import Reading
 from tfnpca._model.codes import Codes
 from tfnpca._recipes.pipeline import fit_model, mixed_plan
 from tfnpca._recipes.request import Request
 from tfnpca._saving.legacy.checkpoints import resumed
-from tfnpca._saving.legacy.splits import OLD_SPLITS, OldValidation, with_old_split
+from tfnpca._saving.legacy.splits import OldValidation
 from tfnpca._saving.saved_model import export
 from tfnpca._specs import from_json, to_json
 from tfnpca._splitting import Split
 
 
-def _as_released(args: argparse.Namespace, dataset: Dataset) -> Iterator[Dataset]:
-    """The data as each earlier format read and split it."""
-    yield from (with_old_split(dataset, kind) for kind in OLD_SPLITS)
-    if args.data:  # formats 1 and 2 kept summary rows
-        reading = Reading(**reading_options(args), summaries=True)
-        yield with_old_split(open_file(args.data, reading, share=args.test_share), "seeded")
-
-
-def _open(args: argparse.Namespace, begun: dict[str, Any]) -> Dataset:
-    share, fingerprint = args.test_share, begun.get("the data's fingerprint")
-    if args.dataset:
-        dataset = open_named(args.dataset, args.data_dir, share=share, halve=args.halve_images)
-    else:
-        dataset = open_file(args.data, Reading(**reading_options(args)), share=share)
-    if begun and dataset.train.fingerprint != fingerprint:
-        same = (one for one in _as_released(args, dataset) if one.train.fingerprint == fingerprint)
-        dataset = next(same, dataset)
-    for line in dataset.data.notes:
-        note(line)
-    shape = dataset.train.shape
-    size = f"{shape[0]:,} features" if len(shape) == 1 else "×".join(map(str, shape)) + " pixels"
-    label = f", {len(dataset.data.classes):,} classes" if dataset.data.classes else ""
-    note(
-        f"{dataset.name}: {dataset.data.values.shape[0]:,} rows of {size}{label}; "
-        f"{len(dataset.train):,} to fit and {len(dataset.test):,} to test."
-    )
-    return dataset
-
-
-def train(args: argparse.Namespace, request: Request, folder: RunFolder) -> int:
+def train(args: argparse.Namespace, request: Request, folder: RunFolder, dataset: Dataset) -> int:
     strategy = choose_strategy(args.replicas)
-    dataset = _open(args, folder.begun())
     extras: dict[str, Any] = {"columns": dataset.data.columns, "source": dataset.source}
-    extras |= {"left_out": dataset.data.ids} if dataset.data.ids else {}
+    if left_out := list(dataset.source.get("roles", ())):
+        extras["left_out"] = left_out
     if args.model == "autoencoder":
         return _train_autoencoder(args, dataset, folder, extras)
-    gaps = args.missing == "impute" and len(dataset.train.shape) == 1
+    is_table = len(dataset.train.shape) == 1
+    gaps = is_table and (args.missing == "impute" or has_missing_cells(dataset))
     identity = request.identity(dataset.train)
     columns = describe(dataset.train, categories_of(dataset.data), {}, gaps=gaps)
     dataset = for_model(dataset, columns)

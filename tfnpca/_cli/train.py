@@ -2,6 +2,7 @@
 
 import argparse
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from tfnpca._cli.console import Parser, name_list, positive, start_tensorflow, whole_number
@@ -30,6 +31,7 @@ def _share(text: str) -> float:
 
 def add_flags(parser: Parser, command: str) -> None:
     add = parser.add_mutually_exclusive_group(required=True).add_argument
+    add("file", nargs="?", type=Path, metavar="FILE", help="the same as --data")
     add("--dataset", help="fashion_mnist, mnist, digits, two_spirals, or a TFDS image data set")
     kinds = "CSV, TSV, ARFF, Parquet, xlsx, npy or npz, also in gzip or zip"
     add("--data", type=Path, help=f"a file ({kinds}), or a folder of images or Parquet")
@@ -37,7 +39,9 @@ def add_flags(parser: Parser, command: str) -> None:
     add("--data-dir", type=Path, help="a folder of idx files, or a TFDS folder, for --dataset")
     add("--label-column", help="a name, or a number from 1 (-1 is last); only evaluation reads it")
     add("--drop-columns", type=name_list, default=(), help="names or numbers, with commas between")
-    add("--standardize", action="store_true", help="measure errors in standard deviations")
+    add("--use-columns", type=name_list, default=(), help="even if they look like IDs; or all")
+    weigh = "measure errors in standard deviations (default: if a file's units plainly differ)"
+    add("--standardize", action=argparse.BooleanOptionalAction, help=weigh)
     add("--test-share", type=_share, default=0.2, help="held out, if the data has no test split")
     add("--halve-images", action="store_true", help="average 2×2 pixels of a --dataset")
     add_reading_flags(parser)
@@ -66,7 +70,7 @@ def _check(args: argparse.Namespace) -> None:
     """What can be refused without waiting for TensorFlow."""
     if args.data and not args.data.exists():
         raise InputError(f"There is no file or folder at {args.data}.")
-    for_files = ("label_column", "drop_columns", *FILE_FLAGS)
+    for_files = ("label_column", "drop_columns", "use_columns", *FILE_FLAGS)
     rules = [
         (args.dataset, for_files, "--data"),
         (args.data, ("data_dir", "halve_images"), "--dataset"),
@@ -108,11 +112,17 @@ def default_output(args: argparse.Namespace) -> Path:
 def run(args: argparse.Namespace) -> int:
     from tfnpca._cli.run_folder import RunFolder
 
+    args.data = args.data or args.file
     request = _request(args)
     _check(args)
     output = args.output or default_output(args)
     with RunFolder(output, resume=args.resume, overwrite=args.overwrite) as folder:
+        from tfnpca._cli.training_data import open_training_data, should_standardize
+
+        begun = folder.begun()
+        dataset = open_training_data(args, begun)
+        args.standardize = should_standardize(args, dataset, begun)
         start_tensorflow()
         from tfnpca._cli.job import train
 
-        return train(args, request, folder)
+        return train(args, replace(request, standardize=args.standardize), folder, dataset)

@@ -2,20 +2,31 @@
 
 from typing import Any
 
+from tfnpca._io.roles import NONE
 from tfnpca._names import unnamed
+from tfnpca._saving.legacy.reading import OLD_NA_VALUES, is_old_reading
 from tfnpca._saving.manifest import Manifest
 
 
 def wanted_by(manifest: Manifest) -> dict[str, Any]:
-    """Fields of `Reading`."""
-    names, table = manifest["columns"], manifest.get("table")
+    """The fields of `Reading` that the model dictates."""
+    names = manifest["columns"]
+    table = manifest.get("table")
     if not table:
-        return {"wanted": names, "categorical": None}
+        return {"wanted": names, "categorical": None, "use_columns": ["all"]}
     names = names or unnamed(table["count"])
-    labelled = [names[one["column"]] for one in table["labelled"]]
-    return {"wanted": names, "categorical": labelled or None}
+    labels = {names[one["column"]]: one["labels"] for one in table["labelled"]}
+    blank_is_none = [name for name in labels if NONE in labels[name]]
+    return {"wanted": names, "categorical": list(labels) or None, "blank_is_none": blank_is_none}
 
 
-def default_missing(manifest: Manifest) -> dict[str, Any]:
-    """A model that was fitted to take gaps takes them without being told."""
-    return {"missing": "impute"} if (manifest.get("table") or {}).get("gaps") else {}
+def defaults_of(manifest: Manifest) -> dict[str, Any]:
+    """The fields of `Reading` that hold unless a flag is given: the marks that training knew."""
+    source = manifest["source"] or {}
+    trained = source.get("reading", {})
+    can_impute = manifest.get("kind") != "autoencoder"
+    return {
+        "missing": "impute" if can_impute else "error",
+        "na_values": OLD_NA_VALUES if is_old_reading(source) else trained.get("na_values"),
+        "strip_marks": trained.get("strip_marks", ()),
+    }

@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from tfnpca._errors import InputError, note
-from tfnpca._estimators.base import COUNT, POSITIVE, SEED, Transformer, draw_seed
+from tfnpca._estimators.base import BOOLEAN, COUNT, POSITIVE, SEED, Transformer, draw_seed
 from tfnpca._model.packages import needing_packages
 from tfnpca._model.projection import Projection
 from tfnpca._rows import Rows
@@ -70,6 +70,8 @@ class PCAAutoencoder(Transformer):
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "n_components": [COUNT, None],
+        "tied": BOOLEAN,
+        "standardize": BOOLEAN,
         "batch_size": [COUNT],
         "max_epochs": [COUNT],
         "tol": [POSITIVE],

@@ -11,21 +11,24 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import scipy.sparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils._param_validation import Interval
+from sklearn.utils._param_validation import Interval, Options
 from sklearn.utils.validation import check_array, check_is_fitted, check_random_state, validate_data
 
 from tfnpca._errors import InputError
+from tfnpca._estimators.frames import Table, as_plain_numbers, is_frame
 from tfnpca._model.codes import Codes
 from tfnpca._model.packages import needing_packages
+from tfnpca._names import listed
 from tfnpca._rows import Rows, check_width, dense, in_chunks
 from tfnpca._saving.legacy.migration import without_paths
 from tfnpca._saving.manifest import Manifest, check_destination
 
-_ORIGIN = ("columns", "source", "left_out", "dtypes")
+_ORIGIN = ("columns", "source", "left_out", "dtypes", "library", "numbered_columns")
 _FLOATS = [np.float64, np.float32]
 COUNT, WHOLE = (Interval(numbers.Integral, least, None, closed="left") for least in (1, 0))
 SHARE = Interval(numbers.Real, 0, 1, closed="neither")
 POSITIVE = Interval(numbers.Real, 0, None, closed="neither")
+BOOLEAN = ["boolean", Options(numbers.Integral, {0, 1})]
 SEED = [WHOLE, np.random.RandomState, np.random.Generator, None]
 
 
@@ -85,20 +88,39 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         tags.input_tags.sparse = True
         return tags
 
-    def _converted(self, X: Any, **options: Any) -> Any:
-        """An array of floats, which stays sparse if it was."""
-        try:
-            x = validate_data(
-                self, X, dtype=_FLOATS, accept_sparse="csr", ensure_all_finite=False, **options
-            )
-        except (ValueError, TypeError) as error:
-            text = isinstance(error, ValueError) and "string" in str(error)
-            if text or (hasattr(X, "iloc") and X.ndim == 2 and "feature names" not in str(error)):
-                from tfnpca._estimators.frames import as_frame, as_numbers
+    def _check_columns(self, X: Any, *, reset: bool) -> None:
+        """Notes or checks their count and names. scikit-learn ignores names that are not text."""
+        validate_data(self, X, reset=reset, skip_check_array=True)
+        fitted = None if reset else self._origin.get("numbered_columns")
+        if fitted and is_frame(X):
+            names = Table.of(X).names
+            known = set(fitted)
+            if any(new != old and new in known for new, old in zip(names, fitted, strict=True)):
+                raise InputError(
+                    f"The columns must be in the order of the fit, {listed(fitted)}, and X has "
+                    f"{listed(names)}."
+                )
 
-                as_numbers(as_frame(X), [])  # names any column that is not numbers
-            raise
+    def _as_floats(self, X: Any, least_rows: int = 1) -> Any:
+        """An array of floats, which stays sparse if it was."""
+        x = check_array(
+            as_plain_numbers(X),
+            dtype=_FLOATS,
+            accept_sparse="csr",
+            ensure_all_finite=False,
+            ensure_min_samples=least_rows,
+            estimator=self,
+            input_name="X",
+        )
         return scipy.sparse.csr_array(x) if scipy.sparse.issparse(x) else x
+
+    def _converted(self, X: Any) -> Any:
+        if is_frame(X):  # a wrong name explains more than what its column holds
+            self._check_columns(X, reset=False)
+            return self._as_floats(X)
+        x = self._as_floats(X)
+        self._check_columns(x, reset=False)
+        return x
 
     def _is_ready(self, X: Any) -> bool:
         """Whether new rows would pass `_converted` as they are, which costs as much as a row."""
@@ -135,7 +157,8 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     def _fit_rows(self, rows: Rows) -> None:
         raise NotImplementedError
 
-    def _rows_to_fit(self, X: Any, *, gaps: bool = False) -> Any:
+    def _rows_to_fit(self, X: Any, values: Any = None, *, gaps: bool = False) -> Any:
+        """Notes the columns of `X`. `values` are its cells as numbers, if it has categories."""
         shape = getattr(X, "shape", ())
         check_width(shape[1:])  # before anything is copied
         if len(shape) == 3:
@@ -144,11 +167,15 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             x = check_array(X, allow_nd=True, ensure_min_samples=2)
             self.n_features_in_ = x[0].size
         else:
-            x = self._checked(self._converted(X, ensure_min_samples=2), gaps)
+            x = self._as_floats(X if values is None else values, least_rows=2)
+            self._check_columns(X if is_frame(X) else x, reset=True)
+            self._checked(x, gaps)
         check_width(x.shape[1:])
         names = getattr(self, "feature_names_in_", None)
         self._shape = x.shape[1:]
         self._origin = {"columns": None if names is None else list(names), "source": None}
+        if names is None and is_frame(X):
+            self._origin["numbered_columns"] = Table.of(X).names
         return x
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -164,7 +191,7 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         self._check_fitted()
         if len(self._shape) == 3 and np.shape(X)[1:] in (self._shape, self._shape[:2]):
             X = np.reshape(X, (len(X), -1))
-        x = self._checked(X if self._is_ready(X) else self._converted(X, reset=False), gaps)
+        x = self._checked(X if self._is_ready(X) else self._converted(X), gaps)
         return x if len(self._shape) == 1 else dense(x).reshape(-1, *self._shape)
 
     def _apply(self, method: Any, x: np.ndarray) -> np.ndarray:

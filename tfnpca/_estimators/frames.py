@@ -1,190 +1,273 @@
-"""Tables that hold labels, as pandas has them: into a matrix of numbers, and back."""
+"""Takes a table of any library apart, into numbers and categories. narwhals tells the types."""
 
 import datetime
 import numbers
-import re
-import warnings
-from collections.abc import Sequence
-from contextlib import suppress
+import sys
+from collections import Counter
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property
 from typing import Any
 
+import narwhals as nw
 import numpy as np
-import pandas as pd
 import scipy.sparse
-from pandas.api.types import infer_dtype
 
-from tfnpca._errors import DataWarning, InputError
-from tfnpca._io.labels import is_id_like
-from tfnpca._model.columns import Columns, Labelled
-from tfnpca._names import as_label, listed, natural_order
+from tfnpca._errors import InputError
+from tfnpca._io.roles import NONE, Role, role_by_form, role_of_text, roles_of_numbers
+from tfnpca._names import listed, natural_order, spelling
 
-_NUMBERS = ("floating", "integer", "mixed-integer-float", "decimal", "empty")
-_TIMES = datetime.date | datetime.time | datetime.timedelta | pd.Period
+Label = str | bool | int | float
+Name = str | int
 
-
-def as_frame(X: Any, left_out: Sequence[str | int] = (), width: int = 0) -> pd.DataFrame:
-    """Without the columns that a model of `width` columns has `left_out`, if they are there."""
-    if scipy.sparse.issparse(X) or np.ndim(X) != 2:
-        raise InputError("With categorical columns, X must be a DataFrame or a dense 2D array.")
-    if isinstance(X, pd.DataFrame):
-        frame = X
-    else:  # a list of rows must not make text of its numbers
-        cells = X if isinstance(X, np.ndarray) else np.asarray(X, object)
-        frame = pd.DataFrame(cells, columns=getattr(X, "columns", None))
-    return frame.drop(columns=list(left_out), errors="ignore") if frame.shape[1] > width else frame
+_TELLING_ROWS = 1_000  # of a column tell whether it holds dates, or counts the rows
+_TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
 
 
-def _is_time(column: pd.Series) -> bool:
-    return column.notna().any() and isinstance(column.dropna().iloc[0], _TIMES)
+class Kind(Enum):
+    NUMBERS = auto()
+    LABELS = auto()
+    TIMES = auto()
 
 
-def holds_labels(column: pd.Series) -> bool:
-    """Text, booleans and pandas' categories do. Dates are neither labels nor numbers."""
-    return infer_dtype(column, skipna=True) not in _NUMBERS and not _is_time(column)
+def is_frame(X: Any) -> bool:
+    return bool(nw.dependencies.is_into_dataframe(X))
 
 
-def label_columns(frame: pd.DataFrame, categorical: Any) -> list[int]:
-    """The positions that the parameter `categorical` stands for."""
-    if isinstance(categorical, str):
-        return [j for j in range(frame.shape[1]) if holds_labels(frame.iloc[:, j])]
-    if np.asarray(categorical).dtype == bool and len(categorical) == frame.shape[1]:
-        return np.flatnonzero(categorical).tolist()
-    names, found = list(frame.columns), set()
-    for key in categorical:
-        if isinstance(key, str) and key in names:
-            found.add(names.index(key))
-        elif (
-            isinstance(key, numbers.Integral)
-            and not isinstance(key, bool)
-            and -len(names) <= int(key) < len(names)
-        ):
-            found.add(int(key) % len(names))
-        else:
-            choice = f"a position from 0 to {len(names) - 1}, or a name: {listed(names)}"
-            raise InputError(f"categorical has {key!r}, which is no column. Give {choice}.")
-    return sorted(found)
+def is_missing(cell: object) -> bool:
+    pandas = sys.modules.get("pandas")
+    if cell is None or (pandas and (cell is pandas.NA or cell is pandas.NaT)):
+        return True
+    return isinstance(cell, numbers.Number | np.generic) and bool(cell != cell)
 
 
-def _storable(label: Any) -> str | bool | int | float:
+def _is_time(cell: object) -> bool:
+    return isinstance(cell, _TIMES) or type(cell).__name__ == "Period"
+
+
+def storable(label: Any) -> Label:
+    """As JSON can hold it."""
     label = label.item() if isinstance(label, np.generic) else label
-    return label if isinstance(label, str | bool | int | float) else str(label)
+    return label if isinstance(label, Label) else str(label)
 
 
-def type_of(column: pd.Series) -> dict[str, Any]:
-    """The fields of `Labelled` from which `as_table` makes that type again."""
-    found: dict[str, Any] = {"dtype": str(column.dtype)}
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        categories = tuple(map(_storable, column.cat.categories))
-        found |= {"dtype_categories": categories, "ordered": bool(column.cat.ordered)}
-    return found
+@dataclass
+class Column:
+    """A narwhals Series, or a column of an array."""
 
+    name: Name
+    source: Any
 
-def _codes(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
-    """Each cell's index among the column's labels, which are in natural order."""
-    codes, uniques = pd.factorize(column)
-    spelled = {as_label(label): label for label in map(_storable, reversed(uniques.tolist()))}
-    order = {
-        text: i for i, text in enumerate(sorted(sorted(set(spelled) - {""}), key=natural_order))
-    }
-    table = [order.get(as_label(_storable(label)), np.nan) for label in uniques.tolist()]
-    return np.array([*table, np.nan])[codes], [spelled[text] for text in order]
+    @cached_property
+    def cells(self) -> list[Any]:
+        """As Python's objects. None is a missing one."""
+        if not isinstance(self.source, nw.Series):
+            return [None if is_missing(cell) else cell for cell in self.source.tolist()]
+        cells = self.source.to_list()
+        for i in np.flatnonzero(self.source.is_null().to_numpy()).tolist():
+            cells[i] = None
+        return cells
 
+    @cached_property
+    def is_typed_number(self) -> bool:
+        if isinstance(self.source, nw.Series):
+            return self.source.dtype.is_numeric()
+        return self.source.dtype.kind in "iuf"
 
-def id_columns(frame: pd.DataFrame, labelled: list[int]) -> list[int]:
-    found = [j for j in labelled if is_id_like(_codes(frame.iloc[:, j])[0])]
-    if found and len(found) == frame.shape[1]:
-        raise InputError("Every column looks like an ID: most rows have a label of their own.")
-    if found:
-        warnings.warn(
-            "These columns look like IDs, since most rows have a label of their own, so the model "
-            f"leaves them out: {listed([repr(frame.columns[j]) for j in found])}.",
-            DataWarning,
-            stacklevel=2,
-        )
-    return found
+    @cached_property
+    def kind(self) -> Kind:
+        if self.is_typed_number:
+            return Kind.NUMBERS
+        dtype = self.source.dtype
+        if isinstance(self.source, nw.Series) and dtype.is_temporal():
+            return Kind.TIMES
+        if isinstance(dtype, nw.Categorical | nw.Enum):
+            return Kind.LABELS
+        known = (cell for cell in self.cells if cell is not None)
+        odd = (x for x in known if not isinstance(x, numbers.Number) or isinstance(x, bool))
+        first = next(odd, None)
+        if first is None:
+            return Kind.NUMBERS
+        return Kind.TIMES if _is_time(first) else Kind.LABELS
 
-
-def as_numbers(frame: pd.DataFrame, labelled: list[int]) -> tuple[pd.DataFrame, dict[int, list]]:
-    """The frame with indices in place of labels, and the labels that they stand for."""
-    values, categories = np.empty(frame.shape), {}
-    for j, (name, column) in enumerate(frame.items()):
-        if j in labelled:
-            values[:, j], categories[j] = _codes(column)
-        elif problem := not_numbers(name, column):
-            raise InputError(problem)
-        else:
-            values[:, j] = pd.to_numeric(column).to_numpy(float, na_value=np.nan)
-    return pd.DataFrame(values, columns=frame.columns), categories
-
-
-def not_numbers(name: Any, column: pd.Series) -> str | None:
-    """Why the column cannot be taken as numbers, and what to do."""
-    if _is_time(column):
-        return f"Column {name!r} holds dates or times. Turn them into numbers, or leave it out."
-    text = column[pd.to_numeric(column, errors="coerce").isna() & column.notna()]
-    if len(text):
-        advice = 'To take it as labels, name it in categorical, or pass categorical="auto".'
-        return f"Column {name!r} holds text, such as {text.iloc[0]!r}. {advice}"
-    return None
-
-
-def _labels(one: Labelled, codes: np.ndarray) -> np.ndarray:
-    """The code -1 becomes None."""
-    return np.array([*one.labels, None], object)[codes.astype(int)]
-
-
-def _label_series(one: Labelled, codes: np.ndarray) -> pd.Series:
-    dtype: Any = one.dtype
-    if dtype == "category":
-        dtype = pd.CategoricalDtype(one.dtype_categories or one.labels, one.ordered)
-    elif (codes < 0).any() and re.fullmatch(r"bool|u?int\d+", dtype):  # these hold no missing value
-        return pd.Series(_labels(one, codes)).convert_dtypes()
-    return pd.Series(_labels(one, codes), dtype=dtype)
-
-
-def _number_series(values: np.ndarray, dtype: str) -> pd.Series:
-    """In that type, unless it cannot hold them: a given cell need not be whole."""
-    series = pd.Series(values)
-    if re.match("(?i)float|double", dtype):
-        return series.astype(dtype)
-    with suppress(ValueError, TypeError):
-        if re.match("(?i)bool|u?int", dtype) and ((typed := series.astype(dtype)) == series).all():
-            return typed
-    return series
-
-
-def as_table(
-    x: np.ndarray, columns: Columns | None, names: Sequence[str] | None, dtypes: Sequence[str] = ()
-) -> Any:
-    """Rows with their labels: a DataFrame if the columns have names, and else an array."""
-    labelled = {one.column: one for one in columns.labelled} if columns else {}
-    series = {}
-    for j, values in enumerate(x.T):
-        if j in labelled:
-            series[j] = _label_series(labelled[j], values)
-        else:
-            series[j] = _number_series(values, dtypes[j] if dtypes else str(x.dtype))
-    frame = pd.DataFrame(series)
-    return frame.infer_objects().to_numpy() if names is None else frame.set_axis(names, axis=1)
-
-
-def with_fills(
-    X: Any, places: Sequence[int], filled: np.ndarray, gaps: np.ndarray, columns: Columns | None
-) -> Any:
-    """A copy of `X` whose columns at `places` have the `filled` cells in their `gaps`."""
-    frame = as_frame(X).copy()
-    labelled = {one.column: one for one in columns.labelled} if columns else {}
-    for j in np.flatnonzero(gaps.any(axis=0)).tolist():
-        column, new = frame.iloc[:, places[j]].copy(), filled[gaps[:, j], j]
-        new = _labels(labelled[j], new) if j in labelled else new
-        if isinstance(column.dtype, pd.CategoricalDtype):
-            column = column.cat.add_categories(
-                pd.Index(new).dropna().difference(column.cat.categories)
+    def numbers(self) -> np.ndarray:
+        """As floats, with NaN for a missing cell."""
+        if self.is_typed_number and not isinstance(self.source, nw.Series):
+            return np.asarray(self.source, float)
+        if self.is_typed_number and self.source.dtype.is_integer():  # Arrow casts none above 2^53
+            return np.where(
+                self.source.is_null().to_numpy(), np.nan, self.source.fill_null(0).to_numpy()
             )
-        elif j in labelled and column.dtype.kind == "f" and infer_dtype(new) not in _NUMBERS:
-            column = column.astype(object)  # pandas makes floats of a column of nothing but gaps
-        elif j not in labelled and column.dtype.kind in "iub":
-            column = column.astype("Float64")  # an expected value need not be whole
-        column.iloc[np.flatnonzero(gaps[:, j])] = pd.array(new, dtype=column.dtype)
-        frame.isetitem(places[j], column)
-    return frame if hasattr(X, "columns") else frame.to_numpy()
+        if self.is_typed_number:
+            return np.asarray(self.source.cast(nw.Float64).to_numpy(), float)
+        if self.kind is Kind.TIMES:
+            raise InputError(
+                f"Column {self.name!r} holds dates or times. Turn them into numbers, or pass "
+                'categorical="auto", which leaves them out.'
+            )
+        values = np.full(len(self.cells), np.nan)
+        for i, cell in enumerate(self.cells):
+            try:
+                values[i] = np.nan if cell is None or cell == "" else float(cell)
+            except (ValueError, TypeError) as error:
+                if isinstance(cell, dict | list):  # no option would take it
+                    raise
+                raise InputError(
+                    f"Column {self.name!r} holds text, such as {cell!r}. To take it as labels, "
+                    'name it in categorical, or pass categorical="auto".'
+                ) from error
+        return values
+
+    @cached_property
+    def _spelled(self) -> tuple[list[str], dict[str, Label]]:
+        """Each cell's spelling, and the first label that has each."""
+        cells = self.cells
+        if not all(issubclass(kind, Hashable) for kind in set(map(type, cells))):  # such as lists
+            cells = [None if cell is None else storable(cell) for cell in cells]
+        texts = {
+            cell: NONE if is_missing(cell) else spelling(storable(cell))
+            for cell in dict.fromkeys(cells)
+        }
+        labels = {text: storable(cell) for cell, text in reversed(texts.items()) if text}
+        return list(map(texts.__getitem__, cells)), labels
+
+    @cached_property
+    def counts(self) -> Counter[str]:
+        """How many cells have each spelling. `NONE` is that of the blank ones."""
+        return Counter(self._spelled[0])
+
+    def codes(self, *, blank_is_none: bool) -> tuple[np.ndarray, list[Label]]:
+        """Each cell's index among the column's labels, which are in natural order."""
+        texts, labels = self._spelled
+        if blank_is_none:
+            labels = labels | {NONE: NONE}
+        order = sorted(sorted(labels), key=natural_order)
+        places = {NONE: np.nan} | {text: i for i, text in enumerate(order)}
+        codes = np.fromiter(map(places.__getitem__, texts), float, len(texts))
+        return codes, [labels[text] for text in order]
+
+    @property
+    def dtype(self) -> str:
+        """What pandas calls the type or, for any other library, what narwhals does."""
+        if not isinstance(self.source, nw.Series):
+            return "object" if self.source.dtype.kind in "OUS" else str(self.source.dtype)
+        if self.source.implementation.is_pandas():
+            return str(self.source.to_native().dtype)
+        return type(self.source.dtype).__name__
+
+    def type_fields(self) -> dict[str, Any]:
+        """The fields of `Labelled` from which that type is made again."""
+        if self.dtype == "category":
+            native = self.source.to_native().cat
+            categories = tuple(map(storable, native.categories))
+            return {"dtype": "category", "dtype_categories": categories, "ordered": native.ordered}
+        if self.dtype == "Enum":
+            categories = tuple(self.source.dtype.categories)
+            return {"dtype": "Enum", "dtype_categories": categories, "ordered": True}
+        return {"dtype": self.dtype}
+
+    def role(self) -> Role:
+        name = self.name if isinstance(self.name, str) else "column"
+        if self.kind is Kind.TIMES:
+            return Role.DATE
+        if self.kind is Kind.NUMBERS:
+            return roles_of_numbers([name], self.numbers()[:_TELLING_ROWS, np.newaxis])[0]
+        is_declared = isinstance(self.source.dtype, nw.Categorical | nw.Enum)
+        if not is_declared and role_by_form(list(self.counts)[:_TELLING_ROWS]) == Role.DATE:
+            return Role.DATE
+        role = role_of_text(name, self.counts)
+        return Role.CATEGORY if role == Role.EMPTY else role
+
+
+@dataclass(frozen=True)
+class Table:
+    """A DataFrame of pandas, polars or pyarrow, or an array, whose names are its positions."""
+
+    data: Any  # a narwhals DataFrame, or an array
+
+    @classmethod
+    def of(cls, X: Any) -> "Table":
+        if is_frame(X):
+            try:
+                return cls(nw.from_native(X, eager_only=True))
+            except nw.exceptions.DuplicateError as error:
+                raise InputError(f"X has several columns of one name. {error}") from error
+        if scipy.sparse.issparse(X) or np.ndim(X) != 2:
+            raise InputError("With categorical columns, X must be a DataFrame or a dense 2D array.")
+        is_list = isinstance(X, list | tuple)  # whose numbers must not become text
+        return cls(np.asarray(X, object if is_list else None))
+
+    @property
+    def is_frame(self) -> bool:
+        return isinstance(self.data, nw.DataFrame)
+
+    @property
+    def native(self) -> Any:
+        return self.data.to_native() if self.is_frame else self.data
+
+    @property
+    def library(self) -> str:
+        return str(self.data.implementation.value) if self.is_frame else "numpy"
+
+    @cached_property
+    def names(self) -> list[Name]:
+        if not self.is_frame:
+            return list(range(self.data.shape[1]))
+        return [x if isinstance(x, str) else storable(x) for x in self.data.columns]  # type: ignore
+
+    @cached_property
+    def columns(self) -> list[Column]:
+        sources = self.data.iter_columns() if self.is_frame else self.data.T
+        return list(map(Column, self.names, sources))
+
+    def places_without(self, left_out: Collection[Name]) -> list[int]:
+        return [j for j, name in enumerate(self.names) if name not in left_out]
+
+    def only(self, places: list[int]) -> "Table":
+        return self if len(places) == len(self.names) else Table(self.data[:, places])
+
+    def find(self, keys: Sequence[Any]) -> list[int]:
+        """The positions that a mask, or a list of names and positions, stands for."""
+        count = len(self.names)
+        if np.asarray(keys).dtype == bool and len(keys) == count:
+            return np.flatnonzero(keys).tolist()
+        found = set()
+        for key in keys:
+            is_integer = isinstance(key, numbers.Integral) and not isinstance(key, bool)
+            if isinstance(key, str) and key in self.names:
+                found.add(self.names.index(key))
+            elif is_integer and -count <= key < count:
+                found.add(int(key) % count)
+            else:
+                choice = f"a position from 0 to {count - 1}, or a name: {listed(self.names)}"
+                raise InputError(f"categorical has {key!r}, which is no column. Give {choice}.")
+        return sorted(found)
+
+    def as_numbers(
+        self, labelled: Collection[int] = (), blank_is_none: Collection[int] = ()
+    ) -> tuple[np.ndarray, dict[int, list[Label]]]:
+        """The cells with indices in place of labels, and the labels that they stand for."""
+        values = np.empty(self.data.shape)
+        categories = {}
+        for j, column in enumerate(self.columns):
+            if j in labelled:
+                values[:, j], categories[j] = column.codes(blank_is_none=j in blank_is_none)
+            else:
+                values[:, j] = column.numbers()
+        return values, categories
+
+
+def as_plain_numbers(X: Any) -> Any:
+    """`X` itself if scikit-learn converts it rightly, and otherwise its cells as floats."""
+    if is_frame(X):
+        kinds = {getattr(dtype, "kind", "") for dtype in set(getattr(X, "dtypes", [None]))}
+        if kinds <= set("iufb"):  # pandas' numbers, which may be float32 or sparse
+            return X
+        table = Table.of(X)
+        values = table.as_numbers()[0]
+        is_single = all(column.source.dtype == nw.Float32 for column in table.columns)
+        return values.astype(np.float32) if is_single else values
+    if isinstance(X, np.ndarray) and X.dtype.kind in "OU" and X.ndim == 2:
+        return Table.of(X).as_numbers()[0]
+    return X

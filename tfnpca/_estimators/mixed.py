@@ -1,17 +1,63 @@
-"""What lets `NeuralPCA` take gaps and labels. Tables of plain numbers need no pandas."""
+"""What lets `NeuralPCA` take missing values and categories, and leave other columns aside."""
 
-from importlib.util import find_spec
+import warnings
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import validate_data
+import scipy.sparse
 
-from tfnpca._errors import InputError
+from tfnpca._errors import DataWarning, InputError
 from tfnpca._estimators.base import Transformer
+from tfnpca._estimators.frames import Kind, Table, is_frame
+from tfnpca._estimators.rebuilt import as_table, with_fills
 from tfnpca._io.labels import Categories, describe, recoded
-from tfnpca._model.columns import Columns
+from tfnpca._io.roles import NONE, Role, is_mostly_blank, names_the_rows
+from tfnpca._model.columns import Columns, Labelled
 from tfnpca._model.model import Model
-from tfnpca._rows import Rows, dense
+from tfnpca._names import listed
+from tfnpca._rows import Rows, check_width, dense
+
+_LEFT_OUT_AS = {
+    Role.IDENTIFIER: "look like IDs",
+    Role.COUNTER: "count the rows",
+    Role.DATE: "hold dates or times",
+    Role.FREE_TEXT: "hold free text",
+    Role.EMPTY: "have no known cell in the rows to fit",
+}
+
+
+def _roles(table: Table, categorical: Any, *, gaps: bool) -> list[Role]:
+    """Of each column, as the parameter `categorical` asks."""
+    columns = table.columns
+    roles = [Role.MEASUREMENT] * len(columns)
+    if isinstance(categorical, str):
+        roles = [column.role() for column in columns]
+    elif categorical is not None:
+        for j in table.find(categorical):
+            counts = [count for text, count in columns[j].counts.items() if text]
+            roles[j] = Role.IDENTIFIER if names_the_rows(counts) else Role.CATEGORY
+    for j, column in enumerate(columns) if gaps else ():
+        if roles[j] == Role.CATEGORY:
+            is_empty = set(column.counts) == {NONE}
+        else:
+            is_empty = column.kind is Kind.NUMBERS and np.isnan(column.numbers()).all()
+        roles[j] = Role.EMPTY if is_empty else roles[j]
+    return roles
+
+
+def _features(table: Table, roles: list[Role]) -> list[int]:
+    """The positions of the columns to fit. A warning names the others."""
+    kept = [j for j, role in enumerate(roles) if role not in _LEFT_OUT_AS]
+    for role, reason in _LEFT_OUT_AS.items():
+        names = listed(
+            [repr(name) for name, r in zip(table.names, roles, strict=True) if r == role]
+        )
+        if names and not kept:
+            raise InputError(f"No column is left to fit. These {reason}: {names}.")
+        if names:
+            message = f"These columns {reason}, so the model leaves them out: {names}."
+            warnings.warn(message, DataWarning, stacklevel=2)
+    return kept
 
 
 class MixedTransformer(Transformer):
@@ -28,45 +74,72 @@ class MixedTransformer(Transformer):
         raise NotImplementedError
 
     def _fit(self, X: Any) -> None:
-        categories: Categories = {}
-        gaps, types, left_out = self.missing == "impute", {}, []
+        gaps = self.missing == "impute"
         if (gaps or self.categorical is not None) and np.ndim(X) == 4:
             raise InputError("missing and categorical are for tables, and X holds images.")
+        check_width(getattr(X, "shape", ())[1:])  # before its columns are looked at
+        categorical = self.categorical
         kind = getattr(getattr(X, "dtype", None), "kind", "O")  # a tensor's dtype has none
-        numbers = not hasattr(X, "columns") and kind in "iuf"
-        dtypes = [str(dtype) for dtype in X.dtypes] if hasattr(X, "iloc") and X.ndim == 2 else []
-        auto = isinstance(self.categorical, str)
-        if self.categorical is not None and not (auto and numbers):
-            from tfnpca._estimators import frames
+        if isinstance(categorical, str) and not is_frame(X) and kind in "iuf":
+            categorical = None
+        may_have_empty_columns = gaps and np.ndim(X) == 2 and not scipy.sparse.issparse(X)
+        if categorical is not None or is_frame(X) or may_have_empty_columns:
+            self._fit_table(Table.of(X), categorical, gaps=gaps)
+        else:
+            rows = Rows.of(self._rows_to_fit(X, gaps=gaps))
+            self._fit_rows(rows, describe(rows, {}, {}, gaps=gaps))
 
-            frame = frames.as_frame(X)
-            labelled = frames.label_columns(frame, self.categorical)
-            ids = frames.id_columns(frame, labelled)
-            kept = [j for j in range(frame.shape[1]) if j not in ids]
-            left_out, frame = frame.columns[ids].tolist(), frame.iloc[:, kept]
-            X, categories = frames.as_numbers(frame, [kept.index(j) for j in labelled if j in kept])
-            dtypes = dtypes and [dtypes[j] for j in kept]
-            types = {j: frames.type_of(frame.iloc[:, j]) for j in categories}
-        x = self._rows_to_fit(X, gaps=gaps)
-        self._origin |= {"left_out": left_out} if left_out else {}
-        self._origin |= {"dtypes": dtypes} if dtypes and self._origin["columns"] else {}
+    def _fit_table(self, whole: Table, categorical: Any, *, gaps: bool) -> None:
+        roles = _roles(whole, categorical, gaps=gaps and whole.data.shape[0] > 1)
+        kept = _features(whole, roles)
+        table = whole.only(kept)
+        labelled = {k: whole.columns[j] for k, j in enumerate(kept) if roles[j] == Role.CATEGORY}
+        categories: Categories = {}
+        values = None
+        if labelled:
+            height = table.data.shape[0]
+            blank_is_none = [
+                j
+                for j, one in labelled.items()
+                if is_mostly_blank(one.counts, one.counts[NONE], height)
+            ]
+            values, categories = table.as_numbers(labelled, blank_is_none)
+        x = self._rows_to_fit(table.native, values, gaps=gaps)
+        if left_out := [
+            name for name, role in zip(whole.names, roles, strict=True) if role in _LEFT_OUT_AS
+        ]:
+            self._origin["left_out"] = left_out
+        if self._origin["columns"]:
+            self._origin["dtypes"] = [whole.columns[j].dtype for j in kept]
+            self._origin["library"] = table.library
+        types = {j: column.type_fields() for j, column in labelled.items()}
         columns = describe(Rows.of(x), categories, types, gaps=gaps)
         self._fit_rows(Rows.of(recoded(x, categories, columns, None, warn=False)), columns)
 
+    def _places(self, table: Table) -> list[int]:
+        """Of the model's columns. Those that the fit left out may be there or not."""
+        has_more = len(table.names) > self.n_features_in_
+        return table.places_without(self._origin.get("left_out", []) if has_more else [])
+
+    @property
+    def _labelled(self) -> tuple[Labelled, ...]:
+        return self._model.columns.labelled if self._model.columns else ()
+
     def _rows(self, X: Any, *, gaps: bool = False) -> Any:
         self._check_fitted()
-        columns, left_out = self._model.columns, self._origin.get("left_out", [])
         gaps |= self.missing == "impute"
-        if not left_out and not (columns and columns.labelled):
+        if not self._labelled and (scipy.sparse.issparse(X) or not self._origin.get("left_out")):
             return super()._rows(X, gaps=gaps)
-        from tfnpca._estimators import frames
-
-        frame = frames.as_frame(X, left_out, self.n_features_in_)
-        validate_data(self, frame, reset=False, skip_check_array=True)  # or places would mislead
-        labelled = [one.column for one in columns.labelled] if columns else []
-        numbers, categories = frames.as_numbers(frame, labelled)
-        x = super()._rows(numbers, gaps=gaps)
-        return recoded(x, categories, columns, self._origin["columns"])
+        table = Table.of(X)
+        table = table.only(self._places(table))
+        if not self._labelled:
+            return super()._rows(table.native, gaps=gaps)
+        self._check_columns(table.native, reset=False)
+        labelled = [one.column for one in self._labelled]
+        blank_is_none = [one.column for one in self._labelled if NONE in one.labels]
+        values, categories = table.as_numbers(labelled, blank_is_none)
+        x = self._checked(self._as_floats(values), gaps)
+        return recoded(x, categories, self._model.columns, self._origin["columns"])
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The components' names. `input_features` may name the columns that were left out."""
@@ -77,13 +150,12 @@ class MixedTransformer(Transformer):
 
     def _as_table(self, x: np.ndarray, *, typed: bool = False) -> Any:
         """With its labels and, if `typed`, with the types of the DataFrame that was fitted."""
-        columns = self._model.columns
-        dtypes = self._origin.get("dtypes", []) if typed and find_spec("pandas") else []
-        if not dtypes and not (columns and columns.labelled):
+        dtypes = self._origin.get("dtypes", []) if typed else []
+        if not dtypes and not self._labelled:
             return x
-        from tfnpca._estimators.frames import as_table
-
-        return as_table(x, columns, getattr(self, "feature_names_in_", None), dtypes)
+        names = getattr(self, "feature_names_in_", None)
+        library = self._origin.get("library", "pandas")
+        return as_table(x, self._model.columns, names, dtypes, library)
 
     def inverse_transform(self, X: Any) -> Any:
         """The data for any number of leading components.
@@ -97,19 +169,13 @@ class MixedTransformer(Transformer):
         """A copy of `X` in which each missing cell has its expected value, given its row's others.
 
         It stays within the column's range, and a missing label gets the likeliest one. All other
-        cells and columns stay as they are.
+        cells and columns stay as they are, and so do all types: among integers it is rounded.
         """
         x = self._rows(X, gaps=True)
         filled = self._apply(self._model.impute, x)
-        left_out, columns = self._origin.get("left_out", []), self._model.columns
-        if not hasattr(X, "iloc") and not left_out and not (columns and columns.labelled):
+        has_others = self._origin.get("left_out") and not scipy.sparse.issparse(X)
+        if not is_frame(X) and not self._labelled and not has_others:
             return filled
-        from tfnpca._estimators import frames
-
-        everything = frames.as_frame(X).columns
-        places = [
-            j
-            for j, name in enumerate(everything)
-            if len(everything) == x.shape[1] or name not in left_out
-        ]
-        return frames.with_fills(X, places, filled, np.isnan(dense(x)), columns)
+        table = Table.of(X)
+        gaps = np.isnan(dense(x))
+        return with_fills(table, self._places(table), filled, gaps, self._model.columns)

@@ -14,7 +14,7 @@ from sklearn.utils._param_validation import HasMethods, StrOptions
 from sklearn.utils.validation import check_is_fitted, check_scalar
 
 from tfnpca._errors import InputError
-from tfnpca._estimators.base import COUNT, POSITIVE, SEED, SHARE, WHOLE, draw_seed
+from tfnpca._estimators.base import BOOLEAN, COUNT, POSITIVE, SEED, SHARE, WHOLE, draw_seed
 from tfnpca._estimators.explaining import Explaining
 from tfnpca._layers.external import Custom
 from tfnpca._layers.flow_density import FlowDensity
@@ -47,6 +47,7 @@ class NeuralPCA(Explaining):
         missing: `"impute"` accepts NaN: rows with gaps train, and every method takes them.
         categorical: `"auto"` takes a DataFrame's text, boolean and categorical columns as labels,
             and a list those with these names or positions. The numbers are then standardised.
+            `"auto"` leaves out identifiers, counters, dates and free text.
         flow: `"auto"` takes the best model for the data. `"spline"`, `"ffjord"` or a TFP bijector
             trains a `NeuralPCAFlow` around that flow. A bijector is on vectors, its `inverse` maps
             standardised data to latent, and a copy of it is trained.
@@ -81,6 +82,8 @@ class NeuralPCA(Explaining):
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "n_components": [COUNT, SHARE, StrOptions({"mle"}), None],
+        "whiten": BOOLEAN,
+        "standardize": BOOLEAN,
         "missing": [StrOptions({"impute"}), None],
         "categorical": [StrOptions({"auto"}), "array-like", None],
         "flow": [StrOptions(set(FLOWS)), HasMethods("inverse_log_det_jacobian")],

@@ -10,6 +10,7 @@ import numpy as np
 
 from tfnpca._errors import note
 from tfnpca._evaluation import charts
+from tfnpca._evaluation.aside import with_names_and_colours
 from tfnpca._evaluation.charts import LINEAR, Results
 from tfnpca._evaluation.information import mutual_information
 from tfnpca._evaluation.metrics import Material, classify, kept_counts, measure, sample_distances
@@ -87,7 +88,8 @@ def _shown(subject: Subject, linear: Subject, given: Dataset, material: Material
     x, fitted = rows.take(), len(rows.shape) == 1
     shown = Shown(subject.whole, linear.coder, x, numbers, names, labels, gain, named, fitted)
     lines = "Rows have the numbers that an editor or a spreadsheet shows."
-    return shown if data.row_numbers is None else replace(shown, numbering=lines)
+    shown = shown if data.row_numbers is None else replace(shown, numbering=lines)
+    return with_names_and_colours(shown, given.source.get("roles", {}), data.carried, rows.index)
 
 
 def _by_k(

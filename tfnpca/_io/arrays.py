@@ -1,6 +1,8 @@
 """NumPy's `.npy` and `.npz` files, which hold a table or images."""
 
+import math
 import zipfile
+import zlib
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -16,11 +18,35 @@ from tfnpca._names import listed, plain, unnamed
 from tfnpca._rows import check_width, chunk_rows
 
 
+def check_claims(path: Path) -> None:
+    """Refuses an `.npz` whose arrays claim more than it holds. NumPy would make room for them."""
+    formats = np.lib.format
+    with zipfile.ZipFile(path) as archive:
+        for member in archive.infolist():
+            if not member.filename.endswith(".npy"):
+                continue
+            with archive.open(member) as file:
+                is_first_version = formats.read_magic(file) == (1, 0)
+                read = (
+                    formats.read_array_header_1_0
+                    if is_first_version
+                    else formats.read_array_header_2_0
+                )
+                shape, _, dtype = read(file)
+            if not dtype.hasobject and math.prod(shape) * dtype.itemsize > member.file_size:
+                claim = f"Its array {member.filename} claims the shape {shape}"
+                raise InputError(f"{claim}, and holds only {member.file_size:,} bytes.")
+
+
 def open_arrays(path: Path, reading: Reading) -> Sheet | Data:
     try:
+        if path.suffix.lower() == ".npz" and zipfile.is_zipfile(path):
+            check_claims(path)
         loaded = np.load(path, mmap_mode="r", allow_pickle=False)
         arrays = {"array": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
-    except (ValueError, EOFError, zipfile.BadZipFile) as error:
+    except InputError:
+        raise
+    except (ValueError, OverflowError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         fault = "This is not a whole NumPy file of numbers."
         raise InputError(f"{fault} Arrays of Python objects are never loaded.") from error
     labels = arrays.pop(reading.label_column or "", None)
@@ -68,6 +94,7 @@ def open_array(array: np.ndarray, reading: Reading) -> Sheet | Data:
         return map(chunk, range(0, len(array), size))
 
     if array.ndim == 2:  # turned, its rows would lie scattered over the file, so it is copied
+        reading.check_file_width(array.shape[1])
         return Sheet(unnamed(array.shape[1]), chunks, array=None if reading.transpose else array)
     check_no_columns(reading)
     check_width(array.shape[1:])

@@ -2,26 +2,16 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator
+from itertools import compress
 
 import numpy as np
 
+from tfnpca._io.roles import NONE, role_by_form
 from tfnpca._io.table import Sheet
-from tfnpca._names import as_label, natural_order
+from tfnpca._names import as_label, natural_order, spelling
 from tfnpca._rows import Rows, spool
-
-NO_VALUE = "a formula with no stored value"
-_MONTH = r"(jan|feb|m[aä]r|apr|ma[iy]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-z]*\.?"
-_DATE = (
-    r"(\d{1,4}[-/.] ?\d\d?[-/.] ?\d{1,4}|\d\d?:\d\d|\d{8}T\d).*|\d{4}[-/](0\d|1[0-2])|\d\d?/\d{4}"
-    rf"|([a-z]+,? )?(\d\d?(st|nd|rd|th|\.)?[- ]?{_MONTH}|{_MONTH}[- ]\d\d?[a-z]*),?[- ]?\d\d.*"
-    rf"|{_MONTH}[- ]\d{{4}}"
-)
-_AMOUNT = r"[-+−(]?\d[\d.,'\s]*"
-_UNIT = r"[%‰°$€£¥]\S*|(?<=\s)[^\W\d][^\d\s]{0,7}|[kcmµn]?[mgls]|h|min|lbs?|oz|ft|in|[kmgt]b|k?hz"
-_NO_LABEL = re.compile(
-    rf"(?i){_DATE}|{_AMOUNT}({_UNIT})|[-(]?([$€£¥]|usd|eur|gbp|chf)\s?{_AMOUNT}\)?|{NO_VALUE}"
-)
 
 
 def find_label_columns(sheet: Sheet, columns: list[int]) -> list[int]:
@@ -32,7 +22,7 @@ def find_label_columns(sheet: Sheet, columns: list[int]) -> list[int]:
         balance += lead
         for j in set(np.flatnonzero(lead > 0).tolist()) - set(fits):
             cells = set(chunk.text(j)[:1000]) - {""} or set(chunk.text(j)) - {""}
-            fits[j] = 2 * sum(bool(_NO_LABEL.fullmatch(cell)) for cell in cells) <= len(cells)
+            fits[j] = role_by_form(cells) is None
     return [j for j in columns if balance[j] > 0 and fits[j]]
 
 
@@ -49,38 +39,50 @@ def look_alike(categories: dict[str, list[str]]) -> list[str]:
 
 
 class Coder:
-    """Numbers one column's labels as they first appear."""
+    """Numbers one column's labels as they first appear, and counts them. A blank cell is NaN."""
 
     def __init__(self) -> None:
         self.labels: dict[str, int] = {}
+        self.counts: Counter[str] = Counter()
+        self.blank_is_none = False
 
     def __call__(self, cells: list[str]) -> np.ndarray:
-        codes = {cell: self._code(as_label(cell)) for cell in dict.fromkeys(cells)}
+        codes = {}
+        for cell, count in Counter(cells).items():
+            label = spelling(cell)
+            self.counts[label] += count
+            codes[cell] = self.labels.setdefault(label, len(self.labels)) if label else np.nan
         return np.fromiter(map(codes.__getitem__, cells), float, len(cells))
 
-    def _code(self, label: str) -> float:
-        return self.labels.setdefault(label, len(self.labels)) if label else np.nan
+    def final_labels(self) -> list[str]:
+        """For each code. Among whole numbers `1.0` is `1`, but among codes `250.0` is its own."""
+        as_numbers = list(map(as_label, self.labels))
+        are_whole = all(re.fullmatch(r"-?[0-9]+", label) for label in as_numbers)
+        return (as_numbers if are_whole else list(self.labels)) + [NONE] * self.blank_is_none
 
 
 def in_natural_order(
-    matrix: np.ndarray, coders: dict[int, Coder]
+    matrix: np.ndarray, labels: dict[int, list[str]]
 ) -> tuple[np.ndarray, dict[int, list[str]]]:
-    """Renumbers the coders' columns. A label whose rows were all dropped is no longer one."""
-    used = {j: np.zeros(len(coder.labels), bool) for j, coder in coders.items()}
+    """Renumbers the columns that index these `labels`, which may repeat.
+
+    A label whose rows were all dropped is no longer one.
+    """
+    used = {j: np.zeros(len(names), bool) for j, names in labels.items()}
     for part in Rows.of(matrix).chunks():
-        for j in coders:
+        for j in labels:
             used[j][part[~np.isnan(part[:, j]), j].astype(int)] = True
-    labels, codes = {}, {}
-    for j, coder in coders.items():
-        found = sorted(label for label, code in coder.labels.items() if used[j][code])
-        labels[j] = sorted(found, key=natural_order)
-        codes[j] = np.full(len(coder.labels) + 1, np.nan)  # the last is for a missing cell
-        codes[j][[coder.labels[label] for label in labels[j]]] = np.arange(len(found))
+    ordered = {}
+    codes = {}
+    for j, names in labels.items():
+        ordered[j] = sorted(sorted(set(compress(names, used[j]))), key=natural_order)
+        place = {name: i for i, name in enumerate(ordered[j])}
+        codes[j] = np.array([place.get(name, np.nan) for name in names] + [np.nan])
 
     def parts() -> Iterator[np.ndarray]:
         for part in Rows.of(matrix).chunks():
-            for j in coders:
+            for j in labels:
                 part[:, j] = codes[j][np.nan_to_num(part[:, j], nan=-1).astype(int)]
             yield part
 
-    return spool(parts()), labels
+    return spool(parts()), ordered

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tfnpca._io.roles import Profile
 from tfnpca._names import natural_order
 from tfnpca._rows import Rows
 from tfnpca._splitting import Split
@@ -29,7 +30,7 @@ class Data:
     notes: list[str] = field(default_factory=list)  # all that was left out, filled in or assumed
     categories: dict[str, list[str]] = field(default_factory=dict)  # these columns hold indices
     places: list[int] = field(default_factory=list)  # where each column stands in its sheet
-    ids: list[str] = field(default_factory=list)  # columns that were left out as IDs
+    profiles: list[Profile] = field(default_factory=list)  # of a table's columns, used or not
 
 
 @dataclass(frozen=True)

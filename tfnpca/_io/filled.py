@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from tfnpca._errors import InputError
 from tfnpca._files import atomic_file
+from tfnpca._io.cells import arrow_with_cells
 from tfnpca._io.dataset import Data
 from tfnpca._io.files import opened
 from tfnpca._io.numbers import is_number, is_text
@@ -29,7 +30,7 @@ from tfnpca._io.writers import (
     save_workbook,
     write,
 )
-from tfnpca._names import as_label, plain
+from tfnpca._names import LabelIndex, plain
 from tfnpca._rows import spool
 
 _CODE = re.compile(r"[+-]?(0[0-9]+|[0-9]{16,})")  # as a number, it would lose digits
@@ -93,11 +94,17 @@ def write_filled(
     return [turned] if reading.transpose else []
 
 
+def _texts(chunk: Chunk, j: int) -> list[str]:
+    """A column of a text file, with any spaces around its cells. A missing one is empty."""
+    pairs = zip(chunk.text(j), chunk.stored(j).to_pylist(), strict=True)
+    return [text and stored for text, stored in pairs]
+
+
 def _cells(part: _Part, j: int, sheet: Sheet) -> list[Any]:
     """A filled column as Python's numbers, text, dates and booleans. None is a gap."""
     stored = part.chunk.stored(j)
     if sheet.separator:
-        pairs = zip(part.chunk.text(j), part.chunk.values[:, j].tolist(), strict=True)
+        pairs = zip(_texts(part.chunk, j), part.chunk.values[:, j].tolist(), strict=True)
         cells = [_parsed(text, value) for text, value in pairs]
     elif isinstance(stored, list):
         cells = list(stored)
@@ -107,11 +114,19 @@ def _cells(part: _Part, j: int, sheet: Sheet) -> list[Any]:
         fine = getattr(stored.type, "unit", "") == "ns"  # than Python's times can hold
         cells = (stored.cast(pa.string()) if fine else stored).to_pylist()
     fills = part.fills.get(j, {})
-    known = {as_label(cell): cell for cell in cells} if str in map(type, fills.values()) else {}
-    if getattr(stored, "type", None) == pa.bool_():
-        known = {"True": True, "False": False}
+    if fills and isinstance(stored, pa.Array) and not sheet.separator:
+        typed = arrow_with_cells(stored, list(fills), list(fills.values()))
+        fills = dict(zip(fills, typed.take(list(fills)).to_pylist(), strict=True))
+    return _with_fills(cells, fills)
+
+
+def _with_fills(cells: list[Any], fills: dict[int, Any]) -> list[Any]:
+    """A label takes the type and the spelling of its like among the `cells`."""
+    known = list(dict.fromkeys(cells)) if str in map(type, fills.values()) else []
+    index = LabelIndex(known)
     for i, fill in fills.items():
-        cells[i] = known.get(fill, fill)  # a label takes the type and spelling of its like
+        place = index.find(fill) if known else -1
+        cells[i] = known[place] if place >= 0 else fill
     return cells
 
 
@@ -126,9 +141,10 @@ def _evened(part: _Part, j: int, sheet: Sheet) -> list[Any]:
 
 
 def _parsed(text: str, value: float) -> Any:
-    if math.isnan(value) or _CODE.fullmatch(text):
+    digits = text.strip()
+    if math.isnan(value) or _CODE.fullmatch(digits):
         return text or None
-    return int(text) if text.removeprefix("-").isdecimal() else value
+    return int(digits) if digits.removeprefix("-").isdecimal() else value
 
 
 def _write_text(path: Path, table: _Table) -> None:
@@ -151,12 +167,16 @@ def _write_text(path: Path, table: _Table) -> None:
     def column(part: _Part, j: int) -> list[str]:
         if not sheet.separator:
             return list(map(typed, _cells(part, j, sheet)))
-        cells, fills = part.chunk.stored(j).to_pylist(), part.fills.get(j, {})
-        labelled = str in map(type, fills.values())
-        known = {as_label(cell): cell for cell in cells} if labelled else {}
-        for i, fill in fills.items():
-            cells[i] = known.get(fill, fill) if labelled else plain(fill).replace(".", point)
-        return [field(cell, is_number(cell)) for cell in cells]
+        fills = {
+            i: plain(fill).replace(".", point) if isinstance(fill, float) else fill or ""
+            for i, fill in part.fills.get(j, {}).items()
+        }
+        cells = part.chunk.stored(j).to_pylist()
+        if str in map(type, part.fills.get(j, {}).values()):
+            cells = _with_fills(cells, fills)
+        else:
+            cells = [fills.get(i, cell) for i, cell in enumerate(cells)]
+        return [field(cell, is_number(cell.strip(" "))) for cell in cells]
 
     with path.open("w", encoding="utf-8", newline="") as file:
         if sheet.header:
@@ -170,6 +190,8 @@ def _write_workbook(path: Path, table: _Table) -> None:
     def storable(cell: Any) -> Any:
         if isinstance(cell, int | float | Decimal):
             exact = math.isfinite(cell) and not (isinstance(cell, int) and abs(cell) >= 10**15)
+            if isinstance(cell, Decimal):
+                exact = Decimal(f"{cell:.15g}") == cell
             return cell if exact else plain(cell) or None
         timely = isinstance(cell, datetime.date | datetime.time | datetime.timedelta)
         return cell if cell is None or (timely and not getattr(cell, "tzinfo", None)) else str(cell)
@@ -185,30 +207,15 @@ def _write_workbook(path: Path, table: _Table) -> None:
 
 
 def _column(part: _Part, j: int, sheet: Sheet, kind: pa.DataType) -> pa.Array:
-    """A filled column of the type `kind`. Raises `ArrowInvalid` if a cell does not fit."""
+    """A filled column of the type `kind`."""
     stored, fills = part.chunk.stored(j), part.fills.get(j, {})
     if sheet.separator or isinstance(stored, list):
         cells = _evened(part, j, sheet)
         if kind != pa.string():
             return pa.array(cells, kind)
-        texts = part.chunk.text(j) if sheet.separator else list(map(plain, cells))
+        texts = _texts(part.chunk, j) if sheet.separator else list(map(plain, cells))
         return pa.array([plain(fills.get(i, text)) or None for i, text in enumerate(texts)], kind)
-    if not fills:
-        return stored.cast(kind, safe=False)
-    flat = kind.value_type if pa.types.is_dictionary(kind) else kind
-    new = pa.array(list(fills.values()))
-    new = new.cast(flat, safe=not pa.types.is_floating(flat))
-    order = np.arange(len(stored))
-    order[list(fills)] = len(stored) + np.arange(len(fills))
-    column = pa.concat_arrays([stored.cast(flat, safe=False), new]).take(order)
-    return column if flat == kind else _encoded(column, stored, kind)
-
-
-def _encoded(column: pa.Array, stored: pa.Array, kind: pa.DataType) -> pa.Array:
-    """With the stored categories first, since their order may have a meaning."""
-    coded = pa.concat_arrays([stored.dictionary, column]).dictionary_encode()
-    indices = coded.indices[len(stored.dictionary) :].cast(kind.index_type)
-    return pa.DictionaryArray.from_arrays(indices, coded.dictionary, ordered=kind.ordered)
+    return arrow_with_cells(stored, list(fills), list(fills.values())).cast(kind, safe=False)
 
 
 def _kinds(table: _Table) -> list[pa.DataType]:
@@ -220,12 +227,9 @@ def _kinds(table: _Table) -> list[pa.DataType]:
             if sheet.separator or isinstance(stored := part.chunk.stored(j), list):
                 seen[j].update(map(type, _evened(part, j, sheet)))
                 continue
-            kinds.setdefault(j, stored.type)
-            try:
-                _column(part, j, sheet, kinds[j])
-            except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-                labelled = str in map(type, part.fills[j].values())
-                kinds[j] = pa.string() if labelled else pa.float64()
+            if pa.types.is_null(kinds.get(j, pa.null())):  # only such a column gains a type
+                fills = part.fills.get(j, {})
+                kinds[j] = arrow_with_cells(stored, list(fills), list(fills.values())).type
     plain_kinds = {int: pa.int64(), bool: pa.bool_(), datetime.datetime: pa.timestamp("us")}
     for j, found in enumerate(types - {type(None)} for types in seen):
         numeric = pa.float64() if found <= {int, float} else pa.string()

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from tfnpca._errors import DataWarning, InputError
+from tfnpca._errors import DataWarning
 from tfnpca._io.dataset import Data, Dataset
 from tfnpca._model.columns import Columns, Labelled
-from tfnpca._names import as_label, listed
+from tfnpca._names import LabelIndex, listed, spelling
 from tfnpca._rows import Rows, spool
 
 Categories = Mapping[int, Sequence[Any]]  # the labels that each column's indices stand for
@@ -21,12 +21,6 @@ _COMMON, _COMMON_SHARE = 5, 0.005  # a label is rare if it has fewer rows than b
 
 def _counts(codes: np.ndarray, labels: int = 0) -> np.ndarray:
     return np.bincount(codes[~np.isnan(codes)].astype(int), minlength=labels)
-
-
-def is_id_like(codes: np.ndarray) -> bool:
-    """Whether most rows have a label that no other row has."""
-    counts = _counts(codes)
-    return bool(np.sum(counts == 1) > max(counts.sum() / 2, 4))
 
 
 def describe(
@@ -47,8 +41,8 @@ def describe(
         named = tuple(labels[i] for i in order if counts[i] > 1)
         other = not named or len(named) < len(order) or len(order) > indicators
         one = Labelled(column, named, indicators, other, **types.get(column, {}))
-        lone = {as_label(labels[i]) for i in order if counts[i] == 1}
-        declared = tuple(x for x in one.dtype_categories if as_label(x) not in lone)
+        lone = {spelling(labels[i]) for i in order if counts[i] == 1}
+        declared = tuple(x for x in one.dtype_categories if spelling(x) not in lone)
         labelled.append(replace(one, dtype_categories=declared))
     return Columns(rows.shape[0], tuple(labelled), gaps) if labelled or gaps else None
 
@@ -66,11 +60,12 @@ def recoded(
         return values
     tables, unseen = {}, []
     for one in columns.labelled:
-        known = {as_label(label): i for i, label in enumerate(one.labels)}
-        given = list(map(as_label, categories.get(one.column, ())))
-        tables[one.column] = np.array([*(known.get(label, -1) for label in given), np.nan])
+        given = categories.get(one.column, ())
+        codes = list(map(LabelIndex(one.labels).find, given))
+        tables[one.column] = np.array([*codes, np.nan])
         name = repr(names[one.column]) if names else one.column + 1
-        unseen += [f"{label!r} in column {name}" for label in given if label not in known]
+        lost = (spelling(label) for label, code in zip(given, codes, strict=True) if code < 0)
+        unseen += [f"{label!r} in column {name}" for label in lost]
     if unseen and warn:
         warnings.warn(
             "The model was fitted on one row of these labels or none, so they count as none of "
@@ -99,23 +94,3 @@ def for_model(dataset: Dataset, columns: Columns | None) -> Dataset:
     values = recoded(data.values, categories_of(data), columns, data.columns, warn=False)
     train, test = (Rows(values, rows.index) for rows in (dataset.train, dataset.test))
     return replace(dataset, data=replace(data, values=values), train=train, test=test)
-
-
-def without_ids(data: Data) -> Data:
-    """Leaves out the columns of labels that only name the rows."""
-    ids = [j for j in categories_of(data) if is_id_like(np.asarray(data.values[:, j]))]
-    if not ids:
-        return data
-    names = data.columns or []
-    found = [names[j] for j in ids]
-    data.notes.append(
-        f"Left out as IDs, since most rows have a label of their own: {listed(found)}."
-    )
-    if not (kept := [j for j in range(len(names)) if j not in ids]):
-        raise InputError(f"No columns are left to fit. {data.notes[-1]}")
-    values = spool(x[:, kept] for x in Rows.of(data.values).chunks())
-    categories = {names[j]: data.categories[names[j]] for j in categories_of(data) if j in kept}
-    columns, places = [names[j] for j in kept], [data.places[j] for j in kept]
-    return replace(
-        data, values=values, columns=columns, categories=categories, places=places, ids=found
-    )

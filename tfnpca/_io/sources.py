@@ -11,7 +11,6 @@ from tfnpca._errors import InputError
 from tfnpca._io.dataset import TEST_SHARE, Data, Dataset, seeded_split, split_at
 from tfnpca._io.files import read_data
 from tfnpca._io.idx import image_files, read_idx
-from tfnpca._io.labels import without_ids
 from tfnpca._io.table import Reading
 from tfnpca._rows import Rows, spool
 
@@ -94,11 +93,16 @@ def open_named(
     return _dataset(name, data, training_rows, source, share)
 
 
-def open_file(path: Path, reading: Reading, *, share: float = TEST_SHARE) -> Dataset:
-    source = {"reading": asdict(reading)}
-    data = read_data(path, reading)
-    data = data if reading.wanted else without_ids(data)
+def split_file(path: Path, data: Data, reading: Reading, share: float) -> Dataset:
+    """The `data` that `reading` found at `path`, with `share` of it as the test split."""
+    source: dict[str, Any] = {"reading": asdict(reading)}
+    if unused := {one.name: one.role.value for one in data.profiles if not one.is_used}:
+        source["roles"] = unused
     return _dataset(path.resolve().stem, data, None, source, share)
+
+
+def open_file(path: Path, reading: Reading, *, share: float = TEST_SHARE) -> Dataset:
+    return split_file(path, read_data(path, reading), reading, share)
 
 
 def open_source(source: dict[str, Any], path: Path | None, folder: Path | None) -> Dataset:

@@ -11,13 +11,14 @@ from scipy.io import mminfo, mmread
 from scipy.sparse import csr_array, issparse, load_npz
 
 from tfnpca._errors import InputError
-from tfnpca._io.arrays import open_array
+from tfnpca._io.arrays import check_claims, open_array
 from tfnpca._io.dataset import Data, number_labels
 from tfnpca._io.matrix import NO_WHOLE_ROW, missing_cell
+from tfnpca._io.missing import numbers_among
 from tfnpca._io.table import Reading, Sheet, choose
 from tfnpca._names import listed, plain, unnamed
-from tfnpca._rows import check_width
 
+_MAX_EMPTY_ROWS = 10_000_000  # each takes memory, though the file has no byte for it
 _DAMAGE = (ValueError, KeyError, OverflowError, NotImplementedError, zipfile.BadZipFile, zlib.error)
 
 
@@ -29,15 +30,31 @@ def is_sparse_npz(path: Path) -> bool:
         return False
 
 
+def _check_shape(shape: tuple[int, ...], stored: int, reading: Reading) -> None:
+    """Before anything is made of that size."""
+    rows, columns = (shape[-1], shape[0]) if reading.transpose else (shape[0], shape[-1])
+    reading.check_file_width(columns)
+    if rows - stored > _MAX_EMPTY_ROWS:
+        raise InputError(
+            f"It claims {rows:,} rows, and stores {stored:,} values. "
+            f"The limit is {_MAX_EMPTY_ROWS:,} rows with none."
+        )
+
+
 def _load(path: Path, reading: Reading) -> Any:
     if path.suffix.lower() == ".npz":
+        check_claims(path)
+        with np.load(path) as arrays:
+            _check_shape(tuple(arrays["shape"].tolist()), arrays["data"].size, reading)
         matrix = load_npz(path)
         if matrix.format in ("csr", "csc", "bsr"):
             matrix.check_format()  # SciPy would follow an index that is out of range
         return matrix
-    spare = len(reading.drop_columns) + bool(reading.label_column)
-    if not reading.wanted:
-        check_width((mminfo(path)[0 if reading.transpose else 1] - spare,))
+    rows, columns, stored, *_ = mminfo(path)
+    _check_shape((rows, columns), stored, reading)
+    size = path.stat().st_size
+    if not 0 <= stored <= size:
+        raise InputError(f"It claims {stored:,} values, and holds only {size:,} bytes.")
     return mmread(path)
 
 
@@ -61,6 +78,8 @@ def open_sparse(path: Path, reading: Reading) -> Sheet | Data:
     matrix = csr_array(matrix.T if reading.transpose else matrix)
     matrix = matrix.astype(np.uint8) if matrix.dtype.kind == "b" else matrix
     matrix.sum_duplicates()
+    if marks := numbers_among(reading.na_values or ()):
+        matrix.data = np.where(np.isin(matrix.data, marks), np.nan, matrix.data)
     names = [sheet.names[j] for j in choice.columns]
     values = matrix if names == sheet.names else matrix[:, choice.columns]
     values, whole = _handle_gaps(values, names, reading, sheet.notes)

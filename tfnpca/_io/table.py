@@ -5,13 +5,14 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfnpca._errors import InputError
 from tfnpca._names import listed
-from tfnpca._rows import check_width
+from tfnpca._rows import MAX_COLUMNS, check_width
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,33 @@ class Reading:
     categorical: str | Sequence[str | int] | None = None  # "auto", or the columns that hold labels
     transpose: bool = False
     summaries: bool = False  # whether a whole row such as "Mean" stays, to get a result of its own
+    empty_rows: bool = False  # whether a row of nothing but empty cells stays, for the same reason
+    na_values: Sequence[str] | None = None  # if any are given, even none, nothing is asked
+    drop_rows: str | None = None  # such as "2,7-9,40-", or "none"; likewise
+    strip_marks: Sequence[str] = ()
+    row_names: str | None = None
+    use_columns: Sequence[str] = ()  # features even if they look like identifiers, or "all"
+    shown_columns: Sequence[str] = ()  # like `keep_columns`, but the file need not have them
+    blank_is_none: Sequence[str] | None = None  # categorical columns in which blank is a category
+
+    @property
+    def applies_a_model(self) -> bool:
+        """Then odd rows and values are what the user is looking for, and get only a note."""
+        return bool(self.wanted or self.prefix)
+
+    def check_file_width(self, count: int) -> None:
+        """Refuses a file of `count` columns before they are read, if too many would be left."""
+        spare = len(self.drop_columns) + bool(self.label_column) + 1  # the last for an index
+        if count > MAX_COLUMNS + spare:
+            check_width((count,))
+
+    def keeps(self, rows: np.ndarray) -> np.ndarray:
+        """Marks the row numbers that `drop_rows` does not name."""
+        kept = np.ones(len(rows), bool)
+        for first, dash, last in re.findall(r"(\d+)(-?)(\d*)", self.drop_rows or ""):
+            end = float(last or "inf") if dash else float(first)
+            kept &= (rows < float(first)) | (rows > end)
+        return kept
 
 
 class Chunk(NamedTuple):
@@ -44,6 +72,20 @@ class Chunk(NamedTuple):
     is_text: np.ndarray  # [rows, columns]; a cell that is neither is missing
     text: Callable[[int], list[str]]  # a column's cells; a missing one is empty
     stored: Callable[[int], Any]  # a column as the file holds it: an Arrow array, or a list
+
+    def only(self, keep: np.ndarray) -> "Chunk":
+        """The rows that the mask `keep` marks."""
+        if keep.all():
+            return self
+
+        def text(j: int) -> list[str]:
+            return list(compress(self.text(j), keep))
+
+        def stored(j: int) -> Any:
+            cells = self.stored(j)
+            return list(compress(cells, keep)) if isinstance(cells, list) else cells.filter(keep)
+
+        return Chunk(self.rows[keep], self.values[keep], self.is_text[keep], text, stored)
 
 
 # One pass over a table. The columns that it is given keep their spelling, even if they are numbers.
@@ -88,6 +130,13 @@ class Sheet:
             raise InputError(f"There is no column {key!r}. Give {choice}.")
         return place
 
+    def ask(self, doubt: str, advice: str, *, settled: bool) -> None:
+        """Stops with a question. If the user has `settled` such questions, it is only a note."""
+        if not settled:
+            raise InputError(f"{doubt} {advice}")
+        if (note := f"{doubt} It is read as data.") not in self.notes:
+            self.notes.append(note)
+
     def left_out(self, reason: str, names: Sequence[str], advice: str = "") -> None:
         note = f"Left out as {reason}: {listed(names, 50)}. {advice}".strip()
         if names and note not in self.notes:  # a second pass finds the same
@@ -126,6 +175,7 @@ def choose(sheet: Sheet, reading: Reading) -> Choice:
     inside = reading.label_column and sheet.labels is None
     label = sheet.locate(str(reading.label_column)) if inside else None
     carried = [sheet.locate(key) for key in reading.keep_columns]
+    carried += [sheet.names.index(name) for name in reading.shown_columns if name in sheet.names]
     taken = {label, *(sheet.locate(key) for key in reading.drop_columns if key not in sheet.gone)}
     index = [i for i in sheet.index_columns if i not in taken]
     columns = [i for i in range(len(sheet.names)) if i not in taken and i not in index]

@@ -1,37 +1,33 @@
-"""Delimited text and ARFF. Arrow parses blocks of even rows, and `csv` any others."""
+"""A file of delimited text: its encoding, its separator, and its rows a block at a time."""
 
-import csv
-import io
 import re
-from collections import Counter, deque
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import suppress
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain, count, islice, takewhile
 from pathlib import Path
+from typing import TextIO
 
 import chardet
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
 from tfnpca._errors import InputError
-from tfnpca._io.layout import Line, block_of, data_chunks, sheet_of
-from tfnpca._io.numbers import CHOOSE, Block, Form, is_number
-from tfnpca._io.table import Chunk, Reading, Sheet
+from tfnpca._io.body import block_of
+from tfnpca._io.delimited import even_block, last_line, split
+from tfnpca._io.layout import SAMPLE_ROWS, sheet_of
+from tfnpca._io.numbers import CHOOSE, Block, Form, Line, is_number
+from tfnpca._io.table import Reading, Sheet
 
 _BLOCK = 2**21  # characters
-_LONG = 50_000  # characters in a line
+MAX_ROW = 2**25  # characters: over 130 for each cell of the widest table
+_MAX_QUOTED = 2**22  # characters in a cell of several lines; beyond that, its quote is a stray one
+_HEAD = 2**22  # characters in the lines that decide the separator, if they are more than a few
+_TRIED = 2_000  # characters of each of these lines
 _ENCODINGS = "ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 cp1252 latin-1"
 _ENDS = "\ufeff\x1a"  # a byte order mark, and the Ctrl-Z with which DOS ends a file
-_NOT_UTF = "The text is not UTF-8, and was read as {} (see --encoding)."
-_NULLS = ("NA", "nan", "NaN", "?")
-_ATTRIBUTE = re.compile(r"""(?im)^\s*@attribute\s+('.*?'|".*?"|[^\s{]+)\s*(numeric|real|int|{)?""")
 
 
-def _encoding(path: Path) -> str:
+def encoding_of(path: Path) -> str:
+    """What chardet makes of the first piece of the file that is not plain ASCII."""
     with path.open("rb") as file:
         pieces = iter(lambda: file.read(2**16) + file.readline(2**16), b"")
         telling = next((p for p in pieces if not p.isascii() or b"\0" in p), b"\n")
@@ -40,125 +36,146 @@ def _encoding(path: Path) -> str:
     return found
 
 
-def _split(lines: Iterable[str], mark: str, quote: str = '"', first: int = 1) -> Iterator[Line]:
-    lines = (line.replace("\t", " ").strip() + "\n" for line in lines) if mark == " " else lines
-    lines, number = (line.strip(_ENDS) for line in lines), first
-    reader = csv.reader(lines, delimiter=mark, quotechar=quote, skipinitialspace=True)
-    try:
-        for cells in reader:
-            yield number, list(map(str.strip, cells))
-            number = first + reader.line_num
-    except csv.Error as error:
-        raise InputError(f"Row {number} is unreadable ({error}). Look for a quote.") from error
+def read_lines(file: TextIO, size: int = 0) -> str:
+    """`size` characters and the rest of their line, with its end. At the file's end, nothing."""
+    start = file.read(size)
+    rest = file.readline(MAX_ROW + 1)
+    if len(rest) > MAX_ROW:
+        raise InputError(f"A line is longer than the limit of {MAX_ROW:,} characters.")
+    text = (start + rest).strip(_ENDS)
+    return text + "\n" if text and text[-1] != "\n" else text
 
 
-def _even(text: str, mark: str, quote: str, form: Form) -> list[pa.Array]:
-    """The columns, if each line is one row and all are equally long. Otherwise none."""
-    loose = [f"{mark} {quote}"] * (quote in text) + ["  ", "\t", "\n ", " \n"] * (mark == " ")
-    last = text[text.rfind("\n", 0, -1) + 1 :]
-    if last.count(quote) % 2 or text[0] == " " == mark or any(gap in text for gap in loose):
-        return []
-    data, width, point = text.encode(), form.width, "," if form.decimal == "comma" else "."
-    rows = np.count_nonzero(np.frombuffer(data, np.uint8)[:-1] == ord("\n")) + 1
-    types = {f"f{j}": "string" for j in range(width)} | {f"f{j}": "double" for j in form.floats}
-    reading = ReadOptions(use_threads=False, block_size=2**30, autogenerate_column_names=True)
-    parsing = ParseOptions(delimiter=mark, quote_char=quote, ignore_empty_lines=False)
-    converting = ConvertOptions(column_types=types, null_values=["", *_NULLS], decimal_point=point)
-    with suppress(pa.ArrowInvalid):
-        table = read_csv(pa.py_buffer(data), reading, parsing, converting).combine_chunks()
-        columns = [column.chunk(0) for column in table.columns]
-        spare = sum(column.null_count == rows for column in columns[width:])
-        if table.shape != (rows, width + spare):
-            return []
-        bare = form.floats and pc.coalesce(*(columns[j] for j in form.floats)).null_count
-        if not (bare and any(word in text for word in _NULLS)):  # or NA,NA would pass for blank
-            return columns[:width]
-    return _even(text, mark, quote, form._replace(floats=())) if form.floats else []
+def skip_lines(file: TextIO, count: int) -> None:
+    for _ in range(count):
+        if not read_lines(file):
+            break
 
 
-def _blocks(path: Path, code: str, mark: str, quote: str, form: Form) -> Iterator[Block]:
-    start, size = form.start, _BLOCK * min(1 + form.width // 256, 8)  # a column has a fixed cost
-    with path.open(encoding=code) as file:
-        deque(islice(file, start - 1), 0)
-        while text := (file.read(size) + file.readline()).strip(_ENDS):
-            if columns := _even(text, mark, quote, form):
-                yield Block(np.arange(start, start := start + len(columns[0])), columns)
-                continue
-            rest, numbers, lines = io.StringIO(text), count(start), []
-            source = (line for line, _ in zip(chain(rest, file), numbers, strict=False))
-            for number, cells in _split(source, mark, quote, start):
-                least = 1 if len(cells) < form.width else max(form.width - 1, 2)
-                inner = (line for cell in cells if "\n" in cell for line in cell.split("\n")[1:])
-                if any(line.count(mark) >= least for line in inner):
-                    raise InputError(f"Row {number} opens a quote that runs into the rows below.")
-                lines.append((number, cells))
-                if rest.tell() == len(text):  # a quoted cell may have run on, into `file`
-                    break
-            yield block_of(lines, form.width)
-            start = next(numbers)
+def block_size(width: int) -> int:
+    """In characters. Each column of a block has a fixed cost, so wide tables take larger ones."""
+    return _BLOCK * min(1 + width // 256, 8)
+
+
+@dataclass(frozen=True)
+class _TextFile:
+    path: Path
+    encoding: str
+    mark: str
+    reading: Reading
+
+    def lines(self, start: int, size: int) -> Iterator[Line]:
+        """The rows from the line `start`, split `size` characters at a time."""
+        is_limited = not (self.reading.transpose or self.reading.wanted)  # or few are features
+        check_width = self.reading.check_file_width if is_limited else None
+        with self.path.open(encoding=self.encoding) as file:
+            skip_lines(file, start - 1)
+            while text := read_lines(file, size):
+                lines, count = self._whole_rows(text, file, start, check_width)
+                yield from lines
+                start += count
+
+    def blocks(self, form: Form) -> Iterator[Block]:
+        start = form.start
+        with self.path.open(encoding=self.encoding) as file:
+            skip_lines(file, start - 1)
+            while text := read_lines(file, form.size or block_size(form.width)):
+                block = even_block(text, self.mark, start, form)
+                if (
+                    block and last_line(text).strip()
+                ):  # so that its last row tells the next's number
+                    start = int(block.rows[-1]) + 1
+                    yield block.only(self.reading.keeps(block.rows))
+                    continue
+                lines, count = self._whole_rows(text, file, start)
+                start += count
+                for line in lines:
+                    self._refuse_runaway_quote(line, form.width)
+                yield block_of(lines, form.width, self.reading)
+
+    def _whole_rows(
+        self, text: str, file: TextIO, start: int, check_width: Callable[[int], None] | None = None
+    ) -> tuple[list[Line], int]:
+        """The rows of `text` and its number of lines. It reads on while a quoted cell is open."""
+        while (found := split(text, self.mark, start, check_width)).is_open:
+            number, cells = found.lines[-1]
+            more = read_lines(file, min(len(cells[-1]), _BLOCK))
+            if not more or len(cells[-1]) > _MAX_QUOTED:
+                raise InputError(f"Row {number} opens a quote that is never closed.")
+            text += more
+        return found.lines, text.count("\n")
+
+    def _refuse_runaway_quote(self, line: Line, width: int) -> None:
+        """A stray quote swallows the rows down to the next one. They show by their separators."""
+        number, cells = line
+        least = 1 if len(cells) < width else max(width - 1, 2)
+        inner = (part for cell in cells if "\n" in cell for part in cell.split("\n")[1:])
+        if any(part.count(self.mark) >= least for part in inner):
+            raise InputError(f"Row {number} opens a quote that runs into the rows below.")
 
 
 def _fit(head: list[str], mark: str) -> float:
     """How well this separator gives all rows one width, and isolates their numbers."""
-    if max(map(len, head), default=0) > _LONG:  # with a wrong mark, `csv` would refuse the cell
-        starts = (line[:_LONG].split(mark.strip(" ") or None, 1000)[:1000] for line in head)
-        head = [mark.join(cells) for cells in starts]
-    last = (rows := [cells for _, cells in _split(head, mark) if any(cells)])[-50:]
+    if min(map(len, head[len(head) // 2 :])) > _TRIED:  # the same number of cells of each will do
+        count = max(2, min(line[:_TRIED].count(mark) for line in head[len(head) // 2 :]))
+        starts = (line[: 50 * _TRIED].split(mark.strip(" ") or None, count) for line in head)
+        head = [mark.join(cells[:count]).rstrip("\n") + "\n" for cells in starts]
+    lines = split("".join(line[:_HEAD] for line in head), mark).lines
+    rows = [list(map(str.strip, cells)) for _, cells in lines if any(cells)]
+    last = rows[-50:]
     width, even = Counter(map(len, last)).most_common(1)[0] if rows else (1, 0)
+    if width == 1:
+        return 0
     cells = [cell for row in last if len(row) == width for cell in row[:100]]
-    digits = [sum(map(str.isdigit, "".join(some))) for some in (filter(is_number, cells), cells)]
-    share = digits[0] / max(digits[1], 1)
+    in_numbers = sum(map(str.isdigit, "".join(filter(is_number, cells))))
+    share = in_numbers / max(sum(map(str.isdigit, "".join(cells))), 1)
     # One width throughout, header included, is strong evidence; only a title spoils it.
     throughout = share > 0 and all(len(row) == width for row in rows)
-    return even / len(last) * (0.01 + share) + 0.9 * throughout if width > 1 else 0
+    return even / len(last) * (0.01 + share) + 0.9 * throughout
 
 
 def _separator(head: list[str], decimal: str | None, notes: list[str]) -> str:
     filled = [line.strip() for line in head if line.strip()]
     numeric = [line for line in filled if re.search(r"\d", line)]
     spaced = any(" " in line or "\t\t" in line for line in numeric[len(numeric) // 2 :])
-    mark = max(
-        "\t;|," + " " * spaced, key=partial(_fit, head)
-    )  # the last two also occur in numbers
+    # Commas and spaces come last, and so lose a tie, since they also occur within numbers.
+    marks = [mark for mark in "\t;|," if any(mark in line for line in head)] + [" "] * spaced
+    fits = {mark: _fit(head, mark) for mark in marks}
+    mark = max(fits, key=fits.__getitem__) if any(fits.values()) else "\t"
     pairs = [line for line in numeric if re.fullmatch(r"-?\d+(,\d+)?", line)]
     if mark != "," or 2 * len(pairs) <= len(numeric) or decimal == "point":
         return mark
     doubt = f"{pairs[0]!r} could be two columns, or one with a fraction. {CHOOSE}"
     if not decimal and "," not in filled[max(filled.index(pairs[0]) - 1, 0)]:
         raise InputError(doubt)
-    notes += [doubt] if not decimal and filled[0] == pairs[0] else []  # no header tells
+    if not decimal and filled[0] == pairs[0]:  # no header tells
+        notes.append(doubt)
     return "\t" if decimal else mark
 
 
+def _head(file: TextIO) -> list[str]:
+    head: list[str] = []
+    size = 0
+    for line in iter(partial(read_lines, file), ""):
+        head.append(line)
+        size += len(line)
+        if len(head) == SAMPLE_ROWS or (size > _HEAD and len(head) >= 4):
+            break
+    return head
+
+
 def open_text(path: Path, reading: Reading) -> Sheet:
-    code, skip = reading.encoding or _encoding(path), reading.skip_rows
-    notes = [] if reading.encoding or re.match("(?i)utf|ascii", code) else [_NOT_UTF.format(code)]
-    with path.open(encoding=code) as file:
-        head = [line.strip(_ENDS) for line in islice(file, skip, skip + 200)]
-        declared = re.findall(r'^"?sep=(.)"?\s*$', "".join(head[:1]))
-        mark = reading.separator or "".join(declared) or _separator(head, reading.decimal, notes)
-        lines = islice(_split(chain(head, file), mark, first=skip + 1), len(declared), None)
-        blocks = partial(_blocks, path, code, mark, '"')
-        return sheet_of(lines, blocks, replace(reading, separator=mark), notes)
-
-
-def open_arff(path: Path, reading: Reading) -> Sheet:
-    """Weka's format: declarations, then CSV. Only what is declared a number is read as one."""
-    with path.open(encoding=(code := reading.encoding or _encoding(path))) as file:
-        head = list(takewhile(lambda line: line.strip().lower() != "@data", file))
-        data = "".join(line for line in islice(file, 200) if line[0] != "%").lstrip()
-    if not (declared := _ATTRIBUTE.findall("".join(head))) or data[:1] in "{":
-        raise InputError("This is not ARFF with @attribute lines and dense rows below @data.")
-    quote = '"' if re.search('(?m)(^|,) *"', data) else "'"
-    form, names = Form(len(head) + 2, len(declared)), [name.strip("'\"") for name, _ in declared]
-    labels = np.array([kind.lower() not in ("numeric", "real", "int") for _, kind in declared])
-
-    def chunks(spelled: Collection[int]) -> Iterator[Chunk]:
-        blocks = _blocks(path, code, reading.separator or ",", quote, form)
-        for chunk in data_chunks(blocks, "point", sheet, summaries=reading.summaries):
-            is_text = chunk.is_text | labels & ~np.isnan(chunk.values)
-            yield chunk._replace(values=np.where(labels, np.nan, chunk.values), is_text=is_text)
-
-    nominal = {j: True for j, (_, kind) in enumerate(declared) if kind == "{"}
-    sheet = Sheet(names, chunks, header=names, declared=nominal, separator=",")
-    return sheet
+    encoding = reading.encoding or encoding_of(path)
+    notes = []
+    if not reading.encoding and not re.match("(?i)utf|ascii", encoding):
+        notes.append(f"The text is not UTF-8, and was read as {encoding} (see --encoding).")
+    with path.open(encoding=encoding) as file:
+        skip_lines(file, reading.skip_rows)
+        head = _head(file)
+    declared = re.findall(r'^"?sep=(.)"?\s*$', "".join(head[:1]), re.ASCII)
+    declared = [mark for mark in declared if mark.isascii() and mark not in '"\0']
+    mark = reading.separator or "".join(declared) or _separator(head, reading.decimal, notes)
+    text = _TextFile(path, encoding, mark, reading)
+    size = sum(map(len, head[:16]))  # so that a wide table's first rows are split in one go
+    lines = text.lines(1 + reading.skip_rows + len(declared), max(size - 1, 2**14))
+    return sheet_of(lines, text.blocks, replace(reading, separator=mark), notes)

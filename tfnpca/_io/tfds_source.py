@@ -80,6 +80,17 @@ def choose_splits(name: str, present: list[str]) -> list[str]:
 
 def read_tfds(name: str, folder: Path | None) -> tuple[Data, int | None]:
     """The images, and the size of the training split if there is a test split too."""
+    try:
+        return _read(name, folder)
+    except (InputError, ImportError):
+        raise
+    except Exception as error:  # what TFDS raises depends on the folder's format, and its damage
+        reason = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
+        advice = "Prepare it again with file_format='tfrecord', or save it as a folder of images."
+        raise InputError(f"TFDS cannot read {name} ({reason}). {advice}") from error
+
+
+def _read(name: str, folder: Path | None) -> tuple[Data, int | None]:
     builder = _builder(name.partition("@")[0], folder)
     features = builder.info.features
     shape = features["image"].shape if features is not None and "image" in features else None

@@ -3,6 +3,7 @@
 import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
@@ -11,60 +12,136 @@ from typing import Any
 import numpy as np
 
 from tfnpca._errors import InputError
-from tfnpca._io.categories import NO_VALUE
-from tfnpca._io.layout import block_of, sheet_of
+from tfnpca._io.body import block_of
+from tfnpca._io.layout import sheet_of
 from tfnpca._io.numbers import Block, Form
+from tfnpca._io.roles import NO_VALUE
 from tfnpca._io.table import Chunk, Reading, Sheet
 from tfnpca._names import listed, plain
 
+Page = dict[int, list[Any]]  # the rows that hold anything, by number, without their empty tails
 
-def _choose(book: Any, reading: Reading) -> Any:
-    pages, wanted = {page.title: page for page in book.worksheets}, reading.sheet
-    advice = f"Choose with --sheet from: {listed(list(pages))}."
-    if wanted is not None and wanted not in pages:
-        raise InputError(f"There is no sheet {wanted!r}. {advice}")
-    shown = [name for name in pages if pages[name].sheet_state == "visible"] or list(pages)
-    found = {  # how many numbers each row holds
-        name: [n for row in pages[name].values if (n := sum(type(c) in (int, float) for c in row))]
-        for name in ([wanted] if wanted else shown)
-    }
-    name = next((name for name, counts in found.items() if sum(counts) > 1), next(iter(found)))
-    larger = [other for other, counts in found.items() if sum(counts) > 2 * sum(found[name])]
-    if larger and len(found[name]) < 20 and sum(count > 1 for count in found[name]) < 2:
-        cells = {plain(cell).strip() for row in pages[name].values for cell in row}
-        if not (reading.wanted and cells.issuperset(reading.wanted)):  # a model's names settle it
-            raise InputError(f"The sheet {name!r} could be a cover for {larger[0]!r}. {advice}")
-    return pages[name]
+# "Strict" workbooks differ from ordinary ones in these namespaces, which openpyxl does not know.
+_STRICT = b"http://purl.oclc.org/ooxml/"
+_ORDINARY = b"http://schemas.openxmlformats.org/"
+_NAMESPACES = {
+    _STRICT + b"spreadsheetml/main": _ORDINARY + b"spreadsheetml/2006/main",
+    _STRICT + b"officeDocument/relationships": _ORDINARY + b"officeDocument/2006/relationships",
+}
+# What openpyxl raises for a damaged file depends on where the damage is.
+_DAMAGE = (zipfile.BadZipFile, zlib.error, LookupError, ValueError, TypeError, SyntaxError, OSError)
+_COVER_ROWS = 20  # a sheet with as many rows of numbers is no cover
 
 
-def _load(path: Path, *, values: bool) -> Any:
+def _ordinary(path: Path) -> bytes:
+    with zipfile.ZipFile(path) as archive:
+        if _STRICT not in archive.read("_rels/.rels"):
+            return path.read_bytes()
+        with zipfile.ZipFile(copy := BytesIO(), "w") as ordinary:
+            for name in archive.namelist():
+                part = archive.read(name)
+                for strict, usual in _NAMESPACES.items():
+                    part = part.replace(strict, usual)
+                ordinary.writestr(name, part)
+    return copy.getvalue()
+
+
+def _stored_cells(worksheet: Any) -> Iterator[Any]:
+    from openpyxl.cell.read_only import EMPTY_CELL
+
+    worksheet.reset_dimensions()  # or one formatted cell far away would pad every row out to it
+    return (cell for row in worksheet.rows for cell in row if cell is not EMPTY_CELL)
+
+
+def _read_page(content: bytes, worksheet: Any) -> Page:
+    import openpyxl
+    from openpyxl.utils.escape import unescape
+
+    cells = {}
+    formulas = set()
+    for cell in _stored_cells(worksheet):
+        if cell.data_type == "f":
+            formulas.add((cell.row, cell.column))
+        elif cell.value is not None:
+            cells[cell.row, cell.column] = cell.value
+    if formulas:
+        results = openpyxl.load_workbook(BytesIO(content), read_only=True, data_only=True)
+        for cell in _stored_cells(results[worksheet.title]):
+            if (cell.row, cell.column) in formulas:
+                is_unknown = cell.value is None and cell.data_type == "n"  # empty text is not
+                cells[cell.row, cell.column] = NO_VALUE if is_unknown else cell.value
+    page: Page = {}
+    for (number, column), value in sorted(cells.items()):
+        row = page.setdefault(number, [])
+        row += [None] * (column - 1 - len(row))
+        row.append(unescape(value) if isinstance(value, str) else value)
+    return page
+
+
+def _is_number(cell: object) -> bool:
+    return type(cell) in (int, float)
+
+
+def _read_pages(path: Path, wanted: str | None) -> tuple[dict[str, Page], list[str]]:
+    """The `wanted` sheet or else the visible ones, and the names of all."""
     import openpyxl  # slow to import
 
-    try:  # what openpyxl raises for a damaged file depends on where the damage is
-        return openpyxl.load_workbook(BytesIO(path.read_bytes()), data_only=values)
-    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, SyntaxError, OSError) as error:
+    try:
+        content = _ordinary(path)
+        with closing(openpyxl.load_workbook(BytesIO(content), read_only=True)) as book:
+            sheets = book.worksheets
+            chosen = [one for one in sheets if one.sheet_state == "visible"] or sheets
+            if wanted is not None:
+                chosen = [one for one in sheets if one.title == wanted]
+            return {one.title: _read_page(content, one) for one in chosen}, book.sheetnames
+    except _DAMAGE as error:
         raise InputError(f"This is not a whole xlsx workbook ({error}).") from error
 
 
+def _choose(pages: dict[str, Page], names: list[str], reading: Reading) -> str:
+    advice = f"Choose with --sheet from: {listed(names)}."
+    if not pages:
+        raise InputError(f"There is no sheet {reading.sheet!r}. {advice}")
+    found = {  # how many numbers each row holds
+        name: [count for row in page.values() if (count := sum(map(_is_number, row)))]
+        for name, page in pages.items()
+    }
+    name = next((name for name, counts in found.items() if sum(counts) > 1), next(iter(found)))
+    larger = [other for other, counts in found.items() if sum(counts) > 2 * sum(found[name])]
+    if larger and len(found[name]) < _COVER_ROWS and sum(count > 1 for count in found[name]) < 2:
+        cells = {plain(cell).strip() for row in pages[name].values() for cell in row}
+        if not (reading.wanted and cells.issuperset(reading.wanted)):  # a model's names settle it
+            raise InputError(f"The sheet {name!r} could be a cover for {larger[0]!r}. {advice}")
+    return name
+
+
 def open_workbook(path: Path, reading: Reading) -> Sheet:
-    book = _load(path, values=False)
-    formulas = [c for page in book.worksheets for row in page for c in row if c.data_type == "f"]
-    book = _load(path, values=True) if formulas else book
-    for cell in (book[formula.parent.title][formula.coordinate] for formula in formulas):
-        if cell.value is None and cell.data_type == "n":  # an empty result is stored as text
-            cell.value = NO_VALUE
-    rows = list((page := _choose(book, reading)).values)
-    lines = [(i, [plain(cell).strip() for cell in row]) for i, row in enumerate(rows, 1)]
+    pages, names = _read_pages(path, reading.sheet)
+    title = _choose(pages, names, reading)
+    page = pages[title]
+    widest = max(map(len, page.values()), default=0)
+    numbers = range(1, max(page, default=0) + 1) if reading.empty_rows else page
+
+    def cells(number: int, width: int) -> list[Any]:
+        row = page.get(number, [])
+        return row + [None] * (width - len(row))
+
+    def texts(number: int, width: int) -> list[str]:
+        return [plain(cell).strip() for cell in cells(number, width)]
 
     def blocks(form: Form) -> Iterator[Block]:
-        start, width = form.start, form.width
-        typed = [[c if type(c) in (int, float) else np.nan for c in r] for r in rows[start - 1 :]]
-        yield block_of(lines[start - 1 :], width)._replace(typed=np.array(typed, float).T[:width])
+        lines = [(i, texts(i, form.width)) for i in numbers if i >= form.start]
+        block = block_of(lines, form.width, reading)
+        rows = (cells(i, form.width)[: form.width] for i in block.rows.tolist())
+        typed = [[cell if _is_number(cell) else np.nan for cell in row] for row in rows]
+        yield block._replace(typed=np.array(typed, float).T)
 
-    def typed(chunk: Chunk) -> Chunk:
-        return chunk._replace(stored=lambda j: [rows[i - 1][j] for i in chunk.rows])
+    def with_stored_cells(chunk: Chunk) -> Chunk:
+        return chunk._replace(stored=lambda j: [cells(i, j + 1)[j] for i in chunk.rows.tolist()])
 
-    others = [name for name in book.sheetnames if name != page.title]
-    notes = [f"Read the sheet {page.title!r}, and not {listed(others)} (see --sheet)."]
-    sheet = sheet_of(lines, blocks, reading, notes if others else [])
-    return replace(sheet, chunks=lambda spelled: map(typed, sheet.chunks(spelled)), separator=None)
+    others = [name for name in names if name != title]
+    notes = [f"Read the sheet {title!r}, and not {listed(others)} (see --sheet)."] if others else []
+    sheet = sheet_of(((i, texts(i, widest)) for i in numbers), blocks, reading, notes)
+    return replace(
+        sheet, chunks=lambda spelled: map(with_stored_cells, sheet.chunks(spelled)), separator=None
+    )

@@ -1,6 +1,8 @@
 """Writes results a chunk at a time. The output appears whole or not at all."""
 
 import csv
+import math
+import re
 import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -22,6 +24,9 @@ from tfnpca._rows import spool
 
 SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": " "}
 _EXCEL_ROWS, _EXCEL_COLUMNS = 1_048_575, 16_384
+_EXCEL_CHARACTERS = 32_767  # in a cell
+# What XML cannot hold is written as _x001B_, and so is an underscore that would read as such.
+_NOT_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
 
 @dataclass(frozen=True)
@@ -57,8 +62,8 @@ class Result:
 
 
 def labels_at(indices: np.ndarray, labels: list[str]) -> list[str | None]:
-    """None stands for NaN, and for the -1 of a label that the model cannot name."""
-    return [labels[int(i)] if i >= 0 else None for i in indices.tolist()]
+    """None stands for NaN, for a blank, and for the -1 of a label that the model cannot name."""
+    return [labels[int(i)] or None if i >= 0 else None for i in indices.tolist()]
 
 
 def check_output(path: Path, *, images: bool, overwrite: bool, inputs: Sequence[Path] = ()) -> None:
@@ -78,7 +83,8 @@ def check_output(path: Path, *, images: bool, overwrite: bool, inputs: Sequence[
 def defused(text: str) -> str:
     """Puts a quote before text that a spreadsheet would run as a formula."""
     risky = text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
-    return f"'{text}" if risky and not is_number(text) else text
+    only_signs = not text.strip("+-/ ")  # such as the grades + and -, which compute nothing
+    return f"'{text}" if risky and not only_signs and not is_number(text.strip(" ")) else text
 
 
 def _write_text(path: Path, result: Result) -> None:
@@ -100,20 +106,35 @@ def _write_text(path: Path, result: Result) -> None:
 
 def save_workbook(path: Path, rows: Iterable[Sequence[Any]], count: int, width: int) -> None:
     import openpyxl
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
+    from openpyxl.cell.cell import WriteOnlyCell
 
     if count > _EXCEL_ROWS or width > _EXCEL_COLUMNS:
         limit = f"A sheet holds {_EXCEL_ROWS:,} rows and {_EXCEL_COLUMNS:,} columns"
         raise InputError(f"{limit}, not {count:,} and {width:,}. Write CSV or Parquet instead.")
     page = openpyxl.Workbook(write_only=True).create_sheet()
 
-    def as_text(text: str) -> Any:
-        cell = WriteOnlyCell(page, ILLEGAL_CHARACTERS_RE.sub("\ufffd", text))
-        cell.data_type = "s"  # never a formula
+    def exact(value: Any) -> Any:
+        """Left to itself, openpyxl keeps 16 of a float's 17 digits, and cuts long text."""
+        if isinstance(value, float) and math.isfinite(value):
+            text, kind = repr(value), "n"
+        elif isinstance(value, str):
+            text = _NOT_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", value)
+            kind = "s"  # never a formula
+        else:
+            return value
+        if len(text) > _EXCEL_CHARACTERS:
+            limit = f"A cell of a sheet holds {_EXCEL_CHARACTERS:,} characters"
+            found = f"{text[:20]!r} runs to {len(text):,}"
+            raise InputError(f"{limit}, and {found}. Write CSV or Parquet instead.")
+        cell = WriteOnlyCell(page, text)
+        cell.data_type = kind
         return cell
 
-    for row in rows:
-        page.append([as_text(cell) if isinstance(cell, str) else cell for cell in row])
+    try:
+        for row in rows:
+            page.append(list(map(exact, row)))
+    finally:
+        page.close()
     page.parent.save(path)
 
 

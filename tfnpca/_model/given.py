@@ -8,7 +8,7 @@ from typing import Any
 from tfnpca._errors import InputError
 from tfnpca._model.columns import Labelled
 from tfnpca._model.model import Model
-from tfnpca._names import as_label, listed
+from tfnpca._names import LabelIndex, listed
 
 
 def given_cells(
@@ -38,10 +38,11 @@ def _position(key: Any, names: list[str], count: int) -> int:
 
 
 def _index(key: Any, value: Any, column: Labelled) -> float:
-    labels = [as_label(label) for label in column.labels]
-    if as_label(value) not in labels:
-        raise InputError(f"Column {key!r} has no category {value!r}. It has {listed(labels)}.")
-    return labels.index(as_label(value))
+    index = LabelIndex(column.labels).find(value)
+    if index < 0:
+        known = listed(column.labels)
+        raise InputError(f"Column {key!r} has no category {value!r}. It has {known}.")
+    return index
 
 
 def _number(key: Any, value: Any) -> float:

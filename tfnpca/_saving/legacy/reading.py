@@ -1,0 +1,86 @@
+"""How earlier releases read a file, which their models and checkpoints are bound to.
+
+They asked nothing, took a dash for a missing cell in any column, and used every numeric column.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tfnpca._io.categories import in_natural_order
+from tfnpca._io.dataset import Data, Dataset
+from tfnpca._io.files import opened, read_data
+from tfnpca._io.labels import categories_of
+from tfnpca._io.roles import names_the_rows
+from tfnpca._io.sources import split_file
+from tfnpca._io.table import Reading, Sheet
+from tfnpca._names import as_label
+from tfnpca._rows import Rows, spool
+
+OLD_NA_VALUES = ("--", "-", "–", "—", ".")
+_OLD_RULES: dict[str, Any] = {
+    "na_values": OLD_NA_VALUES,
+    "drop_rows": "none",
+    "row_names": "no",
+    "use_columns": ("all",),
+    "blank_is_none": (),
+}
+
+
+def is_old_reading(source: Mapping[str, Any]) -> bool:
+    """Of the `source` in a manifest."""
+    return "reading" in source and "na_values" not in source["reading"]
+
+
+def open_as_released(path: Path, options: Mapping[str, Any], share: float) -> Dataset:
+    """The rows that an earlier release found, with these fields of `Reading`."""
+    reading = Reading(**(_OLD_RULES | {k: v for k, v in options.items() if v is not None}))
+    if not reading.wanted:
+        reading = replace(reading, drop_columns=[*reading.drop_columns, *_bracketed(path, reading)])
+    data = _with_codes_merged(read_data(path, reading))
+    return split_file(path, data if reading.wanted else _without_ids(data), reading, share)
+
+
+def _bracketed(path: Path, reading: Reading) -> list[str]:
+    """The columns that have numbers such as (12.5), which were text."""
+    with opened(path, reading) as sheet:
+        if not isinstance(sheet, Sheet) or sheet.array is not None:
+            return []
+        found = set()
+        for chunk in sheet.chunks(()):
+            negative = np.flatnonzero((chunk.values < 0).any(axis=0)).tolist()
+            found |= {j for j in negative if "(" in "".join(chunk.text(j))}
+        named = () if reading.categorical == "auto" else reading.categorical or ()
+        return [sheet.names[j] for j in found - {sheet.locate(str(key)) for key in named}]
+
+
+def _with_codes_merged(data: Data) -> Data:
+    """`250` and `250.0` were one category, even among other text."""
+    labels = {j: list(map(as_label, names)) for j, names in categories_of(data).items()}
+    if labels == categories_of(data):
+        return data
+    values, labels = in_natural_order(data.values, labels)
+    columns = data.columns or []
+    return replace(data, values=values, categories={columns[j]: x for j, x in labels.items()})
+
+
+def _without_ids(data: Data) -> Data:
+    def is_id(codes: np.ndarray) -> bool:
+        return names_the_rows(np.bincount(codes[~np.isnan(codes)].astype(int)).tolist())
+
+    names = data.columns or []
+    ids = [names[j] for j in categories_of(data) if is_id(np.asarray(data.values[:, j]))]
+    if not ids:
+        return data
+    kept = [j for j, name in enumerate(names) if name not in ids]
+    return replace(
+        data,
+        values=spool(x[:, kept] for x in Rows.of(data.values).chunks()),
+        columns=[names[j] for j in kept],
+        categories={name: x for name, x in data.categories.items() if name not in ids},
+        places=[data.places[j] for j in kept],
+        profiles=[replace(x, is_used=False) if x.name in ids else x for x in data.profiles],
+    )
