@@ -91,7 +91,8 @@ def test_pickle_keras_and_savedmodel_all_give_it_back(tmp_path):
     )
     served = tf.saved_model.load(str(tmp_path / "model"))
     np.testing.assert_allclose(
-        served.decode(served.encode(DIGITS)[:, :1]), model.inverse_transform(z[:, :1])
+        served.decode_float64(served.encode_float64(DIGITS)[:, :1]),
+        model.inverse_transform(z[:, :1]),
     )
 
 

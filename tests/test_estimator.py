@@ -196,7 +196,7 @@ def test_a_fit_repeats_quietly_and_leaves_global_state_alone(capfd):
 
 def test_a_users_own_bijector_is_trained_as_a_copy_and_saved(tmp_path):
     skew = tf.Variable(np.zeros(2, "f4"))
-    x = np.random.default_rng(0).gamma(2, size=(1000, 2)) * [5, 1]
+    x = np.random.default_rng(0).gamma(2, size=(4000, 2)) * [5, 1]
     model = NeuralPCA(
         2, flow=tfp.bijectors.SinhArcsinh(skew), max_steps=200, learning_rate=0.02, random_state=0
     )
@@ -209,7 +209,7 @@ def test_a_users_own_bijector_is_trained_as_a_copy_and_saved(tmp_path):
 
 
 def test_scores_stay_finite_where_a_users_flow_overflows():
-    x = np.random.default_rng(0).gamma(2, size=(1000, 2)).astype("f4") * np.float32([5, 1])
+    x = np.random.default_rng(0).gamma(2, size=(4000, 2)).astype("f4") * np.float32([5, 1])
     flow = tfp.bijectors.SinhArcsinh(
         tf.Variable(np.zeros(2, "f4")), tf.Variable(1.0, trainable=False)
     )

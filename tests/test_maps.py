@@ -192,7 +192,7 @@ def test_the_layers_log_det_is_that_of_its_jacobian_and_it_inverts(width):
 
 def test_the_layout_term_is_one_less_the_correlation_of_distances():
     x = np.random.default_rng(0).normal(0, 10, (40, 5)).astype("f4")
-    coded = Coded(tf.constant(x), None, 0, x, x, 40, {"clean": tf.constant(x)})
+    coded = Coded(tf.constant(x), None, 0, x, 40, {"clean": tf.constant(x)})
     distances = [cdist(part[:20], part[20:]).ravel() for part in (x[:, :2], x)]
     assert float(Layout()(coded, {})) == pytest.approx(1 - np.corrcoef(distances)[0, 1], abs=1e-4)
 

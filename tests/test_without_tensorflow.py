@@ -62,8 +62,13 @@ def test_models_apply_as_under_tensorflow_and_the_rest_says_what_it_needs(traine
     out, err = finish(start("-c", BARE, saved, cwd=tmp_path))
 
     served = tf.saved_model.load(str(saved))
-    z = served.encode(X)[:, :1]
-    parts = z, served.decode(z), served.log_prob(X), trained.sample(5, random_state=0)
+    z = served.encode_float64(X)[:, :1]
+    parts = (
+        z,
+        served.decode_float64(z),
+        served.log_prob_float64(X),
+        trained.sample(5, random_state=0),
+    )
     for found in np.load(tmp_path / "table.npy"):
         np.testing.assert_allclose(found, np.concatenate([np.ravel(p) for p in parts]), atol=1e-8)
     np.testing.assert_allclose(np.load(tmp_path / "autoencoder.npy"), autoencoder.model_(X))

@@ -73,7 +73,9 @@ class ChosenFlow(Plan, tag="chosen_flow"):
 
     def first_spreads(self, problem: Problem) -> np.ndarray:
         """BatchNorm's scale starts at each column's own, so that the components are PCA's."""
-        return np.asarray(np.sqrt(np.diag(problem.covariance)) * problem.frame.gain)
+        frame = problem.frame
+        variances = problem.whole.moments.variance / frame.unit**2 + frame.noise_variance
+        return np.asarray(np.sqrt(variances) * frame.gain)
 
     def fit(self, rows: Rows, split: Split, run: Run) -> Fit:
         problem = Problem(self, rows, split)
