@@ -138,7 +138,7 @@ def test_the_image_experiment_asks_for_runs_that_the_command_accepts(tmp_path, m
 
     asked = []
     monkeypatch.setattr(images, "finish_all", parse)
-    monkeypatch.setattr("tfnpca._cli.job.train", lambda _, request, __: asked.append(request))
+    monkeypatch.setattr("tfnpca._cli.job.train", lambda _, request, *__: asked.append(request))
     write_idx(tmp_path / "t10k-images-idx3-ubyte.gz", blobs(600, side=28)[..., 0])
     write_idx(tmp_path / "t10k-labels-idx1-ubyte.gz", np.arange(600) % 10)
     assert reproduce.main(["mnist", f"--data-dir={tmp_path}", f"--output={tmp_path}"]) == 130

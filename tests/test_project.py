@@ -64,8 +64,10 @@ def test_help_does_not_wait_for_tensorflow(command):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_code_in_a_page_runs(page, tmp_path, monkeypatch):
+def test_the_code_in_a_page_runs(page, tmp_path, monkeypatch, mirrored):
     """The guides assert their own claims."""
+    # Two strategies over the same CPUs in one process would share their collectives' keys.
+    monkeypatch.setattr("tensorflow.distribute.MirroredStrategy", lambda: mirrored)
     shutil.copytree(ROOT / "saved_models" / "example", tmp_path / "saved_models" / "example")
     monkeypatch.chdir(tmp_path)
     script = tmp_path / "page.py"  # a real file, since tf.function reads its source

@@ -108,7 +108,9 @@ class _Finite(transformed_distribution._TransformedDistribution):
     """
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.distribution, self.bijector)
+        if isinstance(self.distribution, _Components):
+            return type(self), (self.distribution, self.bijector)
+        return _on_gaussian, (self.distribution.stddev(), self.bijector)  # TFP's does not unpickle
 
     def _prob(self, y: tf.Tensor, **kwargs: Any) -> tf.Tensor:
         return tf.exp(self._log_prob(y, **kwargs))
@@ -126,6 +128,10 @@ class _Finite(transformed_distribution._TransformedDistribution):
         found = super()._log_prob(tf.ensure_shape(tf.reshape(near, tf.shape(y)), y.shape), **kwargs)
         inside = tf.cast(found, tf.float64) + frame.log_volume
         return tf.cast(frame.priced(inside, tf.reshape(price, tf.shape(found)), TF), y.dtype)
+
+
+def _on_gaussian(scale: tf.Tensor, bijector: tfp.bijectors.Bijector) -> _Finite:
+    return _Finite(tfp.distributions.MultivariateNormalDiag(scale_diag=scale), bijector)
 
 
 def layer_variables(model: Model) -> Weights:
@@ -146,10 +152,8 @@ def distribution(
     chain = [tfp.bijectors.Reshape(frame.padded, [frame.features])] if len(frame.padded) > 1 else []
     chain.append(BatchNormBijector(*(tf.constant(value, dtype) for value in moments)))
     chain += [as_bijector(*part, dtype) for part in Stack(model.layers).parts(variables)]
-    if isinstance(model.density, Gaussian):
-        base = tfp.distributions.MultivariateNormalDiag(scale_diag=tf.constant(model.spread, dtype))
-    else:
-        base = _Components(model, dtype)
     bijector = _Framed(chain)
     bijector.frame = frame
-    return _Finite(base, bijector)
+    if isinstance(model.density, Gaussian):
+        return _on_gaussian(tf.constant(model.spread, dtype), bijector)
+    return _Finite(_Components(model, dtype), bijector)
