@@ -121,6 +121,7 @@ def test_a_mixed_model_is_the_same_when_pickled_loaded_or_served(mixed, tmp_path
         ("transform", x, z),
         ("inverse_transform", z, mixed._decode(z)),
         ("score_samples", x, mixed.score_samples(frame)),
+        ("p_values", x, mixed.p_values(frame)),
     ]:
         mixed.export_onnx(tmp_path / "m.onnx", method)
         session = onnxruntime.InferenceSession(tmp_path / "m.onnx")

@@ -47,9 +47,36 @@ def test_a_trained_table_model_follows_whiten_and_n_components(trained, method, 
     assert_matches(model, method, np.vstack([X, 50 * X[:3]]), tmp_path / "model.onnx")
 
 
+@pytest.mark.parametrize("calibration_rows", [0, 128, 129, 30_000])
+def test_p_values_follow_the_calibration_into_the_far_tail(trained, calibration_rows, tmp_path):
+    model = copy.copy(trained)
+    if calibration_rows:  # rounded, so that many scores are tied
+        model.calibrate(curved(calibration_rows, seed=2).round(1))
+    model.export_onnx(tmp_path / "model.onnx", method="p_values")
+    onnx.checker.check_model(tmp_path / "model.onnx", full_check=True)
+    x = np.vstack([X, X.round(1), 1.5 * X[:20], 1e30 * X[:1]])
+    found = run(tmp_path / "model.onnx", x)
+    np.testing.assert_allclose(found, model.p_values(x.astype(float)), rtol=1e-5, atol=2e-38)
+    assert 0 < found.min() < 1e-30 and found.max() > 0.95
+
+
+def test_a_model_too_large_for_the_format_is_refused(tmp_path, monkeypatch):
+    model = NeuralPCA(max_steps=0).fit(np.random.default_rng(0).normal(size=(900, 200)))
+    model.export_onnx(path := tmp_path / "model.onnx")
+    size = path.stat().st_size
+    monkeypatch.setattr("tfnpca._saving.onnx_file._MAX_BYTES", size)
+    model.export_onnx(path)
+    monkeypatch.setattr("tfnpca._saving.onnx_file._MAX_BYTES", int(0.95 * size))
+    with pytest.raises(ValueError, match="at most 2 GB"):
+        model.export_onnx(path)
+    assert list(tmp_path.iterdir()) == [path] and path.stat().st_size == size
+
+
 def test_a_model_of_splines_from_an_earlier_release(tmp_path):
     model = load(ROOT / "saved_models" / "example")
     assert_matches(model, "score_samples", X[:, :2], tmp_path / "model.onnx")
+    with pytest.raises(ValueError, match="earlier release have no ONNX form"):
+        model.calibrate(X[:, :2]).export_onnx(tmp_path / "model.onnx", method="p_values")
 
 
 @pytest.mark.parametrize("columns", [8, 120])
@@ -69,14 +96,16 @@ def test_the_default_image_model(tmp_path):
     density = PixelStage(plan.scales, plan.density_schedule, stage._problem, Run())
     model._model = density.calibrate(shaken(density.start["weights"], 0.02), flow)
     assert_matches(model, "score_samples", x[:20].astype("f4"), tmp_path / "model.onnx")
+    assert_matches(model.calibrate(x[20:]), "p_values", x[:20].astype("f4"), tmp_path / "p.onnx")
 
 
 def test_the_autoencoder(tmp_path):
     model = PCAAutoencoder(2, standardize=True, tied=False, tol=1e-1, random_state=0).fit(X)
     for method in METHODS[:2]:
         assert_matches(model, method, X, tmp_path / "model.onnx")
-    with pytest.raises(ValueError, match="no density"):
-        model.export_onnx(tmp_path / "model.onnx", method="score_samples")
+    for method in ("score_samples", "p_values"):
+        with pytest.raises(ValueError, match=f"no density, so it has no {method}"):
+            model.export_onnx(tmp_path / "model.onnx", method=method)
 
 
 def test_a_refused_or_failed_export_leaves_the_earlier_file(tmp_path, monkeypatch):
@@ -105,7 +134,8 @@ def test_the_command(trained, saved, tmp_path, capsys):
     assert main(command) == 0
     np.testing.assert_allclose(run(tmp_path / "m.onnx", X), trained.score_samples(X), atol=1e-4)
     assert main(command) == 1 and "--overwrite" in capsys.readouterr().err
-    assert main([*command, "--overwrite"]) == 0
+    assert main([*command, "--overwrite", "--method=p_values"]) == 0
+    np.testing.assert_allclose(run(tmp_path / "m.onnx", X), trained.p_values(X), atol=1e-4)
     assert main([*command, f"--output={tmp_path}/m.csv"]) == 1
 
 

@@ -189,6 +189,15 @@ def test_a_format_3_model_gives_its_results_from_its_folder_and_its_pickle(pins,
     assert pickled._origin["source"] is None or "path" not in pickled._origin["source"]
 
 
+@pytest.mark.parametrize("name", ["plain", "categorical", "missing", "kernels", "wide", "image"])
+def test_a_format_3_model_is_calibrated_and_forgets_its_rows_p_values(pins, name):
+    model = load(pins / "765387d" / name)
+    normal = model.sample(300, random_state=0)
+    again = pickle.loads(pickle.dumps(model.calibrate(normal)))
+    assert np.mean(again.p_values(normal) < 0.1) == pytest.approx(0.1, abs=0.01)
+    assert b"sketches" not in pickle.dumps(again)
+
+
 @pytest.mark.parametrize("name", ["missing", "kernels", "wide"])
 def test_a_format_3_model_is_saved_and_exported_again(pins, name, tmp_path):
     (x, pinned), model = format_3(pins, name), load(pins / "765387d" / name)

@@ -11,7 +11,7 @@ def add_flags(parser: Parser, command: str) -> None:
     add = parser.add_argument
     add("model", type=Path, metavar="MODEL_DIR")
     add("--output", type=Path, required=True, help="an .onnx file")
-    methods = ("transform", "inverse_transform", "score_samples")
+    methods = ("transform", "inverse_transform", "score_samples", "p_values")
     add("--method", choices=methods, default="transform", help="default: transform")
     add("--overwrite", action="store_true", help="replace an existing output file")
 

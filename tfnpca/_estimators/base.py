@@ -254,10 +254,10 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
 
     @needing_packages("Exporting to ONNX", install="its onnx extra")
     def export_onnx(self, path: str | PathLike[str], method: str = "transform") -> None:
-        """Writes `transform`, `inverse_transform` or `score_samples` as an ONNX file.
+        """Writes `transform`, `inverse_transform`, `score_samples` or `p_values` as an ONNX file.
 
         It has one input and one output, in float32, for any number of rows. The file appears
-        whole or not at all, and replaces any that was there.
+        whole or not at all, and replaces any that was there. One of over 2 GB is refused.
         """
         check_is_fitted(self)
         from tfnpca._saving.onnx_file import export_onnx

@@ -1,13 +1,20 @@
 """The parts of `NeuralPCA` that explain it: its loadings, and which rows and cells are odd."""
 
+import warnings
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from sklearn.utils._set_output import _get_container_adapter
 from sklearn.utils.validation import check_is_fitted
 
+from tfnpca._errors import DataWarning, InputError
 from tfnpca._estimators.mixed import MixedTransformer
 from tfnpca._model import explain
+from tfnpca._names import unnamed
+
+_FEWEST_NORMAL_ROWS = 20  # fewer cannot even place p = 0.05
+_ENOUGH_NORMAL_ROWS = 100  # to place p = 0.01, the usual limit
 
 
 class Explaining(MixedTransformer):
@@ -89,11 +96,58 @@ class Explaining(MixedTransformer):
         x = self._rows(X)
         return self._apply(self._model.p_values, x)
 
-    def contributions(self, X: Any) -> np.ndarray:
+    def calibrate(self, X: Any) -> Self:
+        """Resets `p_values`, so that `p < 0.01` flags about 1% of rows like those of `X`.
+
+        The components and the density stay as they are, so nothing is trained, and TensorFlow is
+        not needed. `save`, a pickle and `export_onnx` keep the result, which holds no row of `X`.
+
+        Args:
+            X: Normal rows that the model was not fitted on, such as a later stretch of a process.
+
+        Returns:
+            This estimator.
+
+        >>> fitted, later = np.random.default_rng(0).normal(size=(2, 1000, 3))
+        >>> model = NeuralPCA(max_steps=0).fit(fitted).calibrate(2 * later)
+        >>> float(np.mean(model.p_values(2 * later) < 0.01).round(2))
+        0.01
+        """
+        x = self._rows(X)
+        count = x.shape[0]
+        if count < _FEWEST_NORMAL_ROWS:
+            raise InputError(f"calibrate needs at least {_FEWEST_NORMAL_ROWS} rows, got {count}.")
+        if count < _ENOUGH_NORMAL_ROWS:
+            warnings.warn(
+                f"With {count} rows, p-values below {1 / (count + 1):.2g} are extrapolated, so a "
+                "limit of 0.01 may not hold its rate. Calibrate on more rows.",
+                DataWarning,
+                stacklevel=2,
+            )
+        self._model = self._model.calibrated(self._apply(self._model.scores, x))
+        return self
+
+    @property
+    def _column_names(self) -> list[Any]:
+        """Those of the fitted DataFrame or file, or else `column_1` and so on."""
+        names = self._origin["columns"] or self._origin.get("numbered_columns")
+        return list(names or unnamed(self.n_features_in_))
+
+    def contributions(self, X: Any) -> Any:
         """`[rows, n_features_in_]`: how surprising each cell is, given the rest of its row.
 
         Read it as a squared number of standard deviations from the expected value: about 1 is
         ordinary, and above 9 is rare. A missing cell has 0.
+
+        After `set_output(transform="pandas")` it is a DataFrame, with the columns' names and the
+        index of `X`. `"polars"` works too.
         """
         x = self._rows(X)
-        return self._apply(lambda part: self._model.contributions(part).surprise, x)
+        surprise = self._apply(lambda part: self._model.contributions(part).surprise, x)
+        adapter = _get_container_adapter("transform", self)
+        if adapter is None:
+            return surprise
+        names = self._column_names
+        if adapter.container_lib != "pandas":  # only pandas has names that are not text
+            names = list(map(str, names))
+        return adapter.create_container(surprise, X, names)

@@ -12,7 +12,7 @@ from tfnpca._density import missing, sampling
 from tfnpca._density.contributions import Contributions, contributions
 from tfnpca._density.margins import Margins
 from tfnpca._density.mixture import Layout, Mixture
-from tfnpca._density.p_values import expected_log_probs, shares_below
+from tfnpca._density.p_values import expected_log_probs, microaggregated, shares_below
 from tfnpca._errors import InputError
 from tfnpca._layers.base import Layer, Stack
 from tfnpca._layers.block import BatchNorm, Rotation
@@ -283,6 +283,10 @@ class Model:
         filled = missing.imputed(self.mixture, self.margins, self._vectors(x))
         return filled.reshape(x.shape).astype(x.dtype)
 
+    @property
+    def has_contributions(self) -> bool:
+        return True
+
     def contributions(self, x: np.ndarray) -> Contributions:
         return contributions(self.mixture, self._vectors(x))
 
@@ -290,21 +294,31 @@ class Model:
     def is_calibrated(self) -> bool:
         return len(self.weights.get("facts", {}).get("scores", [])) >= 2
 
-    def p_values(self, x: np.ndarray) -> np.ndarray:
+    def p_values(self, x: Array) -> Array:
         """The share of held-out rows whose log-density is lower."""
         if not self.is_calibrated:
             raise InputError(
                 "This model has no scores of held-out rows to compare with: it is from an earlier "
-                "release, of the paper's recipe for images, or fitted on too few rows."
+                "release, of the paper's recipe for images, or fitted on too few rows. Call its "
+                "calibrate method with some normal rows."
             )
         return self._p_values(x)
 
-    def _p_values(self, x: np.ndarray) -> np.ndarray:
+    def _p_values(self, x: Array) -> Array:
+        return shares_below(self.weights["facts"]["scores"], self.scores(x), self.xp)
+
+    def scores(self, x: Array) -> Array:
+        """The log-densities that p-values rank, in float64. A missing value lowers none."""
         if self.density and len(self.shape) == 3:
-            scores = self.log_prob(x).astype(float)
-        else:
-            scores = expected_log_probs(self.mixture, self._vectors(x))
-        return shares_below(self.weights["facts"]["scores"], scores)
+            return self.xp.asarray(self.log_prob(x), np.float64)
+        if self.xp is np:
+            return expected_log_probs(self.mixture, self._vectors(x))
+        return self.mixture.log_prob(self.xp, self._vectors(x))  # a graph takes complete rows
+
+    def calibrated(self, scores: np.ndarray) -> "Model":
+        """The same model, whose p-values compare a row with the normal rows of these `scores`."""
+        facts = self.weights.get("facts", {}) | {"scores": microaggregated(scores)}
+        return replace(self, weights=self.weights | {"facts": facts})
 
     @property
     def snaps_by_default(self) -> bool:

@@ -4,14 +4,39 @@ Whatever involves no `Symbol` stays in NumPy, so what follows from the weights a
 once, and enters the graph as a constant.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
 import numpy as np
 import spox.opset.ai.onnx.v18 as op
 
+from tfnpca._errors import InputError
 from tfnpca._specs import Array
+
+_room: ContextVar[int] = ContextVar("room")  # the bytes that further constants may take
+
+
+@contextmanager
+def size_limit(size: int) -> Iterator[None]:
+    """A graph is recorded within this, and is refused once its constants exceed `size` bytes."""
+    token = _room.set(size)
+    try:
+        yield
+    finally:
+        _room.reset(token)
+
+
+def _constant(value: np.ndarray) -> Any:
+    _room.set(_room.get() - value.nbytes)
+    if _room.get() < 0:
+        raise InputError(
+            "This model is too large for an ONNX file, which holds at most 2 GB. Serve its "
+            "SavedModel, or apply it with NumPy."
+        )
+    return op.const(value)
 
 
 def _symbols(values: Sequence[Any]) -> list["Symbol"]:
@@ -20,17 +45,17 @@ def _symbols(values: Sequence[Any]) -> list["Symbol"]:
 
 
 def _variable(x: Array) -> Any:
-    return x.var if isinstance(x, Symbol) else op.const(x)
+    return x.var if isinstance(x, Symbol) else _constant(np.asarray(x))
 
 
 def _variables(values: Sequence[Any]) -> list[Any]:
     """Constants take the dtype of the first symbol among them."""
     dtype = _symbols(values)[0].dtype
-    return [v.var if isinstance(v, Symbol) else op.const(np.asarray(v, dtype)) for v in values]
+    return [v.var if isinstance(v, Symbol) else _constant(np.asarray(v, dtype)) for v in values]
 
 
 def _whole(values: Any) -> Any:
-    return op.const(np.array(values, np.int64))
+    return _constant(np.array(values, np.int64))
 
 
 def _plain(operator: Callable[..., Any]) -> Any:
@@ -116,12 +141,28 @@ def _filled(value: float, x: Symbol) -> Symbol:
     return _reshape(Symbol(filled), x.shape)  # which tells the graph the sides that are fixed
 
 
+def _interp(x: Symbol, knots: np.ndarray, values: np.ndarray) -> Symbol:
+    """A binary search finds the last knot that is not above each value, or else the first knot."""
+    widths = np.diff(knots)
+    slopes = np.r_[np.diff(values) / np.where(widths > 0, widths, np.inf), 0]
+    steps = [2**bit for bit in reversed(range((len(knots) - 1).bit_length()))]
+    padding = np.full(sum(steps) + 1 - len(knots), np.inf)
+    table = Symbol(_constant(np.r_[knots, padding]))
+    index = Symbol(op.cast(_filled(0, x).var, to=np.int64))
+    for step in steps:
+        is_reached = _take(table, index + step, 0) <= x
+        index = _OPERATORS["where"](is_reached, index + step, index)
+    beyond = _OPERATORS["maximum"](x - _take(table, index, 0), 0)
+    return _take(values, index, 0) + beyond * _take(slopes, index, 0)
+
+
 _OPERATORS: dict[str, Callable[..., Any]] = {
     **{name: _plain(getattr(op, name)) for name in ("abs", "clip", "exp", "log", "sqrt", "tanh")},
     "argmax": lambda x, axis: Symbol(op.arg_max(x.var, axis=axis, keepdims=0)),
     "asarray": lambda x, dtype: x if x.dtype == dtype else Symbol(op.cast(x.var, to=dtype)),
     "concat": _concat,
     "equal": _plain(op.equal),
+    "interp": _interp,
     "log1p": lambda x: Symbol(op.log((1 + x).var)),
     "matrix_transpose": lambda x: _transpose(x, [*range(x.ndim - 2), x.ndim - 1, x.ndim - 2]),
     "max": partial(_reduce, op.reduce_max),

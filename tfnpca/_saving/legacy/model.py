@@ -66,11 +66,29 @@ class LegacyModel(Model):
     def impute(self, x: np.ndarray) -> np.ndarray:
         return explain.imputed(self, x)
 
+    @property
+    def has_contributions(self) -> bool:
+        return self.conditional is not None
+
     def contributions(self, x: np.ndarray) -> Contributions:
         return Contributions(*explain.blamed(self, x))
 
     def _p_values(self, x: np.ndarray) -> np.ndarray:
+        if self.xp is not np:
+            raise InputError(
+                "The p-values of a model from an earlier release have no ONNX form. Export its "
+                "score_samples, or fit it again."
+            )
         return rarity.p_values(self, x)
+
+    def scores(self, x: np.ndarray) -> np.ndarray:
+        return rarity.scores(self, x)
+
+    def calibrated(self, scores: np.ndarray) -> Model:
+        """Without the fitted rows' own p-values, which belong to the earlier limits."""
+        facts = self.weights.get("facts", {})
+        kept = {name: facts[name] for name in facts if name not in ("sketches", "p_values")}
+        return Model.calibrated(replace(self, weights=self.weights | {"facts": kept}), scores)
 
     def sample(self, random: Any, count: Any, temperature: Any, dtype: Any, *, snap: bool) -> Array:
         w = self.cast("density", dtype)

@@ -36,9 +36,14 @@ def fitted_places(model: "LegacyModel", x: np.ndarray) -> np.ndarray:
     return np.where(np.isfinite(distance), place, -1)
 
 
+def scores(model: "LegacyModel", x: np.ndarray) -> np.ndarray:
+    blind = blinded(model)
+    return np.asarray(blind.log_prob(imputed(blind, x)), float)
+
+
 def p_values(model: "LegacyModel", x: np.ndarray) -> np.ndarray:
     """A row that was fitted gets the one that it had when it was held out."""
-    blind, facts = blinded(model), model.weights["facts"]
-    p = shares_below(facts["scores"], blind.log_prob(imputed(blind, x)).astype(float))
+    facts = model.weights["facts"]
+    p = shares_below(facts["scores"], scores(model, x))
     known = (places := fitted_places(model, x)) >= 0
     return np.where(known, facts["p_values"][places], p) if known.any() else p
