@@ -73,7 +73,8 @@ class Margins:
 
         left, right = both(self.sources)
         low, high = both(self.values)
-        share = xp.clip((draws - left) / xp.maximum(right - left, 1e-300), 0.0, 1.0)
+        width = xp.maximum(right - left, 1e-300)
+        share = xp.minimum(xp.maximum(draws - left, 0.0), width) / width
         values = xp.minimum(low + share * (high - low), high)
         rounded = xp.round(values * self.grid) / xp.maximum(self.grid, 1.0) + 0.0  # and no -0
         return xp.where(self.grid > 0, rounded, values)
