@@ -65,7 +65,7 @@ def test_a_report_on_an_unlabelled_table_keeps_the_users_names_as_text(
     assert evaluate.main([*flags, f"--data={data}"]) == 0
     page = (tmp_path / "report.html").read_text()
     assert "<script>" not in page and "&lt;script&gt;" in page and "Caution" in page
-    assert not re.search(r'(src|href)="(?!data:|#)', page) and page.count("<img") == 11
+    assert not re.search(r'(src|href)="(?!data:|#)', page) and "Probes</h2>" in page
     models = json.loads((tmp_path / "metrics.json").read_text())["datasets"][0]["models"]
     assert models["curve"]["error"]["1"] < 0.2 * models["linear PCA"]["error"]["1"]
 

@@ -1,9 +1,6 @@
-"""Loadings, p-values, blame, the choice of k, and the page that shows them."""
-
-import re
+"""Loadings, p-values, blame, and the choice of k."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from helpers import blobs, curved
 from scipy.stats import kstest
@@ -11,7 +8,7 @@ from sklearn.decomposition import PCA
 from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import StandardScaler
 
-from tfnpca import NeuralPCA, rank_score, report
+from tfnpca import NeuralPCA, rank_score
 
 pytestmark = pytest.mark.filterwarnings("ignore:X does not have valid")
 
@@ -87,7 +84,7 @@ def test_the_scorer_finds_a_curves_one_dimension(trained):
     assert rank_score(trained, new) > max(rank_score(rival, new) for rival in rivals)
 
 
-def test_images_are_explained_pixel_by_pixel(tmp_path):
+def test_images_are_explained_pixel_by_pixel():
     x = blobs(300)
     model = NeuralPCA(4, max_steps=0).fit(x)
     new = blobs(5, seed=1)
@@ -95,26 +92,3 @@ def test_images_are_explained_pixel_by_pixel(tmp_path):
     assert (model.contributions(new).argmax(axis=1) == 3).all() and model.loadings_.shape == (4, 64)
     drawn = model.sample(50, snap=True)
     assert (drawn == drawn.round()).all() and (drawn >= x.min(axis=0)).all()
-    assert "decoded from the two components" in report(model, x, tmp_path / "r.html").read_text()
-
-
-def test_the_page_tells_the_gain_the_groups_and_the_odd_row_in_plain_text(trained, tmp_path):
-    frame = pd.DataFrame(curved(200, 9), columns=trained.feature_names_in_)
-    frame.iloc[41] = [0, 3, 0]
-    labels = pd.Series(np.where(frame.a > 0, "<b>right", "left"), name="side")
-    page = report(trained, frame, tmp_path / "r.html", labels=labels).read_text()
-    less = 1 - trained.held_out_errors_[1] / trained.held_out_linear_errors_[1]
-    assert page.index(f"{less:.0%} less error") < page.index("<img")
-    assert re.search(r"<td>&lt;b&gt;right</td><td>\d+</td><td>[^<]*a is high", page)
-    assert re.search(r"<td>42</td>.*=b is 3, where", page)
-    assert "<b>" not in page and "<i>" not in page and not re.search(r'src="(?!data:)', page)
-
-
-def test_the_page_takes_a_columns_name_for_labels_and_names_rows_by_their_index(tmp_path):
-    frame = pd.DataFrame(low_rank(100), [f"<lot> {i}" for i in range(100)], list("abcdefgh"))
-    frame.iloc[41, 2] += 9
-    model = NeuralPCA(3, max_steps=0).fit(frame)
-    page = report(model, frame, tmp_path / "r.html", labels="h").read_text()
-    assert "coloured by h." in page and re.search(r"<td>&lt;lot&gt; 41</td>.*c is ", page)
-    with pytest.raises(ValueError, match="'i', which is no column"):
-        report(model, frame, tmp_path / "r.html", labels="i")

@@ -33,7 +33,7 @@ ORDER = re.findall(
     r"\w+",
     "_errors _names _files _specs _rows _duplicates _splitting _statistics _density _layers "
     "_bijectors _model _losses _fitting bijectors flows keras_model _recipes _io _saving "
-    "_estimators _evaluation _cli",
+    "_estimators _figures plot _evaluation _cli",
 )
 
 

@@ -9,14 +9,14 @@ from tfnpca._model.packages import needing_packages
 from tfnpca._saving.legacy.pickles import keep_old_names
 
 if TYPE_CHECKING:
-    from tfnpca import bijectors, flows
+    from tfnpca import bijectors, flows, plot
     from tfnpca._bijectors.batch_norm import BatchNormBijector
     from tfnpca._bijectors.pca import PCABijector
     from tfnpca._estimators.autoencoder import PCAAutoencoder
     from tfnpca._estimators.loading import load
     from tfnpca._estimators.neural_pca import NeuralPCA
     from tfnpca._estimators.scoring import rank_score
-    from tfnpca._evaluation.own_report import report
+    from tfnpca._evaluation.builder import report
     from tfnpca.keras_model import NeuralPCAFlow
 
 __all__ = [
@@ -30,6 +30,7 @@ __all__ = [
     "bijectors",
     "flows",
     "load",
+    "plot",
     "rank_score",
     "report",
 ]
@@ -44,7 +45,7 @@ _HOMES = {
     "PCAAutoencoder": "_estimators.autoencoder",
     "load": "_estimators.loading",
     "rank_score": "_estimators.scoring",
-    "report": "_evaluation.own_report",
+    "report": "_evaluation.builder",
 }
 
 
@@ -59,7 +60,7 @@ keep_old_names(_find)
 
 
 def __getattr__(name: str) -> object:
-    if name in ("bijectors", "flows"):
+    if name in ("bijectors", "flows", "plot"):
         with needing_packages(f"tfnpca.{name}"):
             return import_module(f"tfnpca.{name}")
     if name == "PCAAutoencoder":  # naming it lets Keras open a saved `model_`, where there is Keras

@@ -97,7 +97,7 @@ class Rows:
         """Marks the cells that were not known."""
         if self.gaps is None:
             return np.zeros((len(self), *self.shape), bool)
-        return np.asarray(self.gaps[self.index])
+        return dense(self.gaps[self.index])
 
     def subset(self, positions: np.ndarray | slice) -> "Rows":
         return replace(self, index=self.index[positions])

@@ -36,7 +36,7 @@ def _names(folders: list[Path]) -> dict[str, Path]:
 def _find_data(folder: Path, manifest: Manifest, args: argparse.Namespace) -> "Dataset":
     from tfnpca._cli.run_folder import remembered_data
     from tfnpca._cli.wanted import defaults_of, wanted_by
-    from tfnpca._evaluation.aside import useful_columns
+    from tfnpca._evaluation.from_file import shown_columns
     from tfnpca._io.dataset import TEST_SHARE
     from tfnpca._io.sources import open_source
     from tfnpca._saving.legacy.reading import is_old_reading, open_as_released
@@ -61,7 +61,7 @@ def _find_data(folder: Path, manifest: Manifest, args: argparse.Namespace) -> "D
     older = split == "seeded"  # formats 1 and 2, which kept summaries
     reading = defaults_of(manifest) | source.get("reading", {}) | flags
     reading = {"summaries": older} | reading | wanted_by(manifest)
-    reading["shown_columns"] = useful_columns(source.get("roles", {}))
+    reading["shown_columns"] = shown_columns(source.get("roles", {}))
     if path is not None and is_old_reading(source):
         dataset = open_as_released(path, reading, source["test_share"])
     else:

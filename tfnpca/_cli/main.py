@@ -3,14 +3,15 @@
 import warnings
 from collections.abc import Sequence
 
-from tfnpca._cli import apply, evaluate, export, reproduce, train
+from tfnpca._cli import apply, evaluate, export, report, reproduce, train
 from tfnpca._cli.console import Parser
 from tfnpca._errors import InputError, TrainingError, note
 from tfnpca._model.packages import MissingPackage, needing_packages
 
 _COMMANDS = {
     "train": (train, "Train and export a model."),
-    "evaluate": (evaluate, "Report on saved models."),
+    "report": (report, "Fit a file, and write one page that explains it."),
+    "evaluate": (evaluate, "Report on saved models, with probes of their components."),
     "reproduce": (reproduce, "Train and compare an experiment's models, skipping finished runs."),
     "encode": (apply, "Turn rows into their leading components."),
     "decode": (apply, "Turn leading components back into rows."),

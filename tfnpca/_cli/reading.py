@@ -2,10 +2,16 @@
 
 import argparse
 import re
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from tfnpca._cli.console import name_list, whole_number
 
+FILE_HELP = (
+    "a file (CSV, TSV, ARFF, Parquet, xlsx, npy or npz, also in gzip or zip), or a folder of "
+    "images or Parquet"
+)
 FILE_FLAGS: tuple[str, ...] = ("header", "decimal", "separator", "encoding", "skip_rows", "sheet")
 FILE_FLAGS += ("categorical", "transpose", "na_values", "drop_rows", "strip_marks", "row_names")
 _FLAGS = ("label_column", "drop_columns", "keep_columns", "use_columns", "missing", *FILE_FLAGS)
@@ -37,6 +43,20 @@ def _row_ranges(text: str) -> str:
     if text != "none" and not are_valid:
         raise argparse.ArgumentTypeError(f"expected rows such as 2,7-9,40- or none, got {text!r}")
     return text
+
+
+def short_name(path: Path) -> str:
+    """A file's name without its suffix, or that of its compression."""
+    return Path(re.sub(r"\.(gz|zip)$", "", path.resolve().name)).stem
+
+
+def add_column_flags(add: Callable[..., argparse.Action]) -> None:
+    """Those that say which columns to fit, and how to weigh them."""
+    add("--label-column", help="a name, or a number from 1 (-1 is last); the fit does not read it")
+    add("--drop-columns", type=name_list, default=(), help="names or numbers, with commas between")
+    add("--use-columns", type=name_list, default=(), help="even if they look like IDs; or all")
+    weigh = "measure errors in standard deviations (default: if a file's units plainly differ)"
+    add("--standardize", action=argparse.BooleanOptionalAction, help=weigh)
 
 
 def add_reading_flags(parser: argparse.ArgumentParser) -> None:

@@ -5,8 +5,14 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from tfnpca._cli.console import Parser, name_list, positive, start_tensorflow, whole_number
-from tfnpca._cli.reading import FILE_FLAGS, add_reading_flags
+from tfnpca._cli.console import Parser, positive, start_tensorflow, whole_number
+from tfnpca._cli.reading import (
+    FILE_FLAGS,
+    FILE_HELP,
+    add_column_flags,
+    add_reading_flags,
+    short_name,
+)
 from tfnpca._errors import InputError
 from tfnpca._fitting.variants import VARIANTS
 from tfnpca._recipes.request import FLOWS, RECIPES, Request
@@ -33,15 +39,10 @@ def add_flags(parser: Parser, command: str) -> None:
     add = parser.add_mutually_exclusive_group(required=True).add_argument
     add("file", nargs="?", type=Path, metavar="FILE", help="the same as --data")
     add("--dataset", help="fashion_mnist, mnist, digits, two_spirals, or a TFDS image data set")
-    kinds = "CSV, TSV, ARFF, Parquet, xlsx, npy or npz, also in gzip or zip"
-    add("--data", type=Path, help=f"a file ({kinds}), or a folder of images or Parquet")
+    add("--data", type=Path, help=FILE_HELP)
     add = parser.add_argument_group("data").add_argument
     add("--data-dir", type=Path, help="a folder of idx files, or a TFDS folder, for --dataset")
-    add("--label-column", help="a name, or a number from 1 (-1 is last); only evaluation reads it")
-    add("--drop-columns", type=name_list, default=(), help="names or numbers, with commas between")
-    add("--use-columns", type=name_list, default=(), help="even if they look like IDs; or all")
-    weigh = "measure errors in standard deviations (default: if a file's units plainly differ)"
-    add("--standardize", action=argparse.BooleanOptionalAction, help=weigh)
+    add_column_flags(add)
     add("--test-share", type=_share, default=0.2, help="held out, if the data has no test split")
     add("--halve-images", action="store_true", help="average 2×2 pixels of a --dataset")
     add_reading_flags(parser)
@@ -102,8 +103,7 @@ def _request(args: argparse.Namespace) -> Request:
 
 def default_output(args: argparse.Namespace) -> Path:
     """The data's name, and whatever else is not the default."""
-    unpacked = args.data and Path(re.sub(r"\.(gz|zip)$", "", args.data.resolve().name))
-    name = re.sub("[/:]", "-", args.dataset) if args.dataset else unpacked.stem
+    name = re.sub("[/:]", "-", args.dataset) if args.dataset else short_name(args.data)
     parts = args.model, args.recipe, args.variant, f"seed{args.seed}"
     extras = [part for part in parts if part not in ("neural-pca", "default", "seed0")]
     return Path("saved_models", "-".join([name, *extras]))

@@ -9,6 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter
 
+from tfnpca._figures.text import short_names, shortened
+
 LINEAR = "linear PCA"
 
 Results = Mapping[str, dict[str, Any]]
@@ -20,13 +22,9 @@ def panels(count: int, height: float = 3.1, width: float = 3.5) -> tuple[Figure,
     return figure, list(figure.subplots(1, count, squeeze=False)[0])
 
 
-def shortened(name: str, most: int = 34) -> str:
-    return name if len(name) <= most else f"{name[: most // 2 - 1]}…{name[-most // 2 :]}"
-
-
 def legend(figure: Figure, handles: Sequence[Any], names: Sequence[str]) -> None:
     # A leading space, since matplotlib hides labels that start with an underscore.
-    labels = [f" {name}" for name in map(shortened, names)]
+    labels = [f" {name}" for name in short_names(names)]
     figure.legend(handles, labels, loc="outside lower center", ncols=min(len(names), 5))
 
 
@@ -115,7 +113,7 @@ def scatter_chart(
     for panel, (name, z) in zip(axes, codes.items(), strict=True):
         z = np.pad(z[:3000], [(0, 0), (0, 1)])  # a model of one component still gets a plane
         panel.scatter(z[:, 0], z[:, 1], s=4 if len(z) > 1000 else 12, c=colour, linewidths=0)
-        panel.set(title=name[:50], xlabel="component 1", ylabel="component 2")
+        panel.set(title=shortened(name, 50), xlabel="component 1", ylabel="component 2")
     if labels is not None and len(classes) <= 20:
         marks = [axes[0].scatter([], [], color=colours(i)) for i in range(len(classes))]
         legend(figure, marks, classes)
@@ -137,6 +135,6 @@ def image_grid(columns: dict[str, dict[str, np.ndarray]], like: np.ndarray) -> F
         pixels = sheet[..., :3] if channels >= 3 else sheet[..., 0]
         panel.imshow(pixels, cmap="gray", vmin=0, vmax=1, interpolation="nearest")
         panel.set_yticks((np.arange(len(block)) + 0.5) * (height + 1) - 1, list(block))
-        panel.set(xticks=[], title=title[:50], frame_on=False)
+        panel.set(xticks=[], title=shortened(title, 50), frame_on=False)
         panel.tick_params(length=0)
     return figure

@@ -1,4 +1,4 @@
-"""Evaluates models of one data set, and lays the results out as sections of a page."""
+"""Probes the models of one data set. For a single model, the results follow its report."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -6,24 +6,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from tfnpca._errors import note
 from tfnpca._evaluation import charts
-from tfnpca._evaluation.aside import with_names_and_colours
+from tfnpca._evaluation.builder import build_sections
 from tfnpca._evaluation.charts import LINEAR, Results
+from tfnpca._evaluation.from_file import content_of
 from tfnpca._evaluation.information import mutual_information
 from tfnpca._evaluation.metrics import Material, classify, kept_counts, measure, sample_distances
-from tfnpca._evaluation.page import Picture, Section, Table, style
+from tfnpca._evaluation.page import Item, Picture, Section, Table, style
 from tfnpca._evaluation.probes import Split
-from tfnpca._evaluation.shown import Colours, Gain, Shown, at_most, shown_ks
-from tfnpca._evaluation.story import story
 from tfnpca._evaluation.subjects import Subject
 from tfnpca._evaluation.views import Encoded, views
 from tfnpca._io.dataset import Dataset
 from tfnpca._io.labels import for_model
-from tfnpca._model.scores import errors, plain_rows
-from tfnpca._names import unnamed
+from tfnpca._model.scores import plain_rows
 from tfnpca._rows import Rows
 
 _DENSITY = {"log_likelihood": ",.2f", "bits_per_dimension": ".3f", "round_trip_error": ".1e"}
@@ -34,8 +30,12 @@ def evaluate_models(
 ) -> tuple[list[Section], dict[str, Any]]:
     """The page's sections and the metrics, for named models that share `dataset`."""
     subjects = [Subject.saved(folder, name) for name, folder in folders.items()]
-    given, standardize = dataset, bool(subjects[0].config.get("standardize"))
-    if model := subjects[0].whole:
+    standardize = bool(subjects[0].config.get("standardize"))
+    estimator = subjects[0].estimator
+    alone = estimator is not None and len(subjects) == 1
+    as_read = dataset
+    if estimator is not None:
+        model = estimator._model
         given = for_model(dataset, model.columns)
         rows = plain_rows(model, Rows.of(given.data.values))
         train, test = (rows.subset(part.index) for part in (given.train, given.test))
@@ -43,7 +43,10 @@ def evaluate_models(
         data = replace(given.data, columns=names or given.data.columns)
         dataset = replace(given, data=data, train=train, test=test)
     material = Material.of(dataset)
-    linear = Subject.linear(dataset.train, standardize=standardize)
+    if alone and model.linear:  # a new fit could differ, by a row left out or a cell imputed
+        linear = subjects[0].as_baseline()
+    else:
+        linear = Subject.linear(dataset.train, standardize=standardize)
     unit = linear.coder.error_unit
     all_ks = {k for subject in (*subjects, linear) for k in kept_counts(subject)}
     results, encoded = {}, {}
@@ -57,39 +60,19 @@ def evaluate_models(
     raw["information"] = mutual_information(material.rows, material.rows, published=False)
     distances = sample_distances([*subjects, linear], material)
     with style():
-        alone = model is not None and len(subjects) == 1
         sections = [_overview(subjects, material, results, standardize, distances)]
         sections += [_probes(material, results, raw), *_rotations(results)]
         for s in subjects:
             sections.append(_details(encoded[s.name], encoded[LINEAR], material, mapped=alone))
             sections[-1].folded = len(subjects) > 2
-        if alone:
-            for section in sections if len(dataset.train.shape) == 1 else sections[1:-1]:
-                section.folded = True
-            sections[-1].title = "Reconstructions and samples"
-            sections = story(_shown(subjects[0], linear, given, material)) + sections
+    if estimator is not None and alone:
+        for section in sections if len(dataset.train.shape) == 1 else sections[1:-1]:
+            section.folded = True
+        sections[-1].title = "Beside linear PCA"
+        sections = build_sections(content_of(estimator, as_read)) + sections
     counts = {name: len(part) for name, part in material.rows._asdict().items()}
     metrics = {"data": dataset.name, "rows": counts, "models": results, "raw_inputs": raw}
     return sections, metrics | {"frechet_distances": distances}
-
-
-def _shown(subject: Subject, linear: Subject, given: Dataset, material: Material) -> Shown:
-    """All of a table's rows, since its owner wants to know of each. Of images, the test rows."""
-    assert subject.whole
-    data, named = given.data, subject.config["components"]
-    rows = at_most(Rows.of(data.values) if len(given.test.shape) == 1 else given.test)
-    ks, test = shown_ks(subject.whole, named), material.test.sample(2000)
-    curves = (errors(s.coder, test, ks).mean(axis=0).tolist() for s in (subject, linear))
-    gain = Gain(ks, next(curves), next(curves), f"{len(test):,} test rows")
-    label = given.source.get("reading", {}).get("label_column") or "label"
-    labels = None if data.labels is None else Colours(label, data.labels[rows.index], data.classes)
-    numbers = rows.index + 1 if data.row_numbers is None else data.row_numbers[rows.index]
-    names = data.columns or unnamed(int(np.prod(rows.shape)))
-    x, fitted = rows.take(), len(rows.shape) == 1
-    shown = Shown(subject.whole, linear.coder, x, numbers, names, labels, gain, named, fitted)
-    lines = "Rows have the numbers that an editor or a spreadsheet shows."
-    shown = shown if data.row_numbers is None else replace(shown, numbering=lines)
-    return with_names_and_colours(shown, given.source.get("roles", {}), data.carried, rows.index)
 
 
 def _by_k(
@@ -112,8 +95,8 @@ def _overview(
     split = "its own" if dataset.source["split"]["kind"] == "given" else "a seeded"
     text = (
         f"{dataset.name}: {len(dataset.train):,} training rows of {size} values, with {split} test "
-        f"split. Every figure is measured on {len(material.rows.test):,} test rows, with frozen "
-        f"statistics. {' '.join(dataset.data.notes)}"
+        f"split. From here on, every figure is measured on {len(material.rows.test):,} test rows, "
+        f"with frozen statistics. {' '.join(dataset.data.notes)}"
     )
     rows = []
     for name, result in results.items():
@@ -133,7 +116,7 @@ def _overview(
     table = _by_k(
         "Error over linear PCA's at the same k. Below 1 is better.", ratios, "{:.3f}".format
     )
-    items: list[Picture | Table] = [Table(caption, header, rows), table]
+    items: list[Item] = [Table(caption, header, rows), table]
     if charts.has_lines(ratios):
         caption = f"Error with k leading components, in {unit}."
         items.insert(1, Picture.of(charts.error_chart(results), caption))
@@ -175,7 +158,7 @@ def _probes(material: Material, results: Results, raw: Mapping[str, float]) -> S
     else:
         margin = 100 * (0.8 * 0.2 / len(rows.test)) ** 0.5
         text += f" An accuracy near 80% has a standard error of {margin:.1f} points."
-    section = Section("Probes", text)
+    items: list[Item] = []
     for curve, xlabel, caption in (
         ("leading_kept", "leading components kept", "With trailing components removed."),
         ("leading_removed", "leading components removed", "With leading components removed."),
@@ -186,13 +169,13 @@ def _probes(material: Material, results: Results, raw: Mapping[str, float]) -> S
             continue
         if charts.has_lines(points):
             chart = charts.probe_chart(results, curve, xlabel, raw)
-            section.items.append(Picture.of(chart, caption))
+            items.append(Picture.of(chart, caption))
         for probe in ("mlp", "svm") if material.labels is not None else ():
             title = (
                 f"{charts.PROBES[probe]} in percent, by the {xlabel}; on the raw inputs, "
                 f"{100 * raw[probe]:.1f}."
             )
-            section.items.append(_by_k(title, points, partial(_percent, probe)))
+            items.append(_by_k(title, points, partial(_percent, probe)))
     kept = {name: result["leading_kept"] for name, result in results.items()}
     controls = [result["shuffled_control"] for result in results.values()]
     worst = [
@@ -204,8 +187,8 @@ def _probes(material: Material, results: Results, raw: Mapping[str, float]) -> S
         f"where the truth is 0, it gives at worst {worst[0]:.2f}, "
         f"and the charts' score {worst[1]:.2f}."
     )
-    section.items.append(_by_k(caption, kept, lambda r: f"{r['information_as_published']:.2f}"))
-    return section
+    items.append(_by_k(caption, kept, lambda r: f"{r['information_as_published']:.2f}"))
+    return Section("Probes", text, items)
 
 
 def _rotations(results: Results) -> list[Section]:
@@ -221,11 +204,11 @@ def _rotations(results: Results) -> list[Section]:
 
 def _details(model: Encoded, linear: Encoded, material: Material, *, mapped: bool) -> Section:
     """If the page has `mapped` the rows already, this does not do it again."""
-    section = Section(model.subject.name, items=[*views(model, linear, material)])
+    items = views(model, linear, material)
     if not mapped:
         codes = {e.subject.name: e.codes.test for e in (model, linear)}
         labels = None if material.labels is None else material.labels.test
         scatter = charts.scatter_chart(codes, labels, material.dataset.data.classes)
-        caption = "The test rows in the first two components. Training never saw any labels."
-        section.items.append(Picture.of(scatter, caption))
-    return section
+        caption = "The test rows in the first two components. Training never saw these labels."
+        items.append(Picture.of(scatter, caption))
+    return Section(model.subject.name, items=items)

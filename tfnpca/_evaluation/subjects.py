@@ -1,13 +1,15 @@
 """The things that get evaluated, behind one face: saved models, and linear PCA."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tfnpca._estimators.loading import load
+from tfnpca._estimators.neural_pca import NeuralPCA
 from tfnpca._evaluation.charts import LINEAR
+from tfnpca._layers.density import Gaussian
 from tfnpca._model.model import Model
 from tfnpca._recipes.linear import linear_pca
 from tfnpca._rows import Rows, in_chunks, working_dtype
@@ -17,7 +19,7 @@ from tfnpca._rows import Rows, in_chunks, working_dtype
 class Subject:
     """`coder` has `encode` and `decode`. `config` holds what is known of its training.
 
-    The coder takes indicators in place of labels, and `whole` the labels themselves.
+    The coder takes indicators in place of labels, and the `estimator` the labels themselves.
     """
 
     name: str
@@ -25,23 +27,29 @@ class Subject:
     dtype: str
     components: int
     config: dict[str, Any]
-    whole: Model | None = None
+    estimator: NeuralPCA | None = None
 
     @classmethod
     def saved(cls, folder: Path, name: str) -> "Subject":
         estimator = load(folder)
-        config = estimator.get_params()
-        coder: Any = estimator._model
-        whole = None
-        if record := getattr(estimator, "_record", None):
-            config, coder, whole = record.identity | vars(record), coder.plain, coder
-            config["standardize"] = whole.standardized
-        return cls(name, coder, working_dtype(estimator._shape), estimator._width, config, whole)
+        dtype = working_dtype(estimator._shape)
+        if not isinstance(estimator, NeuralPCA):
+            return cls(name, estimator._model, dtype, estimator._width, estimator.get_params())
+        record = estimator._record
+        config = record.identity | vars(record) | {"standardize": estimator._model.standardized}
+        return cls(name, estimator._model.plain, dtype, estimator._width, config, estimator)
 
     @classmethod
     def linear(cls, rows: Rows, *, standardize: bool) -> "Subject":
         model = linear_pca(rows, standardize=standardize)
         return cls(LINEAR, model, working_dtype(rows.shape), model.frame.features, {})
+
+    def as_baseline(self) -> "Subject":
+        """A linear model's own PCA, with the Gaussian of its components as the density."""
+        model = self.coder
+        weights = model.weights | {"density": {"scale": model.spread}}
+        gaussian = replace(model, density=Gaussian(0, len(model.layers)), weights=weights)
+        return Subject(LINEAR, gaussian, self.dtype, self.components, {})
 
     @property
     def model(self) -> Model | None:

@@ -11,6 +11,7 @@ from tfnpca._evaluation.metrics import Material
 from tfnpca._evaluation.page import Picture
 from tfnpca._evaluation.probes import Split
 from tfnpca._evaluation.subjects import Subject
+from tfnpca._figures.text import short_names, shortened
 from tfnpca._names import unnamed
 
 _SWEEP = np.linspace(0.02, 0.98, 9)  # quantiles
@@ -61,7 +62,7 @@ def _image_views(pair: Sequence[Encoded], material: Material, ks: list[int]) -> 
 
 def _table_views(pair: Sequence[Encoded], material: Material, ks: list[int]) -> dict[str, Figure]:
     x = material.rows.test[:1000]
-    names = [name[:30] for name in material.dataset.data.columns or unnamed(x.shape[1])]
+    names = short_names(material.dataset.data.columns or unnamed(x.shape[1]), 30)
     mean, spread = material.rows.train.mean(axis=0), material.rows.train.std(axis=0)
     widest = np.argsort(-spread / pair[1].subject.coder.error_unit, kind="stable")
     plane = sorted([widest[0], widest[min(1, len(widest) - 1)]])
@@ -73,7 +74,7 @@ def _table_views(pair: Sequence[Encoded], material: Material, ks: list[int]) -> 
             panel.plot(*x[:, plane].T, ".", color="0.8", markersize=4)
             for part in parts:
                 panel.plot(*part[:, plane].T, look, markersize=3)
-            panel.set(title=title, xlabel=names[plane[0]], ylabel=names[plane[1]])
+            panel.set(title=shortened(title, 50), xlabel=names[plane[0]], ylabel=names[plane[1]])
         return figure
 
     cuts = {

@@ -31,6 +31,7 @@ class Data:
     categories: dict[str, list[str]] = field(default_factory=dict)  # these columns hold indices
     places: list[int] = field(default_factory=list)  # where each column stands in its sheet
     profiles: list[Profile] = field(default_factory=list)  # of a table's columns, used or not
+    filled: Any = None  # as dense or sparse as `values`: marks the cells that were given a mean
 
 
 @dataclass(frozen=True)

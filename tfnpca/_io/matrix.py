@@ -259,6 +259,9 @@ def read_sheet(sheet: Sheet, reading: Reading) -> Data:
     kept = dict(zip(features, columns, strict=True))
     matrix = _blanks_as_none(matrix, scan, kept, reading)
     profiles = _profiles(scan, roles, kept, len(matrix))
+    filled = None
+    if reading.missing == "mean" and (scan.numbers[features] < len(matrix)).any():
+        filled = spool(np.isnan(part.take(features, 1)) for part in _slices(matrix))
     matrix, whole = _handle_gaps(matrix, scan, features, reading, sheet.notes)
 
     categories = {}
@@ -287,6 +290,7 @@ def read_sheet(sheet: Sheet, reading: Reading) -> Data:
         categories=categories,
         places=[choice.columns[j] for j in features],
         profiles=profiles,
+        filled=filled,
     )
 
 

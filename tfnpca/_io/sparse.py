@@ -82,6 +82,9 @@ def open_sparse(path: Path, reading: Reading) -> Sheet | Data:
         matrix.data = np.where(np.isin(matrix.data, marks), np.nan, matrix.data)
     names = [sheet.names[j] for j in choice.columns]
     values = matrix if names == sheet.names else matrix[:, choice.columns]
+    filled = None
+    if reading.missing == "mean":
+        filled = csr_array((np.isnan(values.data), values.indices, values.indptr), values.shape)
     values, whole = _handle_gaps(values, names, reading, sheet.notes)
 
     def text(j: int) -> list[str]:
@@ -90,7 +93,8 @@ def open_sparse(path: Path, reading: Reading) -> Sheet | Data:
     labels, classes = (None, []) if choice.label is None else number_labels(text(choice.label))
     carried = {sheet.names[j]: text(j) for j in choice.carried}
     rows = None if whole.all() else np.flatnonzero(whole) + 1
-    return Data(values, list(choice.wanted or names), labels, classes, carried, rows, sheet.notes)
+    columns = list(choice.wanted or names)
+    return Data(values, columns, labels, classes, carried, rows, sheet.notes, filled=filled)
 
 
 def _handle_gaps(

@@ -41,7 +41,7 @@ class Reading:
     strip_marks: Sequence[str] = ()
     row_names: str | None = None
     use_columns: Sequence[str] = ()  # features even if they look like identifiers, or "all"
-    shown_columns: Sequence[str] = ()  # like `keep_columns`, but the file need not have them
+    shown_columns: Sequence[str] | None = None  # kept if the file has them, and then its index too
     blank_is_none: Sequence[str] | None = None  # categorical columns in which blank is a category
 
     @property
@@ -175,7 +175,9 @@ def choose(sheet: Sheet, reading: Reading) -> Choice:
     inside = reading.label_column and sheet.labels is None
     label = sheet.locate(str(reading.label_column)) if inside else None
     carried = [sheet.locate(key) for key in reading.keep_columns]
-    carried += [sheet.names.index(name) for name in reading.shown_columns if name in sheet.names]
+    if reading.shown_columns is not None:
+        shown = (name for name in reading.shown_columns if name in sheet.names)
+        carried += [*sheet.index_columns, *map(sheet.names.index, shown)]
     taken = {label, *(sheet.locate(key) for key in reading.drop_columns if key not in sheet.gone)}
     index = [i for i in sheet.index_columns if i not in taken]
     columns = [i for i in range(len(sheet.names)) if i not in taken and i not in index]
