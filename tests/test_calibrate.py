@@ -38,7 +38,7 @@ def test_a_changed_process_gets_its_rate_of_alarms_back_and_nothing_else_changes
 
 def test_many_rows_give_the_chi_squared_tail_and_a_model_of_bounded_size():
     fitted, normal, new = np.random.default_rng(0).normal(size=(3, 200_000, 4))
-    model = NeuralPCA(max_steps=0).fit(fitted[:20_000])
+    model = NeuralPCA(max_steps=0, random_state=0).fit(fitted[:20_000])
     size = len(pickle.dumps(model))
     p = model.calibrate(2 * normal).p_values(2 * new[:3000])
     np.testing.assert_allclose(p, chi2.sf(np.square(new[:3000]).sum(axis=1), 4), rtol=0.3)
@@ -56,7 +56,7 @@ def test_what_is_saved_does_not_tell_the_rows_from_others(trained):
 def test_a_row_that_is_common_among_discrete_ones_is_no_alarm():
     rng = np.random.default_rng(0)
     fitted, normal = rng.binomial(1, [0.2, 0.3], (2, 2000, 2)).astype(float)
-    model = NeuralPCA(max_steps=0).fit(fitted).calibrate(normal)
+    model = NeuralPCA(max_steps=0, random_state=0).fit(fitted).calibrate(normal)
     rarest = normal.all(axis=1).mean()
     np.testing.assert_allclose(model.p_values([[1, 1], [0, 0]]), [rarest, 1], atol=0.003)
 
@@ -64,7 +64,9 @@ def test_a_row_that_is_common_among_discrete_ones_is_no_alarm():
 def test_missing_cells_and_categories_are_calibrated_too():
     frame = pd.DataFrame(worn(900, 4), columns=list("abc")).assign(line=np.resize(list("xyz"), 900))
     frame.loc[::4, "b"] = np.nan
-    model = NeuralPCA(missing="impute", categorical="auto", max_steps=0).fit(frame[:300])
+    model = NeuralPCA(missing="impute", categorical="auto", max_steps=0, random_state=0).fit(
+        frame[:300]
+    )
     later = frame[300:].assign(a=frame.a + 3)
     assert np.mean(model.calibrate(later).p_values(later) < 0.05) == pytest.approx(0.05, abs=0.005)
 
@@ -94,7 +96,7 @@ def test_contributions_have_the_names_and_the_index_under_set_output():
     hours = pd.date_range("2024-01-01", periods=60, freq="h")
     frame = pd.DataFrame(curved(60), hours, list("abc")).assign(id=[f"lot {i}" for i in range(60)])
     with pytest.warns(DataWarning, match="look like IDs"):
-        model = NeuralPCA(1, categorical="auto", max_steps=0).fit(frame)
+        model = NeuralPCA(1, categorical="auto", max_steps=0, random_state=0).fit(frame)
     plain = model.contributions(frame)
     assert type(plain) is np.ndarray
     expected = pd.DataFrame(plain, hours, list("abc"))
@@ -106,5 +108,5 @@ def test_contributions_have_the_names_and_the_index_under_set_output():
     assert model.set_output(transform="polars").contributions(frame).columns == list("abc")
 
     years = pd.DataFrame(curved(60), columns=[2019, 2020, 2021])
-    model = NeuralPCA(1, max_steps=0).set_output(transform="pandas").fit(years)
+    model = NeuralPCA(1, max_steps=0, random_state=0).set_output(transform="pandas").fit(years)
     assert list(model.contributions(years).columns) == [2019, 2020, 2021]

@@ -32,7 +32,7 @@ def no_open_figures():
 
 @pytest.fixture(scope="module")
 def gaussian():
-    return NeuralPCA(max_steps=0).fit(NORMAL)
+    return NeuralPCA(max_steps=0, random_state=0).fit(NORMAL)
 
 
 def curves(ax):
@@ -72,14 +72,14 @@ def test_the_suggested_k_is_the_rank(rank, columns):
     rng = np.random.default_rng(0)
     axes = np.linalg.qr(rng.normal(size=(columns, rank)))[0].T
     x = rng.normal(size=(1000, rank)) @ axes + rng.normal(0, 0.02, (1000, columns))
-    ax = plot.scree(NeuralPCA(max_steps=0).fit(x))
+    ax = plot.scree(NeuralPCA(max_steps=0, random_state=0).fit(x))
     assert ax.lines[-1].get_xdata()[0] == rank < ax.get_xlim()[1]
     assert legend(ax) == ["this model, which is linear PCA", f"suggested k = {rank}"]
 
 
 def test_a_biplot_of_gaussian_rows_is_pcas():
     x = np.random.default_rng(0).normal(size=(10_000, 3)) @ [[3, 2, 0], [0, 1.5, -2], [0, 0, 0.3]]
-    ax = plot.biplot(NeuralPCA(max_steps=0).fit(x), x)
+    ax = plot.biplot(NeuralPCA(max_steps=0, random_state=0).fit(x), x)
     exact = PCA(2).fit(x)
     np.testing.assert_allclose(ax.collections[0].get_offsets(), exact.transform(x), atol=1e-6)
     shares = exact.explained_variance_ratio_
@@ -95,7 +95,7 @@ def test_a_biplot_of_gaussian_rows_is_pcas():
 def test_a_columns_curve_bends_with_the_rows_and_the_column_grows_along_it():
     t = np.linspace(0, 1.5 * np.pi, 1500)
     x = np.c_[3 * np.cos(t), 2 * np.sin(t), t / 100] + 0.01 * NORMAL[:1500] * [1, 1, 0]
-    model = NeuralPCA(max_steps=0).fit(x)
+    model = NeuralPCA(max_steps=0, random_state=0).fit(x)
     curve = curves(plot.biplot(model, x, columns=[2]))["column_3"]
     distances = np.linalg.norm(curve[:, None] - model.transform(x)[:, :2], axis=2)
     assert distances.min(axis=1).max() < 0.45  # the centre is 2 from every row
@@ -107,7 +107,9 @@ def test_a_biplot_is_coloured_by_any_column_and_a_category_points_at_its_rows():
     frame = pd.DataFrame(curved(300), columns=list("abc"))
     frame["side"] = np.where(frame.a > 1, "right", "left")
     frame.loc[::9, "b"] = np.nan
-    model = NeuralPCA(2, whiten=True, categorical="auto", missing="impute", max_steps=0).fit(frame)
+    model = NeuralPCA(
+        2, whiten=True, categorical="auto", missing="impute", max_steps=0, random_state=0
+    ).fit(frame)
     z = model.transform(frame)
     more = frame.assign(shift=np.resize(["_day", "night", None], 300))
     for table in (more, pl.from_pandas(more)):
@@ -149,7 +151,7 @@ def test_episodes_need_three_alarms_in_a_row_and_outlast_short_lulls(gaussian):
 
 def test_the_chart_follows_an_index_or_a_column_of_times_in_any_order():
     frame = pd.DataFrame(NORMAL, columns=list("abc"))
-    model = NeuralPCA(max_steps=0).fit(frame)
+    model = NeuralPCA(max_steps=0, random_state=0).fit(frame)
     days = pd.date_range("2024-01-01", periods=60)
     later = frame[:60].assign(b=np.r_[np.zeros(40), np.full(20, 9)], a=0.0, c=0.0)
     cases = [
@@ -200,7 +202,7 @@ def test_a_fitted_row_does_not_vouch_for_itself():
     )
     x += np.random.default_rng(2).normal(0, 0.1, x.shape)
     x[7, 20] += 3
-    model = NeuralPCA(max_steps=0).fit(x)
+    model = NeuralPCA(max_steps=0, random_state=0).fit(x)
     right, _ = bars(plot.contributions(model, x, rows=7))["column_21"]
     assert right > 3 * model.contributions(x)[7, 20]
     normal, alarms, _ = plot.monitor(model, x).lines
@@ -209,7 +211,7 @@ def test_a_fitted_row_does_not_vouch_for_itself():
 
 
 def test_an_images_contributions_are_a_picture():
-    model = NeuralPCA(4, max_steps=0).fit(blobs(300))
+    model = NeuralPCA(4, max_steps=0, random_state=0).fit(blobs(300))
     image = blobs(1, seed=1)[0]
     image[0, 3] = 255
     pixels = plot.contributions(model, image).images[0].get_array()
@@ -234,7 +236,7 @@ def test_long_names_stay_text_can_be_told_apart_and_lie_within_the_figure(column
     names = [rf"$\bad$ temperature at heat exchanger {j}, behind its valve" for j in range(columns)]
     x = rng.normal(size=(400, 2)) @ rng.normal(size=(2, columns)) + rng.normal(size=(400, columns))
     frame = pd.DataFrame(x, columns=names)
-    model = NeuralPCA(2, max_steps=0).fit(frame)
+    model = NeuralPCA(2, max_steps=0, random_state=0).fit(frame)
     sites = pd.Series(np.resize(names[:3], 400), name=names[0])
     biplot = plot.biplot(model, frame, color=sites)
     contributions = plot.contributions(model, 3 * frame)

@@ -185,7 +185,7 @@ def test_cells_that_the_reader_filled_are_not_counted_either(tmp_path):
 def test_digits_follow_a_columns_spread(level, spread, tmp_path):
     fitted, new = level + spread * np.random.default_rng(0).normal(size=(2, 500, 2))
     new[17, 1] = level + 8 * spread
-    page = Page(report(NeuralPCA(max_steps=0).fit(fitted), new, "r.html"))
+    page = Page(report(NeuralPCA(max_steps=0, random_state=0).fit(fitted), new, "r.html"))
     row, _, why = page.rows(ANOMALIES)[0]
     shown = re.fullmatch(r"column_2 is (\S+), where (\S+) was expected", why).groups()
     actual, expected = (float(text.replace(",", "")) for text in shown)
@@ -210,7 +210,7 @@ def test_a_linear_model_has_ratios_of_exactly_one(tmp_path, monkeypatch):
 @pytest.mark.parametrize("are_fitted", [False, True])
 def test_the_page_of_images_promises_no_rate_and_shows_the_least_likely(are_fitted):
     fitted = blobs(100, side=12)
-    model = NeuralPCA(4, max_steps=0).fit(fitted)
+    model = NeuralPCA(4, max_steps=0, random_state=0).fit(fitted)
     x = fitted if are_fitted else np.r_[blobs(60, side=12, seed=1), 255 - fitted[:40]]
     page = Page(report(model, x, "r.html"))
     text = page.text["The least likely images"]
@@ -276,7 +276,7 @@ def test_the_page_for_half_a_million_rows_is_small_and_speaks_of_them_all(tmp_pa
     count = 500_000
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.normal(size=(count, 4)), columns=list("abcd"))
-    model = NeuralPCA(2, max_steps=0).fit(frame[:5000])
+    model = NeuralPCA(2, max_steps=0, random_state=0).fit(frame[:5000])
     frame.index = pd.date_range("2020-01-01", periods=count, freq="min")
     frame["line"] = pd.Categorical(np.where(frame.a > 0, "right", "left"))
     frame.iloc[432_100, 2] = 40

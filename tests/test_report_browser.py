@@ -32,7 +32,7 @@ def browser():
 def path(tmp_path_factory):
     """Its row `<img src=x>` stands alone, at the top of the map."""
     frame = pd.DataFrame(curved(200), [f"lot {i}" for i in range(200)], ["a", MARKUP, "c"])
-    model = NeuralPCA(2, max_steps=0).fit(frame)
+    model = NeuralPCA(2, max_steps=0, random_state=0).fit(frame)
     frame.loc["<img src=x>"] = model.inverse_transform([[-2, 4]])[0]
     frame["side"] = np.where(frame.a > 0, "right", "left")
     frame["<!--<script>"] = np.resize(["day", "night", MARKUP], 201)

@@ -39,8 +39,9 @@ def scree(model: NeuralPCA, *, max_components: int | None = None, ax: Axes | Non
         max_components: The largest k to show. None shows twice the suggested one, and at least 10.
         ax: Where to draw.
 
-    >>> X = np.random.default_rng(0).normal(size=(200, 3)) * [5, 4, 0.1]
-    >>> scree(NeuralPCA(max_steps=0).fit(X)).get_legend_handles_labels()[1][-1]
+    >>> X = np.random.default_rng(0).normal(size=(2000, 3)) * [5, 5, 0.1]
+    >>> model = NeuralPCA(max_steps=0, random_state=0).fit(X)
+    >>> scree(model).get_legend_handles_labels()[1][-1]
     'suggested k = 2'
     """
     curve = ErrorCurve.of(checked_estimator(model))
@@ -131,7 +132,8 @@ def monitor(
 
     >>> normal, today = np.random.default_rng(0).normal(size=(2, 500, 3))
     >>> today[300:, 1] += 9
-    >>> monitor(NeuralPCA(max_steps=0).fit(normal), today).texts[0].get_text()
+    >>> model = NeuralPCA(max_steps=0, random_state=0).fit(normal)
+    >>> monitor(model, today).texts[0].get_text()
     'from 300'
     """
     check_scalar(limit, "limit", Real, min_val=0, max_val=1, include_boundaries="neither")
