@@ -96,14 +96,8 @@ def compare(x: np.ndarray, y: np.ndarray, larger: bool, seed: int, args: Any) ->
     start = time.perf_counter()
     model = NeuralPCA(k, random_state=0).fit(rows[0])
     seconds, z = time.perf_counter() - start, model.bijector_.inverse(rows[1]).numpy()
-    curve = np.array(
-        [np.mean((model.inverse_transform(z[:, :j]) - rows[1]) ** 2) for j in range(1, n)]
-    )
-    beyond = curve[k - 1 :][linear_errors[k:] > 1e-9 * linear_errors[0]]
     found = {"k": k, "seconds": seconds, "labels": labels[1].tolist()}
     found |= {"map": z[:, :2].tolist(), "linear_map": linear[1][:, :2].tolist()}
-    found["ratios"] = (curve / linear_errors[1:])[: 2 * k].tolist()
-    found["rise"] = (beyond[1:] / beyond[:-1]).max(initial=0)
     found["nats"] = model.score(rows[1]) - NeuralPCA(max_steps=0).fit(rows[0]).score(rows[1])
     found["tfnpca"] = judge(rivals.Fitted(model.transform, model.inverse_transform))
     return found | {name: judge(_RIVALS[name](rows[0], k, seconds)) for name in args.rivals}
@@ -117,13 +111,7 @@ def summarise(results: list[Result], methods: list[str]) -> None:
             f"mean {gmean(errors):.3f}, worst {max(errors):.3f}; probes {near:+.1f} {linear:+.1f}"
         )
         print(f"  {name:12} {line}")
-    for j in range(1, max(result["k"] for result in results)):
-        below = [result["ratios"][j - 1] for result in results if result["k"] > j]
-        print(f"  below the named k, at {j}: {gmean(below):.3f}")
-    twice = [r["ratios"][-1] for r in results if len(r["ratios"]) == 2 * r["k"]] or [np.nan]
-    rise, seconds = (np.array([result[key] for result in results]) for key in ("rise", "seconds"))
-    print(f"  at twice k: median {np.median(twice):.2f}, worst {max(twice):.2f}")
-    print(f"  largest factor from one k to the next, beyond the named one: {rise.max():.3f}")
+    seconds = np.array([result["seconds"] for result in results])
     print(f"  seconds: median {np.median(seconds):.1f}, slowest {seconds.max():.1f}", flush=True)
 
 

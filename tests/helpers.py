@@ -13,14 +13,14 @@ import tensorflow as tf
 from scipy.signal import lfilter
 
 from tfnpca import NeuralPCA
+from tfnpca._components.flow import new_flow, unread_error
 from tfnpca._fitting.run import Run
 from tfnpca._fitting.trainer import Trainer
+from tfnpca._recipes import table_components
 from tfnpca._recipes.base import Problem
 from tfnpca._recipes.choice import choose_plan
 from tfnpca._recipes.chosen_flow import ValidatedFlowStage
-from tfnpca._recipes.coordinates import Coordinates
 from tfnpca._recipes.images import Images
-from tfnpca._recipes.lifting_stage import LiftingStage
 from tfnpca._recipes.manifold_stage import ManifoldStage
 from tfnpca._recipes.paper import Paper
 from tfnpca._recipes.request import Request
@@ -70,6 +70,14 @@ def make_problem(plan, rows, padded=None):
     return Problem(plan, rows, Split.of(rows, [plan.seed, 6]), padded)
 
 
+def autoencoder_stage(problem):
+    plan, rank = problem.plan, table_components.table_rank(problem)
+    unread = unread_error(problem.distinct, bool(plan.neighbors))
+    flow = new_flow(problem.linear, problem.eigenvalues, rank, plan.components, unread, plan.seed)
+    samples = table_components.samples(problem, flow, rank)
+    return table_components.make_stage(problem, flow, *samples, plan.neighbors, Run())
+
+
 def make_stage(x, **settings):
     rows = x if isinstance(x, Rows) else Rows.of(x)
     plan = tiny_plan(rows.array, **settings)
@@ -77,7 +85,7 @@ def make_stage(x, **settings):
         return plan.stage(make_problem(plan, rows, plan.padded))
     problem = make_problem(plan, rows)
     if isinstance(plan, Tables):
-        return LiftingStage(problem, Coordinates.of(problem), Run())
+        return autoencoder_stage(problem)
     if isinstance(plan, Images):
         return ManifoldStage(plan.manifold, plan.seen, plan.terms, problem, Run())
     return ValidatedFlowStage(plan, problem, Run())

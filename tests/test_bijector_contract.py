@@ -19,9 +19,9 @@ from tfnpca._fitting.pca_block import householder
 from tfnpca._layers import flows
 from tfnpca._layers.base import Stack, Start
 from tfnpca._layers.external import Continuous
-from tfnpca._layers.networks import Residual, silu_of_twice
+from tfnpca._layers.networks import Dense, Residual, silu
 from tfnpca._layers.spline import Spline
-from tfnpca._recipes.lifting_stage import lifting
+from tfnpca._layers.tables import Autoencoder
 from tfnpca._saving.legacy import flows as old_flows
 from tfnpca._saving.legacy.marginal import Marginal
 from tfnpca._specs import flatten, from_json, mapped, to_json
@@ -35,7 +35,8 @@ LAYERS = {
     "pixels": Stack(old_flows.pixel_layers((4, 4, 1), 8, couplings=2)[1:]),
     "subspace": old_flows.subspace(N, 4, 8, old_flows.ordered_couplings(4, 8, 2, 0, 1.0)),
     "multiscale": flows.multiscale((4, 4, 1), levels=2, couplings=1, hidden=8, blocks=1, bins=2),
-    "lifting": lifting(top=3, seen=N),
+    "autoencoder": Autoencoder(3, N, Dense(8, layers=3)),
+    "one_component": Autoencoder(1, N, Dense(8)),
     "continuous": Continuous(N, hidden=8, steps=12),
 }
 
@@ -174,9 +175,9 @@ def test_winograd_is_tensorflows_convolution_and_has_its_gradients(shape):
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_the_activation_is_scipys_on_numpy_and_in_a_graph(dtype):
     x = np.r_[np.linspace(-12, 12, 97), -1e4, -400, -50, 50, 400, 1e4].astype(dtype)
-    expected, tolerance = 2 * x * expit(2 * x.astype(float)), 40 * np.finfo(dtype).eps
+    expected, tolerance = x * expit(x.astype(float)), 40 * np.finfo(dtype).eps
     with np.errstate(over="raise", invalid="raise"):
-        found = silu_of_twice(np, x.copy())
+        found = silu(np, x)
     assert found.dtype == dtype
-    for either in (found, silu_of_twice(TF, tf.constant(x))):
+    for either in (found, silu(TF, tf.constant(x))):
         np.testing.assert_allclose(either, expected, rtol=tolerance, atol=tolerance)

@@ -97,9 +97,12 @@ def test_the_command_trains_a_spline_with_any_batch_size_and_gives_its_keras_mod
     assert_flow_is_the_models(model, NEW)
     wide = np.random.default_rng(0).normal(size=(300, 20))
     with pytest.warns(match="linear PCA"):
-        NeuralPCA(flow=tfb.SinhArcsinh(tf.Variable(tf.zeros(20))), batch_size=4, max_steps=30).fit(
-            wide
-        )
+        NeuralPCA(
+            flow=tfb.SinhArcsinh(tf.Variable(tf.zeros(20))),
+            batch_size=4,
+            max_steps=30,
+            random_state=0,
+        ).fit(wide)
 
 
 def test_a_default_table_model_has_no_flow(trained):

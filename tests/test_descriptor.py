@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 from sklearn.neighbors import NearestNeighbors
 
 from tfnpca._model.frame import Summary
-from tfnpca._recipes.descriptor import describe, nearest_rows
+from tfnpca._recipes.descriptor import describe, most_alike
 from tfnpca._rows import Rows
 
 
@@ -24,13 +24,13 @@ def test_neighbours_share_a_texture_that_pixels_do_not_reveal():
     x = (shading + 8 * waves)[..., None].astype(np.uint8)
     by_pixels = NearestNeighbors(n_neighbors=10).fit(x.reshape(300, -1)).kneighbors()[1]
     assert np.mean(upright[by_pixels] == upright[:, None]) < 0.65
-    assert np.mean(upright[nearest_rows(described(x))] == upright[:, None]) > 0.9
+    assert np.mean(upright[most_alike(described(x))] == upright[:, None]) > 0.9
 
 
-def test_nearest_rows_go_by_the_cosine_and_leave_the_row_itself_out():
+def test_most_alike_go_by_the_cosine_and_leave_the_row_itself_out():
     x = np.random.default_rng(0).normal(size=(600, 8)).astype("f4")
     expected = np.argsort(cdist(x, x, "cosine"))[:, 1:11]
-    np.testing.assert_array_equal(np.sort(nearest_rows(x)), np.sort(expected))
+    np.testing.assert_array_equal(np.sort(most_alike(x)), np.sort(expected))
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 1), (1, 9, 1), (2, 2, 3), (21, 20, 1)], ids=str)

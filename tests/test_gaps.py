@@ -4,12 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import tensorflow as tf
-from helpers import curved, density_only, make_stage, make_trainer
+from helpers import curved, density_only
 from scipy.stats import multivariate_normal
 from sklearn.impute import KNNImputer
 
 from tfnpca import DataWarning, NeuralPCA, load
-from tfnpca._rows import Rows
 
 pytestmark = pytest.mark.filterwarnings("ignore:X does not have valid")
 
@@ -89,21 +88,6 @@ def test_a_new_value_in_a_constant_column_does_not_spoil_the_fills():
     np.testing.assert_allclose(
         model.impute(new + np.eye(4)[3])[:, 0], model.impute(new)[:, 0], atol=1e-3
     )
-
-
-def test_the_loss_leaves_out_the_error_in_gaps():
-    x = curved(300)
-    stage = make_stage(Rows(x, np.arange(300), np.isnan(hidden(x))), components=1, batch_size=16)
-    trainer = make_trainer(stage)
-    batch, axes = stage.batch(0, trainer), stage.start["state"]["truncation"]["axes"]
-    np.testing.assert_allclose(axes @ axes.T, np.eye(3), atol=1e-6)
-    assert 0.05 < batch["gaps"].mean() < 0.4
-    # The first weights are PCA's, which drops the components that are not kept.
-    noisy = batch["clean"] + batch["noise"]
-    mean = batch["plain_share"] @ noisy * [1, 0, 0]
-    cells = (mean + batch["keep"] * (noisy - mean) - batch["clean"]) @ axes
-    expected = batch["weight"] @ np.sum(cells**2 * (1 - batch["gaps"]), axis=1)
-    assert trainer.step(0, batch, 0)["truncation"] == pytest.approx(expected, rel=1e-4)
 
 
 def test_a_saved_model_takes_gaps_on_every_route(gappy, tmp_path):

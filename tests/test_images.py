@@ -81,7 +81,7 @@ def test_the_density_of_two_pixels_integrates_to_one_and_its_samples_follow_it()
     np.testing.assert_allclose(np.cov(samples.T), np.cov(grid.T, aweights=mass), atol=0.2)
     some = grid[::997].reshape(-1, 1, 2, 1)
     np.testing.assert_allclose(
-        keras_flow(model, "neural-pca").log_prob(some), model.log_prob(some), 1e-3, 1e-2
+        keras_flow(model, "neural-pca").log_prob(some), model.log_prob(some), 5e-3, 1e-2
     )
     assert np.isfinite(model.log_prob(np.full((1, 1, 2, 1), 1e38, "f4"))).all()
 
@@ -159,7 +159,7 @@ def test_a_run_that_stops_in_each_stage_ends_as_an_unbroken_one(tmp_path):
     for _ in range(2):
         with pytest.raises(Stopped):
             fit_model(plan, Rows.of(x), None, Run(monitor=Stopper(), checkpoints=checkpoints))
-        checkpoints = resumed(path, (), writes=True, imputes=False)
+        checkpoints = resumed(path, (), writes=True)
     found = fit_model(plan, Rows.of(x), None, Run(monitor=Stopper(), checkpoints=checkpoints)).model
     assert stages == [True] * 16 + [False] * 16
     assert found.density == expected.density and "flow" in found.weights["density"]

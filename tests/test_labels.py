@@ -74,7 +74,7 @@ def test_a_wrong_label_is_blamed_and_an_unseen_one_is_named(mixed):
     assert np.mean(mixed.contributions(wrong).argmax(axis=1) == 1) > 0.8
     with pytest.warns(DataWarning, match="one row of these labels or none.*'new' in column 'shop'"):
         z = mixed.transform(frame.assign(shop="new"))
-    assert np.corrcoef(z[:, 0], mixed.transform(frame)[:, 0])[0, 1] > 0.9
+    assert np.corrcoef(mixed.inverse_transform(z)["x"], frame.x)[0, 1] > 0.9
 
 
 def test_rare_labels_share_an_indicator_and_arrays_name_columns_by_position():

@@ -32,8 +32,8 @@ def imports(folder):
 ORDER = re.findall(
     r"\w+",
     "_errors _names _files _specs _rows _duplicates _splitting _statistics _density _layers "
-    "_bijectors _model _losses _fitting bijectors flows keras_model _recipes _io _saving "
-    "_estimators _figures plot _evaluation _cli",
+    "_bijectors _model _losses _fitting bijectors flows keras_model _components _recipes _io "
+    "_saving _estimators _figures plot _evaluation _cli",
 )
 
 
@@ -99,7 +99,7 @@ for module in pkgutil.iter_modules(layers.__path__):
 assert set(_KINDS) == known, set(_KINDS) - known
 import tfnpca._cli.job
 known = set(_KINDS)
-for name in ("images", "paper", "chosen_flow", "maps", "tables"):
+for name in ("images", "paper", "chosen_flow", "tables"):
     importlib.import_module(f"tfnpca._recipes.{name}")
 assert set(_KINDS) == known, set(_KINDS) - known
 """

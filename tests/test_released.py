@@ -13,9 +13,11 @@ import pandas as pd
 import pytest
 import tensorflow as tf
 from helpers import ROOT, blobs, finish, start
+from scipy.spatial.distance import pdist
 
 from evaluation.evaluate import main as evaluate
 from tfnpca import PCAAutoencoder, load
+from tfnpca._specs import flatten
 from training.train import main
 
 pytestmark = pytest.mark.filterwarnings("ignore:X does not have valid feature names")
@@ -225,11 +227,19 @@ def test_a_format_3_checkpoint_keeps_its_weights_and_gets_todays_density(pins, n
         assert main([*command, f"--output={tmp_path}/m", "--resume"]) == 0
     (x, pinned), model = format_3(pins, name), load(tmp_path / "m")
     assert model.n_steps_ and "mixture" in json.loads((tmp_path / "m/manifest.json").read_text())
-    expected = pinned["z"][:, 0]
-    allowed = 0.3 if name == "missing" else 0.02  # its imputed values are not the same
-    np.testing.assert_allclose(
-        model.transform(x)[:, 0], expected, atol=allowed * np.abs(expected).max()
-    )
+    z, expected = model.transform(x), pinned["z"]
+    if name in ("image", "paper"):
+        np.testing.assert_allclose(z[:, 0], expected[:, 0], atol=0.02 * abs(expected[:, 0]).max())
+        return
+    # A table's weights train on with today's losses, and its map is no longer turned.
+    with np.load(pins / f"765387d/{name}.checkpoint.npz") as checkpoint:
+        (key,) = (key for key in checkpoint if key.endswith("weights.flow.0.0.kernel1"))
+        trained = checkpoint[key]
+    weights = flatten(model._model.weights)
+    (kept,) = (w for key, w in weights.items() if key.endswith("inner.flow.0.kernel1"))
+    assert np.corrcoef(kept.ravel(), trained.ravel())[0, 1] > 0.95
+    is_known = x["side"] != "middle" if name == "categorical" else slice(None)
+    assert np.corrcoef(pdist(z[is_known]), pdist(expected[is_known]))[0, 1] > 0.95
 
 
 def test_a_format_3_model_is_evaluated_on_its_own_test_rows(pins, tmp_path, monkeypatch, capsys):

@@ -95,8 +95,9 @@ def test_a_file_shows_its_species_and_every_figure_follows_from_it(name, tmp_pat
     text = assert_says(text, "Missing cells: # of #.", x.isna().sum(axis=None), x.size)
     text = assert_says(text, "With # components it leaves #%", 2, ours[2])
     if model.n_steps_:
-        less = 100 * (1 - ours[2] / linear)
-        text = assert_says(text, "Linear PCA leaves #%. That is #% less error", linear, less)
+        change = 100 * (ours[2] / linear - 1)
+        sentence = f"Linear PCA leaves #%. That is #% {'less' if change < 0 else 'more'} error"
+        text = assert_says(text, sentence, linear, abs(change))
     text += page.text["The map"].replace("count from 1,", "")
     text = assert_says(text, "The # rows in the first two", placed.sum())
     text = assert_says(text, "Not shown: # row", (~placed).sum())

@@ -222,7 +222,7 @@ def test_the_shape_terms_give_way_when_the_error_is_above_pcas_and_resume_so(tmp
         plan,
         Rows.of(x),
         None,
-        Run(monitor=Watcher(), checkpoints=resumed(path, (), writes=True, imputes=False)),
+        Run(monitor=Watcher(), checkpoints=resumed(path, (), writes=True)),
     )
     assert above[4] and above[8]
     assert [weights[step] for step in (4, 5, 9)] == pytest.approx([100, 10, 1], rel=1e-3)

@@ -100,11 +100,3 @@ def distance_to_span(variances: np.ndarray) -> float:
 def scaled(covariance: np.ndarray, gain: np.ndarray) -> np.ndarray:
     """The covariance of the columns times `gain`."""
     return np.asarray(covariance * gain * gain[:, None])
-
-
-def looks_gaussian(x: np.ndarray) -> bool:
-    """Whether Mardia's kurtosis is within three standard errors of a Gaussian's."""
-    rows, n = x.shape
-    leverage = np.square(np.linalg.qr(x - x.mean(axis=0, dtype=float))[0]).sum(axis=1)
-    excess = np.mean(np.square(rows * leverage)) - n * (n + 2) * (rows - 1) / (rows + 1)
-    return bool(abs(excess) < 3 * np.sqrt(8 * n * (n + 2) / rows))

@@ -21,9 +21,9 @@ import tensorflow_probability as tfp
 from tfnpca._bijectors.adapting import as_layers
 from tfnpca._bijectors.batch_norm import BatchNormBijector
 from tfnpca._bijectors.face import as_variables, gaussian_behind
-from tfnpca._bijectors.moments import replica_sum
 from tfnpca._bijectors.namespace import TF, graph
 from tfnpca._bijectors.pca import PCABijector
+from tfnpca._bijectors.replicas import replica_sum
 from tfnpca._errors import InputError
 from tfnpca._fitting.flow_config import flow_from_config, flow_to_config
 from tfnpca._fitting.keras_data import MomentPass, as_array, is_dataset, rows_of, spans_workers

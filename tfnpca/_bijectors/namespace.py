@@ -2,23 +2,24 @@
 
 from collections.abc import Callable
 from functools import cache, partial
+from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tfnpca._bijectors.continuous import ffjord, follow
-from tfnpca._bijectors.spline import FusedSpline
 from tfnpca._bijectors.winograd import Tiling
 from tfnpca._specs import Spec
 
 _WINOGRAD_FROM = 32  # channels; with fewer, its transforms cost more than it saves
 _GAMMA_TRIES = 8  # each passes at least 19 times in 20
 _RENAMED = {"clip": tf.clip_by_value, "max": tf.reduce_max, "sum": tf.reduce_sum, "take": tf.gather}
-_RENAMED |= {"min": tf.reduce_min, "ffjord": ffjord, "follow": follow}
+_RENAMED |= {"min": tf.reduce_min}
 # In float64 `tf.tanh` has a custom gradient, which makes every load of a SavedModel warn.
 _RENAMED["tanh"] = lambda x: tf.raw_ops.Tanh(x=x)
+# These need TFP, whose import would be a tenth of a table's fit. So they are found on first use.
+_DEFERRED = {"ffjord": "continuous", "follow": "continuous", "FusedSpline": "spline"}
 _MODULES = tf, tf.math, tf.linalg, tf.nn
 
 
@@ -45,9 +46,13 @@ class TensorFlow:
 
     def __init__(self, probe: Any = None) -> None:
         self.probe = probe
-        self.Spline = partial(FusedSpline, self)
+
+    def Spline(self, spline: Spec, raw: tf.Tensor) -> Any:
+        return self.FusedSpline(self, spline, raw)
 
     def __getattr__(self, name: str) -> Any:
+        if name in _DEFERRED:
+            return getattr(import_module(f"tfnpca._bijectors.{_DEFERRED[name]}"), name)
         home = next((m for m in _MODULES if name[0] != "_" and hasattr(m, name)), None)
         return _RENAMED.get(name) or getattr(home, name)
 

@@ -5,7 +5,6 @@ import signal
 from dataclasses import asdict
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from tfnpca._cli.devices import choose_strategy, wait_for_workers
@@ -44,10 +43,7 @@ def train(args: argparse.Namespace, request: Request, folder: RunFolder, dataset
     rows = dataset.train
     if not folder.already_done(identity):
         if folder.resuming:
-            imputes = gaps and any(np.isnan(x).any() for x in rows.chunks())
-            checkpoints = resumed(
-                folder.checkpoint, rows.shape, writes=folder.chief, imputes=imputes
-            )
+            checkpoints = resumed(folder.checkpoint, rows.shape, writes=folder.chief)
         else:
             header = {"identity": identity, "plan": to_json(mixed_plan(request, rows, columns))}
             checkpoints = Checkpoints(folder.checkpoint, header, writes=folder.chief)

@@ -144,12 +144,16 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         `y` is never read. A fit that fails or is interrupted changes nothing.
         """
         self._validate_params()
-        fitted = type(self)(**self.get_params(deep=False))
+        fitted = self._unfitted()
         fitted._fit(X)
         for name in ("feature_names_in_", "held_out_p_values_"):  # which not every fit has
             self.__dict__.pop(name, None)
         self.__dict__.update(vars(fitted))
         return self
+
+    def _unfitted(self) -> Self:
+        """The copy that a fit works on."""
+        return type(self)(**self.get_params(deep=False))
 
     def _fit(self, X: Any) -> None:
         self._fit_rows(Rows.of(self._rows_to_fit(X)))

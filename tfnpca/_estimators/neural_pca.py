@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.decomposition import PCA
@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted, check_scalar
 from tfnpca._errors import InputError
 from tfnpca._estimators.base import BOOLEAN, COUNT, POSITIVE, SEED, SHARE, WHOLE, draw_seed
 from tfnpca._estimators.explaining import Explaining
+from tfnpca._fitting.warm_start import WarmStart
 from tfnpca._layers.external import Custom
 from tfnpca._layers.flow_density import FlowDensity
 from tfnpca._model.codes import Codes
@@ -29,6 +30,7 @@ from tfnpca._recipes.request import FLOWS, Request
 from tfnpca._rows import Rows, in_chunks, working_dtype
 from tfnpca._saving.description import Arrays, assemble, dismantle, interpreting
 from tfnpca._saving.legacy.migration import upgrade, with_auto_flow
+from tfnpca._saving.legacy.model import LegacyModel
 from tfnpca._saving.manifest import Manifest
 
 
@@ -53,9 +55,11 @@ class NeuralPCA(Explaining):
             standardised data to latent, and a copy of it is trained.
         n_neighbors: With a number such as 10, the leading components keep that many neighbours
             together, which makes a better map of clusters.
-        max_steps: The training steps. None adapts them to the data. 0 is PCA and a Gaussian.
+        max_steps: The most training steps. None adapts them to the data. 0 is PCA and a Gaussian.
         batch_size: None adapts it to the data.
         learning_rate: Adam's peak rate. None takes the recipe's.
+        warm_start: Whether `fit` goes on from the present model, so that each component keeps its
+            place and its sign. Give it all the rows that the model should describe.
         random_state: An integer or a NumPy generator makes the fit and `sample` repeatable.
         verbose: Whether to show progress on standard error.
         copy: Accepted as in `PCA`. The input is never changed.
@@ -73,7 +77,7 @@ class NeuralPCA(Explaining):
         held_out_linear_errors_: The same for linear PCA.
         held_out_p_values_: For each row of the fitted table, its p-value under a density that was
             fitted without it. Use it to find outliers there. `save` leaves it out.
-        n_steps_: The training step that was kept; 0 means that the model is linear PCA.
+        n_steps_: The training steps that led to the model; 0 means that the model is linear PCA.
 
     >>> X = np.random.default_rng(0).normal(size=(50, 3))
     >>> NeuralPCA(n_components=2, random_state=0).fit_transform(X).shape
@@ -84,6 +88,7 @@ class NeuralPCA(Explaining):
         "n_components": [COUNT, SHARE, StrOptions({"mle"}), None],
         "whiten": BOOLEAN,
         "standardize": BOOLEAN,
+        "warm_start": BOOLEAN,
         "missing": [StrOptions({"impute"}), None],
         "categorical": [StrOptions({"auto"}), "array-like", None],
         "flow": [StrOptions(set(FLOWS)), HasMethods("inverse_log_det_jacobian")],
@@ -94,6 +99,7 @@ class NeuralPCA(Explaining):
         "random_state": SEED,
     }
     _model: Model
+    _earlier: "NeuralPCA | None" = None  # during a warm start
 
     def __init__(
         self,
@@ -108,6 +114,7 @@ class NeuralPCA(Explaining):
         max_steps: int | None = None,
         batch_size: int | None = None,
         learning_rate: float | None = None,
+        warm_start: bool = False,
         random_state: Any = None,
         verbose: int = 0,
         copy: bool = True,
@@ -127,6 +134,7 @@ class NeuralPCA(Explaining):
         self.max_steps = max_steps
         self.batch_size = batch_size
         self.learning_rate = learning_rate
+        self.warm_start = warm_start
         self.random_state = random_state
         self.verbose = verbose
         self.copy = copy
@@ -167,14 +175,49 @@ class NeuralPCA(Explaining):
             batch_size=self.batch_size and int(self.batch_size),
             learning_rate=self.learning_rate and float(self.learning_rate),
             neighbors=self.n_neighbors and int(self.n_neighbors),
+            warm_start=self._earlier is not None,
         )
         plan = mixed_plan(request, rows, columns, own)
         monitor = ProgressMonitor() if self.verbose else Monitor()
-        run = Run(request.identity(rows), monitor=monitor, columns=self._origin["columns"])
+        run = Run(
+            request.identity(rows),
+            monitor=monitor,
+            columns=self._origin["columns"],
+            warm_start=self._warm_start(request, columns),
+        )
         result = fit_model(plan, rows, columns, run)
         self._adopt(result.model, result.record, np.result_type(rows.array.dtype, "f4").name)
         if len(rows.shape) == 1 and result.model.is_calibrated:
             self.held_out_p_values_ = result.held_out_p_values(rows.array)
+
+    def _unfitted(self) -> Self:
+        fresh = super()._unfitted()
+        if self.warm_start and hasattr(self, "_model"):
+            fresh._earlier = self
+        return fresh
+
+    def _warm_start(self, request: Request, columns: Columns | None) -> WarmStart | None:
+        """The model to go on from, which must be of the same columns and the same kind."""
+        earlier = self.__dict__.pop("_earlier", None)
+        if earlier is None:
+            return None
+        if isinstance(earlier._model, LegacyModel):
+            raise InputError("A model of an earlier release takes no warm_start. Fit it afresh.")
+        asked = earlier._record.identity
+        same = {
+            "columns": (earlier._shape, earlier._origin["columns"])
+            == (self._shape, self._origin["columns"]),
+            "n_components": asked["components"] == request.components,
+            "n_neighbors": bool(asked["neighbors"]) == bool(request.neighbors),
+            "flow": (asked["recipe"], asked["flow"]) == (request.recipe, request.flow),
+            "standardize": asked["standardize"] == request.standardize,
+        }
+        if changed := [name for name, is_same in same.items() if not is_same]:
+            raise InputError(
+                f"warm_start needs the same {' and '.join(changed)} as the model's. "
+                "To change that, fit with warm_start=False."
+            )
+        return WarmStart.of(earlier._model, columns)
 
     def _adopt(self, model: Model, record: Record, dtype: str) -> None:
         self._model, self._record, self._dtype = model, record, dtype

@@ -33,6 +33,10 @@ class Stage:
         """The global batch for the step after `step` steps."""
         raise NotImplementedError
 
+    def rate(self, step: int) -> float:
+        """The learning rate for the step after `step` steps."""
+        return self.schedule.rate(step)
+
     def review(self, step: int, trainer: Trainer) -> bool:
         """Called after `step` steps. True ends the stage early."""
         return False
@@ -52,7 +56,7 @@ def train(stage: Stage, run: Run) -> Weights:
     saved = checkpoints.stages.get(stage.name, {}) if checkpoints else {}
     step, done = int(saved.get("step", 0)), bool(saved.get("done", not schedule.steps))
     stage.notes |= saved.get("notes", {})
-    rates, bad_steps = schedule.rates(), 0
+    bad_steps = 0
     xla = stage.compiles and schedule.steps >= _MIN_XLA_STEPS
     strategy = run.strategy or tf.distribute.get_strategy()
     with Trainer.lent(stage.objective, schedule.adam, stage.start, strategy, xla) as trainer:
@@ -60,7 +64,7 @@ def train(stage: Stage, run: Run) -> Weights:
         monitor.started(step, schedule.steps)
         while not done:
             batch = stage.batch(step, trainer)
-            terms = trainer.step(step, batch, rates[step], monitor.stop_requested)
+            terms = trainer.step(step, batch, stage.rate(step), monitor.stop_requested)
             step, bad_steps = step + 1, 0 if terms.pop("finite") else bad_steps + 1
             stop, failed = terms.pop("stop") > 0, bad_steps >= min(_MAX_BAD_STEPS, schedule.steps)
             monitor.stepped(step, terms)

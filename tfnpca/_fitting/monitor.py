@@ -34,7 +34,7 @@ class Monitor:
 
 
 class ProgressMonitor(Monitor):
-    """A bar with an ETA on a terminal, and a line now and then anywhere else."""
+    """A bar with an ETA on a terminal or in a notebook, and a line now and then anywhere else."""
 
     _bar: Any = None
 
@@ -47,7 +47,8 @@ class ProgressMonitor(Monitor):
             from tqdm import tqdm
 
             plain: dict[str, Any] = {"bar_format": _LINE, "mininterval": 20, "maxinterval": 60}
-            look = {"unit": "step"} if sys.stderr.isatty() else plain | {"file": _Lines()}
+            redraws = sys.stderr.isatty() or "ipykernel" in sys.modules
+            look = {"unit": "step"} if redraws else plain | {"file": _Lines()}
             self._bar = tqdm(total=self._steps, initial=step, postfix=loss, miniters=1, **look)
             return
         self._bar.set_postfix_str(loss, refresh=False)

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfnpca._bijectors.moments import replica_sum
 from tfnpca._bijectors.namespace import TensorFlow
+from tfnpca._bijectors.replicas import replica_sum
 from tfnpca._layers.base import Stack
 from tfnpca._layers.external import Continuous
 from tfnpca._losses.base import Coded, Setting, Term

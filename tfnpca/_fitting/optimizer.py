@@ -5,6 +5,7 @@ gradient turns out not to be finite. A plan holds these settings even if it take
 TensorFlow is imported only where it is used.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -76,9 +77,12 @@ class Schedule(Spec, tag="schedule"):
     warmup_steps: int = 50
     adam: Adam = Adam()
 
-    def rates(self) -> np.ndarray:
-        import keras
+    def warmed_rate(self, step: int) -> float:
+        """The learning rate after `step` steps, without the decay."""
+        return self.learning_rate * min(1, (step + 1) / max(self.warmup_steps, 1))
 
-        done = np.arange(self.steps, dtype="f4")
-        cosine = keras.optimizers.schedules.CosineDecay(self.learning_rate, max(self.steps, 1))
-        return np.asarray(cosine(done) * np.minimum(1, (done + 1) / max(self.warmup_steps, 1)))
+    def rate(self, step: int) -> float:
+        return self.warmed_rate(step) * (1 + math.cos(math.pi * step / self.steps)) / 2
+
+    def rates(self) -> np.ndarray:
+        return np.array([self.rate(step) for step in range(self.steps)], "f4")

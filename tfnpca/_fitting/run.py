@@ -5,6 +5,7 @@ from typing import Any
 
 from tfnpca._fitting.checkpoint import Checkpoints
 from tfnpca._fitting.monitor import Monitor
+from tfnpca._fitting.warm_start import WarmStart
 
 
 @dataclass(frozen=True)
@@ -16,3 +17,4 @@ class Run:
     monitor: Monitor = field(default_factory=Monitor)
     checkpoints: Checkpoints | None = None
     columns: list[str] | None = None  # for messages
+    warm_start: WarmStart | None = None

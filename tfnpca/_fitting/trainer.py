@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfnpca._bijectors.moments import replica_sum
 from tfnpca._bijectors.namespace import graph, traced
+from tfnpca._bijectors.replicas import replica_sum
 from tfnpca._errors import InputError
 from tfnpca._fitting.objective import Objective
 from tfnpca._fitting.optimizer import Adam

@@ -2,24 +2,22 @@
 
 from tfnpca._layers import (
     block,
-    chart,
     external,
     flow_density,
     flows,
-    lifting,
     manifold,
     pixel_flow,
+    tables,
     wide,
 )
 
 __all__ = [
     "block",
-    "chart",
     "external",
     "flow_density",
     "flows",
-    "lifting",
     "manifold",
     "pixel_flow",
+    "tables",
     "wide",
 ]

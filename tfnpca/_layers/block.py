@@ -1,4 +1,4 @@
-"""The two layers that end every model. `BatchNormBijector` and `PCABijector` run these lines."""
+"""The linear layers. `BatchNormBijector` and `PCABijector` run the lines of the first two."""
 
 from typing import Any
 
@@ -27,3 +27,13 @@ class Rotation(Layer, tag="rotation"):
 
     def generate(self, xp: Any, w: Weights, z: Array) -> Array:
         return z @ xp.matrix_transpose(w["rotation"][..., : xp.shape(z)[-1]])
+
+
+class Affine(Layer, tag="affine"):
+    """`(x - mean) @ matrix`, for constants that come with their `inverse` and `log_det`."""
+
+    def normalize(self, xp: Any, w: Weights, x: Array) -> tuple[Array, Array]:
+        return (x - w["mean"]) @ w["matrix"], w["log_det"]
+
+    def generate(self, xp: Any, w: Weights, z: Array) -> Array:
+        return z @ w["inverse"] + w["mean"]

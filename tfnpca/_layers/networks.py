@@ -1,6 +1,7 @@
 """The networks inside the layers. Each starts with an output of zero."""
 
 import math
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -20,24 +21,18 @@ def first_weights(
     return weights
 
 
-def silu_of_twice(xp: Any, x: Array) -> Array:
-    """SiLU(2x). NumPy overwrites `x`, since a new array costs more than a product."""
+def silu(xp: Any, x: Array) -> Array:
     if xp is not np:
-        return x + xp.tanh(x) * x
-    below = -2 * x  # without AVX-512, NumPy's tanh takes twice as long as all of this
+        return x * xp.sigmoid(x)
+    # In one array, since a new one costs more than a product. SciPy's expit takes twice as long.
+    below = np.negative(x)
     np.exp(np.minimum(below, 60, out=below), out=below)
     below += 1
-    x /= below
-    x += x
-    return x
-
-
-def silu(xp: Any, x: Array) -> Array:
-    return silu_of_twice(xp, 0.5 * x)
+    return np.divide(x, below, out=below)
 
 
 class Dense(Spec, tag="dense"):
-    """Two hidden SiLU layers.
+    """A perceptron with `layers` hidden SiLU layers.
 
     Attributes:
         gain: Scales the output, and so the pace at which it learns.
@@ -47,15 +42,19 @@ class Dense(Spec, tag="dense"):
     hidden: int
     gain: float = 1.0
     limit: float = 10.0
+    layers: int = 2
 
-    def init(self, rng: np.random.Generator, inputs: int, outputs: int) -> Weights:
-        shapes = [(inputs, self.hidden), (self.hidden, self.hidden), (self.hidden, outputs)]
-        return first_weights(rng, [*shapes], [1, 1, 0])
+    def init(
+        self, rng: np.random.Generator, inputs: int, outputs: int, variance: float = 1
+    ) -> Weights:
+        """Each hidden kernel multiplies the variance of its input by `variance`."""
+        shapes = pairwise([inputs, *[self.hidden] * self.layers, outputs])
+        return first_weights(rng, [*shapes], [*[variance] * self.layers, 0])
 
     def __call__(self, xp: Any, w: Weights, x: Array, *, transposed: bool = False) -> Array:
         """With `transposed`, input and output have the rows as their last axis."""
         x = xp.clip(x, -self.limit, self.limit)
-        for i in range(3):
+        for i in range(self.layers + 1):
             x, kernel, bias = silu(xp, x) if i else x, w[f"kernel{i}"], w[f"bias{i}"]
             x = xp.transpose(kernel) @ x + bias[:, None] if transposed else x @ kernel + bias
         return self.gain * x

@@ -9,7 +9,7 @@ from collections import Counter
 import numpy as np
 import tensorflow as tf
 
-from tfnpca._bijectors.moments import replica_sum
+from tfnpca._bijectors.replicas import replica_sum
 from tfnpca._losses.base import Coded, Setting, Term
 from tfnpca._specs import Weights
 

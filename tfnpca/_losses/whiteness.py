@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from tfnpca._bijectors.moments import replica_sum
+from tfnpca._bijectors.replicas import replica_sum
 from tfnpca._losses.base import Coded, Term
 from tfnpca._specs import Weights
 

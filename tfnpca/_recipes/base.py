@@ -9,6 +9,7 @@ import numpy as np
 
 from tfnpca._fitting.optimizer import Schedule
 from tfnpca._fitting.run import Run
+from tfnpca._fitting.warm_start import WarmStart
 from tfnpca._losses.base import Setting
 from tfnpca._model.frame import Frame, Summary
 from tfnpca._model.model import Model
@@ -66,22 +67,30 @@ class Problem:
     """The rows, split for validation, with their frame and their linear PCA.
 
     Attributes:
-        groups: Each row's group of near-duplicates. `held` marks the rows that are `held_out`.
+        distinct: The rows, with near-duplicates counted once.
+        held: Marks the rows that are `held_out`.
         summary: Of the `training` rows. `whole` is of them all.
         rival: Linear PCA of the training rows, against which `held_out` judges a model.
         wide: Whether the table has no covariance here, and only its leading axes.
 
     Args:
         padded: The paper's recipe gives images this shape, and holds out no rows.
+        warm_start: Both PCAs' axes then take the signs of its model's.
     """
 
     def __init__(
-        self, plan: Plan, rows: Rows, split: Split, padded: tuple[int, ...] | None = None
+        self,
+        plan: Plan,
+        rows: Rows,
+        split: Split,
+        padded: tuple[int, ...] | None = None,
+        warm_start: WarmStart | None = None,
     ) -> None:
-        self.plan, self.rows = plan, rows
+        self.plan = plan
+        self.rows = rows
+        self.split = split
         held_out = 0 if padded else min(round(_HELD_OUT_SHARE * len(rows)), _MAX_HELD_OUT)
-        self.groups = split.groups
-        self.distinct = int(np.sum(self.groups == np.arange(len(rows))))
+        self.distinct = int(np.sum(split.groups == np.arange(len(rows))))
         self.held = split.held_out(held_out)
         self.training, self.held_out = rows.subset(~self.held), rows.subset(self.held)
         self.wide = not padded and self.plan.takes_wide and is_wide(rows.shape, len(rows))
@@ -94,6 +103,9 @@ class Problem:
         if self.held.any():
             found = any_linear_model(self.training, self.summary, self.frame, plan.components)
         self.rival, self.rival_eigenvalues = found
+        if warm_start:
+            self.linear = warm_start.with_same_signs(self.linear)
+            self.rival = warm_start.with_same_signs(self.rival)
 
     @property
     def covariance(self) -> np.ndarray:

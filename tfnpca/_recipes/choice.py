@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 from tfnpca._recipes.base import Plan
-from tfnpca._recipes.maps import map_plan
 from tfnpca._recipes.request import Request
 from tfnpca._recipes.tables import table_plan
 from tfnpca._recipes.wide import is_wide, wide_rank
@@ -24,9 +23,7 @@ def choose_plan(request: Request, shape: tuple[int, ...], rows: int, bijector: A
         return flow_plan(request, math.prod(shape), rows, bijector)
     if is_wide(shape, rows):
         wide_rank(shape[0], rows, request.components)  # refuses too many at once
-    if request.neighbors:
-        return map_plan(request, shape, rows)
-    if len(shape) == 3:
+    if len(shape) == 3 and not request.neighbors:  # a map takes images as a table of pixels
         from tfnpca._recipes.images import image_plan
 
         return image_plan(request, shape, rows)

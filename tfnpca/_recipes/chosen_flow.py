@@ -15,8 +15,9 @@ from tfnpca._fitting.loop import train
 from tfnpca._fitting.optimizer import Schedule
 from tfnpca._fitting.pca_block import principal_block
 from tfnpca._fitting.run import Run
+from tfnpca._fitting.warm_start import WarmStart
 from tfnpca._layers.base import Layer, Stack, Start
-from tfnpca._layers.external import Continuous
+from tfnpca._layers.external import Continuous, Custom
 from tfnpca._layers.flows import spline_couplings
 from tfnpca._losses.reconstruction import Reconstruction
 from tfnpca._model.frame import Summary
@@ -51,7 +52,10 @@ def fewest_rows(features: int) -> int:
 def flow_plan(request: Request, n: int, rows: int, bijector: Any) -> "ChosenFlow":
     """For the flow that the request names, unless there is a `bijector`."""
     steps = min(max(200, rows * 8 // min(max(n, 8), 20)), 4000) if rows >= max(MIN_ROWS, n) else 0
-    values = request.schedule(steps=steps, batch_size=128 if rows < 5000 else 256)
+    batch_size = 128 if rows < 5000 else 256
+    values = request.schedule(
+        steps=steps, batch_size=batch_size, learning_rate=Schedule.learning_rate
+    )
     values["batch_size"] = max(values["batch_size"], fewest_rows(n))
     if bijector is None:
         layer = Continuous(n) if request.flow == "ffjord" else spline_couplings(n)
@@ -78,7 +82,7 @@ class ChosenFlow(Plan, tag="chosen_flow"):
         return np.asarray(np.sqrt(variances) * frame.gain)
 
     def fit(self, rows: Rows, split: Split, run: Run) -> Fit:
-        problem = Problem(self, rows, split)
+        problem = Problem(self, rows, split, warm_start=run.warm_start)
         linear = Outcome(problem.linear, problem.rival)
         if not self.schedule.steps or len(problem.held_out) < 2:
             return problem.result(run, linear)
@@ -94,9 +98,25 @@ class ChosenFlow(Plan, tag="chosen_flow"):
         flow = refined(stage.objective.flow.layers, weights["flow"], few)
         judged = stage.calibrate(weights)
         model = stage.calibrate(weights, rows, flow)
+        if run.warm_start:
+            model = run.warm_start.with_same_signs(model)
         # The spread has the noise in it, which may be most of a rare column's.
         variances = in_chunks(model.encode, x, x.shape[1]).var(axis=0) if is_table else None
         return problem.result(run, Outcome(model, judged, kept_step, variances))
+
+
+def _earlier_flow(warm_start: WarmStart) -> tuple[Any, np.ndarray]:
+    """A copy of the model's flow as a bijector, and its BatchNorm's scale."""
+    model = warm_start.model
+    if not warm_start.has_same_features:
+        raise InputError("With a chosen flow, warm_start needs the categories of the first fit.")
+    layers = model.layers[: model.block]
+    scale = model.weights[str(model.block)]["scale"]
+    if not isinstance(layers[0], Custom):
+        return as_flow(layers, model.weights, (model.frame.features,)), scale
+    if not hasattr(layers[0].flow, "bijector"):
+        raise InputError("A loaded model cannot train its custom flow again. Turn warm_start off.")
+    return copy.deepcopy(layers[0].flow.bijector), scale
 
 
 def _base_scale(covariance: np.ndarray) -> np.ndarray:
@@ -112,11 +132,13 @@ class ValidatedFlowStage(FlowStage, JudgedStage):
         frame = problem.frame
         shape = (frame.features,)
         flow = plan.bijector
-        if flow is None:
+        spreads = plan.first_spreads(problem)
+        if run.warm_start and not run.warm_start.model.linear:
+            flow, spreads = _earlier_flow(run.warm_start)
+        elif flow is None:
             first = plan.first_weights(problem, np.random.default_rng([plan.seed, 0]))
             flow = as_flow(plan.flow, first, shape)
 
-        spreads = plan.first_spreads(problem)
         self._unit = spreads.max()  # the data's scales may be far from 1, which float32 needs
         model = NeuralPCAFlow(
             flow,

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 import numpy as np
 import tensorflow as tf
-from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
 
 from tfnpca._bijectors.namespace import traced
+from tfnpca._components.neighbours import nearest_rows
 from tfnpca._model.frame import Summary
 from tfnpca._recipes.image_features import PatchFeatures, edges
 from tfnpca._rows import Rows, spool
@@ -18,7 +18,6 @@ from tfnpca._statistics import principal_axes
 
 _WIDTH = 64  # principal components of the features
 _NEIGHBOURS = 10
-_POOL = 60_000  # neighbours are sought within pools of this size, so the time grows linearly
 _BLOCK = 128  # images whose feature maps are held at once
 
 
@@ -44,13 +43,6 @@ def describe(rows: Rows, summary: Summary, kind: str) -> np.ndarray:
     return spool(tf.matmul(block - centre, projection).numpy() for block in features(rows))
 
 
-def nearest_rows(described: np.ndarray) -> np.ndarray:
+def most_alike(described: np.ndarray) -> np.ndarray:
     """For each row, the positions of the rows nearest to it by the cosine."""
-    total = len(described)
-    pools = np.array_split(np.random.default_rng(0).permutation(total), -(-total // _POOL))
-    count = min(_NEIGHBOURS, len(pools[-1]) - 1)
-    found = np.empty((total, count), np.int32)
-    for pool in map(np.sort, pools):
-        search = NearestNeighbors(n_neighbors=count).fit(normalize(described[pool]))
-        found[pool] = pool[search.kneighbors(return_distance=False)]
-    return found
+    return nearest_rows(normalize(described), _NEIGHBOURS)

@@ -40,7 +40,7 @@ class Images(Plan, tag="images"):
     density_schedule: Schedule
 
     def fit(self, rows: Rows, split: Split, run: Run) -> Fit:
-        problem = Problem(self, rows, split)
+        problem = Problem(self, rows, split, warm_start=run.warm_start)
         outcome = Outcome(problem.linear, problem.rival)
         if not self.schedule.steps or len(problem.held_out) < 2:
             return problem.result(run, outcome)

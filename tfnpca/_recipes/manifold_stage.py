@@ -10,7 +10,7 @@ from tfnpca._fitting.objective import Objective, TrainingBlock
 from tfnpca._fitting.run import Run
 from tfnpca._fitting.trainer import Trainer
 from tfnpca._layers.base import Stack, Start
-from tfnpca._layers.lifting import Affine
+from tfnpca._layers.block import Affine
 from tfnpca._layers.manifold import CodeOnly, Manifold
 from tfnpca._losses.base import Coded, Term
 from tfnpca._losses.neighbours import Neighbours
@@ -19,7 +19,7 @@ from tfnpca._model.model import Block, Model
 from tfnpca._model.scores import doubling, errors
 from tfnpca._recipes.base import Problem
 from tfnpca._recipes.calibration import flow_outputs
-from tfnpca._recipes.descriptor import describe, nearest_rows
+from tfnpca._recipes.descriptor import describe, most_alike
 from tfnpca._recipes.selection import JudgedStage, Scores, gain
 from tfnpca._rows import Rows
 from tfnpca._specs import Weights
@@ -35,6 +35,17 @@ def basis(problem: Problem, leading: int) -> tuple[np.ndarray, np.ndarray]:
         # Halfway to whitened: the networks still see which of an image's components are large.
         spread = 1.5 * np.sqrt(spread * gain[0])
     return gain[:, None] * axes / spread, spread[:, None] * axes.T / gain
+
+
+def _earlier_weights(model: Model, gain: np.ndarray) -> Weights:
+    """An image model's, without the whitening of its code, and for a frame with this gain."""
+    weights = model.weights["0"]
+    change = gain / model.frame.gain
+    return weights | {
+        "inner": weights["inner"].get("0", {}),
+        "read": weights["read"] * change[:, None],
+        "write": weights["write"] / change,
+    }
 
 
 class Standardized(TrainingBlock):
@@ -60,14 +71,24 @@ class ManifoldStage(JudgedStage):
         )
         self._described = describe(rows, problem.summary, "patches")
         paired = any(isinstance(term, Neighbours) for term in terms)
-        neighbours = nearest_rows(self._described) if paired else None
+        neighbours = most_alike(self._described) if paired else None
         self._batches = Batches(len(rows), size, plan.seed, neighbours)
         code = CodeOnly(*(getattr(layer, field.name) for field in fields(layer)))
         self.objective = Objective(Stack((code,)), Standardized(), terms, size)
 
-        read, write = basis(problem, seen)
-        weights = layer.init(Start(np.random.default_rng([plan.seed, 0])))
-        weights |= {"read": read, "write": write[: layer.head]}
+        covariance = scaled(problem.covariance, frame.gain)
+        if run.warm_start and not run.warm_start.model.linear:
+            earlier = run.warm_start.model
+            weights = _earlier_weights(earlier, frame.gain)
+            self._axes = earlier.axes(frame.features)
+            variances = np.sum(covariance @ self._axes * self._axes, axis=0)
+            self._values = np.maximum.accumulate(variances[::-1])[::-1]
+        else:
+            read, write = basis(problem, seen)
+            weights = layer.init(Start(np.random.default_rng([plan.seed, 0])))
+            weights |= {"read": read, "write": write[: layer.head]}
+            self._values, self._axes = principal_axes(covariance)
+        read = weights["read"]
         for name, level in (("low", problem.whole.low.min()), ("high", problem.whole.high.max())):
             weights[name] = (level - frame.offset) / frame.unit
         spread = np.sqrt(np.diag(read.T @ problem.covariance @ read)[: layer.head])
@@ -76,7 +97,6 @@ class ManifoldStage(JudgedStage):
         state["block"] = {"spread": spread.astype("f4")}
         self.start = {"weights": {"flow": {"0": weights}}, "state": state}
 
-        self._values, self._axes = principal_axes(scaled(problem.covariance, frame.gain))
         self.ks = doubling(min(plan.components or layer.head, layer.head))
         self.linear = self._errors(problem.rival)
 

@@ -9,6 +9,7 @@ from tfnpca._rows import Rows, check_width
 
 RECIPES = ("default", "paper")
 FLOWS = ("auto", "spline", "ffjord")
+_WARM_RATE = 0.25  # of the usual learning rate; at the full one the components would wander
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Request:
     learning_rate: float | None = None
     post_pca: bool = False
     neighbors: int | None = None
+    warm_start: bool = False
 
     def __post_init__(self) -> None:
         if self.variant != "neural-pca" and self.recipe != "paper":
@@ -42,6 +44,8 @@ class Request:
 
     def schedule(self, **values: Any) -> dict[str, Any]:
         """A recipe's `values` for a schedule, under any that were asked for."""
+        if self.warm_start:
+            values["learning_rate"] *= _WARM_RATE
         asked = {name: getattr(self, name) for name in ("steps", "batch_size", "learning_rate")}
         return values | {name: value for name, value in asked.items() if value is not None}
 

@@ -1,9 +1,10 @@
-"""Decides whether a checkpoint is better than linear PCA, beyond the noise of the held-out rows."""
+"""Validates a few checkpoints of an image model or a chosen flow, and keeps the best."""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from tfnpca._components.validation import Comparison, relative_changes
 from tfnpca._fitting.loop import Stage
 from tfnpca._fitting.monitor import Monitor
 from tfnpca._fitting.optimizer import Schedule
@@ -14,10 +15,7 @@ from tfnpca._rows import Rows
 from tfnpca._specs import Weights
 
 _VALIDATIONS = 8
-_ERROR_SLACK = 0.01  # share of PCA's error that one k may lose
-_DENSITY_SLACK = 0.1  # nats
-_SIGNIFICANT = 2.5  # standard errors; several checkpoints get a try, so more than the usual 2
-_NEGLIGIBLE = 1e-9  # of the largest error: PCA is exact there, up to rounding
+_MARGIN = 2.5  # standard errors, since the best of those is kept
 
 
 class Scores(NamedTuple):
@@ -34,30 +32,20 @@ def score(model: Model, rows: Rows, ks: list[int]) -> Scores:
     )
 
 
-def _upper_bound(differences: np.ndarray, standard_errors: float) -> np.ndarray:
-    error = differences.std(axis=0, ddof=1) / np.sqrt(len(differences))
-    return np.asarray(differences.mean(axis=0) + standard_errors * error)
-
-
 def gain(candidate: Scores, linear: Scores, error_weight: float, features: int) -> float:
-    """How much lower the candidate's held-out loss is, or 0 if it cannot be trusted.
+    """How much lower the candidate's validation loss is, or 0 if it is not accepted.
 
-    It must be no worse than PCA at any k, no worse in density, and clearly better overall.
+    It must clearly gain in error or in likelihood, and clearly lose in neither.
     """
-    if len(linear.log_prob) < 2 or not all(np.isfinite(value).all() for value in candidate):
+    errors = relative_changes(candidate.errors, linear.errors)
+    errors = errors[:, :0] if features == 1 else errors  # one column has no k to lose error at
+    nats = linear.log_prob - candidate.log_prob
+    plain_nats = linear.plain_log_prob - candidate.plain_log_prob
+    parts = np.c_[errors, nats, plain_nats]
+    error = errors.sum(axis=1) / max(errors.shape[1], 1)
+    if not any(Comparison(parts, total, _MARGIN).is_accepted for total in (error, nats)):
         return 0.0
-    reference = linear.errors.mean(axis=0)
-    telling = (reference > _NEGLIGIBLE * reference.max()) & (features > 1)
-    excess = (candidate.errors - linear.errors)[:, telling] / reference[telling]
-    lost = np.subtract(linear[1:], candidate[1:]).T
-    if (_upper_bound(excess, 1) > _ERROR_SLACK).any() or max(
-        _upper_bound(lost, 2)
-    ) > _DENSITY_SLACK:
-        return 0.0
-    change = lost[:, 0] / features
-    if telling.any():
-        change = change + error_weight * excess.mean(axis=1)
-    return float(-change.mean()) if _upper_bound(change, _SIGNIFICANT) < 0 else 0.0
+    return max(-float(np.mean(error_weight * error + nats / features)), 0.0)
 
 
 class JudgedStage(Stage):

@@ -1,8 +1,15 @@
-"""A table's default components."""
+"""The default components of a table, and of a map of a table or of images.
+
+linear PCA → autoencoder on the leading coordinates → regressions on the others
+"""
 
 import math
-from typing import ClassVar
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
 
+import numpy as np
+
+from tfnpca._components.flow import Flow, earlier_flow
 from tfnpca._errors import warn_linear
 from tfnpca._fitting.optimizer import Adam, Schedule
 from tfnpca._fitting.run import Run
@@ -11,38 +18,78 @@ from tfnpca._recipes.request import Request
 from tfnpca._rows import Rows
 from tfnpca._splitting import Split
 
-_MIN_ROWS = 40  # distinct ones; fewer cannot tell a gain from noise
+
+class Effort(NamedTuple):
+    """More rows repay more steps: `steps_per_root_row`, from `fewest_steps` to `most_steps`."""
+
+    steps_per_root_row: int
+    fewest_steps: int
+    most_steps: int
+    batch_size: int
+
+    def steps(self, rows: int) -> int:
+        steps = self.steps_per_root_row * math.sqrt(rows)
+        return int(np.clip(steps, self.fewest_steps, self.most_steps))
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Of the whole fit.
+
+    Attributes:
+        map: Its batch is larger, since the other rows in it are what a row is repelled from.
+        smallest_batch: Two of the losses compare the rows of a batch with each other.
+        fewest_rows: Distinct ones. Fewer cannot tell a gain from noise.
+    """
+
+    table: Effort = Effort(40, 500, 1000, batch_size=192)  # noqa: RUF009 (it is frozen)
+    map: Effort = Effort(30, 700, 3000, batch_size=384)  # noqa: RUF009
+    smallest_batch: int = 16
+    learning_rate: float = 0.006
+    warmup_steps: int = 30
+    adam: Adam = Adam(clip_norm=1.0, weight_decay=0.05, average_decay=0.97)  # noqa: RUF009
+    fewest_rows: int = 40
+
+
+SETTINGS = Settings()
 
 
 def table_plan(request: Request, rows: int) -> "Tables":
-    steps = min(max(int(42 * math.sqrt(rows)), 500), 2500)
-    values = request.schedule(steps=steps, batch_size=256, learning_rate=7e-3)
-    adam = Adam(clip_norm=1.0, weight_decay=0.05, average_decay=0.97)
-    return Tables(*request.basics, Schedule(**values, warmup_steps=30, adam=adam))
+    effort = SETTINGS.map if request.neighbors else SETTINGS.table
+    values = request.schedule(
+        steps=effort.steps(rows), batch_size=effort.batch_size, learning_rate=SETTINGS.learning_rate
+    )
+    values["batch_size"] = max(values["batch_size"], SETTINGS.smallest_batch)
+    schedule = Schedule(**values, warmup_steps=SETTINGS.warmup_steps, adam=SETTINGS.adam)
+    return Tables(*request.basics, schedule, request.neighbors)
 
 
 class Tables(Plan, tag="tables"):
+    """With `neighbors`, the first two components are a map that keeps that many together."""
+
     takes_wide: ClassVar[bool] = True
+    neighbors: int | None = None
 
     def fit(self, rows: Rows, split: Split, run: Run) -> Fit:
-        # Linear PCA is the start, and the baseline for the held-out rows.
-        problem = Problem(self, rows, split)
-        outcome = Outcome(problem.linear, problem.rival)
+        problem = Problem(self, rows, split, warm_start=run.warm_start)
+        linear = Outcome(problem.linear, problem.rival)
         if not self.schedule.steps:
-            return problem.result(run, outcome)
-
-        # The components: lifting, trained to reconstruct, and kept if held-out rows prefer it.
-        few = f"{problem.distinct} distinct rows are too few to tell a gain from noise"
-        enough = problem.distinct >= _MIN_ROWS and len(problem.held_out) >= 2
-        lifted = self.components_of(problem, run) if enough else few
-        if isinstance(lifted, Outcome):
-            outcome = lifted
-        elif problem.frame.features > 1:
-            warn_linear(lifted)
-        return problem.result(run, outcome.for_mixture())
+            return problem.result(run, linear)
+        found = self.components_of(problem, run)
+        if isinstance(found, Outcome):
+            return problem.result(run, found.for_mixture())
+        if problem.frame.features > 1:
+            warn_linear(found)
+        return problem.result(run, linear.for_mixture())
 
     def components_of(self, problem: Problem, run: Run) -> Outcome | str:
-        """The lifted model, or the reason why there is none."""
-        from tfnpca._recipes.lifting_stage import lifted  # it needs TensorFlow
+        """The nonlinear model, or the reason why there is none."""
+        if problem.distinct < SETTINGS.fewest_rows or len(problem.held_out) < 2:
+            return f"{problem.distinct} distinct rows are too few to tell a gain from noise"
+        from tfnpca._recipes.table_components import fit_components  # it needs TensorFlow
 
-        return lifted(problem, run)
+        return fit_components(problem, self.neighbors, self.first_flow(problem, run), run)
+
+    def first_flow(self, problem: Problem, run: Run) -> Flow | None:
+        """One to go on training. None starts at linear PCA."""
+        return earlier_flow(run.warm_start) if run.warm_start else None

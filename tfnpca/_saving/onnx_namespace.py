@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import spox.opset.ai.onnx.v18 as op
+from scipy.special import expit
 
 from tfnpca._errors import InputError
 from tfnpca._specs import Array
@@ -174,6 +175,7 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "partition": _partition,
     "reshape": _reshape,
     "shape": lambda x: x.shape,
+    "sigmoid": _plain(op.sigmoid),
     "split": _split,
     "square": lambda x: x * x,
     "stack": lambda parts: _concat([part[None] for part in parts]),
@@ -193,7 +195,7 @@ class Onnx:
         self._rows = op.shape(x.var, end=1)
 
     def __getattr__(self, name: str) -> Any:
-        plain = getattr(np, name)
+        plain = expit if name == "sigmoid" else getattr(np, name)
 
         def call(*args: Any, **options: Any) -> Any:
             return (_OPERATORS[name] if _symbols(args) else plain)(*args, **options)

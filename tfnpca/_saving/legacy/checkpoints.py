@@ -3,15 +3,15 @@
 from pathlib import Path
 
 from tfnpca._fitting.checkpoint import Checkpoints, read_checkpoint
-from tfnpca._recipes import images, maps  # noqa: F401  (a checkpoint names their plans)
-from tfnpca._saving.legacy import flow_checkpoints
+from tfnpca._recipes import images  # noqa: F401  (a checkpoint names its plan)
+from tfnpca._saving.legacy import flow_checkpoints, table_checkpoints
 from tfnpca._saving.legacy.migration import Json, upgrade_identity
 from tfnpca._saving.legacy.tags import with_tags
 from tfnpca._specs import FORMAT_VERSION, Weights, nest
 
 
-def resumed(path: Path, shape: tuple[int, ...], *, writes: bool, imputes: bool) -> Checkpoints:
-    """The checkpoints of the run at `path`, on rows of `shape`. `imputes` is whether any has a gap.
+def resumed(path: Path, shape: tuple[int, ...], *, writes: bool) -> Checkpoints:
+    """The checkpoints of the run at `path`, on rows of `shape`.
 
     The header of an old one gets `old_validation`, since its weights are bound to those rows.
     """
@@ -19,7 +19,7 @@ def resumed(path: Path, shape: tuple[int, ...], *, writes: bool, imputes: bool) 
     if header["format_version"] == FORMAT_VERSION:
         return Checkpoints(path, header, nest(arrays), writes)
     if header["format_version"] == 3:
-        plan, stages = _from_format_3(with_tags(header["plan"]), nest(arrays), imputes)
+        plan, stages = _from_format_3(with_tags(header["plan"]), nest(arrays))
     else:
         plan, stages = flow_checkpoints.from_config(header, arrays, shape)
     identity = upgrade_identity(header["identity"], header["format_version"])
@@ -27,11 +27,9 @@ def resumed(path: Path, shape: tuple[int, ...], *, writes: bool, imputes: bool) 
     return Checkpoints(path, header, stages, writes)
 
 
-def _from_format_3(plan: Json, stages: Weights, imputes: bool) -> tuple[Json, Weights]:
+def _from_format_3(plan: Json, stages: Weights) -> tuple[Json, Weights]:
     if plan["kind"] in ("joint", "paper"):
         return flow_checkpoints.from_format_3(plan, stages)
-    if imputes:
-        # Today's imputed values turn the principal axes a little, and the weights work along those.
-        # So training starts again from these weights, and they are validated afresh.
-        stages = {name: {"variables": stage["variables"]} for name, stage in stages.items()}
+    if plan["kind"] in ("tables", "maps"):
+        return table_checkpoints.from_format_3(plan, stages)
     return plan, stages

@@ -11,7 +11,14 @@ from tfnpca._errors import InputError
 from tfnpca._layers.density import Density
 from tfnpca._model.columns import Columns
 from tfnpca._model.model import Model
-from tfnpca._saving.legacy import explain, linear_pixel_flow, marginal, rarity, sieved  # noqa: F401
+from tfnpca._saving.legacy import (  # noqa: F401
+    explain,
+    lifting,
+    linear_pixel_flow,
+    marginal,
+    rarity,
+    sieved,
+)
 from tfnpca._saving.legacy.conditional import Conditional
 from tfnpca._saving.legacy.gaps import fill_gaps
 from tfnpca._specs import Array

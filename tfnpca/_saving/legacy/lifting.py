@@ -1,12 +1,10 @@
-"""Lifting (Sweldens, 1996) with networks: a head of k coordinates and a tail inform each other."""
+"""The components of a table or a map in format 3: couplings between a head and a tail."""
 
-from itertools import pairwise
 from typing import Any
 
-import numpy as np
-
-from tfnpca._layers.base import Layer, Start, split
-from tfnpca._layers.networks import silu_of_twice
+from tfnpca._layers.base import Layer, split
+from tfnpca._layers.block import Affine
+from tfnpca._layers.networks import silu
 from tfnpca._specs import Array, Spec, Weights
 
 
@@ -25,27 +23,11 @@ class Lift(Spec, tag="affine_coupling_step"):
     hidden: tuple[int, ...]
     limit: float = 30.0
 
-    def init(self, rng: np.random.Generator, spread: np.ndarray) -> Weights:
-        """`into` and `out` scale the network's input and output. Its last kernel is zero."""
-        head, tail = spread[: self.cut], spread[self.cut : self.end]
-        # The head enters whitened, and the tail keeps its proportions: its end is mostly noise.
-        seen, unit = (tail, tail.max() + 0 * tail) if self.update else (head, head)
-        sizes = len(seen) + 1, *self.hidden, 2 * len(head) if self.update else len(tail)
-        first, *middle, last = (rng.normal(size=shape) for shape in pairwise(sizes))
-        first[:-1] *= (0.7 if middle else 1.4) / np.linalg.norm(seen / unit)
-        first[-1] *= 0.5
-        kernels = first, *(0.7 * kernel / np.sqrt(len(kernel)) for kernel in middle), 0 * last
-        scales = {"into": 1 / unit, "out": head if self.update else np.sqrt(tail * tail.max())}
-        return scales | {f"kernel{i}": kernel.astype("f4") for i, kernel in enumerate(kernels)}
-
     def _network(self, xp: Any, w: Weights, x: Array) -> Array:
         x = self.limit * xp.tanh(x * (w["into"] / self.limit))
-        return self.dense(xp, w, xp.concat([x, xp.ones_like(x[:, :1])], axis=1))  # the only bias
-
-    def dense(self, xp: Any, w: Weights, x: Array) -> Array:
-        """The network from its first kernel on."""
+        x = xp.concat([x, xp.ones_like(x[:, :1])], axis=1)  # the only bias
         for i in range(len(self.hidden)):
-            x = silu_of_twice(xp, x @ w[f"kernel{i}"])
+            x = silu(xp, 2 * (x @ w[f"kernel{i}"]))
         return x @ w[f"kernel{len(self.hidden)}"]
 
     def __call__(self, xp: Any, w: Weights, head: Array, tail: Array, back: bool) -> Any:
@@ -64,10 +46,6 @@ class Lifting(Layer, tag="affine_couplings"):
 
     steps: tuple[Lift, ...]
 
-    def init(self, start: Start) -> Weights:
-        assert start.spread is not None
-        return {str(i): step.init(start.rng, start.spread) for i, step in enumerate(self.steps)}
-
     def normalize(self, xp: Any, w: Weights, x: Array, *, back: bool = False) -> Any:
         k, total = self.steps[0].cut, 0.0
         head, tail = split(xp, x, [k, self.steps[0].end - k], 1)
@@ -84,16 +62,27 @@ class Lifting(Layer, tag="affine_couplings"):
     def generate(self, xp: Any, w: Weights, z: Array) -> Array:
         return self.normalize(xp, w, z, back=True)[0]
 
-    def linear_ends(self, w: Weights) -> tuple[np.ndarray, np.ndarray]:
-        """The matrices that `normalize` multiplies by, before the steps and after them."""
-        return np.eye(self.steps[0].end), np.eye(self.steps[0].end)
+
+class Chart(Lifting, tag="embedding"):
+    """A map. Its head starts as the coordinates from `first` on, and a linear step comes last."""
+
+    first: int = 0
+
+    def normalize(self, xp: Any, w: Weights, x: Array, *, back: bool = False) -> Any:
+        k, n = self.steps[0].cut, self.steps[0].end
+        if back:
+            head, tail = split(xp, x, [k, n - k], 1)
+            x = xp.concat([Affine().generate(xp, w["turn"], head), tail], axis=1)
+            x, log_det = super().normalize(xp, w, x, back=True)
+            return _swapped(xp, x, k, self.first), log_det + w["turn"]["log_det"]
+        z, log_det = super().normalize(xp, w, _swapped(xp, x, self.first, k))
+        head, tail = split(xp, z, [k, n - k], 1)
+        head, turned = Affine().normalize(xp, w["turn"], head)
+        return xp.concat([head, tail], axis=1), log_det + turned
 
 
-class Affine(Layer, tag="affine"):
-    """`(x - mean) @ matrix`, for constants that come with their `inverse` and `log_det`."""
-
-    def normalize(self, xp: Any, w: Weights, x: Array) -> tuple[Array, Array]:
-        return (x - w["mean"]) @ w["matrix"], w["log_det"]
-
-    def generate(self, xp: Any, w: Weights, z: Array) -> Array:
-        return z @ w["inverse"] + w["mean"]
+def _swapped(xp: Any, x: Array, a: int, b: int) -> Array:
+    """The first `a` columns change places with the next `b`."""
+    if not a or not b:
+        return x
+    return xp.concat([x[:, a : a + b], x[:, :a], x[:, a + b :]], axis=1)

@@ -1,0 +1,169 @@
+"""The layers that turn a table's principal coordinates into its components.
+
+    coordinates → autoencoder (on the leading ones) → centring → regressions → scaling
+
+Both kinds of layer are couplings. Dropping a component leaves a residual at zero, and decoding then
+puts a prediction in its place.
+"""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from tfnpca._layers.base import Layer, Stack, Start, bounded, split
+from tfnpca._layers.networks import Dense, silu
+from tfnpca._specs import Array, Weights
+
+_RELU_VARIANCE = 2  # He's initialisation, since a SiLU passes about half of its input's variance
+
+
+class Autoencoder(Layer, tag="coupling_autoencoder"):
+    """An autoencoder that is a bijection: it gives a code, and the residuals of its decoder.
+
+    Two affine couplings turn the first `code_size` coordinates into the code, a half at a time and
+    each given all the other coordinates. An additive coupling then subtracts from the other
+    coordinates what the code predicts. This is the lifting scheme (Sweldens, 1996): update, then
+    predict. It starts as the identity.
+
+    Attributes:
+        width: The number of coordinates.
+        max_log_scale: Bounds each coupling's scale, and so how far decoding can magnify an error.
+    """
+
+    code_size: int
+    width: int
+    network: Dense
+    max_log_scale: float = 1.0
+
+    @property
+    def _halves(self) -> list[tuple[int, int]]:
+        edges = sorted({0, self.code_size // 2, self.code_size})
+        return list(pairwise(edges))
+
+    def init(self, start: Start) -> Weights:
+        """`start.spread` has the coordinates' standard deviations."""
+        assert start.spread is not None
+        # Halfway to whitened: weak coordinates are visible, and still count for less.
+        unit = np.sqrt(start.spread * start.spread.max())
+        spread = start.spread / unit
+        weights: Weights = {"unit": unit}
+        for place, (low, high) in enumerate(self._halves):
+            others = np.delete(spread, slice(low, high))
+            weights[f"encoder{place}"] = self._first_weights(start.rng, others, 2 * (high - low))
+        residuals = self.width - self.code_size
+        weights["decoder"] = self._first_weights(start.rng, spread[: self.code_size], residuals)
+        return weights
+
+    def _first_weights(self, rng: np.random.Generator, spread: np.ndarray, outputs: int) -> Weights:
+        """For inputs of this spread. Random biases put the first units' bends across the data."""
+        weights = self.network.init(rng, len(spread), outputs, _RELU_VARIANCE)
+        weights["kernel0"] /= np.sqrt(np.mean(spread**2), dtype="f4")
+        weights["bias0"] = rng.standard_normal(self.network.hidden, "f4")
+        return weights
+
+    def _parts(self, xp: Any, w: Weights, x: Array) -> list[Array]:
+        """The halves of the code and then the other coordinates, in the networks' units."""
+        sizes = [high - low for low, high in self._halves]
+        return split(xp, x / w["unit"], [*sizes, self.width - self.code_size], axis=1)
+
+    def _shift_and_log_scale(
+        self, xp: Any, w: Weights, parts: list[Array], place: int
+    ) -> tuple[Array, Array]:
+        others = xp.concat([*parts[:place], *parts[place + 1 :]], axis=1)
+        outputs = self.network(xp, w[f"encoder{place}"], others)
+        shift, log_scale = split(xp, outputs, [parts[place].shape[1]] * 2, axis=1)
+        return shift, bounded(xp, log_scale, self.max_log_scale)
+
+    def _updated(self, xp: Any, w: Weights, x: Array) -> tuple[Array, Array, Array]:
+        """The code and the other coordinates in the networks' units, and the log-det."""
+        parts = self._parts(xp, w, x)
+        log_det = 0.0
+        for place in range(len(self._halves)):
+            shift, log_scale = self._shift_and_log_scale(xp, w, parts, place)
+            parts[place] = parts[place] * xp.exp(log_scale) + shift
+            log_det = log_det + xp.sum(log_scale, axis=1)
+        return xp.concat(parts[:-1], axis=1), parts[-1], log_det
+
+    def code(self, xp: Any, w: Weights, x: Array) -> Array:
+        """The first columns of `normalize`, without running the decoder."""
+        return self._updated(xp, w, x)[0] * w["unit"][: self.code_size]
+
+    def normalize(self, xp: Any, w: Weights, x: Array) -> tuple[Array, Array]:
+        code, others, log_det = self._updated(xp, w, x)
+        residuals = others - self.network(xp, w["decoder"], code)
+        return xp.concat([code, residuals], axis=1) * w["unit"], log_det
+
+    def generate(self, xp: Any, w: Weights, z: Array) -> Array:
+        parts = self._parts(xp, w, z)
+        parts[-1] = parts[-1] + self.network(xp, w["decoder"], xp.concat(parts[:-1], axis=1))
+        for place in reversed(range(len(self._halves))):
+            shift, log_scale = self._shift_and_log_scale(xp, w, parts, place)
+            parts[place] = (parts[place] - shift) * xp.exp(-log_scale)
+        return xp.concat(parts, axis=1) * w["unit"]
+
+
+class Regression(Layer, tag="regression"):
+    """Subtracts from the coordinates from `first_target` on what the first `inputs` predict.
+
+    The prediction is linear in fixed random features.
+
+    Attributes:
+        known: How many of the inputs an earlier regression has used. The prediction is zero while
+            the others are, so it adds no error when only those are kept.
+        limit: The inputs saturate here, in standard deviations.
+    """
+
+    known: int
+    inputs: int
+    first_target: int
+    limit: float = 4.0
+
+    def features(self, xp: Any, w: Weights, x: Array) -> Array:
+        inputs = bounded(xp, x[:, : self.inputs] / w["spread"], self.limit)
+        features = silu(xp, inputs @ w["directions"] + w["offsets"])
+        if not self.known:
+            return features
+        known = inputs[:, : self.known] @ w["directions"][: self.known]
+        return features - silu(xp, known + w["offsets"])
+
+    def _added(self, xp: Any, w: Weights, x: Array, sign: int) -> Array:
+        prediction = self.features(xp, w, x) @ w["slopes"] + w["intercept"]
+        targets = x[:, self.first_target :] + sign * prediction
+        return xp.concat([x[:, : self.first_target], targets], axis=1)
+
+    def normalize(self, xp: Any, w: Weights, x: Array) -> tuple[Array, Array]:
+        return self._added(xp, w, x, -1), 0.0
+
+    def generate(self, xp: Any, w: Weights, z: Array) -> Array:
+        return self._added(xp, w, z, +1)
+
+
+class TableComponents(Layer, tag="table_components"):
+    """The whole chain. A `rotation` first turns the leading coordinates to the `flow`'s axes.
+
+    Attributes:
+        width: How many leading coordinates go through the flow. It is 0 if there is no flow.
+    """
+
+    width: int
+    flow: Layer
+    regressions: Stack
+
+    def normalize(self, xp: Any, w: Weights, x: Array) -> tuple[Array, Array]:
+        log_det = xp.sum(xp.log(w["scale"]), axis=0)
+        if self.width:
+            leading, flow_log_det = self.flow.normalize(
+                xp, w["flow"], x[:, : self.width] @ w["rotation"]
+            )
+            x = xp.concat([leading, x[:, self.width :]], axis=1)
+            log_det = log_det + flow_log_det
+        z = self.regressions.normalize(xp, w.get("regressions", {}), x - w["mean"])[0]
+        return z * w["scale"], log_det
+
+    def generate(self, xp: Any, w: Weights, z: Array) -> Array:
+        x = self.regressions.generate(xp, w.get("regressions", {}), z / w["scale"]) + w["mean"]
+        if not self.width:
+            return x
+        leading = self.flow.generate(xp, w["flow"], x[:, : self.width])
+        return xp.concat([leading @ xp.transpose(w["rotation"]), x[:, self.width :]], axis=1)

@@ -1,0 +1,64 @@
+"""A table's or a map's checkpoint of format 3. Today's stage goes on training its couplings."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tfnpca._components.flow import Flow
+from tfnpca._fitting.run import Run
+from tfnpca._recipes.base import Problem
+from tfnpca._recipes.tables import Tables
+from tfnpca._saving.legacy.lifting import Chart, Lift, Lifting
+from tfnpca._specs import Weights, from_json, to_json
+from tfnpca._statistics import scaled
+
+_STAGE = "format_3"
+_FEWEST_STEPS = 100  # so that the running average of the weights, which is validated, can settle
+_RATE = 0.1  # of the plan's learning rate: the weights are trained, but not for today's losses
+_UNNAMED_CODE = 8
+
+
+class OldTables(Tables, tag="format_3_tables"):
+    def first_flow(self, problem: Problem, run: Run) -> Flow:
+        assert run.checkpoints
+        weights = run.checkpoints.stages[_STAGE]
+        steps = tuple(_step(weights[str(i)], i) for i in range(len(weights.keys() - {"turn"})))
+        code_size, width = steps[0].cut, steps[0].end
+        layer = Chart(steps, width - code_size) if "turn" in weights else Lifting(steps)
+
+        # The axes were the training rows'. Beyond the named ones, all the rows put them in order.
+        axes = problem.rival.axes(problem.rival.ordered)
+        variances = problem.rival_eigenvalues[: axes.shape[1]]
+        if not problem.wide:
+            frame = problem.frame
+            covariance = scaled(frame.covariance(problem.whole.moments), frame.gain)
+            variances = np.sum(covariance @ axes * axes, axis=0)
+        named = self.components or _UNNAMED_CODE
+        later = named + np.argsort(-variances[named:], kind="stable")
+        order = np.r_[:named, later][:width]
+        unit = float(np.sqrt(variances[order].mean()))
+        return Flow(layer, weights, code_size, axes[:, order], unit)
+
+
+def _step(weights: Weights, place: int) -> Lift:
+    """Updates and predictions take turns."""
+    is_update = place % 2 == 0
+    inputs, outputs = len(weights["into"]), len(weights["out"])
+    hidden = tuple(weights[f"kernel{i}"].shape[1] for i in range(len(weights) - 3))
+    return Lift(is_update, outputs if is_update else inputs, inputs + outputs, hidden)
+
+
+def from_format_3(plan: dict[str, Any], stages: Weights) -> tuple[dict[str, Any], Weights]:
+    """The plan for the steps that were left, and the weights of the stage that ran last."""
+    stage = list(stages.values())[-1]
+    schedule = from_json(plan["schedule"])
+    schedule = replace(
+        schedule,
+        steps=max(schedule.steps - int(stage["step"]), _FEWEST_STEPS),
+        batch_size=max(schedule.batch_size, 16),
+        learning_rate=_RATE * schedule.learning_rate,
+    )
+    basics = plan["seed"], plan["standardize"], plan["components"]
+    upgraded = OldTables(*basics, schedule, plan.get("neighbors"))
+    return to_json(upgraded), {_STAGE: stage["variables"]["weights"]["flow"]["0"]}
