@@ -75,10 +75,10 @@ def main() -> None:
             np.save(rows := Path(folder) / "rows.npy", x[train])
             for name, (fit, checkout) in contenders.items():
                 costs[name].append(cost(fit, checkout, rows))
-                print(f"{name:14}", np.round(costs[name][-1], 1), spec, flush=True)
+                print(f"{name:14}", np.round(costs[name][-1], 1).tolist(), spec, flush=True)
 
     for name, found in costs.items():
-        print(f"median {name:14}", np.median(found, axis=0).round(1))
+        print(f"median {name:14}", np.median(found, axis=0).round(1).tolist())
         if earlier := costs.get(f"earlier {name}"):
             first, _, peak = np.median(np.divide(found, earlier), axis=0)
             print(f"  over the earlier release's: time {first:.2f}, memory {peak:.2f}")
