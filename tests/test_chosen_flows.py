@@ -40,8 +40,14 @@ class SplineConditioner(tf.Module):
         return tfb.RationalQuadraticSpline(*sizes, tf.exp(slopes), range_min=-4.0)
 
 
+def seeded(shape, dtype=None, partition_info=None):
+    """Random for the hidden layer, and near zero for the output, so it starts near the identity."""
+    return tf.random.stateless_normal(shape, [0, len(shape)], stddev=1 if shape[-1] == 16 else 0.01)
+
+
 def masked_autoregressive():
-    network = tfb.AutoregressiveNetwork(2, [2], hidden_units=[16], activation="tanh")
+    options = {"activation": "tanh", "kernel_initializer": seeded, "bias_initializer": seeded}
+    network = tfb.AutoregressiveNetwork(2, [2], hidden_units=[16], **options)
     return tfb.MaskedAutoregressiveFlow(network)
 
 
