@@ -62,7 +62,8 @@ FLOWS = {
 
 @pytest.mark.parametrize("name", FLOWS)
 def test_tfps_common_flows_train_invert_and_save(name, tmp_path):
-    model = NeuralPCA(1, flow=FLOWS[name](), **OPTIONS).fit(X)
+    # Standardised, the two columns would tie for the first axis, and luck would pick one.
+    model = NeuralPCA(1, flow=FLOWS[name](), **OPTIONS | {"standardize": False}).fit(X)
     assert model.n_steps_ and model.score(NEW) > PCA().fit(X).score(NEW) + 0.5
     np.testing.assert_allclose(
         model.inverse_transform(model.bijector_.inverse(NEW)), NEW, atol=1e-2
