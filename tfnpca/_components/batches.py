@@ -29,6 +29,8 @@ class Sampling:
             deviations on average. Decoding magnifies a dropped residual by the encoder's slope,
             and these rows keep that slope low wherever a new row may fall.
         neighbours: How many of a row's nearest it may move towards, unless the user names a number.
+        rank_power: A neighbour's rank is a uniform draw to this power, so nearer ones are drawn
+            more often, as UMAP weighs them more.
     """
 
     below_share: float = 0.1
@@ -40,6 +42,7 @@ class Sampling:
     noise: float = 0.35
     scatter: float = 0.5
     neighbours: int = 10
+    rank_power: int = 2
 
 
 SAMPLING = Sampling()
@@ -98,8 +101,8 @@ class Batches:
         return {"clean": rows, "noise": noise.astype("f4"), "kept": kept}
 
     def _neighbours(self, rng: np.random.Generator, positions: np.ndarray) -> np.ndarray:
-        """One for each row. Nearer ones are drawn more often, as UMAP weighs them more."""
-        ranks = self._nearest.shape[1] * rng.random(len(positions)) ** 2
+        """One for each row."""
+        ranks = self._nearest.shape[1] * rng.random(len(positions)) ** SAMPLING.rank_power
         return np.asarray(self._nearest[positions, ranks.astype(int)])
 
     def _kept(self, rng: np.random.Generator, size: int, error_ratio: float) -> np.ndarray:

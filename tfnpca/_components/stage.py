@@ -201,11 +201,12 @@ class AutoencoderStage(Stage):
         weights = mapped(lambda weight: weight.astype(float), weights)
         z = layer.normalize(np, weights, x)[0]
         known = layer.normalize(np, weights, self._known)[0]
+        mean = known.mean(axis=0)
 
         errors, linear_errors = [], []
         for k in doubling(size):
             is_kept = np.arange(x.shape[1]) < k
-            decoded = layer.generate(np, weights, np.where(is_kept, z, known.mean(axis=0)))
+            decoded = layer.generate(np, weights, np.where(is_kept, z, mean))
             errors.append(np.sum((decoded - x) ** 2, axis=1) + self._rows.unread)
             linear_errors.append(np.sum(x[:, k:] ** 2, axis=1) + self._rows.unread)
         changes = relative_changes(np.transpose(errors), np.transpose(linear_errors))

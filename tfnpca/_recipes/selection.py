@@ -42,10 +42,11 @@ def gain(candidate: Scores, linear: Scores, error_weight: float, features: int) 
     nats = linear.log_prob - candidate.log_prob
     plain_nats = linear.plain_log_prob - candidate.plain_log_prob
     parts = np.c_[errors, nats, plain_nats]
-    error = errors.sum(axis=1) / max(errors.shape[1], 1)
-    if not any(Comparison(parts, total, _MARGIN).is_accepted for total in (error, nats)):
+    mean_error = errors.sum(axis=1) / max(errors.shape[1], 1)
+    if not any(Comparison(parts, total, _MARGIN).is_accepted for total in (mean_error, nats)):
         return 0.0
-    return max(-float(np.mean(error_weight * error + nats / features)), 0.0)
+    loss_change = error_weight * mean_error + nats / features
+    return max(-float(loss_change.mean()), 0.0)
 
 
 class JudgedStage(Stage):
