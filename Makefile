@@ -2,18 +2,22 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint install
+.PHONY: demo test test-all lint install
 
 demo: install
 	$(BIN)/python -m training.train --dataset=digits --overwrite
 
 test: install
+	$(BIN)/python -m pytest -n 2 --dist=loadfile -m "not slow"
+
+test-all: install
 	$(BIN)/python -m pytest -n 2 --dist=loadfile
 
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 install: $(VENV)/installed
 

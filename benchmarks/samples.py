@@ -23,6 +23,7 @@ from tables import load_table
 
 from tfnpca import NeuralPCA
 from tfnpca._cli.console import start_tensorflow
+from tfnpca._core.arrays import NUMPY
 from tfnpca._density.margins import Margins
 
 _HALF = 2000
@@ -47,7 +48,7 @@ def forest_samples(x: np.ndarray, seed: int) -> np.ndarray:
     draws[:, varies] = forest.forge(len(x)).to_numpy(float)
     draws = np.where(np.isnan(draws), np.median(x, axis=0), draws)
     ends = np.stack([x.min(axis=0), x.max(axis=0)])
-    return np.asarray(Margins(ends, ends, ends, Margins.of(x).grid).snapped(np, draws))
+    return np.asarray(Margins(ends, ends, ends, Margins.of(x).grid).snapped(NUMPY, draws))
 
 
 def measure(table: np.ndarray, seed: int) -> list[float]:

@@ -13,10 +13,10 @@ from speed_ours import trained_ffjord
 from torch import nn
 from torchdiffeq import odeint
 
-from tfnpca._bijectors.namespace import TF, TensorFlow
+from tfnpca._components.flows.paper import BUDGETS, LEVELS
+from tfnpca._core.specs import mapped
+from tfnpca._core.tensorflow_arrays import TF, TensorFlow
 from tfnpca._layers.multiscale import level_shapes
-from tfnpca._recipes.paper import BUDGETS, LEVELS
-from tfnpca._specs import mapped
 
 Call = Callable[[Any], Any]
 
@@ -197,7 +197,7 @@ def ffjord_step(compiled: bool) -> dict[str, Contender]:
         return log_prob
 
     truth, weights = fixed(x, 192).detach(), mapped(TF.constant, field.start)
-    found = field.layer.normalize(TensorFlow(probe=True), weights, TF.constant(x.numpy()))
+    found = field.layer.inverse_and_log_det(TensorFlow(probe=True), weights, TF.constant(x.numpy()))
     z, log_det = (torch.tensor(part.numpy()) for part in found)
     ours = float((density(z, log_det) - truth).abs().mean())
     for tolerance in (10 ** (-i / 2) for i in range(2, 16)):

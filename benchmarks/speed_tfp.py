@@ -10,8 +10,8 @@ import tensorflow_probability as tfp
 from speed_cases import Contender
 from speed_ours import trained_ffjord
 
-from tfnpca._bijectors.namespace import TF
-from tfnpca._specs import mapped
+from tfnpca._core.specs import mapped
+from tfnpca._core.tensorflow_arrays import TF
 
 tfb, tfd = tfp.bijectors, tfp.distributions
 

@@ -13,21 +13,21 @@ import tensorflow as tf
 from scipy.signal import lfilter
 
 from tfnpca import NeuralPCA
-from tfnpca._components.flow import new_flow, unread_error
-from tfnpca._fitting.run import Run
-from tfnpca._fitting.trainer import Trainer
-from tfnpca._recipes import table_components
-from tfnpca._recipes.base import Problem
-from tfnpca._recipes.choice import choose_plan
-from tfnpca._recipes.chosen_flow import ValidatedFlowStage
-from tfnpca._recipes.images import Images
-from tfnpca._recipes.manifold_stage import ManifoldStage
-from tfnpca._recipes.paper import Paper
-from tfnpca._recipes.request import Request
-from tfnpca._recipes.tables import Tables
-from tfnpca._rows import Rows
-from tfnpca._specs import from_json, mapped, to_json
-from tfnpca._splitting import Split
+from tfnpca._components.base import TrainingData
+from tfnpca._components.choice import choose_fitter
+from tfnpca._components.flows.chosen import ValidatedFlowStage
+from tfnpca._components.flows.paper import PaperFitter
+from tfnpca._components.images.autoencoder_stage import ImageAutoencoderStage
+from tfnpca._components.images.fitter import ImageFitter
+from tfnpca._components.settings import FitSettings
+from tfnpca._components.tables import nonlinear
+from tfnpca._components.tables.autoencoder import new_flow, unread_error
+from tfnpca._components.tables.fitter import TableFitter
+from tfnpca._core.rows import Rows
+from tfnpca._core.specs import from_json, mapped, to_json
+from tfnpca._core.splitting import Split
+from tfnpca._training.run import Run
+from tfnpca._training.trainer import Trainer
 
 ROOT = Path(__file__).parent.parent
 
@@ -61,34 +61,34 @@ def shrunk(value, hidden=8):
     return value | {name: small[name] for name in small.keys() & value.keys()}
 
 
-def tiny_plan(x, hidden=8, changes=None, **asked):
-    plan = choose_plan(Request(**asked), x.shape[1:], len(x))
-    return replace(from_json(shrunk(to_json(plan), hidden)), **changes or {})
+def tiny_fitter(x, hidden=8, changes=None, **asked):
+    fitter = choose_fitter(FitSettings(**asked), x.shape[1:], len(x))
+    return replace(from_json(shrunk(to_json(fitter), hidden)), **changes or {})
 
 
-def make_problem(plan, rows, padded=None):
-    return Problem(plan, rows, Split.of(rows, [plan.seed, 6]), padded)
+def make_data(fitter, rows, padded=None):
+    return TrainingData(fitter, rows, Split.of(rows, [fitter.seed, 6]), padded)
 
 
-def autoencoder_stage(problem):
-    plan, rank = problem.plan, table_components.table_rank(problem)
-    unread = unread_error(problem.distinct, bool(plan.neighbors))
-    flow = new_flow(problem.linear, problem.eigenvalues, rank, plan.components, unread, plan.seed)
-    samples = table_components.samples(problem, flow, rank)
-    return table_components.make_stage(problem, flow, *samples, plan.neighbors, Run())
+def autoencoder_stage(data):
+    fitter, rank = data.fitter, nonlinear.table_rank(data)
+    unread = unread_error(data.distinct, bool(fitter.neighbors))
+    flow = new_flow(data.linear, data.eigenvalues, rank, fitter.components, unread, fitter.seed)
+    samples = nonlinear.samples(data, flow, rank)
+    return nonlinear.make_stage(data, flow, *samples, fitter.neighbors, Run())
 
 
 def make_stage(x, **settings):
     rows = x if isinstance(x, Rows) else Rows.of(x)
-    plan = tiny_plan(rows.array, **settings)
-    if isinstance(plan, Paper):
-        return plan.stage(make_problem(plan, rows, plan.padded))
-    problem = make_problem(plan, rows)
-    if isinstance(plan, Tables):
-        return autoencoder_stage(problem)
-    if isinstance(plan, Images):
-        return ManifoldStage(plan.manifold, plan.seen, plan.terms, problem, Run())
-    return ValidatedFlowStage(plan, problem, Run())
+    fitter = tiny_fitter(rows.array, **settings)
+    if isinstance(fitter, PaperFitter):
+        return fitter.stage(make_data(fitter, rows, fitter.padded))
+    data = make_data(fitter, rows)
+    if isinstance(fitter, TableFitter):
+        return autoencoder_stage(data)
+    if isinstance(fitter, ImageFitter):
+        return ImageAutoencoderStage(fitter.manifold, fitter.seen, fitter.terms, data, Run())
+    return ValidatedFlowStage(fitter, data, Run())
 
 
 def make_trainer(stage, strategy=None, xla=False):
@@ -148,7 +148,7 @@ def autoregressive(count, memory, seed=0, columns=6):
 def density_only(x, **options):
     """A default fit that skips the components' stage."""
     with (
-        mock.patch.object(Tables, "components_of", return_value="no need"),
+        mock.patch.object(TableFitter, "components_of", return_value="no need"),
         warnings.catch_warnings(action="ignore"),
     ):
         return NeuralPCA(random_state=0, **options).fit(x)

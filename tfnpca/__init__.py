@@ -4,19 +4,19 @@ from contextlib import suppress
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from tfnpca._errors import DataWarning, LinearFallbackWarning
-from tfnpca._model.packages import needing_packages
+from tfnpca._core import deferred
+from tfnpca._core.errors import DataWarning, LinearFallbackWarning
 from tfnpca._saving.legacy.pickles import keep_old_names
 
 if TYPE_CHECKING:
     from tfnpca import bijectors, flows, plot
-    from tfnpca._bijectors.batch_norm import BatchNormBijector
-    from tfnpca._bijectors.pca import PCABijector
     from tfnpca._estimators.autoencoder import PCAAutoencoder
     from tfnpca._estimators.loading import load
     from tfnpca._estimators.neural_pca import NeuralPCA
     from tfnpca._estimators.scoring import rank_score
     from tfnpca._evaluation.builder import report
+    from tfnpca.bijectors._batch_norm import BatchNormBijector
+    from tfnpca.bijectors._pca import PCABijector
     from tfnpca.keras_model import NeuralPCAFlow
 
 __all__ = [
@@ -38,8 +38,8 @@ __version__ = "0.1.0"
 
 # Imported on first use: TensorFlow takes seconds to load, and `--help` must not wait for it.
 _HOMES = {
-    "BatchNormBijector": "_bijectors.batch_norm",
-    "PCABijector": "_bijectors.pca",
+    "BatchNormBijector": "bijectors._batch_norm",
+    "PCABijector": "bijectors._pca",
     "NeuralPCA": "_estimators.neural_pca",
     "NeuralPCAFlow": "keras_model",
     "PCAAutoencoder": "_estimators.autoencoder",
@@ -52,8 +52,7 @@ _HOMES = {
 def _find(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'tfnpca' has no attribute {name!r}")
-    with needing_packages(name):
-        return getattr(import_module(f"tfnpca.{_HOMES[name]}"), name)
+    return getattr(deferred.load(f"tfnpca.{_HOMES[name]}", task=name), name)
 
 
 keep_old_names(_find)
@@ -61,11 +60,10 @@ keep_old_names(_find)
 
 def __getattr__(name: str) -> object:
     if name in ("bijectors", "flows", "plot"):
-        with needing_packages(f"tfnpca.{name}"):
-            return import_module(f"tfnpca.{name}")
+        return deferred.load(f"tfnpca.{name}", task=f"tfnpca.{name}")
     if name == "PCAAutoencoder":  # naming it lets Keras open a saved `model_`, where there is Keras
         with suppress(ModuleNotFoundError):
-            import_module("tfnpca._model.network")
+            import_module("tfnpca._components.linear_autoencoder.network")
     return _find(name)
 
 

@@ -8,12 +8,12 @@ from itertools import cycle, islice
 
 import tensorflow_probability as tfp
 
-from tfnpca._bijectors.coupling import SplineCoupling, check_sizes, generator
-from tfnpca._bijectors.face import Chain, trainable_bijector
-from tfnpca._errors import InputError
-from tfnpca._layers.base import Start
-from tfnpca._layers.external import Continuous
-from tfnpca._layers.flows import coupling_masks, multiscale
+from tfnpca._core.errors import InputError
+from tfnpca._layers.architectures import coupling_masks, multiscale
+from tfnpca._layers.base import Initializer
+from tfnpca._layers.external import ContinuousFlow
+from tfnpca.bijectors._coupling import SplineCoupling, check_sizes, generator
+from tfnpca.bijectors._from_layers import Chain, trainable_bijector
 
 __all__ = ["ffjord_flow", "image_flow", "spline_flow"]
 
@@ -69,8 +69,8 @@ def ffjord_flow(
         seed: For the first weights.
     """
     check_sizes(features=features, hidden=hidden, steps=steps, training_steps=training_steps)
-    layer = Continuous(int(features), int(hidden), True, int(training_steps), int(steps))
-    weights = layer.init(Start(generator(seed)))
+    layer = ContinuousFlow(int(features), int(hidden), True, int(training_steps), int(steps))
+    weights = layer.init(Initializer(generator(seed)))
     return trainable_bijector(layer, weights, (layer.features,), "ffjord_flow")
 
 
@@ -106,4 +106,4 @@ def image_flow(
             f"{sides}. Pad the images, or use fewer levels."
         )
     layer = multiscale(sides, levels, couplings, hidden, blocks, bins)
-    return trainable_bijector(layer, layer.init(Start(generator(seed))), sides, "image_flow")
+    return trainable_bijector(layer, layer.init(Initializer(generator(seed))), sides, "image_flow")

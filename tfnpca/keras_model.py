@@ -18,29 +18,28 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
 
-from tfnpca._bijectors.adapting import as_layers
-from tfnpca._bijectors.batch_norm import BatchNormBijector
-from tfnpca._bijectors.face import as_variables, gaussian_behind
-from tfnpca._bijectors.namespace import TF, graph
-from tfnpca._bijectors.pca import PCABijector
-from tfnpca._bijectors.replicas import replica_sum
-from tfnpca._errors import InputError
-from tfnpca._fitting.flow_config import flow_from_config, flow_to_config
-from tfnpca._fitting.keras_data import MomentPass, as_array, is_dataset, rows_of, spans_workers
-from tfnpca._fitting.keras_support import AfterEpoch, Untracked, keras_variable
-from tfnpca._fitting.objective import Objective
-from tfnpca._fitting.pca_block import PCABlock
-from tfnpca._fitting.variants import SMALLEST_SCALE, VARIANTS
+from tfnpca._core.errors import InputError
+from tfnpca._core.replicas import replica_sum
+from tfnpca._core.specs import Weights, flatten, mapped
+from tfnpca._core.statistics import principal_axes, tail_sums
+from tfnpca._core.tensorflow_arrays import TF, graph
 from tfnpca._layers.base import Stack
-from tfnpca._losses.base import Coded, Setting, Term
-from tfnpca._losses.likelihood import Likelihood
-from tfnpca._losses.reconstruction import Reconstruction
-from tfnpca._model.codes import Codes
-from tfnpca._model.frame import Frame
-from tfnpca._model.model import Block, Model
-from tfnpca._model.serving import save_module, serving_module
-from tfnpca._specs import Weights, flatten, mapped
-from tfnpca._statistics import principal_axes, tail_sums
+from tfnpca._layers.flow_model import BlockStatistics, FlowModel
+from tfnpca._layers.scaler import Scaler
+from tfnpca._saving.serving import export_flow
+from tfnpca._training.keras_config import flow_from_config, flow_to_config
+from tfnpca._training.keras_data import MomentPass, as_array, is_dataset, rows_of, spans_workers
+from tfnpca._training.keras_support import AfterEpoch, Untracked, keras_variable
+from tfnpca._training.losses.base import DataStatistics, Encoded, LossTerm
+from tfnpca._training.losses.likelihood import Likelihood
+from tfnpca._training.losses.reconstruction import Reconstruction
+from tfnpca._training.objective import Objective
+from tfnpca._training.pca_block import PCABlock
+from tfnpca._training.variants import SMALLEST_SCALE, VARIANTS
+from tfnpca.bijectors._batch_norm import BatchNormBijector
+from tfnpca.bijectors._from_layers import as_variables, gaussian_behind
+from tfnpca.bijectors._pca import PCABijector
+from tfnpca.bijectors._to_layers import as_layers
 
 __all__ = ["NeuralPCAFlow"]
 
@@ -105,7 +104,7 @@ class NeuralPCAFlow(keras.Model):
 
         layers, flow_variables = as_layers(flow, self.event_shape)
         block = PCABlock(self.features, VARIANTS[variant].batch_norm, VARIANTS[variant].rotation)
-        terms: list[Term] = [Likelihood()]
+        terms: list[LossTerm] = [Likelihood()]
         if reconstruction and self.features > 1:
             terms.append(Reconstruction.up_to(components, self.features, reconstruction))
         self.objective = Objective(Stack(layers), block, tuple(terms), None, chunk_size)
@@ -118,9 +117,9 @@ class NeuralPCAFlow(keras.Model):
 
         # `calibrate` sets the frozen statistics, and `fit` what the loss terms know of the data.
         ones = np.ones(self.features)
-        first = Block(0 * ones, ones, ones, np.eye(self.features), self.base_scale)
+        first = BlockStatistics(0 * ones, ones, ones, np.eye(self.features), self.base_scale)
         self.frozen = [self._constant(name, value) for name, value in first._asdict().items()]
-        state = self.objective.start(Setting(ones, ones, tail_sums(ones)))
+        state = self.objective.start(DataStatistics(ones, ones, tail_sums(ones)))
         self._state = Untracked(mapped(partial(tf.Variable, trainable=False), state))
         self.measured = [keras_variable(*named) for named in flatten(self._state.value).items()]
         names = ["loss", *(term.name for term in terms if len(terms) > 1)]
@@ -271,7 +270,7 @@ class NeuralPCAFlow(keras.Model):
         def decode(leading: tf.Tensor) -> tf.Tensor:
             return tf.reshape(self.decode(leading), [-1, self.features])
 
-        coded = Coded(z, decode, block.log_prob(h) + log_det, z, batch=batch)
+        coded = Encoded(z, decode, block.log_prob(h) + log_det, z, batch=batch)
         state = self._state.value
         sums = {t.name: tf.reduce_sum(t(coded, state[t.name])) for t in self.objective.terms}
         sums["loss"] = tf.add_n([term.weight * sums[term.name] for term in self.objective.terms])
@@ -295,7 +294,7 @@ class NeuralPCAFlow(keras.Model):
     def _normalize(self, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """The flow's `inverse` and its log-determinant, in one pass over vectors."""
         weights = mapped(partial(TF.asarray, dtype=tf.float32), self._tree.value["flow"])
-        return self.objective.flow.normalize(TF, weights, x)
+        return self.objective.flow.inverse_and_log_det(TF, weights, x)
 
     def _flow_outputs(self, data: Any) -> tf.Tensor:
         return self._normalize(self._vectors(data))[0]
@@ -348,7 +347,9 @@ class NeuralPCAFlow(keras.Model):
         """The reconstruction term is relative to those of PCA."""
         covariance = MomentPass(self._vectors, self.distribute_strategy)(data, steps).covariance
         ones = np.ones(self.features)
-        state = self.objective.start(Setting(ones, ones, tail_sums(principal_axes(covariance)[0])))
+        state = self.objective.start(
+            DataStatistics(ones, ones, tail_sums(principal_axes(covariance)[0]))
+        )
         tf.nest.map_structure(
             lambda variable, value: variable.assign(value), self._state.value, state
         )
@@ -364,15 +365,15 @@ class NeuralPCAFlow(keras.Model):
         for name, value in flatten(weights).items():
             variables[name].assign(value)
 
-    def freeze(self, block: Block) -> None:
+    def freeze(self, block: BlockStatistics) -> None:
         """Sets the statistics."""
         for variable, value in zip(self.frozen, block, strict=True):
             variable.assign(value)
 
-    def as_model(self, frame: Frame) -> Model:
+    def as_model(self, scaler: Scaler) -> FlowModel:
         """A copy as plain data, behind a change of units."""
-        block = Block(*(np.asarray(variable.numpy()) for variable in self.frozen))
-        return Model.of(frame, self.objective.flow.layers, self.read_weights()["flow"], block)
+        block = BlockStatistics(*(np.asarray(variable.numpy()) for variable in self.frozen))
+        return FlowModel.of(scaler, self.objective.flow.layers, self.read_weights()["flow"], block)
 
     def export(self, filepath: str | PathLike[str], format: str = "tf_saved_model") -> None:
         """Writes a SavedModel with `encode`, `decode`, `log_prob` and `sample`.
@@ -381,8 +382,8 @@ class NeuralPCAFlow(keras.Model):
         """
         if format != "tf_saved_model":
             raise InputError(f"NeuralPCAFlow exports only a tf_saved_model, not {format!r}.")
-        model = self.as_model(Frame.identity(self.event_shape))
-        save_module(*serving_module(model, Codes()), Path(filepath))
+        model = self.as_model(Scaler.identity(self.event_shape))
+        export_flow(model, Path(filepath))
 
     def get_config(self) -> dict[str, Any]:
         config: dict[str, Any] = {"flow": flow_to_config(self.flow)}

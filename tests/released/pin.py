@@ -21,11 +21,11 @@ import pandas as pd
 import tensorflow as tf
 import tensorflow_probability as tfp
 import tfnpca._estimator
+import tfnpca._fitting.loop
 import training.display
 import training.job
 from helpers import TINY, blobs, curved
 
-import tfnpca._fitting.loop
 from tfnpca import NeuralPCA, PCAAutoencoder, load
 from training.train import main
 

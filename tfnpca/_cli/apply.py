@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tfnpca._cli.console import Parser, name_list, start_tensorflow, whole_number
 from tfnpca._cli.reading import add_reading_flags
-from tfnpca._errors import InputError
+from tfnpca._core.errors import InputError
 
 
 def add_flags(parser: Parser, command: str) -> None:

@@ -11,16 +11,17 @@ import numpy as np
 
 from tfnpca._cli.reading import reading_options
 from tfnpca._cli.wanted import defaults_of, wanted_by
-from tfnpca._errors import InputError, note
+from tfnpca._columns.categories import recoded
+from tfnpca._core.errors import InputError, note
+from tfnpca._core.names import listed, plain, unnamed
+from tfnpca._core.rows import Rows, dense, working_dtype
 from tfnpca._io.dataset import Data
 from tfnpca._io.files import read_data
 from tfnpca._io.filled import write_filled
-from tfnpca._io.labels import categories_of, recoded
+from tfnpca._io.recoding import categories_of
 from tfnpca._io.table import Reading
 from tfnpca._io.writers import Result, write
 from tfnpca._model.given import given_cells
-from tfnpca._names import listed, plain, unnamed
-from tfnpca._rows import Rows, dense, working_dtype
 from tfnpca._saving.manifest import Manifest
 
 _BLAMED = 3  # columns that `--explain` names
@@ -54,7 +55,7 @@ def _read_rows(args: argparse.Namespace, reading: Reading, model: Any) -> Data:
     if found != shape and (len(found) > 1 < len(shape) or math.prod(found) != math.prod(shape)):
         raise InputError(f"The model takes rows of shape {shape}, and {args.input} has {found}.")
     values = data.values if found == shape else dense(data.values).reshape(-1, *shape)
-    columns = getattr(model._model, "columns", None)
+    columns = getattr(model._model, "schema", None)
     return replace(data, values=recoded(values, categories_of(data), columns, data.columns))
 
 

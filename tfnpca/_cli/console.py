@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
-from tfnpca._errors import note
+from tfnpca._core.errors import note
 
 
 class Parser(argparse.ArgumentParser):

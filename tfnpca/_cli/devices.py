@@ -5,7 +5,7 @@ import os
 
 import tensorflow as tf
 
-from tfnpca._errors import InputError, note
+from tfnpca._core.errors import InputError, note
 
 
 def choose_strategy(replicas: int | None) -> tf.distribute.Strategy:

@@ -9,19 +9,19 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfnpca._errors import note
-from tfnpca._fitting.monitor import ProgressMonitor, Stopped
-from tfnpca._model.scores import (
+from tfnpca._components.linear import linear_pca
+from tfnpca._components.metrics import (
     bits_per_dimension,
     complete_rows,
     doubling,
     errors,
     log_probs,
-    plain_rows,
 )
-from tfnpca._recipes.linear import linear_pca
-from tfnpca._recipes.pipeline import Result
-from tfnpca._rows import Rows
+from tfnpca._core.errors import note
+from tfnpca._core.rows import Rows
+from tfnpca._model.explain import plain_rows
+from tfnpca._model.pipeline import Result
+from tfnpca._training.monitor import ProgressMonitor, Stopped
 
 _LOG_EVERY = 10
 
@@ -94,23 +94,25 @@ def error_table(ks: Sequence[int], ours: Any, linear: Any, name: str = "Neural-P
 
 
 def show_result(result: Result, test: Rows) -> None:
-    record, frame, asked = result.record, result.model.frame, result.record.identity
+    record, scaler, asked = result.record, result.model.scaler, result.record.identity
     if result.model.linear:
         print("The model is linear PCA.")
     elif record.ks:
         print(f"Kept step {record.kept_step:,} of {record.steps:,}.")
-    ks = doubling(min(max(frame.features - 1, 1), max(64, asked["components"] or 0)))
+    ks = doubling(min(max(scaler.features - 1, 1), max(64, asked["components"] or 0)))
     ks = sorted({*ks, asked["components"] or 1})
     unit = " in standard deviations" if result.model.standardized else ""
     if len(test):
-        slow = asked["recipe"] == "paper" and len(frame.shape) == 3
-        few = test.sample(128 if slow else min(10_000, 2**24 // frame.features + 256))
+        slow = asked["recipe"] == "paper" and len(scaler.shape) == 3
+        few = test.sample(128 if slow else min(10_000, 2**24 // scaler.features + 256))
         rows, pair = plain_rows(result.model, few), (result.model.plain, result.linear)
         print(f"Mean squared error{unit} on {len(rows):,} test rows:")
         print(error_table(ks, *(errors(model, rows, ks).mean(axis=0) for model in pair)))
         if len(rows := complete_rows(rows)):
-            bits = [bits_per_dimension(log_probs(model, rows), frame.features) for model in pair]
-            padded = f" over {frame.features:,} padded dimensions" * (frame.padded != frame.shape)
+            bits = [bits_per_dimension(log_probs(model, rows), scaler.features) for model in pair]
+            padded = f" over {scaler.features:,} padded dimensions" * (
+                scaler.padded != scaler.shape
+            )
             print(f"Bits per dimension{padded}: {bits[0]:.3f} (a Gaussian: {bits[1]:.3f})")
     elif record.ks:
         curves = zip(record.ks, record.errors, record.linear_errors, strict=True)

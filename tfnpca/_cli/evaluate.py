@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from tfnpca._cli.console import Parser, name_list, start_tensorflow
 from tfnpca._cli.reading import add_reading_flags, reading_options
-from tfnpca._errors import InputError, note
+from tfnpca._core.errors import InputError, note
 from tfnpca._saving.manifest import Manifest, read_manifest
 
 if TYPE_CHECKING:

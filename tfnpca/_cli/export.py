@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from tfnpca._cli.console import Parser
-from tfnpca._errors import InputError
+from tfnpca._core.errors import InputError
 
 
 def add_flags(parser: Parser, command: str) -> None:

@@ -11,24 +11,29 @@ from tfnpca._cli.devices import choose_strategy, wait_for_workers
 from tfnpca._cli.display import RunMonitor, show_autoencoder, show_result
 from tfnpca._cli.run_folder import RunFolder
 from tfnpca._cli.training_data import has_missing_cells
-from tfnpca._errors import note
+from tfnpca._columns.categories import describe
+from tfnpca._components.flows import chosen, paper  # noqa: F401  (a checkpoint names its fitter)
+from tfnpca._components.images import fitter as image_fitter  # noqa: F401
+from tfnpca._components.settings import FitSettings
+from tfnpca._core.errors import note
+from tfnpca._core.specs import from_json, to_json
+from tfnpca._core.splitting import Split
 from tfnpca._estimators.autoencoder import PCAAutoencoder
-from tfnpca._fitting.checkpoint import Checkpoints
-from tfnpca._fitting.monitor import Stopped
-from tfnpca._fitting.run import Run
 from tfnpca._io.dataset import Dataset
-from tfnpca._io.labels import categories_of, describe, for_model
-from tfnpca._model.codes import Codes
-from tfnpca._recipes.pipeline import fit_model, mixed_plan
-from tfnpca._recipes.request import Request
+from tfnpca._io.recoding import categories_of, for_model
+from tfnpca._model.pipeline import fit_model, fitter_for
+from tfnpca._model.truncation import Truncation
 from tfnpca._saving.legacy.checkpoints import resumed
 from tfnpca._saving.legacy.splits import OldValidation
 from tfnpca._saving.saved_model import export
-from tfnpca._specs import from_json, to_json
-from tfnpca._splitting import Split
+from tfnpca._training.checkpoint import Checkpoints
+from tfnpca._training.monitor import Stopped
+from tfnpca._training.run import Run
 
 
-def train(args: argparse.Namespace, request: Request, folder: RunFolder, dataset: Dataset) -> int:
+def train(
+    args: argparse.Namespace, settings: FitSettings, folder: RunFolder, dataset: Dataset
+) -> int:
     strategy = choose_strategy(args.replicas)
     extras: dict[str, Any] = {"columns": dataset.data.columns, "source": dataset.source}
     if left_out := list(dataset.source.get("roles", ())):
@@ -37,7 +42,7 @@ def train(args: argparse.Namespace, request: Request, folder: RunFolder, dataset
         return _train_autoencoder(args, dataset, folder, extras)
     is_table = len(dataset.train.shape) == 1
     gaps = is_table and (args.missing == "impute" or has_missing_cells(dataset))
-    identity = request.identity(dataset.train)
+    identity = settings.identity(dataset.train)
     columns = describe(dataset.train, categories_of(dataset.data), {}, gaps=gaps)
     dataset = for_model(dataset, columns)
     rows = dataset.train
@@ -45,23 +50,23 @@ def train(args: argparse.Namespace, request: Request, folder: RunFolder, dataset
         if folder.resuming:
             checkpoints = resumed(folder.checkpoint, rows.shape, writes=folder.chief)
         else:
-            header = {"identity": identity, "plan": to_json(mixed_plan(request, rows, columns))}
+            header = {"identity": identity, "plan": to_json(fitter_for(settings, rows, columns))}
             checkpoints = Checkpoints(folder.checkpoint, header, writes=folder.chief)
         folder.start()
         monitor = RunMonitor(folder.logs if folder.chief else None)
         run = Run(
             checkpoints.header["identity"], strategy, monitor, checkpoints, dataset.data.columns
         )
-        plan = from_json(checkpoints.header["plan"])
+        fitter = from_json(checkpoints.header["plan"])
         split = OldValidation if checkpoints.header.get("old_validation") else Split
         try:
             with monitor.watching():
-                result = fit_model(plan, rows, columns, run, split.of)
+                result = fit_model(fitter, rows, columns, run, split.of)
                 if folder.chief:
                     folder.check_output(folder.overwrite)
                     note("Exporting.")
                     extras["record"] = asdict(result.record)
-                    export(result.model, folder.output, extras, Codes(request.components))
+                    export(result.model, folder.output, extras, Truncation(settings.components))
                     folder.remember_data(args.data or args.data_dir)
                     show_result(result, dataset.test)
                     print(f"Saved {folder.output}")

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from tfnpca._cli import apply, evaluate, export, report, reproduce, train
 from tfnpca._cli.console import Parser
-from tfnpca._errors import InputError, TrainingError, note
-from tfnpca._model.packages import MissingPackage, needing_packages
+from tfnpca._core.deferred import MissingPackage
+from tfnpca._core.errors import InputError, TrainingError, note
 
 _COMMANDS = {
     "train": (train, "Train and export a model."),
@@ -35,7 +35,7 @@ def main(argv: Sequence[str] | None = None, *, only: str = "", prog: str = "tfnp
             module.add_flags(commands.add_parser(name, help=meaning, description=meaning), name)
     args = parser.parse_args(argv)
     try:
-        with warnings.catch_warnings(), needing_packages(f"The {args.command} command"):
+        with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
             return _COMMANDS[args.command][0].run(args) or 0
     except (InputError, TrainingError, MissingPackage, OSError) as error:  # the user can mend these

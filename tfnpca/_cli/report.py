@@ -5,8 +5,8 @@ from pathlib import Path
 
 from tfnpca._cli.console import Parser, whole_number
 from tfnpca._cli.reading import FILE_HELP, add_column_flags, add_reading_flags, short_name
-from tfnpca._errors import InputError
-from tfnpca._files import check_replaceable
+from tfnpca._core.errors import InputError
+from tfnpca._core.files import check_replaceable
 
 
 def add_flags(parser: Parser, command: str) -> None:

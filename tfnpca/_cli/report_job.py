@@ -11,7 +11,7 @@ import pandas as pd
 
 from tfnpca._cli.console import start_tensorflow
 from tfnpca._cli.training_data import has_missing_cells, open_training_data, should_standardize
-from tfnpca._errors import DataWarning, InputError, LinearFallbackWarning, note
+from tfnpca._core.errors import DataWarning, InputError, LinearFallbackWarning, note
 from tfnpca._estimators.neural_pca import NeuralPCA
 from tfnpca._evaluation.builder import FEWEST_ROWS, build_sections
 from tfnpca._evaluation.from_file import content_of, shown_columns

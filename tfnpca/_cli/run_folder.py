@@ -9,10 +9,10 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from tfnpca._errors import InputError
-from tfnpca._fitting.checkpoint import differences, read_checkpoint, require_same
+from tfnpca._core.errors import InputError
 from tfnpca._saving.legacy.migration import upgrade_identity
 from tfnpca._saving.manifest import check_destination, is_taken, read_manifest
+from tfnpca._training.checkpoint import differences, read_checkpoint, require_same
 
 
 def is_chief() -> bool:

@@ -13,9 +13,9 @@ from tfnpca._cli.reading import (
     add_reading_flags,
     short_name,
 )
-from tfnpca._errors import InputError
-from tfnpca._fitting.variants import VARIANTS
-from tfnpca._recipes.request import FLOWS, RECIPES, Request
+from tfnpca._components.settings import FLOWS, RECIPES, FitSettings
+from tfnpca._core.errors import InputError
+from tfnpca._training.variants import VARIANTS
 
 _FLOW_ONLY = (
     "flow",
@@ -91,14 +91,14 @@ def _check(args: argparse.Namespace) -> None:
         raise InputError("--model=autoencoder needs --components=K.")
 
 
-def _request(args: argparse.Namespace) -> Request:
+def _request(args: argparse.Namespace) -> FitSettings:
     spirals = args.recipe == "paper" and args.dataset == "two_spirals"
-    given = {name: value for name, value in vars(args).items() if name in vars(Request())}
+    given = {name: value for name, value in vars(args).items() if name in vars(FitSettings())}
     given |= {"flow": args.flow or "auto", "spirals": spirals}
     if args.recipe == "paper" and given["flow"] == "auto":
         given["flow"] = "ffjord" if spirals else "spline"
     given["budget"] = args.budget or "paper"
-    return Request(**given)
+    return FitSettings(**given)
 
 
 def default_output(args: argparse.Namespace) -> Path:
@@ -113,7 +113,7 @@ def run(args: argparse.Namespace) -> int:
     from tfnpca._cli.run_folder import RunFolder
 
     args.data = args.data or args.file
-    request = _request(args)
+    settings = _request(args)
     _check(args)
     output = args.output or default_output(args)
     with RunFolder(output, resume=args.resume, overwrite=args.overwrite) as folder:
@@ -125,4 +125,4 @@ def run(args: argparse.Namespace) -> int:
         start_tensorflow()
         from tfnpca._cli.job import train
 
-        return train(args, replace(request, standardize=args.standardize), folder, dataset)
+        return train(args, replace(settings, standardize=args.standardize), folder, dataset)

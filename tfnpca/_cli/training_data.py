@@ -9,9 +9,9 @@ import numpy as np
 import scipy.sparse
 
 from tfnpca._cli.reading import reading_options
-from tfnpca._errors import InputError, note
+from tfnpca._columns.roles import Profile, in_different_units
+from tfnpca._core.errors import InputError, note
 from tfnpca._io.dataset import Dataset
-from tfnpca._io.roles import Profile, in_different_units
 from tfnpca._io.sources import open_file, open_named
 from tfnpca._io.table import Reading
 from tfnpca._saving.legacy.reading import open_as_released

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from tfnpca._io.roles import NONE
-from tfnpca._names import unnamed
+from tfnpca._columns.roles import NONE
+from tfnpca._core.names import unnamed
 from tfnpca._saving.legacy.reading import OLD_NA_VALUES, is_old_reading
 from tfnpca._saving.manifest import Manifest
 

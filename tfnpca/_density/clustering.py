@@ -9,8 +9,10 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.extmath import randomized_svd
 
+from tfnpca._columns.layout import Layout
+from tfnpca._core.arrays import NUMPY
 from tfnpca._density.missing import in_batches
-from tfnpca._density.mixture import Layout, Mixture
+from tfnpca._density.mixture import Mixture
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,7 @@ class Estimator:
         self._table = table
         self._settings = settings
         self._seed = seed
-        numbers = table.layout.numbers(np, table.x)
+        numbers = table.layout.numbers(NUMPY, table.x)
         self._centre = numbers.mean(axis=0)
         centred = numbers - self._centre
         if centred.shape[1] <= settings.full_columns:
@@ -111,7 +113,7 @@ class Estimator:
             self._unit, self._axes = self._common_factors(centred)
             self._along = centred @ (self._axes / self._unit[:, None])
             self._noise = np.zeros(self._axes.shape[1])  # the unit has it
-        self._outcomes = table.layout.outcomes(np, table.x)
+        self._outcomes = table.layout.outcomes(NUMPY, table.x)
 
     def _common_factors(self, centred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each column's own spread beside the leading factors, and their axes in those units."""
@@ -174,7 +176,7 @@ class Estimator:
             axes=None,
         )
         x = np.hstack([self._along, self._table.x[:, layout.categorical]])
-        return in_batches(lambda rows: along_only.log_joint(np, rows).T, along_only, x)
+        return in_batches(lambda rows: along_only.log_joint(NUMPY, rows).T, along_only, x)
 
     def _merged(self, scores: np.ndarray) -> np.ndarray:
         """Each row's best cluster, by `[rows, clusters]` scores, among those with enough rows."""

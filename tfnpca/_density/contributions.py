@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfnpca._core.arrays import NUMPY
 from tfnpca._density.missing import BATCH_VALUES, in_batches, likeliest_categories
 from tfnpca._density.mixture import Mixture, log_sum_exp, student_constant
 
@@ -39,8 +40,8 @@ def contributions(mixture: Mixture, x: np.ndarray) -> Contributions:
         rows = slice(start, start + size)
         numbers = _of_numbers(mixture, whole[rows], sharpness)
         categories = _of_categories(mixture, whole[rows])
-        expected[rows] = mixture.layout.joined(np, numbers.expected, list(categories.expected.T))
-        surprise[rows] = mixture.layout.joined(np, numbers.surprise, list(categories.surprise.T))
+        expected[rows] = mixture.layout.joined(NUMPY, numbers.expected, list(categories.expected.T))
+        surprise[rows] = mixture.layout.joined(NUMPY, numbers.surprise, list(categories.surprise.T))
     return Contributions(expected, np.where(np.isnan(x), 0, surprise))
 
 
@@ -48,11 +49,11 @@ def _completed(mixture: Mixture, x: np.ndarray) -> np.ndarray:
     """With what each row's likeliest component expects. The mean of several may fit none."""
     if not np.isnan(x).any():
         return x
-    conditional = mixture.given(np, x)
+    conditional = mixture.given(NUMPY, x)
     component = conditional.log_joint.argmax(axis=0)
-    numbers = mixture.unscaled(np, conditional.means[component, np.arange(len(x))])
+    numbers = mixture.unscaled(NUMPY, conditional.means[component, np.arange(len(x))])
     codes = likeliest_categories(mixture, mixture.log_tables[:, component].T)
-    return np.where(np.isnan(x), mixture.layout.joined(np, numbers, codes), x)
+    return np.where(np.isnan(x), mixture.layout.joined(NUMPY, numbers, codes), x)
 
 
 def _precision_diagonals(mixture: Mixture) -> np.ndarray:
@@ -66,11 +67,11 @@ def _precision_diagonals(mixture: Mixture) -> np.ndarray:
 
 def _of_numbers(mixture: Mixture, x: np.ndarray, sharpness: np.ndarray) -> Contributions:
     """Leaving one number out of a Student-t changes its squared distance in closed form."""
-    scaled = mixture.scaled(np, x)
+    scaled = mixture.scaled(NUMPY, x)
     count = scaled.shape[1]
     if not count:
         return Contributions(scaled, scaled)
-    white, distance = mixture.distances(np, scaled)
+    white, distance = mixture.distances(NUMPY, scaled)
     pull = white @ mixture.whiten.mT  # the precision times the residual
     if mixture.axes is not None:
         pull = scaled + (pull - scaled @ mixture.axes) @ mixture.axes.T
@@ -78,12 +79,12 @@ def _of_numbers(mixture: Mixture, x: np.ndarray, sharpness: np.ndarray) -> Contr
     miss = pull / sharpness  # each number less its mean, given the others
     rest = np.maximum(distance[:, :, None] - pull * miss, 0)
 
-    height = mixture.log_categories(np, x, missing=False) + mixture.log_det[:, None]
+    height = mixture.log_categories(NUMPY, x, missing=False) + mixture.log_det[:, None]
     log_row = height + student_constant(mixture.dof, count)
-    log_row = log_sum_exp(np, log_row + mixture.log_student(np, distance, count))
+    log_row = log_sum_exp(NUMPY, log_row + mixture.log_student(NUMPY, distance, count))
     logs = height[:, :, None] + student_constant(mixture.dof, count - 1) - np.log(sharpness) / 2
-    logs = logs + mixture.log_student(np, rest, count - 1)
-    log_rest = log_sum_exp(np, logs)
+    logs = logs + mixture.log_student(NUMPY, rest, count - 1)
+    log_rest = log_sum_exp(NUMPY, logs)
 
     shares = np.exp(logs - log_rest)
     mean_miss = np.sum(shares * miss, axis=0)
@@ -96,13 +97,13 @@ def _of_numbers(mixture: Mixture, x: np.ndarray, sharpness: np.ndarray) -> Contr
 
 def _of_categories(mixture: Mixture, x: np.ndarray) -> Contributions:
     layout = mixture.layout
-    outcomes = layout.outcomes(np, x)
+    outcomes = layout.outcomes(NUMPY, x)
     probabilities = np.empty((len(x), layout.sizes.sum()))
     surprise = np.empty(outcomes.shape)
-    log_joint = mixture.log_joint(np, x)
+    log_joint = mixture.log_joint(NUMPY, x)
     for place, span in enumerate(layout.spans):
         logs = log_joint - mixture.log_tables[outcomes[:, place]].T
-        shares = np.exp(logs - log_sum_exp(np, logs))
+        shares = np.exp(logs - log_sum_exp(NUMPY, logs))
         probabilities[:, span] = shares.T @ np.exp(mixture.log_tables[span]).T
         own = probabilities[np.arange(len(x)), outcomes[:, place]]
         surprise[:, place] = 2 * np.log(probabilities[:, span].max(axis=1) / own)

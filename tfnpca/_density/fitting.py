@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfnpca._core.arrays import NUMPY
 from tfnpca._density.clustering import Estimator, Settings, Table
 from tfnpca._density.missing import in_batches
 from tfnpca._density.mixture import Mixture, log_sum_exp
@@ -33,7 +34,7 @@ class Fitted(NamedTuple):
 
 
 def _log_probs(mixture: Mixture, x: np.ndarray) -> np.ndarray:
-    return in_batches(partial(mixture.log_prob, np), mixture, x)
+    return in_batches(partial(mixture.log_prob, NUMPY), mixture, x)
 
 
 def fit_mixture(
@@ -95,7 +96,7 @@ def _stacking_weights(scores: np.ndarray) -> np.ndarray:
     weights = np.full(len(scores), 1 / len(scores))
     for _ in range(_STACKING_ROUNDS):
         logs = scores + np.log(weights)[:, None]
-        weights = np.maximum(np.exp(logs - log_sum_exp(np, logs)).mean(axis=1), 1e-12)
+        weights = np.maximum(np.exp(logs - log_sum_exp(NUMPY, logs)).mean(axis=1), 1e-12)
     weights[weights < _LEAST_WEIGHT] = 0
     return np.asarray(weights / weights.sum())
 

@@ -9,11 +9,10 @@ group of neighbouring values (microaggregation). So the range ends a little insi
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from tfnpca._specs import Array
+from tfnpca._core.arrays import Array, ArrayNamespace
 
 _EVEN_GROUPS = 48  # a value that 1 in 48 rows share then keeps its exact share
 _MAX_GROUPS = 2**14  # over all the columns, so a wide table has fewer for each
@@ -57,11 +56,11 @@ class Margins:
         values = self.values[[0, -1]]
         return Margins(self.levels[[0, -1]], values, values, self.grid)
 
-    def clipped(self, xp: Any, numbers: Array) -> Array:
+    def clipped(self, xp: ArrayNamespace, numbers: Array) -> Array:
         """Within each column's range."""
         return xp.minimum(xp.maximum(numbers, self.values[0]), self.values[-1])
 
-    def snapped(self, xp: Any, draws: Array) -> Array:
+    def snapped(self, xp: ArrayNamespace, draws: Array) -> Array:
         """`[rows, numeric]` draws, as values that the columns could hold."""
         columns = self.values.shape[1]
         piece = xp.sum(xp.asarray(draws[:, None] > self.sources[1:-1], np.int32), axis=1)

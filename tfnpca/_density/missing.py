@@ -1,13 +1,12 @@
 """Missing values under a mixture: their imputation, and batches of rows that lack about as many."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
+from tfnpca._core.arrays import NUMPY, Array, ArrayNamespace
 from tfnpca._density.margins import Margins
 from tfnpca._density.mixture import Mixture
-from tfnpca._specs import Array
 
 BATCH_VALUES = 2**19  # in the arrays of one batch, which then stay in the CPU's cache
 
@@ -42,7 +41,9 @@ def in_batches(
     return np.asarray(np.concatenate(results)[np.argsort(order)])
 
 
-def expected_cells(xp: Any, mixture: Mixture, margins: Margins, x: Array) -> tuple[Array, Array]:
+def expected_cells(
+    xp: ArrayNamespace, mixture: Mixture, margins: Margins, x: Array
+) -> tuple[Array, Array]:
     """The numbers, with each missing one's mean within its range, and the outcomes' probabilities.
 
     Known numbers keep every bit. Only the probabilities of missing categories have a meaning.
@@ -67,8 +68,8 @@ def imputed(mixture: Mixture, margins: Margins, x: np.ndarray) -> np.ndarray:
     def batch(rows: np.ndarray) -> np.ndarray:
         if not np.isnan(rows).any():
             return rows
-        numbers, probabilities = expected_cells(np, mixture, margins, rows)
-        filled = mixture.layout.joined(np, numbers, likeliest_categories(mixture, probabilities))
+        numbers, probabilities = expected_cells(NUMPY, mixture, margins, rows)
+        filled = mixture.layout.joined(NUMPY, numbers, likeliest_categories(mixture, probabilities))
         return np.where(np.isnan(rows), filled, rows)
 
     return in_batches(batch, mixture, x)

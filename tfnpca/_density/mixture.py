@@ -7,74 +7,17 @@ index, and -1 is a category that the fit has not seen.
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import gammaln
 
-from tfnpca._specs import Array, Weights
+from tfnpca._columns.layout import Layout
+from tfnpca._core.arrays import NUMPY, Array, ArrayNamespace
+from tfnpca._core.specs import Weights
 
 _FARTHEST = 1e100  # standard deviations; further values are drawn in, so that squares stay finite
 _NEGLIGIBLE = -80.0  # a difference of logs; `exp` is slow on numbers far below it
-
-
-@dataclass(frozen=True)
-class Layout:
-    """Which of a table's columns are numbers, and which are categories.
-
-    Attributes:
-        categories: For each column, how many categories it has, or None if it holds numbers.
-    """
-
-    categories: tuple[int | None, ...]
-
-    @cached_property
-    def numeric(self) -> np.ndarray:
-        """The positions of the columns of numbers."""
-        return np.flatnonzero([count is None for count in self.categories])
-
-    @cached_property
-    def categorical(self) -> np.ndarray:
-        """The positions of the columns of categories."""
-        return np.flatnonzero([count is not None for count in self.categories])
-
-    @cached_property
-    def sizes(self) -> np.ndarray:
-        """The outcomes of each categorical column: its categories, and then the unseen one."""
-        return np.array([count + 1 for count in self.categories if count is not None], int)
-
-    @cached_property
-    def starts(self) -> np.ndarray:
-        """Where each categorical column's outcomes begin, in the list of them all."""
-        return np.asarray(np.cumsum(self.sizes) - self.sizes)
-
-    @cached_property
-    def spans(self) -> list[slice]:
-        """Each categorical column's outcomes, in the list of them all."""
-        pairs = zip(self.starts.tolist(), self.sizes.tolist(), strict=True)
-        return [slice(start, start + size) for start, size in pairs]
-
-    def numbers(self, xp: Any, x: Array) -> Array:
-        return xp.take(x, self.numeric, axis=1) if len(self.categorical) else x
-
-    def outcomes(self, xp: Any, x: Array) -> Array:
-        """Each category's place in the list of all outcomes. A missing one counts as unseen."""
-        codes = xp.take(x, self.categorical, axis=1)
-        unseen = xp.asarray(self.sizes - 1, np.float64)
-        known = xp.where(codes >= 0, xp.minimum(codes, unseen), unseen)
-        return xp.asarray(known + xp.asarray(self.starts, np.float64), np.int32)
-
-    def codes(self, x: Array) -> list[Array]:
-        """A vector for each categorical column."""
-        return [x[:, column] for column in self.categorical.tolist()]
-
-    def joined(self, xp: Any, numbers: Array, codes: list[Array]) -> Array:
-        """Rows, from their numbers and a vector for each categorical column."""
-        if not codes:
-            return numbers
-        side_by_side = xp.concat([numbers, *(code[:, None] for code in codes)], axis=1)
-        return xp.take(side_by_side, np.argsort(np.r_[self.numeric, self.categorical]), axis=1)
 
 
 class Conditional(NamedTuple):
@@ -94,12 +37,12 @@ class Conditional(NamedTuple):
     means: Array
     known: Array
 
-    def responsibilities(self, xp: Any) -> Array:
+    def responsibilities(self, xp: ArrayNamespace) -> Array:
         """`[components, rows]`, the probability that each row came from each component."""
         return xp.exp(self.log_joint - log_sum_exp(xp, self.log_joint))
 
 
-def log_sum_exp(xp: Any, logs: Array) -> Array:
+def log_sum_exp(xp: ArrayNamespace, logs: Array) -> Array:
     """Over the first axis."""
     top = xp.max(logs, axis=0)
     return top + xp.log(xp.sum(xp.exp(xp.maximum(logs - top, _NEGLIGIBLE)), axis=0))
@@ -175,7 +118,7 @@ class Mixture:
             log_tables=self.log_tables[:, one],
         )
 
-    def scaled(self, xp: Any, x: Array) -> Array:
+    def scaled(self, xp: ArrayNamespace, x: Array) -> Array:
         """The rows' numbers, as the components take them. NaN stays."""
         scaled = (self.layout.numbers(xp, x) - self.centre) / self.unit
         beyond = xp.clip(xp.abs(scaled), _FARTHEST, 1e308) / _FARTHEST
@@ -185,11 +128,11 @@ class Mixture:
     def along_axes(self, scaled: Array) -> Array:
         return scaled if self.axes is None else scaled @ self.axes
 
-    def log_student(self, xp: Any, distance: Array, dimensions: Any) -> Array:
+    def log_student(self, xp: ArrayNamespace, distance: Array, dimensions: Any) -> Array:
         """The part of a Student-t's log-density that depends on the squared distance."""
         return -(self.dof + dimensions) / 2 * xp.log1p(distance / self.dof)
 
-    def distances(self, xp: Any, scaled: Array) -> tuple[Array, Array]:
+    def distances(self, xp: ArrayNamespace, scaled: Array) -> tuple[Array, Array]:
         """For complete rows: the whitened residuals, and the squared distance to each component."""
         along = self.along_axes(scaled)
         white = (along - self.means[:, None]) @ self.whiten
@@ -199,7 +142,7 @@ class Mixture:
             distance = distance + xp.maximum(across, 0.0)
         return white, distance
 
-    def log_categories(self, xp: Any, x: Array, *, missing: bool) -> Array:
+    def log_categories(self, xp: ArrayNamespace, x: Array, *, missing: bool) -> Array:
         """`[components, rows]`: each weight times the probability of the known categories."""
         if not len(self.layout.categorical):
             return self.log_weights[:, None]
@@ -208,7 +151,7 @@ class Mixture:
         each = xp.take(self.log_tables, self.layout.outcomes(xp, x), axis=0)
         return xp.transpose(xp.sum(each * counted[:, :, None], axis=1) + self.log_weights)
 
-    def log_joint(self, xp: Any, x: Array) -> Array:
+    def log_joint(self, xp: ArrayNamespace, x: Array) -> Array:
         """`[components, rows]`: the log of each weight times its density of complete rows."""
         logs = self.log_categories(xp, x, missing=False)
         if not (count := len(self.layout.numeric)):
@@ -217,12 +160,12 @@ class Mixture:
         height = self.log_det + student_constant(self.dof, count) - xp.sum(xp.log(self.unit))
         return logs + height[:, None] + self.log_student(xp, distance, count)
 
-    def log_prob(self, xp: Any, x: Array, *, missing: bool = False) -> Array:
+    def log_prob(self, xp: ArrayNamespace, x: Array, *, missing: bool = False) -> Array:
         """The log-density of each row. With `missing`, any NaN is integrated out."""
         logs = self.given(xp, x).log_joint if missing else self.log_joint(xp, x)
         return log_sum_exp(xp, logs)
 
-    def given(self, xp: Any, x: Array) -> Conditional:
+    def given(self, xp: ArrayNamespace, x: Array) -> Conditional:
         """Conditions each component on each row's known cells.
 
         The missing numbers start at zero, and move to where the component's distance is least.
@@ -266,13 +209,13 @@ class Mixture:
         log_numbers = log_numbers + self.log_student(xp, distance, known)
         return Conditional(log_categories + log_numbers, distance, log_precision, means, known)
 
-    def _moves(self, xp: Any, is_missing: Array) -> Array:
+    def _moves(self, xp: ArrayNamespace, is_missing: Array) -> Array:
         """`[rows, directions, rank]`: how a row moves along the axes as its missing numbers change.
 
         The directions are orthonormal among the missing numbers. A row that lacks fewer than
         another has zeros for the rest.
         """
-        if xp is np and (is_missing == is_missing[:1]).all():
+        if xp is NUMPY and (is_missing == is_missing[:1]).all():
             is_missing = is_missing[:1]  # one matrix for each component then serves all the rows
         count = len(self.layout.numeric)
         flags = xp.asarray(is_missing, np.int32)
@@ -285,12 +228,12 @@ class Mixture:
         # Thousands of missing numbers still move a row in no more directions than there are axes.
         return moves if self.axes is None else xp.linalg.qr(moves)[1]
 
-    def unscaled(self, xp: Any, along: Array) -> Array:
+    def unscaled(self, xp: ArrayNamespace, along: Array) -> Array:
         """The numbers at these coordinates along the axes."""
         scaled = along if self.axes is None else along @ xp.transpose(self.axes)
         return self.centre + self.unit * scaled
 
-    def expectations(self, xp: Any, x: Array) -> tuple[Array, Array]:
+    def expectations(self, xp: ArrayNamespace, x: Array) -> tuple[Array, Array]:
         """Given each row's known cells: its numbers' means, and its outcomes' probabilities.
 
         Only the entries for missing cells have a meaning.
@@ -301,7 +244,7 @@ class Mixture:
         return self.unscaled(xp, means), xp.transpose(xp.exp(self.log_tables) @ shares)
 
 
-def _squared_length(xp: Any, vectors: Array) -> Array:
-    if xp is np:  # several times as fast, since it makes no array of squares
+def _squared_length(xp: ArrayNamespace, vectors: Array) -> Array:
+    if xp is NUMPY:  # several times as fast, since it makes no array of squares
         return np.einsum("...i,...i->...", vectors, vectors)
     return xp.sum(xp.square(vectors), axis=-1)

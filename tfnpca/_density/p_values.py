@@ -1,12 +1,10 @@
 """p-values: where a row's log-density lies among those of rows that were held out."""
 
-from typing import Any
-
 import numpy as np
 
+from tfnpca._core.arrays import NUMPY, Array, ArrayNamespace
 from tfnpca._density.missing import in_batches
 from tfnpca._density.mixture import Mixture, log_sum_exp
-from tfnpca._specs import Array
 
 _TAIL = 10  # the lowest held-out scores, whose spread says how fast p falls beyond them
 _LOWEST_LOG = -600  # so that a p-value is never 0
@@ -15,7 +13,7 @@ _MAX_SCORES = 20_000  # as many as a fit keeps
 _ROUNDING = 1e-6  # nats; a score that many rows share must not fall below its own mean
 
 
-def shares_below(held_out: np.ndarray, scores: Array, xp: Any = np) -> Array:
+def shares_below(held_out: np.ndarray, scores: Array, xp: ArrayNamespace = NUMPY) -> Array:
     """The share of `held_out` below each score. Beyond the lowest it falls exponentially."""
     held_out = np.sort(held_out)
     inside = xp.interp(scores, held_out, np.arange(1, len(held_out) + 1) / (len(held_out) + 1))
@@ -52,9 +50,9 @@ def expected_log_probs(mixture: Mixture, x: np.ndarray) -> np.ndarray:
 def _expected_log_probs(mixture: Mixture, x: np.ndarray) -> np.ndarray:
     is_missing = np.isnan(x)
     if not is_missing.any():
-        return np.asarray(mixture.log_prob(np, x))
+        return np.asarray(mixture.log_prob(NUMPY, x))
     layout = mixture.layout
-    conditional = mixture.given(np, x)
+    conditional = mixture.given(NUMPY, x)
 
     # Each component's entropy of the missing numbers, as that of a Gaussian with their scale.
     lacking = is_missing[:, layout.numeric]
@@ -65,5 +63,5 @@ def _expected_log_probs(mixture: Mixture, x: np.ndarray) -> np.ndarray:
         logs = mixture.log_tables[span]
         entropy -= np.outer(np.sum(np.exp(logs) * logs, axis=0), is_missing[:, column])
 
-    mean_entropy = np.sum(conditional.responsibilities(np) * entropy, axis=0)
-    return np.asarray(log_sum_exp(np, conditional.log_joint) - mean_entropy)
+    mean_entropy = np.sum(conditional.responsibilities(NUMPY) * entropy, axis=0)
+    return np.asarray(log_sum_exp(NUMPY, conditional.log_joint) - mean_entropy)

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from tfnpca._columns.layout import Layout
+from tfnpca._core.arrays import NUMPY, Array, ArrayNamespace
 from tfnpca._density.margins import Margins
-from tfnpca._density.mixture import Layout, Mixture
-from tfnpca._specs import Array
+from tfnpca._density.mixture import Mixture
 
 _NOISE_KEPT = 0.01  # of the variance of rounding; some must stay, or a matrix could be singular
 # Trial draws show which values of a draw a given number stands for.
@@ -16,7 +17,7 @@ _TRIAL_CELLS = 2**17
 _SHARED_TRIALS = 5
 
 
-def without_noise(xp: Any, mixture: Mixture) -> Mixture:
+def without_noise(xp: ArrayNamespace, mixture: Mixture) -> Mixture:
     """The mixture of the values as they were recorded, without the variance of rounding.
 
     Draws that will be rounded again come from it. With that variance they would land on the wrong
@@ -36,7 +37,7 @@ def without_noise(xp: Any, mixture: Mixture) -> Mixture:
 
 
 def draw_noise(
-    xp: Any, mixture: Mixture, random: Any, count: Any, temperature: Any, spare: int = 0
+    xp: ArrayNamespace, mixture: Mixture, random: Any, count: Any, temperature: Any, spare: int = 0
 ) -> Array:
     """All that is random in `count` rows: a column for the component, and one for each column.
 
@@ -52,7 +53,7 @@ def draw_noise(
     return xp.concat([uniform, student, normal[:, width:]], axis=1)
 
 
-def draw_rows(xp: Any, mixture: Mixture, noise: Array) -> Array:
+def draw_rows(xp: ArrayNamespace, mixture: Mixture, noise: Array) -> Array:
     """The rows that `draw_noise`'s result stands for."""
     uniform = noise[:, : 1 + len(mixture.layout.categorical)]
     numbers = noise[:, 1 + len(mixture.layout.categorical) :]
@@ -68,14 +69,14 @@ def draw_missing(
 ) -> np.ndarray:
     """The rows with a draw in each missing cell, given their known cells."""
     layout = mixture.layout
-    conditional = mixture.given(np, x)
+    conditional = mixture.given(NUMPY, x)
     uniform = rng.random((len(x), 1 + len(layout.categorical)))
-    component = _choice(np, conditional.responsibilities(np).T, uniform[:, 0])
+    component = _choice(NUMPY, conditional.responsibilities(NUMPY).T, uniform[:, 0])
     distance = conditional.distance[component, np.arange(len(x))]
     chi_square = rng.chisquare(mixture.dof + conditional.known)
     stretch = temperature * np.sqrt((mixture.dof + distance) / chi_square)
     normal = rng.standard_normal((len(x), len(layout.numeric)))
-    residuals = stretch[:, None] * _coloured(np, mixture, component, normal)
+    residuals = stretch[:, None] * _coloured(NUMPY, mixture, component, normal)
 
     # Matheron's rule: take a free draw off the row, find the conditional mean, and add it back.
     shifted = x.copy()
@@ -83,12 +84,12 @@ def draw_missing(
     numbers = residuals
     for one in np.unique(component):
         rows = component == one
-        numbers[rows] += mixture.only(one).expectations(np, shifted[rows])[0]
-    drawn = layout.joined(np, numbers, _categories(np, mixture, component, uniform[:, 1:]))
+        numbers[rows] += mixture.only(one).expectations(NUMPY, shifted[rows])[0]
+    drawn = layout.joined(NUMPY, numbers, _categories(NUMPY, mixture, component, uniform[:, 1:]))
     return np.where(np.isnan(x), drawn, x)
 
 
-def snap_rows(xp: Any, layout: Layout, margins: Margins, draws: Array) -> Array:
+def snap_rows(xp: ArrayNamespace, layout: Layout, margins: Margins, draws: Array) -> Array:
     """Draws as valid rows. Their categories already are."""
     if not len(layout.numeric):
         return draws
@@ -105,10 +106,10 @@ def draw_valid_missing(
     """
     layout = mixture.layout
     noise = draw_noise(
-        np, mixture, rng, int(np.clip(_TRIAL_CELLS // x.shape[1], 50, _MAX_TRIALS)), 1.0
+        NUMPY, mixture, rng, int(np.clip(_TRIAL_CELLS // x.shape[1], 50, _MAX_TRIALS)), 1.0
     )
-    trials = layout.numbers(np, draw_rows(np, mixture, noise))
-    snapped = margins.snapped(np, trials)
+    trials = layout.numbers(NUMPY, draw_rows(NUMPY, mixture, noise))
+    snapped = margins.snapped(NUMPY, trials)
     raw = x.copy()
     for place in np.flatnonzero(~np.isnan(x[0, layout.numeric])).tolist():
         column = layout.numeric[place]
@@ -118,17 +119,17 @@ def draw_valid_missing(
         raw[:, column] = (
             rng.choice(alike, len(x)) if is_shared else margins.unsnapped(place, x[0, column])
         )
-    drawn = snap_rows(np, layout, margins, draw_missing(mixture, rng, temperature, raw))
+    drawn = snap_rows(NUMPY, layout, margins, draw_missing(mixture, rng, temperature, raw))
     return np.where(np.isnan(x), drawn, x)
 
 
-def _choice(xp: Any, weights: Array, uniform: Array) -> Array:
+def _choice(xp: ArrayNamespace, weights: Array, uniform: Array) -> Array:
     """For each row, an index drawn in proportion to its `weights`."""
     ends = xp.cumsum(weights, axis=1)
     return xp.sum(xp.asarray(uniform[:, None] * ends[:, -1:] > ends, np.int32), axis=1)
 
 
-def _coloured(xp: Any, mixture: Mixture, component: Array, normal: Array) -> Array:
+def _coloured(xp: ArrayNamespace, mixture: Mixture, component: Array, normal: Array) -> Array:
     """Standard normal rows, given their components' scale matrices, in the data's units."""
     along = mixture.along_axes(normal)
     colour = xp.take(xp.linalg.inv(mixture.whiten), component, axis=0)
@@ -138,7 +139,9 @@ def _coloured(xp: Any, mixture: Mixture, component: Array, normal: Array) -> Arr
     return coloured * mixture.unit
 
 
-def _categories(xp: Any, mixture: Mixture, component: Array, uniform: Array) -> list[Array]:
+def _categories(
+    xp: ArrayNamespace, mixture: Mixture, component: Array, uniform: Array
+) -> list[Array]:
     """A draw for each categorical column. It is unseen only if the column has no category."""
     codes = []
     for place, span in enumerate(mixture.layout.spans):

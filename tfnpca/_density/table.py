@@ -6,17 +6,19 @@ from functools import partial
 
 import numpy as np
 
+from tfnpca._columns.layout import Layout
+from tfnpca._core.arrays import NUMPY
+from tfnpca._core.rows import Rows, spool
+from tfnpca._core.splitting import FOLDS, Split
+from tfnpca._core.statistics import NOISE_FLOOR
 from tfnpca._density.clustering import ONE_GAUSSIAN, Settings, Table
 from tfnpca._density.contributions import Contributions, contributions
 from tfnpca._density.fitting import Fitted, fit_mixture
 from tfnpca._density.margins import Margins
 from tfnpca._density.missing import in_batches
-from tfnpca._density.mixture import Layout, Mixture
+from tfnpca._density.mixture import Mixture
 from tfnpca._density.p_values import expected_log_probs, shares_below
 from tfnpca._density.sampling import draw_missing, without_noise
-from tfnpca._rows import Rows, spool
-from tfnpca._splitting import FOLDS, Split
-from tfnpca._statistics import NOISE_FLOOR
 
 # A larger table's density is fitted on a sample, since more rows would hardly change it.
 _MAX_ROWS = 20_000
@@ -99,7 +101,7 @@ def fit_density(
     table = _table(x, layout, split)._replace(x=whole)
     folds = _usable_folds(split) if validate else []
     fitted = fit_mixture(table, split.folds, folds, settings, seed)
-    margins = Margins.of(layout.numbers(np, x))
+    margins = Margins.of(layout.numbers(NUMPY, x))
     if not folds:
         return TableDensity(fitted, margins, sampled, x, split.folds, np.empty(0), np.empty(0))
 
@@ -142,7 +144,7 @@ def completed(rows: Rows, layout: Layout, split: Split, settings: Settings, seed
         whole = drawn(mixture, x) if mixture else _first_guess(x, layout)
         own = settings if folds else replace(ONE_GAUSSIAN, dof=settings.dof)
         fitted = fit_mixture(table._replace(x=whole), split.folds, folds, own, seed)
-        mixture = without_noise(np, fitted.mixture)
+        mixture = without_noise(NUMPY, fitted.mixture)
     assert mixture
     everything = Rows.of(rows.array)
     filled = spool(drawn(mixture, chunk) for chunk in everything.chunks())
@@ -193,7 +195,7 @@ def _table(x: np.ndarray, layout: Layout, split: Split) -> Table:
     A column's grid is the least distance between two of its values. Rounding to it has taken a
     twelfth of its square from the variance. Without that, repeated values would become spikes.
     """
-    numbers = np.sort(layout.numbers(np, x), axis=0)
+    numbers = np.sort(layout.numbers(NUMPY, x), axis=0)
     spread = np.nanstd(numbers - numbers[0], axis=0)
     steps = np.diff(numbers, axis=0)
     grid = np.min(steps, axis=0, where=steps > NOISE_FLOOR**2 * spread, initial=np.inf)

@@ -10,17 +10,17 @@ from sklearn.decomposition import PCA
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from tfnpca._errors import InputError, note
+from tfnpca._components.linear_autoencoder.projection import Projection
+from tfnpca._core import deferred
+from tfnpca._core.errors import InputError, note
+from tfnpca._core.rows import Rows
+from tfnpca._core.statistics import orient
 from tfnpca._estimators.base import BOOLEAN, COUNT, POSITIVE, SEED, Transformer, draw_seed
-from tfnpca._model.packages import needing_packages
-from tfnpca._model.projection import Projection
-from tfnpca._rows import Rows
 from tfnpca._saving.description import Arrays
 from tfnpca._saving.manifest import Manifest
-from tfnpca._statistics import orient
 
 if TYPE_CHECKING:
-    from tfnpca._model.network import LinearAutoencoder
+    from tfnpca._components.linear_autoencoder.network import LinearAutoencoder
 
 _SAVED = (
     "components_",
@@ -108,9 +108,7 @@ class PCAAutoencoder(Transformer):
         self.verbose = verbose
 
     def _checked_components(self, rows: int, features: int) -> int:
-        import keras
-
-        if keras.backend.backend() != "tensorflow":
+        if deferred.keras.backend.backend() != "tensorflow":
             raise InputError("tfnpca needs Keras on TensorFlow. Set KERAS_BACKEND=tensorflow.")
         if rows < 2:
             raise InputError(f"Fitting needs at least 2 rows, got {rows}.")
@@ -122,8 +120,6 @@ class PCAAutoencoder(Transformer):
         return int(self.n_components or min(rows, features))
 
     def _fit_rows(self, rows: Rows) -> None:
-        from tfnpca._recipes.descent import Descender, Settings
-
         features = int(np.prod(rows.shape))
         count = self._checked_components(len(rows), features)
 
@@ -147,8 +143,12 @@ class PCAAutoencoder(Transformer):
             if self.verbose:
                 note(f"vector {vectors}/{count}  error {loss * total / features:.6g}")
 
-        settings = Settings(*(getattr(self, field.name) for field in fields(Settings)))
-        result = Descender(rows, prepare, settings, draw_seed(self.random_state), report).run(count)
+        settings = deferred.autoencoder_descent.Settings(
+            *(getattr(self, field.name) for field in fields(deferred.autoencoder_descent.Settings))
+        )
+        result = deferred.autoencoder_descent.Descender(
+            rows, prepare, settings, draw_seed(self.random_state), report
+        ).run(count)
         signs = np.sign(np.sum(orient(result.kernels[0]) * result.kernels[0], axis=0))
         encoder, decoder = (result.kernels[i] * signs for i in (0, -1))
         directions = encoder / np.linalg.norm(encoder, axis=0)
@@ -168,13 +168,13 @@ class PCAAutoencoder(Transformer):
     def model_(self) -> "LinearAutoencoder":
         """The Keras model, which `keras.saving` can save and load."""
         check_is_fitted(self)
-        with needing_packages("A Keras model"):
-            from tfnpca._model.network import LinearAutoencoder
 
         if not self._networks:
             flags = {name: bool(getattr(self, name)) for name in ("orthogonal", "unit_length")}
             tied = np.array_equal(self.components_, self.decoder_) and bool(self.tied)
-            network = LinearAutoencoder(*self.components_.T.shape, tied=tied, **flags)
+            network = deferred.autoencoder_network.LinearAutoencoder(
+                *self.components_.T.shape, tied=tied, **flags
+            )
             network.kernels[0].assign(self.components_.T)
             network.kernels[-1].assign(self.decoder_.T)
             network.mean.assign(self.mean_)
@@ -198,12 +198,10 @@ class PCAAutoencoder(Transformer):
         return orient(basis @ latent.components_.T).T, latent.explained_variance_
 
     def _export(self, folder: Path, extras: Manifest) -> None:
-        from tfnpca._saving.saved_model import export_projection
-
         description: Manifest = {"kind": "autoencoder", "shape": list(self._shape)}
         description |= {"components": self.n_components_, "converged": self.converged_}
         arrays = {name: getattr(self, name) for name in _SAVED}
-        export_projection(self._model, folder, description | extras, arrays)
+        deferred.saved_model.export_projection(self._model, folder, description | extras, arrays)
 
     @classmethod
     def _restore(cls, manifest: Manifest, arrays: Arrays) -> "PCAAutoencoder":

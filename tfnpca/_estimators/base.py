@@ -14,12 +14,12 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils._param_validation import Interval, Options
 from sklearn.utils.validation import check_array, check_is_fitted, check_random_state, validate_data
 
-from tfnpca._errors import InputError
-from tfnpca._estimators.frames import Table, as_plain_numbers, is_frame
-from tfnpca._model.codes import Codes
-from tfnpca._model.packages import needing_packages
-from tfnpca._names import listed
-from tfnpca._rows import Rows, check_width, dense, in_chunks
+from tfnpca._columns.frames import Table, as_plain_numbers, is_frame
+from tfnpca._core import deferred
+from tfnpca._core.errors import InputError
+from tfnpca._core.names import listed
+from tfnpca._core.rows import Rows, check_width, dense, in_chunks
+from tfnpca._model.truncation import Truncation
 from tfnpca._saving.legacy.migration import without_paths
 from tfnpca._saving.manifest import Manifest, check_destination
 
@@ -137,7 +137,6 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             _refuse_cells(x, getattr(self, "feature_names_in_", None), gaps)
         return x
 
-    @needing_packages("This fit")
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fits the model to `X`: `[rows, features]`, or `[rows, height, width, channels]`.
 
@@ -207,8 +206,8 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         return self.n_components_
 
     @property
-    def _codes(self) -> Codes:
-        return Codes(self.n_components_)
+    def _codes(self) -> Truncation:
+        return Truncation(self.n_components_)
 
     def _encode(self, x: np.ndarray, count: int) -> np.ndarray:
         return self._apply(partial(replace(self._codes, count=count).transform, self._model), x)
@@ -246,7 +245,6 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     def _export(self, folder: Path, extras: Manifest) -> None:
         raise NotImplementedError
 
-    @needing_packages("Writing a SavedModel")
     def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Writes a SavedModel folder, which `tfnpca.load` and `tf.saved_model.load` both open.
 
@@ -256,7 +254,6 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         check_destination(Path(path), overwrite=overwrite, hint="overwrite=True")
         self._export(Path(path), self._origin | {"parameters": self._plain_parameters()})
 
-    @needing_packages("Exporting to ONNX", install="its onnx extra")
     def export_onnx(self, path: str | PathLike[str], method: str = "transform") -> None:
         """Writes `transform`, `inverse_transform`, `score_samples` or `p_values` as an ONNX file.
 
@@ -264,6 +261,4 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         whole or not at all, and replaces any that was there. One of over 2 GB is refused.
         """
         check_is_fitted(self)
-        from tfnpca._saving.onnx_file import export_onnx
-
-        export_onnx(self._model, self._codes, method, Path(path))
+        deferred.onnx_file.export_onnx(self._model, self._codes, method, Path(path))

@@ -8,10 +8,10 @@ import numpy as np
 from sklearn.utils._set_output import _get_container_adapter
 from sklearn.utils.validation import check_is_fitted
 
-from tfnpca._errors import DataWarning, InputError
+from tfnpca._core.errors import DataWarning, InputError
+from tfnpca._core.names import unnamed
 from tfnpca._estimators.mixed import MixedTransformer
 from tfnpca._model import explain
-from tfnpca._names import unnamed
 
 _FEWEST_NORMAL_ROWS = 20  # fewer cannot even place p = 0.05
 _ENOUGH_NORMAL_ROWS = 100  # to place p = 0.01, the usual limit
@@ -25,7 +25,7 @@ class Explaining(MixedTransformer):
     def scale_(self) -> np.ndarray:
         """What `standardize` divides each column by. Otherwise, and for labels, it is 1."""
         check_is_fitted(self)
-        unit, columns = self._model.error_unit.flatten(), self._model.columns
+        unit, columns = self._model.error_unit.flatten(), self._model.schema
         return np.where(columns.is_indicator, 1, unit)[columns.starts] if columns else unit
 
     @property
@@ -37,7 +37,7 @@ class Explaining(MixedTransformer):
         no sign: it gets the root of the sum of its labels' squared slopes.
         """
         check_is_fitted(self)
-        slopes, columns = explain.loadings(self._model, self.n_components_), self._model.columns
+        slopes, columns = explain.loadings(self._model, self.n_components_), self._model.schema
         if columns is None:
             return slopes
         sizes = np.sqrt(columns.totals(np.square(slopes)))
@@ -46,7 +46,7 @@ class Explaining(MixedTransformer):
     def _need_directions(self, name: str) -> None:
         check_is_fitted(self)
         model = self._model
-        if not model.linear or (model.columns and model.columns.labelled):
+        if not model.linear or (model.schema and model.schema.categorical):
             kind = "a curved coordinate" if not model.linear else "a mix of numbers and labels"
             raise AttributeError(
                 f"This NeuralPCA has no {name}: each component is {kind}, and no direction among "

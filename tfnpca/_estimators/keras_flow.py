@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from tfnpca._layers.block import BatchNorm
-from tfnpca._layers.external import Custom
+from tfnpca._components.flows.stage import as_flow
+from tfnpca._layers.external import UserFlow
 from tfnpca._layers.flow_density import FlowDensity
+from tfnpca._layers.flow_model import BlockStatistics
+from tfnpca._layers.linear import BatchNorm
 from tfnpca._model.distribution import layer_variables
-from tfnpca._model.model import Block, Model
-from tfnpca._recipes.flow_stage import as_flow
+from tfnpca._model.model import Model
 from tfnpca.keras_model import NeuralPCAFlow
 
 
@@ -21,17 +22,19 @@ def keras_flow(model: Model, variant: str) -> NeuralPCAFlow:
         variant = "baseline"
     *flow, _, _ = layers
     own = [weights.get(str(place), {}) for place in range(len(flow))]
-    if flow and isinstance(flow[0], Custom):
+    if flow and isinstance(flow[0], UserFlow):
         own[0] = layer_variables(model)["0"]
 
-    frame = model.frame
-    units = {"mean": frame.offset, "variance": np.ones(frame.features), "scale": 1 / frame.unit}
+    scaler = model.scaler
+    units = {"mean": scaler.offset, "variance": np.ones(scaler.features), "scale": 1 / scaler.unit}
     numbered = {str(place): w for place, w in enumerate([units, *own])}
-    bijector = as_flow((BatchNorm(), *flow), numbered, frame.padded)
-    block = Block(**weights[str(len(flow))], **weights[str(len(flow) + 1)], base_scale=base_scale)
+    bijector = as_flow((BatchNorm(), *flow), numbered, scaler.padded)
+    block = BlockStatistics(
+        **weights[str(len(flow))], **weights[str(len(flow) + 1)], base_scale=base_scale
+    )
 
     trained_on = None if variant == "baseline" else base_scale
-    result = NeuralPCAFlow(bijector, frame.padded, variant=variant, base_scale=trained_on)
+    result = NeuralPCAFlow(bijector, scaler.padded, variant=variant, base_scale=trained_on)
     if result.block.batch_norm:  # so that further training starts from this model
         result.write_weights({"block": {"log_scale": np.log(block.scale).astype("f4")}})
     result.freeze(block)

@@ -3,10 +3,10 @@
 from os import PathLike
 from pathlib import Path
 
+from tfnpca._core import deferred
 from tfnpca._estimators.autoencoder import PCAAutoencoder
 from tfnpca._estimators.neural_pca import NeuralPCA
-from tfnpca._layers.external import Custom
-from tfnpca._model.packages import needing_packages
+from tfnpca._layers.external import UserFlow
 from tfnpca._saving.description import Arrays, interpreting, read_saved
 from tfnpca._saving.manifest import Manifest
 
@@ -28,8 +28,6 @@ def restore(folder: Path, manifest: Manifest, arrays: Arrays) -> NeuralPCA | PCA
     with interpreting(folder):
         if manifest["kind"] == "autoencoder":
             return PCAAutoencoder._restore(manifest, arrays)
-        if manifest["layers"][0]["kind"] != Custom.tag:
+        if manifest["layers"][0]["kind"] != UserFlow.tag:
             return NeuralPCA._restore(manifest, arrays)
-        with needing_packages("A model with a custom flow"):
-            import tensorflow as tf
-        return NeuralPCA._restore(manifest, arrays, tf.saved_model.load(str(folder)).flow)
+        return NeuralPCA._restore(manifest, arrays, deferred.saved_model.load_user_flow(folder))

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from tfnpca._errors import DataWarning, InputError
+from tfnpca._columns.categories import Categories, describe, recoded
+from tfnpca._columns.frames import Kind, Table, is_frame
+from tfnpca._columns.frames_out import as_table, with_fills
+from tfnpca._columns.roles import NONE, Role, is_mostly_blank, names_the_rows
+from tfnpca._columns.schema import CategoricalColumn, Schema
+from tfnpca._core.errors import DataWarning, InputError
+from tfnpca._core.names import listed
+from tfnpca._core.rows import Rows, check_width, dense
 from tfnpca._estimators.base import Transformer
-from tfnpca._estimators.frames import Kind, Table, is_frame
-from tfnpca._estimators.rebuilt import as_table, with_fills
-from tfnpca._io.labels import Categories, describe, recoded
-from tfnpca._io.roles import NONE, Role, is_mostly_blank, names_the_rows
-from tfnpca._model.columns import Columns, Labelled
 from tfnpca._model.model import Model
-from tfnpca._names import listed
-from tfnpca._rows import Rows, check_width, dense
 
 _LEFT_OUT_AS = {
     Role.IDENTIFIER: "look like IDs",
@@ -70,7 +70,7 @@ class MixedTransformer(Transformer):
         tags.input_tags.allow_nan = self.missing == "impute"
         return tags
 
-    def _fit_rows(self, rows: Rows, columns: Columns | None = None) -> None:
+    def _fit_rows(self, rows: Rows, columns: Schema | None = None) -> None:
         raise NotImplementedError
 
     def _fit(self, X: Any) -> None:
@@ -122,8 +122,8 @@ class MixedTransformer(Transformer):
         return table.places_without(self._origin.get("left_out", []) if has_more else [])
 
     @property
-    def _labelled(self) -> tuple[Labelled, ...]:
-        return self._model.columns.labelled if self._model.columns else ()
+    def _labelled(self) -> tuple[CategoricalColumn, ...]:
+        return self._model.schema.categorical if self._model.schema else ()
 
     def _rows(self, X: Any, *, gaps: bool = False) -> Any:
         self._check_fitted()
@@ -136,10 +136,10 @@ class MixedTransformer(Transformer):
             return super()._rows(table.native, gaps=gaps)
         self._check_columns(table.native, reset=False)
         labelled = [one.column for one in self._labelled]
-        blank_is_none = [one.column for one in self._labelled if NONE in one.labels]
+        blank_is_none = [one.column for one in self._labelled if NONE in one.categories]
         values, categories = table.as_numbers(labelled, blank_is_none)
         x = self._checked(self._as_floats(values), gaps)
-        return recoded(x, categories, self._model.columns, self._origin["columns"])
+        return recoded(x, categories, self._model.schema, self._origin["columns"])
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The components' names. `input_features` may name the columns that were left out."""
@@ -155,7 +155,7 @@ class MixedTransformer(Transformer):
             return x
         names = getattr(self, "feature_names_in_", None)
         library = self._origin.get("library", "pandas")
-        return as_table(x, self._model.columns, names, dtypes, library)
+        return as_table(x, self._model.schema, names, dtypes, library)
 
     def inverse_transform(self, X: Any) -> Any:
         """The data for any number of leading components.
@@ -178,4 +178,4 @@ class MixedTransformer(Transformer):
             return filled
         table = Table.of(X)
         gaps = np.isnan(dense(x))
-        return with_fills(table, self._places(table), filled, gaps, self._model.columns)
+        return with_fills(table, self._places(table), filled, gaps, self._model.schema)

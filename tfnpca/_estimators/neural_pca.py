@@ -13,25 +13,28 @@ from sklearn.preprocessing import scale
 from sklearn.utils._param_validation import HasMethods, StrOptions
 from sklearn.utils.validation import check_is_fitted, check_scalar
 
-from tfnpca._errors import InputError
+from tfnpca._columns.schema import Schema
+from tfnpca._components.settings import FLOWS, FitSettings
+from tfnpca._components.summary import FitSummary
+from tfnpca._core import deferred
+from tfnpca._core.errors import InputError
+from tfnpca._core.rows import Rows, in_chunks, working_dtype
 from tfnpca._estimators.base import BOOLEAN, COUNT, POSITIVE, SEED, SHARE, WHOLE, draw_seed
 from tfnpca._estimators.explaining import Explaining
-from tfnpca._fitting.warm_start import WarmStart
-from tfnpca._layers.external import Custom
+from tfnpca._layers.external import UserFlow
 from tfnpca._layers.flow_density import FlowDensity
-from tfnpca._model.codes import Codes
-from tfnpca._model.columns import Columns
 from tfnpca._model.given import given_cells
 from tfnpca._model.model import Model
-from tfnpca._model.packages import needing_packages
-from tfnpca._model.record import Record
+from tfnpca._model.pipeline import fit_model, fitter_for
 from tfnpca._model.shortcut import shortcut
-from tfnpca._recipes.request import FLOWS, Request
-from tfnpca._rows import Rows, in_chunks, working_dtype
+from tfnpca._model.truncation import Truncation
 from tfnpca._saving.description import Arrays, assemble, dismantle, interpreting
 from tfnpca._saving.legacy.migration import upgrade, with_auto_flow
 from tfnpca._saving.legacy.model import LegacyModel
 from tfnpca._saving.manifest import Manifest
+from tfnpca._training.monitor import Monitor, ProgressMonitor
+from tfnpca._training.run import Run
+from tfnpca._training.warm_start import WarmStart
 
 
 class NeuralPCA(Explaining):
@@ -144,7 +147,7 @@ class NeuralPCA(Explaining):
         self.n_oversamples = n_oversamples
         self.power_iteration_normalizer = power_iteration_normalizer
 
-    def _wanted_components(self, rows: Rows, columns: Columns | None) -> int | None:
+    def _wanted_components(self, rows: Rows, columns: Schema | None) -> int | None:
         """The number of components, where it is known before training."""
         wanted, most = self.n_components, len(columns.source) if columns else self.n_features_in_
         if wanted == "mle":
@@ -160,13 +163,10 @@ class NeuralPCA(Explaining):
             raise InputError(f"n_components={wanted} is more than n_features={most}.")
         return int(wanted)
 
-    def _fit_rows(self, rows: Rows, columns: Columns | None = None) -> None:
-        from tfnpca._fitting.monitor import Monitor, ProgressMonitor
-        from tfnpca._fitting.run import Run
-        from tfnpca._recipes.pipeline import fit_model, mixed_plan
+    def _fit_rows(self, rows: Rows, columns: Schema | None = None) -> None:
 
         own = None if isinstance(self.flow, str) else self.flow
-        request = Request(
+        settings = FitSettings(
             flow=self.flow if own is None else "custom",
             seed=draw_seed(self.random_state),
             standardize=bool(self.standardize),
@@ -177,15 +177,15 @@ class NeuralPCA(Explaining):
             neighbors=self.n_neighbors and int(self.n_neighbors),
             warm_start=self._earlier is not None,
         )
-        plan = mixed_plan(request, rows, columns, own)
+        fitter = fitter_for(settings, rows, columns, own)
         monitor = ProgressMonitor() if self.verbose else Monitor()
         run = Run(
-            request.identity(rows),
+            settings.identity(rows),
             monitor=monitor,
             columns=self._origin["columns"],
-            warm_start=self._warm_start(request, columns),
+            warm_start=self._warm_start(settings, columns),
         )
-        result = fit_model(plan, rows, columns, run)
+        result = fit_model(fitter, rows, columns, run)
         self._adopt(result.model, result.record, np.result_type(rows.array.dtype, "f4").name)
         if len(rows.shape) == 1 and result.model.is_calibrated:
             self.held_out_p_values_ = result.held_out_p_values(rows.array)
@@ -196,7 +196,7 @@ class NeuralPCA(Explaining):
             fresh._earlier = self
         return fresh
 
-    def _warm_start(self, request: Request, columns: Columns | None) -> WarmStart | None:
+    def _warm_start(self, settings: FitSettings, columns: Schema | None) -> WarmStart | None:
         """The model to go on from, which must be of the same columns and the same kind."""
         earlier = self.__dict__.pop("_earlier", None)
         if earlier is None:
@@ -207,31 +207,33 @@ class NeuralPCA(Explaining):
         same = {
             "columns": (earlier._shape, earlier._origin["columns"])
             == (self._shape, self._origin["columns"]),
-            "n_components": asked["components"] == request.components,
-            "n_neighbors": bool(asked["neighbors"]) == bool(request.neighbors),
-            "flow": (asked["recipe"], asked["flow"]) == (request.recipe, request.flow),
-            "standardize": asked["standardize"] == request.standardize,
+            "n_components": asked["components"] == settings.components,
+            "n_neighbors": bool(asked["neighbors"]) == bool(settings.neighbors),
+            "flow": (asked["recipe"], asked["flow"]) == (settings.recipe, settings.flow),
+            "standardize": asked["standardize"] == settings.standardize,
         }
         if changed := [name for name, is_same in same.items() if not is_same]:
             raise InputError(
                 f"warm_start needs the same {' and '.join(changed)} as the model's. "
                 "To change that, fit with warm_start=False."
             )
-        return WarmStart.of(earlier._model, columns)
+        plain = Schema(self.n_features_in_)
+        before = (earlier._model.schema or plain).feature_names(None)
+        return WarmStart.of(earlier._model, before, (columns or plain).feature_names(None))
 
-    def _adopt(self, model: Model, record: Record, dtype: str) -> None:
+    def _adopt(self, model: Model, record: FitSummary, dtype: str) -> None:
         self._model, self._record, self._dtype = model, record, dtype
         self._variables: list[Any] = []  # of the TFP objects, made on first use
         self._flows: list[Any] = []  # likewise
         ratios, variances = record.explained_shares(model.linear), np.array(record.variances)
-        count = record.identity["components"] or model.frame.features
+        count = record.identity["components"] or model.scaler.features
         if isinstance(self.n_components, float | np.floating):
             enough = np.searchsorted(np.cumsum(ratios), self.n_components, "right")
             count = min(count, 1 + int(enough))
         variances = variances * record.rows / (record.rows - 1)
         self.n_components_, self.n_samples_, self.n_steps_ = count, record.rows, record.kept_step
         self.mean_ = np.array(record.mean)
-        if columns := model.columns:
+        if columns := model.schema:
             self.mean_ = np.where(columns.is_indicator, np.nan, self.mean_)[columns.starts]
         self.explained_variance_ = variances[:count]
         self.explained_variance_ratio_ = ratios[:count]
@@ -253,11 +255,10 @@ class NeuralPCA(Explaining):
     def distribution_(self) -> Any:
         """The density of the data as a `TransformedDistribution`, in the dtype that was fitted."""
         check_is_fitted(self)
-        with needing_packages("A TFP bijector or distribution"):
-            from tfnpca._model.distribution import distribution, layer_variables
-
-        self._variables[:] = self._variables or [layer_variables(self._model)]
-        return distribution(self._model.plain, self._variables[0], self._dtype)
+        self._variables[:] = self._variables or [deferred.distribution.layer_variables(self._model)]
+        return deferred.distribution.distribution(
+            self._model.plain, self._variables[0], self._dtype
+        )
 
     @property
     def flow_(self) -> Any:
@@ -274,19 +275,16 @@ class NeuralPCA(Explaining):
                 'with flow="spline", or see distribution_ and bijector_.'
             )
         if not self._flows:
-            with needing_packages("A Keras model"):
-                from tfnpca._estimators.keras_flow import keras_flow
-
-            self._flows.append(keras_flow(self._model, asked["variant"]))
+            self._flows.append(deferred.keras_flow.keras_flow(self._model, asked["variant"]))
         return self._flows[0]
 
     @property
     def _width(self) -> int:
-        return self._model.frame.features
+        return self._model.scaler.features
 
     @property
-    def _codes(self) -> Codes:
-        return Codes(self.n_components_, self._spread if self.whiten else None)
+    def _codes(self) -> Truncation:
+        return Truncation(self.n_components_, self._spread if self.whiten else None)
 
     def _encode(self, x: np.ndarray, count: int) -> np.ndarray:
         model = shortcut(self._model, count)
@@ -333,10 +331,8 @@ class NeuralPCA(Explaining):
         return self._as_table(np.concatenate(chunks, dtype=self._dtype), typed=typed)
 
     def _export(self, folder: Path, extras: Manifest) -> None:
-        from tfnpca._saving.saved_model import export
-
         extras = extras | {"record": vars(self._record), "dtype": self._dtype}
-        export(self._model, folder, extras, self._codes)
+        deferred.saved_model.export(self._model, folder, extras, self._codes)
 
     @classmethod
     def _restore(cls, manifest: Manifest, arrays: Arrays, flow: Any = None) -> "NeuralPCA":
@@ -344,13 +340,13 @@ class NeuralPCA(Explaining):
         from_command = {"n_components": asked["components"], "random_state": asked["seed"]}
         from_command |= {name: asked[name] for name in ("standardize", "flow")}
         from_command["n_neighbors"] = asked.get("neighbors")
-        if columns := model.columns:
+        if columns := model.schema:
             from_command["missing"] = "impute" if columns.gaps else None
-            from_command["categorical"] = [one.column for one in columns.labelled] or None
+            from_command["categorical"] = [one.column for one in columns.categorical] or None
         estimator = cls(**manifest.get("parameters", from_command))
         estimator._restore_origin(manifest)
-        dtype = manifest.get("dtype", working_dtype(model.frame.shape))
-        estimator._adopt(model, Record(**manifest["record"]), dtype)
+        dtype = manifest.get("dtype", working_dtype(model.scaler.shape))
+        estimator._adopt(model, FitSummary(**manifest["record"]), dtype)
         return estimator
 
     def __getstate__(self) -> dict[str, Any]:
@@ -359,7 +355,7 @@ class NeuralPCA(Explaining):
             return state
         first, bijector = self._model.layers[0], None
         if (
-            isinstance(first, Custom)
+            isinstance(first, UserFlow)
             and (bijector := getattr(first.flow, "bijector", None)) is None
         ):
             raise TypeError("A loaded model with a custom flow cannot be pickled. Use save.")
@@ -373,11 +369,9 @@ class NeuralPCA(Explaining):
             state = state if "format_version" in description else with_auto_flow(state)
             description, arrays = upgrade(description | {"record": record}, arrays)
             if flow is not None:
-                from tfnpca._bijectors.adapting import UsersFlow
-
-                flow = UsersFlow(flow, arrays["spread"].shape)
+                flow = deferred.to_layers.BijectorAdapter(flow, arrays["spread"].shape)
             with interpreting():
                 state = state | {"_model": assemble(description, arrays, flow), "_variables": []}
                 state["_flows"] = []
-                state["_record"] = Record(**description["record"])
+                state["_record"] = FitSummary(**description["record"])
         super().__setstate__(vars(type(self)()) | state)  # older pickles lack newer parameters

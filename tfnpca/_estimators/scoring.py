@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from tfnpca._errors import InputError
+from tfnpca._core.errors import InputError
+from tfnpca._core.rows import Rows
 from tfnpca._estimators.neural_pca import NeuralPCA
-from tfnpca._rows import Rows
 
 _PRICE = 0.1  # nats for each component; about what one with twice the noise's variance gains
 _STEP = 0.05  # standard deviations, for the decoder's slopes

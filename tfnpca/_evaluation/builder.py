@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from tfnpca._errors import InputError
-from tfnpca._estimators.frames import Table
+from tfnpca._columns.frames import Table
+from tfnpca._core.errors import InputError
 from tfnpca._estimators.neural_pca import NeuralPCA
 from tfnpca._evaluation.content import COUNTED_ROWS, Content
 from tfnpca._evaluation.page import Section, style, write_page
@@ -21,7 +21,7 @@ from tfnpca._evaluation.sections.groups import groups
 from tfnpca._evaluation.sections.map import the_map
 from tfnpca._evaluation.sections.overview import how_many, notes, summary
 from tfnpca._evaluation.sections.samples import samples
-from tfnpca._figures.analysis import Analysis
+from tfnpca.plot._analysis import Analysis
 
 FEWEST_ROWS = 3
 

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter
 
-from tfnpca._figures.text import short_names, shortened
+from tfnpca.plot._text import short_names, shortened
 
 LINEAR = "linear PCA"
 

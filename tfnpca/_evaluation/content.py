@@ -7,13 +7,13 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from tfnpca._figures.analysis import Analysis
-from tfnpca._figures.curves import Plane
-from tfnpca._figures.text import as_written, shortened
-from tfnpca._figures.timeline import Timeline
-from tfnpca._figures.variables import MISSING, Categories, Variable
-from tfnpca._io.roles import Role
-from tfnpca._splitting import drifts
+from tfnpca._columns.roles import Role
+from tfnpca._core.splitting import drifts
+from tfnpca.plot._analysis import Analysis
+from tfnpca.plot._curves import Plane
+from tfnpca.plot._text import as_written, shortened
+from tfnpca.plot._timeline import Timeline
+from tfnpca.plot._variables import MISSING, Categories, Variable
 
 COUNTED_ROWS = "Rows count from 1."
 

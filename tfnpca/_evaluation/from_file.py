@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from tfnpca._columns.roles import Role, role_by_form
+from tfnpca._core.rows import Rows
 from tfnpca._estimators.neural_pca import NeuralPCA
 from tfnpca._evaluation.content import Content
-from tfnpca._figures.analysis import Analysis, was_fitted_on
 from tfnpca._io.dataset import Dataset
-from tfnpca._io.labels import for_model
-from tfnpca._io.roles import Role, role_by_form
-from tfnpca._rows import Rows
+from tfnpca._io.recoding import for_model
+from tfnpca.plot._analysis import Analysis, was_fitted_on
 
 _SHOWN_ROLES = (Role.IDENTIFIER, Role.DATE, Role.CATEGORY)
 _TELLING_ROWS = 1_000  # of a row index tell what it holds
@@ -25,7 +25,7 @@ def shown_columns(roles: Mapping[str, str]) -> list[str]:
 
 def content_of(estimator: NeuralPCA, dataset: Dataset) -> Content:
     """Of the whole of a table. Of images, it has the test split if there is one."""
-    recoded = for_model(dataset, estimator._model.columns)
+    recoded = for_model(dataset, estimator._model.schema)
     data = recoded.data
     everything = Rows.of(data.values)
     is_table = len(everything.shape) == 1

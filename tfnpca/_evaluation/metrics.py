@@ -6,13 +6,19 @@ from typing import Any
 import numpy as np
 from sklearn.decomposition import PCA
 
-from tfnpca._errors import InputError
+from tfnpca._components.metrics import (
+    bits_per_dimension,
+    complete_rows,
+    doubling,
+    errors,
+    log_probs,
+)
+from tfnpca._core.errors import InputError
+from tfnpca._core.rows import Rows
 from tfnpca._evaluation.information import mutual_information
 from tfnpca._evaluation.probes import Split, frechet_distances, mlp_accuracy, svm_accuracy
 from tfnpca._evaluation.subjects import Subject
 from tfnpca._io.dataset import Dataset
-from tfnpca._model.scores import bits_per_dimension, complete_rows, doubling, errors, log_probs
-from tfnpca._rows import Rows
 
 PAPER_KEPT_SHARE = 400 / 1024  # the paper's largest named cut removes 624 of 1,024 components
 _PROBE_ROWS = 10_000

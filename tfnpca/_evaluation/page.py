@@ -18,7 +18,7 @@ from matplotlib.collections import Collection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from tfnpca._files import atomic_file
+from tfnpca._core.files import atomic_file
 
 _STYLE: Any = {
     "text.parse_math": False,  # a "$" in a user's column name is just a character

@@ -6,7 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tfnpca._errors import note
+from tfnpca._core.errors import note
+from tfnpca._core.rows import Rows
 from tfnpca._evaluation import charts
 from tfnpca._evaluation.builder import build_sections
 from tfnpca._evaluation.charts import LINEAR, Results
@@ -18,9 +19,8 @@ from tfnpca._evaluation.probes import Split
 from tfnpca._evaluation.subjects import Subject
 from tfnpca._evaluation.views import Encoded, views
 from tfnpca._io.dataset import Dataset
-from tfnpca._io.labels import for_model
-from tfnpca._model.scores import plain_rows
-from tfnpca._rows import Rows
+from tfnpca._io.recoding import for_model
+from tfnpca._model.explain import plain_rows
 
 _DENSITY = {"log_likelihood": ",.2f", "bits_per_dimension": ".3f", "round_trip_error": ".1e"}
 
@@ -36,10 +36,10 @@ def evaluate_models(
     as_read = dataset
     if estimator is not None:
         model = estimator._model
-        given = for_model(dataset, model.columns)
+        given = for_model(dataset, model.schema)
         rows = plain_rows(model, Rows.of(given.data.values))
         train, test = (rows.subset(part.index) for part in (given.train, given.test))
-        names = model.columns and model.columns.feature_names(given.data.columns)
+        names = model.schema and model.schema.feature_names(given.data.columns)
         data = replace(given.data, columns=names or given.data.columns)
         dataset = replace(given, data=data, train=train, test=test)
     material = Material.of(dataset)
@@ -104,7 +104,7 @@ def _overview(
         density = [format(result[k], f) if k in result else "none" for k, f in _DENSITY.items()]
         rows.append([name, *_training(subject), f"{result['components']:,}", *density])
     header = ["Model", "Method", "Steps", "Components", "Log-likelihood", "Bits/dim", "Round trip"]
-    padded = any(s.model and s.model.frame.padded != s.model.frame.shape for s in subjects)
+    padded = any(s.model and s.model.scaler.padded != s.model.scaler.shape for s in subjects)
     caption = (
         "Log-likelihood is in nats for each row, with integers uniformly dequantised; linear PCA's "
         "is its full Gaussian's. Round trip is the largest error of decode(encode(x))."

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfnpca._bijectors.namespace import graph
-from tfnpca._fitting.optimizer import Adam, Schedule
-from tfnpca._fitting.repeatable import ordered_sums
+from tfnpca._core.tensorflow_arrays import graph
+from tfnpca._training.optimizer import Adam, Schedule
+from tfnpca._training.repeatable import ordered_sums
 
 Weights = list[Any]
 Loss = Callable[[Weights, tf.Tensor, tf.Tensor, tf.Tensor], tf.Tensor]  # weights, x, y, step

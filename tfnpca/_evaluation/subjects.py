@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from tfnpca._components.linear import linear_pca
+from tfnpca._core.rows import Rows, in_chunks, working_dtype
 from tfnpca._estimators.loading import load
 from tfnpca._estimators.neural_pca import NeuralPCA
 from tfnpca._evaluation.charts import LINEAR
 from tfnpca._layers.density import Gaussian
 from tfnpca._model.model import Model
-from tfnpca._recipes.linear import linear_pca
-from tfnpca._rows import Rows, in_chunks, working_dtype
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Subject:
     @classmethod
     def linear(cls, rows: Rows, *, standardize: bool) -> "Subject":
         model = linear_pca(rows, standardize=standardize)
-        return cls(LINEAR, model, working_dtype(rows.shape), model.frame.features, {})
+        return cls(LINEAR, model, working_dtype(rows.shape), model.scaler.features, {})
 
     def as_baseline(self) -> "Subject":
         """A linear model's own PCA, with the Gaussian of its components as the density."""

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.figure import Figure
 
+from tfnpca._core.names import unnamed
 from tfnpca._evaluation.charts import image_grid, legend, panels
 from tfnpca._evaluation.metrics import Material
 from tfnpca._evaluation.page import Picture
 from tfnpca._evaluation.probes import Split
 from tfnpca._evaluation.subjects import Subject
-from tfnpca._figures.text import short_names, shortened
-from tfnpca._names import unnamed
+from tfnpca.plot._text import short_names, shortened
 
 _SWEEP = np.linspace(0.02, 0.98, 9)  # quantiles
 _BLEND = np.linspace(0, 1, 11)[:, np.newaxis]

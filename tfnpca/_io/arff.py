@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tfnpca._errors import InputError
+from tfnpca._core.errors import InputError
 from tfnpca._io.body import block_of
 from tfnpca._io.delimited import even_block
 from tfnpca._io.numbers import Block, Form, Spelling, parse

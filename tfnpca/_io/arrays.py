@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from tfnpca._errors import InputError
+from tfnpca._core.errors import InputError
+from tfnpca._core.names import listed, plain, unnamed
+from tfnpca._core.rows import check_width, chunk_rows
 from tfnpca._io.dataset import Data, number_labels
 from tfnpca._io.images import check_no_columns
 from tfnpca._io.table import Chunk, Reading, Sheet
-from tfnpca._names import listed, plain, unnamed
-from tfnpca._rows import check_width, chunk_rows
 
 
 def check_claims(path: Path) -> None:

@@ -13,10 +13,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfnpca._errors import InputError
+from tfnpca._core.errors import InputError
+from tfnpca._core.names import listed
 from tfnpca._io.numbers import Block, Line, Spelling, is_number, is_text, parse
 from tfnpca._io.table import Chunk, Reading, Sheet
-from tfnpca._names import listed
 
 _REMARK = re.compile(r"(?i)#(?!n/a|[a-z/0]+[!?])|[%*]|```|[^\W\d][\w ]*:( |$)")  # not "#DIV/0!"
 _CODE = re.compile(r"#\S*\d\S*")  # such as #1003, which names a row

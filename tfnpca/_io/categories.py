@@ -8,10 +8,10 @@ from itertools import compress
 
 import numpy as np
 
-from tfnpca._io.roles import NONE, role_by_form
+from tfnpca._columns.roles import NONE, role_by_form
+from tfnpca._core.names import as_label, natural_order, spelling
+from tfnpca._core.rows import Rows, spool
 from tfnpca._io.table import Sheet
-from tfnpca._names import as_label, natural_order, spelling
-from tfnpca._rows import Rows, spool
 
 
 def find_label_columns(sheet: Sheet, columns: list[int]) -> list[int]:

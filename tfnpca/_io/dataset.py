@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from tfnpca._io.roles import Profile
-from tfnpca._names import natural_order
-from tfnpca._rows import Rows
-from tfnpca._splitting import Split
+from tfnpca._columns.roles import Profile
+from tfnpca._core.names import natural_order
+from tfnpca._core.rows import Rows
+from tfnpca._core.splitting import Split
 
 TEST_SHARE = 0.2
 _MAX_TEST_ROWS = 10_000

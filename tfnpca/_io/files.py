@@ -15,7 +15,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pyarrow as pa
 
-from tfnpca._errors import InputError
+from tfnpca._core.errors import InputError
+from tfnpca._core.names import listed, natural_order
 from tfnpca._io.arff import open_arff
 from tfnpca._io.arrays import open_arrays
 from tfnpca._io.dataset import Data
@@ -28,7 +29,6 @@ from tfnpca._io.table import Chunk, Reading, Sheet
 from tfnpca._io.text import open_text
 from tfnpca._io.transposed import transposed
 from tfnpca._io.workbook import open_workbook
-from tfnpca._names import listed, natural_order
 
 _PARQUET = (".parquet", ".pq")
 

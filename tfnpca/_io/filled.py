@@ -13,9 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from tfnpca._errors import InputError
-from tfnpca._files import atomic_file
-from tfnpca._io.cells import arrow_with_cells
+from tfnpca._columns.cells import arrow_with_cells
+from tfnpca._core.errors import InputError
+from tfnpca._core.files import atomic_file
+from tfnpca._core.names import LabelIndex, plain
+from tfnpca._core.rows import spool
 from tfnpca._io.dataset import Data
 from tfnpca._io.files import opened
 from tfnpca._io.numbers import is_number, is_text
@@ -30,8 +32,6 @@ from tfnpca._io.writers import (
     save_workbook,
     write,
 )
-from tfnpca._names import LabelIndex, plain
-from tfnpca._rows import spool
 
 _CODE = re.compile(r"[+-]?(0[0-9]+|[0-9]{16,})")  # as a number, it would lose digits
 

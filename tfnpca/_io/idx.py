@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from tfnpca._errors import InputError
+from tfnpca._core.errors import InputError
+from tfnpca._core.rows import check_width
 from tfnpca._io.dataset import Data
-from tfnpca._rows import check_width
 
 
 def _read(path: Path, rank: int) -> np.ndarray:

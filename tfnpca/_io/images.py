@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageFile, ImageOps
 
-from tfnpca._errors import InputError
+from tfnpca._core.errors import InputError
+from tfnpca._core.names import listed
+from tfnpca._core.rows import check_width, spool
 from tfnpca._io.dataset import Data, number_labels
 from tfnpca._io.table import Reading
-from tfnpca._names import listed
-from tfnpca._rows import check_width, spool
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
 _DEEP = ("I", "I;16", "I;16L", "I;16B", "F")  # more than 8 bits of grey

@@ -12,7 +12,9 @@ from itertools import accumulate, islice
 
 import numpy as np
 
-from tfnpca._errors import InputError
+from tfnpca._columns.roles import is_date
+from tfnpca._core.errors import InputError
+from tfnpca._core.names import listed, natural_order, unnamed
 from tfnpca._io.body import block_of, data_chunks, extent, shown
 from tfnpca._io.numbers import (
     Block,
@@ -26,9 +28,7 @@ from tfnpca._io.numbers import (
     parse,
     without_marks,
 )
-from tfnpca._io.roles import is_date
 from tfnpca._io.table import Chunk, Reading, Sheet
-from tfnpca._names import listed, natural_order, unnamed
 
 Blocks = Callable[[Form], Iterator[Block]]
 

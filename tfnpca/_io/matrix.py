@@ -10,11 +10,7 @@ from itertools import compress
 
 import numpy as np
 
-from tfnpca._errors import InputError
-from tfnpca._io.categories import Coder, find_label_columns, in_natural_order, look_alike
-from tfnpca._io.dataset import Data, number_labels
-from tfnpca._io.missing import sentinels
-from tfnpca._io.roles import (
+from tfnpca._columns.roles import (
     NO_VALUE,
     NONE,
     Profile,
@@ -25,9 +21,13 @@ from tfnpca._io.roles import (
     role_of_text,
     roles_of_numbers,
 )
+from tfnpca._core.errors import InputError
+from tfnpca._core.names import listed, plain
+from tfnpca._core.rows import Rows, chunk_rows, spool
+from tfnpca._io.categories import Coder, find_label_columns, in_natural_order, look_alike
+from tfnpca._io.dataset import Data, number_labels
+from tfnpca._io.missing import sentinels
 from tfnpca._io.table import Choice, Chunk, Reading, Sheet, choose
-from tfnpca._names import listed, plain
-from tfnpca._rows import Rows, chunk_rows, spool
 
 NO_WHOLE_ROW = (
     "Every row has a missing cell. Use --missing=impute or --missing=mean, or drop some columns."

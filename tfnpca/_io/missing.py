@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from tfnpca._core.names import plain
 from tfnpca._io.table import Chunk, Sheet
-from tfnpca._names import plain
 
 _FAR = 2  # widths of the other values' range, between them and a sentinel
 _SAMPLED_ROWS = 2_000  # give that range

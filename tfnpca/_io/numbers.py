@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfnpca._errors import InputError
+from tfnpca._core.errors import InputError
+from tfnpca._core.names import plain
 from tfnpca._io.table import Chunk
-from tfnpca._names import plain
 
 Mark = str | None
 Line = tuple[int, list[str]]  # a row's number in the file, and its cells

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tfnpca._errors import InputError
+from tfnpca._core.errors import InputError
+from tfnpca._core.names import plain
+from tfnpca._core.rows import chunk_rows
 from tfnpca._io.table import Chunk, Sheet
-from tfnpca._names import plain
-from tfnpca._rows import chunk_rows
 
 _NUMERIC = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
 _STRINGS = (pa.types.is_string, pa.types.is_large_string, pa.types.is_string_view)

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from tfnpca._errors import InputError
+from tfnpca._core import deferred
+from tfnpca._core.errors import InputError
+from tfnpca._core.rows import Rows, spool
 from tfnpca._io.dataset import TEST_SHARE, Data, Dataset, seeded_split, split_at
 from tfnpca._io.files import read_data
 from tfnpca._io.idx import image_files, read_idx
 from tfnpca._io.table import Reading
-from tfnpca._rows import Rows, spool
 
 SYSTEM_FOLDERS = {"fashion_mnist": Path("/usr/share/datasets/fashion-mnist")}
 _CLOTHES = "T-shirt,Trouser,Pullover,Dress,Coat,Sandal,Shirt,Sneaker,Bag,Boot"
@@ -49,9 +50,7 @@ def _find(name: str, folder: Path | None) -> tuple[Data, int | None]:
     if folder is not None and not (folder / re.split("[:@]", name)[0]).is_dir():
         idx = "idx files, such as train-images-idx3-ubyte.gz"
         raise InputError(f"{folder} holds neither {idx}, nor a prepared TFDS folder named {name}.")
-    from tfnpca._io.tfds_source import read_tfds  # slow to import
-
-    return read_tfds(name, folder)
+    return deferred.tfds_source.read_tfds(name, folder)
 
 
 def _halved(images: np.ndarray) -> np.ndarray:

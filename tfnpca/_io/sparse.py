@@ -10,13 +10,13 @@ import numpy as np
 from scipy.io import mminfo, mmread
 from scipy.sparse import csr_array, issparse, load_npz
 
-from tfnpca._errors import InputError
+from tfnpca._core.errors import InputError
+from tfnpca._core.names import listed, plain, unnamed
 from tfnpca._io.arrays import check_claims, open_array
 from tfnpca._io.dataset import Data, number_labels
 from tfnpca._io.matrix import NO_WHOLE_ROW, missing_cell
 from tfnpca._io.missing import numbers_among
 from tfnpca._io.table import Reading, Sheet, choose
-from tfnpca._names import listed, plain, unnamed
 
 _MAX_EMPTY_ROWS = 10_000_000  # each takes memory, though the file has no byte for it
 _DAMAGE = (ValueError, KeyError, OverflowError, NotImplementedError, zipfile.BadZipFile, zlib.error)

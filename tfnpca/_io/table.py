@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfnpca._errors import InputError
-from tfnpca._names import listed
-from tfnpca._rows import MAX_COLUMNS, check_width
+from tfnpca._core.errors import InputError
+from tfnpca._core.names import listed
+from tfnpca._core.rows import MAX_COLUMNS, check_width
 
 
 @dataclass(frozen=True)

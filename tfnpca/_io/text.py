@@ -10,7 +10,7 @@ from typing import TextIO
 
 import chardet
 
-from tfnpca._errors import InputError
+from tfnpca._core.errors import InputError
 from tfnpca._io.body import block_of
 from tfnpca._io.delimited import even_block, last_line, split
 from tfnpca._io.layout import SAMPLE_ROWS, sheet_of

@@ -12,9 +12,9 @@ from urllib.request import urlopen
 import numpy as np
 import tensorflow_datasets as tfds
 
-from tfnpca._errors import InputError
+from tfnpca._core.errors import InputError
+from tfnpca._core.rows import check_width, spool
 from tfnpca._io.dataset import Data, number_labels
-from tfnpca._rows import check_width, spool
 
 REACH_TIMEOUT = 10.0  # seconds; left to itself, TFDS retries for minutes
 _SPLITS = ("train", "training"), ("test", "testing", "validation", "valid", "val", "dev", "eval")

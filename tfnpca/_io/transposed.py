@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from tfnpca._errors import InputError
+from tfnpca._core.errors import InputError
+from tfnpca._core.names import listed, plain, unnamed
+from tfnpca._core.rows import chunk_rows, spool
 from tfnpca._io.table import Chunk, Sheet
-from tfnpca._names import listed, plain, unnamed
-from tfnpca._rows import chunk_rows, spool
 
 SAMPLE = "sample"  # the column that the file's header becomes
 _NAMING = re.compile(r"(?i)(gene|probe|feature|entrez|wave(length|number))s?[ _.]?(id)?|id|name")

@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from tfnpca._errors import InputError
+from tfnpca._columns.roles import NO_VALUE
+from tfnpca._core.errors import InputError
+from tfnpca._core.names import listed, plain
 from tfnpca._io.body import block_of
 from tfnpca._io.layout import sheet_of
 from tfnpca._io.numbers import Block, Form
-from tfnpca._io.roles import NO_VALUE
 from tfnpca._io.table import Chunk, Reading, Sheet
-from tfnpca._names import listed, plain
 
 Page = dict[int, list[Any]]  # the rows that hold anything, by number, without their empty tails
 

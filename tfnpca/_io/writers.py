@@ -16,11 +16,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
 
-from tfnpca._errors import InputError
-from tfnpca._files import atomic_file, atomic_folder, check_replaceable
+from tfnpca._core.errors import InputError
+from tfnpca._core.files import atomic_file, atomic_folder, check_replaceable
+from tfnpca._core.names import listed
+from tfnpca._core.rows import spool
 from tfnpca._io.numbers import is_number
-from tfnpca._names import listed
-from tfnpca._rows import spool
 
 SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": " "}
 _EXCEL_ROWS, _EXCEL_COLUMNS = 1_048_575, 16_384

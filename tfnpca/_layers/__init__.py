@@ -1,22 +1,25 @@
-"""Each invertible layer's mathematics, once. Importing a file here lets saved models name it."""
+"""Each invertible layer's mathematics, written once for NumPy, TensorFlow and ONNX.
+
+A saved model names its layers by tag, and a tag is known once its file has been imported.
+"""
 
 from tfnpca._layers import (
-    block,
+    architectures,
     external,
     flow_density,
-    flows,
-    manifold,
+    image_autoencoder,
+    linear,
     pixel_flow,
     tables,
     wide,
 )
 
 __all__ = [
-    "block",
+    "architectures",
     "external",
     "flow_density",
-    "flows",
-    "manifold",
+    "image_autoencoder",
+    "linear",
     "pixel_flow",
     "tables",
     "wide",

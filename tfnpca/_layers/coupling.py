@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from tfnpca._layers.base import Layer, Start, split
+from tfnpca._core.arrays import Array, ArrayNamespace
+from tfnpca._core.specs import Spec, Weights
+from tfnpca._layers.base import Initializer, Layer, split
 from tfnpca._layers.networks import Dense
 from tfnpca._layers.spline import Monotone
-from tfnpca._specs import Array, Spec, Weights
 
 _MAX_PRODUCT = 128  # features; up to here, multiplying by a permutation costs next to nothing
 
@@ -42,20 +43,23 @@ class Couplings(Layer, tag="couplings"):
 
     couplings: tuple[Coupling, ...]
 
-    def init(self, start: Start) -> Weights:
+    def init(self, start: Initializer) -> Weights:
         return {str(i): coupling.init(start.rng) for i, coupling in enumerate(self.couplings)}
 
-    def normalize(self, xp: Any, w: Weights, x: Array, *, back: bool = False) -> Any:
-        total, parts, order = 0.0, [xp.transpose(x)], np.arange(x.shape[1])
+    def inverse_and_log_det(
+        self, xp: ArrayNamespace, w: Weights, x: Array, *, back: bool = False
+    ) -> Any:
+        total: Array | float = 0.0
+        parts, order = [xp.transpose(x)], np.arange(x.shape[1])
         for i, coupling in list(enumerate(self.couplings))[:: -1 if back else 1]:
             groups, monotone = coupling.groups, coupling.monotone
             kept, changed = _regroup(xp, parts, order, groups)
             raw = coupling.network(xp, w[str(i)], kept, transposed=True)
             raw = xp.reshape(raw, (monotone.size, len(groups[1]), xp.shape(x)[0]))
             if back:
-                changed = monotone.generate(xp, changed, raw)
+                changed = monotone.forward(xp, changed, raw)
             else:
-                changed, log_det = monotone.normalize(xp, changed, raw)
+                changed, log_det = monotone.inverse_and_log_det(xp, changed, raw)
                 total = total + xp.sum(log_det, axis=0)
             parts, order = [kept, changed], np.concatenate(groups)
         columns = xp.concat(parts, axis=0)
@@ -64,11 +68,13 @@ class Couplings(Layer, tag="couplings"):
         # XLA would fuse the last spline into a transpose, and then could not vectorise it.
         return xp.transpose(columns) @ xp.asarray(np.eye(len(order))[order], x.dtype), total
 
-    def generate(self, xp: Any, w: Weights, z: Array) -> Array:
-        return self.normalize(xp, w, z, back=True)[0]
+    def forward(self, xp: ArrayNamespace, w: Weights, z: Array) -> Array:
+        return self.inverse_and_log_det(xp, w, z, back=True)[0]
 
 
-def _regroup(xp: Any, parts: list[Array], order: np.ndarray, groups: list[np.ndarray]) -> Any:
+def _regroup(
+    xp: ArrayNamespace, parts: list[Array], order: np.ndarray, groups: list[np.ndarray]
+) -> Any:
     """The features of each group. `order` names those that `parts` hold between them."""
     sizes = [len(group) for group in groups]
     swapped = sizes == [part.shape[0] for part in parts[::-1]]

@@ -3,7 +3,8 @@
 import math
 from typing import Any
 
-from tfnpca._specs import Array, Spec, Weights
+from tfnpca._core.arrays import Array, ArrayNamespace
+from tfnpca._core.specs import Spec, Weights
 
 
 class Density(Spec):
@@ -17,23 +18,25 @@ class Density(Spec):
         """How many values its arrays hold for each row, beyond the row's own."""
         return 0
 
-    def log_prob(self, xp: Any, w: Weights, h: Array) -> Array:
+    def log_prob(self, xp: ArrayNamespace, w: Weights, h: Array) -> Array:
         raise NotImplementedError
 
-    def noise(self, xp: Any, w: Weights, random: Any, shape: Any, temperature: Any) -> Array:
+    def noise(
+        self, xp: ArrayNamespace, w: Weights, random: Any, shape: Any, temperature: Any
+    ) -> Array:
         """All that is random in samples of `shape`. `random` is like NumPy's `Generator`."""
         return temperature * random.standard_normal(shape)
 
-    def draw(self, xp: Any, w: Weights, noise: Array) -> Array:
+    def draw(self, xp: ArrayNamespace, w: Weights, noise: Array) -> Array:
         raise NotImplementedError
 
 
 class Gaussian(Density, tag="gaussian"):
     """N(0, diag scale²)."""
 
-    def log_prob(self, xp: Any, w: Weights, h: Array) -> Array:
+    def log_prob(self, xp: ArrayNamespace, w: Weights, h: Array) -> Array:
         constant = xp.sum(xp.log(w["scale"] * math.sqrt(2 * math.pi)))
         return -0.5 * xp.sum(xp.square(h / w["scale"]), axis=1) - constant
 
-    def draw(self, xp: Any, w: Weights, noise: Array) -> Array:
+    def draw(self, xp: ArrayNamespace, w: Weights, noise: Array) -> Array:
         return noise * w["scale"]

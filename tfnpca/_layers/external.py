@@ -3,14 +3,15 @@
 from dataclasses import field
 from typing import Any, ClassVar
 
-from tfnpca._layers.base import Layer, Start
+from tfnpca._core.arrays import Array, ArrayNamespace
+from tfnpca._core.specs import Weights
+from tfnpca._layers.base import Initializer, Layer
 from tfnpca._layers.networks import first_weights
-from tfnpca._specs import Array, Weights
 
 _MAX_EXACT_TRACE = 16  # wider flows train on Hutchinson's estimate
 
 
-class Continuous(Layer, tag="ffjord"):
+class ContinuousFlow(Layer, tag="ffjord"):
     """Moves rows along a tanh network's velocity, from the latent space at time 0 to data at 1.
 
     Attributes:
@@ -28,14 +29,16 @@ class Continuous(Layer, tag="ffjord"):
     steps: int = 24
     zoom: float = 1.5
 
-    def init(self, start: Start) -> Weights:
+    def init(self, start: Initializer) -> Weights:
         n, hidden = self.features, self.hidden
         # A small first layer starts the field smooth. It then learns to unwind curved data, where
         # a rough one learns to close the gaps between its arms.
         variances = [min(1.0, 2 * (n + 1) / hidden), 1, 0 if self.still else 1]
         return first_weights(start.rng, [(n + 1, hidden), (hidden, hidden), (hidden, n)], variances)
 
-    def field(self, xp: Any, w: Weights, time: Array, x: Array, probe: Array = None) -> Any:
+    def field(
+        self, xp: ArrayNamespace, w: Weights, time: Array, x: Array, probe: Array = None
+    ) -> Any:
         """The velocity, and `[rows, n]` terms that sum to the trace of its Jacobian.
 
         With a `probe` of random signs the sum is Hutchinson's estimate; without one it is exact.
@@ -51,32 +54,36 @@ class Continuous(Layer, tag="ffjord"):
         trace = xp.sum((first @ (w2 * xp.transpose(w3 @ w1))) * second, axis=1, keepdims=True)
         return velocity, trace / self.features + xp.zeros_like(x)
 
-    def _steps(self, xp: Any) -> int:
+    def _steps(self, xp: ArrayNamespace) -> int:
         return self.steps if xp.probe is None else self.training_steps
 
-    def normalize(self, xp: Any, w: Weights, x: Array) -> Any:
+    def inverse_and_log_det(self, xp: ArrayNamespace, w: Weights, x: Array) -> Any:
         probe = xp.probe if self.features > _MAX_EXACT_TRACE else None
         return xp.ffjord(lambda time, x: self.field(xp, w, time, x, probe), x, self._steps(xp))
 
-    def generate(self, xp: Any, w: Weights, z: Array, span: tuple[float, float] = (0, 1)) -> Array:
+    def forward(
+        self, xp: ArrayNamespace, w: Weights, z: Array, span: tuple[float, float] = (0, 1)
+    ) -> Array:
         return xp.follow(lambda time, x: self.field(xp, w, time, x)[0], z, *span, self._steps(xp))
 
 
-class Custom(Layer, tag="user_bijector"):
-    """`flow` has `weights`, `dtype`, `normalize` and `generate`. The SavedModel holds its graph."""
+class UserFlow(Layer, tag="user_bijector"):
+    """`flow` has `weights`, `dtype`, `inverse_and_log_det` and `forward`."""
 
     portable: ClassVar[bool] = False
     compiles: ClassVar[bool] = False
     flow: Any = field(default=None, repr=False)
 
-    def init(self, start: Start) -> Weights:
+    def init(self, start: Initializer) -> Weights:
         return {str(i): variable for i, variable in enumerate(self.flow.weights)}
 
-    def normalize(self, xp: Any, w: Weights, x: Array) -> Any:
-        return tuple(xp.asarray(y, x.dtype) for y in self.flow.normalize(self._input(xp, x)))
+    def inverse_and_log_det(self, xp: ArrayNamespace, w: Weights, x: Array) -> Any:
+        return tuple(
+            xp.asarray(y, x.dtype) for y in self.flow.inverse_and_log_det(self._input(xp, x))
+        )
 
-    def generate(self, xp: Any, w: Weights, z: Array) -> Array:
-        return xp.asarray(self.flow.generate(self._input(xp, z)), z.dtype)
+    def forward(self, xp: ArrayNamespace, w: Weights, z: Array) -> Array:
+        return xp.asarray(self.flow.forward(self._input(xp, z)), z.dtype)
 
-    def _input(self, xp: Any, x: Array) -> Array:
+    def _input(self, xp: ArrayNamespace, x: Array) -> Array:
         return xp.asarray(x, getattr(self.flow, "dtype", "float32"))

@@ -1,10 +1,9 @@
 """The paper's model as a density of its own: a flow, BatchNorm, a rotation and a Gaussian."""
 
-from typing import Any
-
+from tfnpca._core.arrays import Array, ArrayNamespace
+from tfnpca._core.specs import Weights
 from tfnpca._layers.base import Stack
 from tfnpca._layers.density import Density, Gaussian
-from tfnpca._specs import Array, Weights
 
 
 class FlowDensity(Density, tag="flow_density"):
@@ -17,9 +16,9 @@ class FlowDensity(Density, tag="flow_density"):
     def width(self) -> int:
         return self.units
 
-    def log_prob(self, xp: Any, w: Weights, h: Array) -> Array:
-        z, log_det = self.flow.normalize(xp, w["flow"], h)
+    def log_prob(self, xp: ArrayNamespace, w: Weights, h: Array) -> Array:
+        z, log_det = self.flow.inverse_and_log_det(xp, w["flow"], h)
         return Gaussian(0, 0).log_prob(xp, w, z) + log_det
 
-    def draw(self, xp: Any, w: Weights, noise: Array) -> Array:
-        return self.flow.generate(xp, w["flow"], noise * w["scale"])
+    def draw(self, xp: ArrayNamespace, w: Weights, noise: Array) -> Array:
+        return self.flow.forward(xp, w["flow"], noise * w["scale"])

@@ -5,10 +5,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from tfnpca._layers.base import Layer, Stack, Start, split
+from tfnpca._core.arrays import Array, ArrayNamespace
+from tfnpca._core.specs import Weights
+from tfnpca._layers.base import Initializer, Layer, Stack, split
 from tfnpca._layers.networks import Residual
 from tfnpca._layers.spline import Monotone
-from tfnpca._specs import Array, Weights
 
 
 class ActNorm(Layer, tag="act_norm"):
@@ -16,19 +17,19 @@ class ActNorm(Layer, tag="act_norm"):
 
     channels: int
 
-    def init(self, start: Start) -> Weights:
+    def init(self, start: Initializer) -> Weights:
         return {name: np.zeros(self.channels, "f4") for name in ("log_scale", "shift")}
 
-    def settle(self, xp: Any, w: Weights, x: Array) -> tuple[Array, Array]:
+    def settle(self, xp: ArrayNamespace, w: Weights, x: Array) -> tuple[Array, Array]:
         w["log_scale"] = -0.5 * np.log(np.var(x, axis=(0, 1, 2)) + 1e-12)
         w["shift"] = -np.mean(x, axis=(0, 1, 2)) * np.exp(w["log_scale"])
-        return self.normalize(xp, w, x)
+        return self.inverse_and_log_det(xp, w, x)
 
-    def normalize(self, xp: Any, w: Weights, x: Array) -> tuple[Array, Array]:
+    def inverse_and_log_det(self, xp: ArrayNamespace, w: Weights, x: Array) -> tuple[Array, Array]:
         log_det = xp.sum(w["log_scale"]) * x.shape[1] * x.shape[2]
         return x * xp.exp(w["log_scale"]) + w["shift"], log_det
 
-    def generate(self, xp: Any, w: Weights, z: Array) -> Array:
+    def forward(self, xp: ArrayNamespace, w: Weights, z: Array) -> Array:
         return (z - w["shift"]) * xp.exp(-w["log_scale"])
 
 
@@ -37,24 +38,24 @@ class ChannelMix(Layer, tag="channel_mix"):
 
     channels: int
 
-    def init(self, start: Start) -> Weights:
+    def init(self, start: Initializer) -> Weights:
         order = start.rng.permutation(np.eye(self.channels))
         return {"permutation": order, "factors": np.zeros(order.shape, "f4")}
 
-    def _matrix(self, xp: Any, w: Weights) -> tuple[Array, Array]:
+    def _matrix(self, xp: ArrayNamespace, w: Weights) -> tuple[Array, Array]:
         factors, eye = w["factors"], np.eye(self.channels)
         lower, upper = factors * np.tri(self.channels, k=-1), factors * (1 - np.tri(self.channels))
         logs = factors * eye
         return w["permutation"] @ (lower + eye) @ (upper + xp.exp(logs) * eye), xp.sum(logs)
 
-    def _mix(self, xp: Any, x: Array, matrix: Array) -> Array:
+    def _mix(self, xp: ArrayNamespace, x: Array, matrix: Array) -> Array:
         return xp.reshape(xp.reshape(x, (-1, self.channels)) @ matrix, (-1, *x.shape[1:]))
 
-    def normalize(self, xp: Any, w: Weights, x: Array) -> tuple[Array, Array]:
+    def inverse_and_log_det(self, xp: ArrayNamespace, w: Weights, x: Array) -> tuple[Array, Array]:
         matrix, log_det = self._matrix(xp, w)
         return self._mix(xp, x, matrix), log_det * x.shape[1] * x.shape[2]
 
-    def generate(self, xp: Any, w: Weights, z: Array) -> Array:
+    def forward(self, xp: ArrayNamespace, w: Weights, z: Array) -> Array:
         inverse = xp.linalg.inv(xp.asarray(self._matrix(xp, w)[0], np.float64))
         return self._mix(xp, z, xp.asarray(inverse, z.dtype))
 
@@ -66,11 +67,11 @@ class ChannelCoupling(Layer, tag="channel_coupling"):
     network: Residual
     monotone: Monotone
 
-    def init(self, start: Start) -> Weights:
+    def init(self, start: Initializer) -> Weights:
         half = self.channels // 2
         return self.network.init(start.rng, half, half * self.monotone.size)
 
-    def _run(self, xp: Any, w: Weights, x: Array, direction: str) -> tuple[Array, Any]:
+    def _run(self, xp: ArrayNamespace, w: Weights, x: Array, direction: str) -> tuple[Array, Any]:
         half, size = self.channels // 2, self.monotone.size
         kept, changed = split(xp, x, [half, half], -1)
         network = xp.fused(self.network, "__call__", xp.tiles(*x.shape[1:3], self.network.hidden))
@@ -78,13 +79,13 @@ class ChannelCoupling(Layer, tag="channel_coupling"):
         raw = xp.reshape(xp.transpose(raw, (1, 0, 2)), (size, -1))
         return kept, xp.fused(self.monotone, direction)(xp.reshape(changed, (-1,)), raw)
 
-    def normalize(self, xp: Any, w: Weights, x: Array) -> tuple[Array, Array]:
-        kept, found = self._run(xp, w, x, "normalize")
+    def inverse_and_log_det(self, xp: ArrayNamespace, w: Weights, x: Array) -> tuple[Array, Array]:
+        kept, found = self._run(xp, w, x, "inverse_and_log_det")
         y, log_det = (xp.reshape(part, (-1, *kept.shape[1:])) for part in found)
         return xp.concat([kept, y], axis=-1), xp.sum(log_det, axis=(1, 2, 3))
 
-    def generate(self, xp: Any, w: Weights, z: Array) -> Array:
-        kept, x = self._run(xp, w, z, "generate")
+    def forward(self, xp: ArrayNamespace, w: Weights, z: Array) -> Array:
+        kept, x = self._run(xp, w, z, "forward")
         return xp.concat([kept, xp.reshape(x, (-1, *kept.shape[1:]))], axis=-1)
 
 
@@ -98,7 +99,9 @@ class Multiscale(Stack, tag="multiscale"):
     compiles: ClassVar[bool] = False  # XLA slows convolutions down
     shape: tuple[int, ...] = ()
 
-    def normalize(self, xp: Any, w: Weights, x: Array, how: str = "normalize") -> Any:
+    def inverse_and_log_det(
+        self, xp: ArrayNamespace, w: Weights, x: Array, how: str = "inverse_and_log_det"
+    ) -> Any:
         x, total, parts = xp.reshape(x, (-1, *self.shape)), 0.0, []
         for i, (level, own) in enumerate(self.parts(w), 1):
             x, log_det = getattr(level, how)(xp, own, xp.space_to_depth(x, 2))
@@ -107,14 +110,14 @@ class Multiscale(Stack, tag="multiscale"):
             parts.append(xp.reshape(leaving, (-1, math.prod(leaving.shape[1:]))))
         return xp.concat(parts, axis=1), total
 
-    def generate(self, xp: Any, w: Weights, z: Array) -> Array:
+    def forward(self, xp: ArrayNamespace, w: Weights, z: Array) -> Array:
         *outer, last = level_shapes(self.shape, len(self.layers))
         shapes = [*((height, width, channels // 2) for height, width, channels in outer), last]
         parts = split(xp, z, [math.prod(shape) for shape in shapes], 1)
         staying: list[Array] = []
         for (level, own), part, shape in list(zip(self.parts(w), parts, shapes, strict=True))[::-1]:
             image: Array = xp.concat([xp.reshape(part, (-1, *shape)), *staying], axis=-1)
-            staying = [xp.depth_to_space(level.generate(xp, own, image), 2)]
+            staying = [xp.depth_to_space(level.forward(xp, own, image), 2)]
         return xp.reshape(staying[0], (-1, math.prod(self.shape)))
 
 

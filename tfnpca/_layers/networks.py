@@ -2,11 +2,11 @@
 
 import math
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
-from tfnpca._specs import Array, Spec, Weights
+from tfnpca._core.arrays import NUMPY, Array, ArrayNamespace
+from tfnpca._core.specs import Spec, Weights
 
 
 def first_weights(
@@ -21,8 +21,8 @@ def first_weights(
     return weights
 
 
-def silu(xp: Any, x: Array) -> Array:
-    if xp is not np:
+def silu(xp: ArrayNamespace, x: Array) -> Array:
+    if xp is not NUMPY:
         return x * xp.sigmoid(x)
     # In one array, since a new one costs more than a product. SciPy's expit takes twice as long.
     below = np.negative(x)
@@ -51,7 +51,9 @@ class Dense(Spec, tag="dense"):
         shapes = pairwise([inputs, *[self.hidden] * self.layers, outputs])
         return first_weights(rng, [*shapes], [*[variance] * self.layers, 0])
 
-    def __call__(self, xp: Any, w: Weights, x: Array, *, transposed: bool = False) -> Array:
+    def __call__(
+        self, xp: ArrayNamespace, w: Weights, x: Array, *, transposed: bool = False
+    ) -> Array:
         """With `transposed`, input and output have the rows as their last axis."""
         x = xp.clip(x, -self.limit, self.limit)
         for i in range(self.layers + 1):
@@ -72,7 +74,7 @@ class Residual(Spec, tag="residual"):
         shapes = [(1, 1, inputs, self.hidden), *middle, (1, 1, self.hidden, outputs)]
         return first_weights(rng, [*shapes], [1, *[1, 1e-3] * self.blocks, 0])
 
-    def __call__(self, xp: Any, w: Weights, images: Array) -> Array:
+    def __call__(self, xp: ArrayNamespace, w: Weights, images: Array) -> Array:
         grid = xp.grid(*images.shape[1:3], self.hidden)  # lays images out for its convolution
 
         def convolve(x: Array, i: int) -> Array:

@@ -7,14 +7,14 @@ as their last axis.
 
 import math
 from functools import cache
-from typing import Any
 
 import numpy as np
 
-from tfnpca._layers.base import Layer, Start
+from tfnpca._core.arrays import NUMPY, Array, ArrayNamespace
+from tfnpca._core.specs import Spec, Weights
+from tfnpca._layers.base import Initializer, Layer
 from tfnpca._layers.networks import first_weights, silu
 from tfnpca._layers.spline import Bin
-from tfnpca._specs import Array, Spec, Weights
 
 _OUTSIDE = 1e-5  # the probability on either side of the knots
 _FLOOR = 1e-5  # the least probability of a piece, roughly
@@ -22,7 +22,7 @@ _FLOOR = 1e-5  # the least probability of a piece, roughly
 _LINEAR = 8 / math.pi
 
 
-class Scale(Spec, tag="pixel_flow_scale"):
+class PixelLevel(Spec, tag="pixel_flow_scale"):
     """`groups` couplings of `size` pixels each, which share two networks.
 
     One network sums up all the earlier pixels in `hidden` units, and gives each pixel `hints`.
@@ -50,7 +50,9 @@ class Scale(Spec, tag="pixel_flow_scale"):
         local = first_weights(rng, [*shapes], [2, 2, 0])
         return local | {name: value.astype("f4") for name, value in kernels.items()}
 
-    def shares(self, xp: Any, w: Weights, sums: Array, near: Array, which: slice) -> Array:
+    def shares(
+        self, xp: ArrayNamespace, w: Weights, sums: Array, near: Array, which: slice
+    ) -> Array:
         """Each piece's probability, `[pieces, pixels × rows]`, for the groups `which`."""
         state = silu(xp, sums + w["group_bias"][which])
         state = silu(xp, w["middle_kernel"] @ state + w["middle_bias"][which])
@@ -72,22 +74,22 @@ class PixelFlow(Layer, tag="pixel_flow"):
     """
 
     shape: tuple[int, ...]
-    scales: tuple[Scale, ...]
+    scales: tuple[PixelLevel, ...]
     pieces: int
     nearest: int = 12
 
-    def init(self, start: Start) -> Weights:
+    def init(self, start: Initializer) -> Weights:
         return {
             str(i): scale.init(start.rng, known, self.nearest, self.pieces)
             for i, (scale, known) in enumerate(zip(self.scales, _starts(self), strict=False))
         }
 
-    def _seen(self, xp: Any, place: Array) -> Array:
+    def _seen(self, xp: ArrayNamespace, place: Array) -> Array:
         """What the networks are shown of a place on the splines, which counts in pieces."""
         return place * (4 / self.pieces) - 1.5
 
     def _cumulative(
-        self, xp: Any, knots: Array, shares: Array, place: Array
+        self, xp: ArrayNamespace, knots: Array, shares: Array, place: Array
     ) -> tuple[Array, Array]:
         """The spline at each place, and the log of its slope in places."""
         number, own = _unit_bin(xp, knots, shares, place)
@@ -95,13 +97,13 @@ class PixelFlow(Layer, tag="pixel_flow"):
         below, share = integrate(xp, shares, number)
         return below + share * way, xp.log(share) + log_slope
 
-    def _quantile(self, xp: Any, knots: Array, shares: Array, below: Array) -> Array:
+    def _quantile(self, xp: ArrayNamespace, knots: Array, shares: Array, below: Array) -> Array:
         """The place at which the spline has each value."""
         level = interpolate(xp, shares, below)[0]
         number, own = _unit_bin(xp, knots, shares, level)
         return number + own.inverse(xp, xp.clip(level - number, 0.0, 1.0))
 
-    def normalize(self, xp: Any, w: Weights, x: Array) -> tuple[Array, Array]:
+    def inverse_and_log_det(self, xp: ArrayNamespace, w: Weights, x: Array) -> tuple[Array, Array]:
         x = xp.take(xp.transpose(x + w["offset"]), pixel_order(self.shape), axis=0)
         knots, starts, found = w["knots"], _starts(self), []
         inside = xp.clip(x, knots[0], knots[-1])
@@ -124,7 +126,7 @@ class PixelFlow(Layer, tag="pixel_flow"):
         log_det = xp.where(xp.equal(x, inside), log_det, -xp.log(_reach(knots)))
         return xp.transpose(z + (x - inside) / _reach(knots)), xp.sum(log_det, axis=0)
 
-    def generate(self, xp: Any, w: Weights, z: Array) -> Array:
+    def forward(self, xp: ArrayNamespace, w: Weights, z: Array) -> Array:
         z, knots, starts = xp.transpose(z), w["knots"], _starts(self)
         inside = xp.clip(z, -_EDGE, _EDGE)
         logit = inside * xp.sqrt(_LINEAR + 0.25 * inside * inside)
@@ -145,7 +147,7 @@ class PixelFlow(Layer, tag="pixel_flow"):
         return xp.transpose(xp.take(x, np.argsort(pixel_order(self.shape)), axis=0)) - w["offset"]
 
 
-def _unit_bin(xp: Any, knots: Array, shares: Array, place: Array) -> tuple[Array, Bin]:
+def _unit_bin(xp: ArrayNamespace, knots: Array, shares: Array, place: Array) -> tuple[Array, Bin]:
     """The number of each place's bin, and that bin as a map of the unit square.
 
     A knot's slope is the geometric mean of its two bins' mean slopes, weighted by their
@@ -175,7 +177,7 @@ def _reach(knots: Array) -> Array:
     return (knots[-1] - knots[0]) / 10
 
 
-def integrate(xp: Any, widths: Array, place: Array) -> tuple[Array, Array]:
+def integrate(xp: ArrayNamespace, widths: Array, place: Array) -> tuple[Array, Array]:
     """The sum of the pieces' `widths` up to `place`, and the width of the piece there."""
     flat, index = xp.reshape(place, (-1,)), np.arange(widths.shape[0])[:, None]
     index = xp.asarray(index, place.dtype)
@@ -186,14 +188,14 @@ def integrate(xp: Any, widths: Array, place: Array) -> tuple[Array, Array]:
     return below, width
 
 
-def interpolate(xp: Any, widths: Array, total: Array) -> tuple[Array, Array]:
+def interpolate(xp: ArrayNamespace, widths: Array, total: Array) -> tuple[Array, Array]:
     """The place up to which the pieces' `widths` sum to `total`, and the log of its slope."""
     past = xp.reshape(total, (-1,)) - (xp.cumsum(widths, axis=0) - widths)
     place = xp.reshape(xp.sum(xp.clip(past / widths, 0.0, 1.0), axis=0), (total.shape[0], -1))
     return place, -xp.log(integrate(xp, widths, place)[1])
 
 
-def _probit(xp: Any, p: Array) -> tuple[Array, Array]:
+def _probit(xp: ArrayNamespace, p: Array) -> tuple[Array, Array]:
     """Nearly the normal quantile, in a form that inverts exactly, and the log of its slope."""
     low, high = xp.log(p), xp.log(1 - p)
     root = xp.sqrt(_LINEAR**2 + xp.square(low - high))
@@ -201,7 +203,7 @@ def _probit(xp: Any, p: Array) -> tuple[Array, Array]:
     return (low - high) / gain, xp.log(gain / root) - low - high
 
 
-_EDGE = float(_probit(np, 1 - _OUTSIDE)[0])
+_EDGE = float(_probit(NUMPY, 1 - _OUTSIDE)[0])
 
 
 def _starts(layer: PixelFlow) -> list[int]:

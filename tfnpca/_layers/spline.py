@@ -6,8 +6,9 @@ TFP searches and gathers along the innermost axis.
 
 from typing import Any, NamedTuple
 
+from tfnpca._core.arrays import Array, ArrayNamespace
+from tfnpca._core.specs import Spec
 from tfnpca._layers.base import bounded, split
-from tfnpca._specs import Array, Spec
 
 
 class Bin(NamedTuple):
@@ -20,7 +21,7 @@ class Bin(NamedTuple):
     left_slope: Array
     right_slope: Array
 
-    def forward(self, xp: Any, x: Array) -> tuple[Array, Array]:
+    def forward(self, xp: ArrayNamespace, x: Array) -> tuple[Array, Array]:
         """The value and the log-derivative."""
         left, bottom, width, height, left_slope, right_slope = self
         slope = height / width
@@ -31,7 +32,7 @@ class Bin(NamedTuple):
         rise = right_slope * t * t + 2 * slope * mix + left_slope * xp.square(1 - t)
         return y, xp.log(xp.square(scale) * rise)
 
-    def inverse(self, xp: Any, y: Array) -> Array:
+    def inverse(self, xp: ArrayNamespace, y: Array) -> Array:
         left, bottom, width, height, left_slope, right_slope = self
         slope = height / width
         up = (y - bottom) / height
@@ -59,11 +60,11 @@ class Spline(Spec, tag="spline"):
     smallest_bin: float = 1e-2
     limit: float = 2.0
 
-    def positive(self, xp: Any, raw: Array) -> list[Array]:
+    def positive(self, xp: ArrayNamespace, raw: Array) -> list[Array]:
         # Most of the spline's work. As one operation, XLA shares it between threads.
         return list(xp.unstack(xp.exp(bounded(xp, raw, self.limit))))
 
-    def knots(self, xp: Any, raw: Array) -> tuple[list[Array], list[Array], Array]:
+    def knots(self, xp: ArrayNamespace, raw: Array) -> tuple[list[Array], list[Array], Array]:
         """The widths, the heights, and the inner slopes, still raw: a value needs only two."""
         logits, inner = split(xp, raw, [2 * self.bins, self.bins - 1])
         both, span, sizes = self.positive(xp, self.bin_gain * logits), 2 * self.bound, []
@@ -73,7 +74,7 @@ class Spline(Spec, tag="spline"):
         return sizes[0], sizes[1], inner
 
     def _find_bin(
-        self, xp: Any, value: Array, knots: Any, *, by_height: bool
+        self, xp: ArrayNamespace, value: Array, knots: Any, *, by_height: bool
     ) -> tuple[Array, Array, Bin]:
         widths, heights, inner = knots
         zero = xp.zeros_like(value)
@@ -89,13 +90,13 @@ class Spline(Spec, tag="spline"):
             found = [xp.where(reached, new, old) for new, old in zip(here, found, strict=True)]
         return inside, position, Bin(*found[:4], *self.positive(xp, xp.stack(found[4:])))
 
-    def normalize(self, xp: Any, x: Array, knots: Any) -> tuple[Array, Array]:
+    def inverse_and_log_det(self, xp: ArrayNamespace, x: Array, knots: Any) -> tuple[Array, Array]:
         """The value and the log-derivative of each element."""
         inside, position, own = self._find_bin(xp, x, knots, by_height=False)
         y, log_derivative = own.forward(xp, position)
         return xp.where(inside, y, x), xp.where(inside, log_derivative, 0)
 
-    def generate(self, xp: Any, y: Array, knots: Any) -> Array:
+    def forward(self, xp: ArrayNamespace, y: Array, knots: Any) -> Array:
         inside, position, own = self._find_bin(xp, y, knots, by_height=True)
         return xp.where(inside, own.inverse(xp, position), y)
 
@@ -115,14 +116,14 @@ class Monotone(Spec, tag="monotone"):
     def size(self) -> int:
         return (3 * self.spline.bins - 1 if self.spline else 0) + 2 * bool(self.reach)
 
-    def _parts(self, xp: Any, raw: Array) -> tuple[Array, Array, Array]:
+    def _parts(self, xp: ArrayNamespace, raw: Array) -> tuple[Array, Array, Array]:
         if not self.reach:
             return raw, None, None
         raw, affine = split(xp, raw, [self.size - 2, 2])
         shift, log_scale = xp.unstack(affine)
         return raw, bounded(xp, shift, 4 * self.reach), bounded(xp, log_scale, self.reach)
 
-    def normalize(self, xp: Any, x: Array, raw: Array) -> tuple[Array, Array]:
+    def inverse_and_log_det(self, xp: ArrayNamespace, x: Array, raw: Array) -> tuple[Array, Array]:
         raw, shift, log_scale = self._parts(xp, raw)
         x = (x + shift) * xp.exp(log_scale) if self.reach else x
         if not self.spline:
@@ -130,13 +131,13 @@ class Monotone(Spec, tag="monotone"):
         if hasattr(xp, "Spline"):  # TensorFlow runs the same lines as a TFP bijector
             y, log_slope = xp.Spline(self.spline, raw).forward_and_log_det(x)
         else:
-            y, log_slope = self.spline.normalize(xp, x, self.spline.knots(xp, raw))
+            y, log_slope = self.spline.inverse_and_log_det(xp, x, self.spline.knots(xp, raw))
         return y, log_slope + log_scale if self.reach else log_slope
 
-    def generate(self, xp: Any, y: Array, raw: Array) -> Array:
+    def forward(self, xp: ArrayNamespace, y: Array, raw: Array) -> Array:
         raw, shift, log_scale = self._parts(xp, raw)
         if self.spline and hasattr(xp, "Spline"):
             y = xp.Spline(self.spline, raw).inverse(y)
         elif self.spline:
-            y = self.spline.generate(xp, y, self.spline.knots(xp, raw))
+            y = self.spline.forward(xp, y, self.spline.knots(xp, raw))
         return y * xp.exp(-log_scale) - shift if self.reach else y

@@ -1,10 +1,9 @@
 """A flow on the leading principal directions, whose cost grows only linearly with the rest."""
 
-from typing import Any
-
-from tfnpca._layers.base import Layer, Start, bounded
+from tfnpca._core.arrays import Array, ArrayNamespace
+from tfnpca._core.specs import Weights
+from tfnpca._layers.base import Initializer, Layer, bounded
 from tfnpca._layers.networks import Dense
-from tfnpca._specs import Array, Weights
 
 
 class Subspace(Layer, tag="subspace"):
@@ -25,7 +24,7 @@ class Subspace(Layer, tag="subspace"):
     outer: Dense | None = None
     reach: float = 6.0
 
-    def init(self, start: Start) -> Weights:
+    def init(self, start: Initializer) -> Weights:
         weights: Weights = {"read": start.read, "write": start.write}
         weights["inner"] = self.inner.init(start)
         if self.outer:
@@ -33,21 +32,21 @@ class Subspace(Layer, tag="subspace"):
             weights["refine"] = self.outer.init(start.rng, self.features, self.leading)
         return weights
 
-    def _shift(self, xp: Any, w: Weights, x: Array) -> Array:
+    def _shift(self, xp: ArrayNamespace, w: Weights, x: Array) -> Array:
         assert self.outer
         return bounded(xp, self.outer(xp, w, x), self.reach)
 
-    def normalize(self, xp: Any, w: Weights, x: Array) -> tuple[Array, Array]:
+    def inverse_and_log_det(self, xp: ArrayNamespace, w: Weights, x: Array) -> tuple[Array, Array]:
         leading, rest = _parts(w, x)
         if self.outer:
             rest = rest + _parts(w, self._shift(xp, w["predict"], leading))[1]
             leading = leading + self._shift(xp, w["refine"], rest)
-        leading, log_det = self.inner.normalize(xp, w["inner"], leading)
+        leading, log_det = self.inner.inverse_and_log_det(xp, w["inner"], leading)
         return rest + leading @ w["write"], log_det
 
-    def generate(self, xp: Any, w: Weights, z: Array) -> Array:
+    def forward(self, xp: ArrayNamespace, w: Weights, z: Array) -> Array:
         leading, rest = _parts(w, z)
-        leading = self.inner.generate(xp, w["inner"], leading)
+        leading = self.inner.forward(xp, w["inner"], leading)
         if self.outer:
             leading = leading - self._shift(xp, w["refine"], rest)
             rest = rest - _parts(w, self._shift(xp, w["predict"], leading))[1]

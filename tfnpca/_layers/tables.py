@@ -7,13 +7,13 @@ puts a prediction in its place.
 """
 
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
-from tfnpca._layers.base import Layer, Stack, Start, bounded, split
+from tfnpca._core.arrays import Array, ArrayNamespace
+from tfnpca._core.specs import Weights
+from tfnpca._layers.base import Initializer, Layer, Stack, bounded, split
 from tfnpca._layers.networks import Dense, silu
-from tfnpca._specs import Array, Weights
 
 _RELU_VARIANCE = 2  # He's initialisation, since a SiLU passes about half of its input's variance
 
@@ -41,7 +41,7 @@ class Autoencoder(Layer, tag="coupling_autoencoder"):
         edges = sorted({0, self.code_size // 2, self.code_size})
         return list(pairwise(edges))
 
-    def init(self, start: Start) -> Weights:
+    def init(self, start: Initializer) -> Weights:
         """`start.spread` has the coordinates' standard deviations."""
         assert start.spread is not None
         # Halfway to whitened: weak coordinates are visible, and still count for less.
@@ -62,39 +62,39 @@ class Autoencoder(Layer, tag="coupling_autoencoder"):
         weights["bias0"] = rng.standard_normal(self.network.hidden, "f4")
         return weights
 
-    def _parts(self, xp: Any, w: Weights, x: Array) -> list[Array]:
+    def _parts(self, xp: ArrayNamespace, w: Weights, x: Array) -> list[Array]:
         """The halves of the code and then the other coordinates, in the networks' units."""
         sizes = [high - low for low, high in self._halves]
         return split(xp, x / w["unit"], [*sizes, self.width - self.code_size], axis=1)
 
     def _shift_and_log_scale(
-        self, xp: Any, w: Weights, parts: list[Array], place: int
+        self, xp: ArrayNamespace, w: Weights, parts: list[Array], place: int
     ) -> tuple[Array, Array]:
         others = xp.concat([*parts[:place], *parts[place + 1 :]], axis=1)
         outputs = self.network(xp, w[f"encoder{place}"], others)
         shift, log_scale = split(xp, outputs, [parts[place].shape[1]] * 2, axis=1)
         return shift, bounded(xp, log_scale, self.max_log_scale)
 
-    def _updated(self, xp: Any, w: Weights, x: Array) -> tuple[Array, Array, Array]:
+    def _updated(self, xp: ArrayNamespace, w: Weights, x: Array) -> tuple[Array, Array, Array]:
         """The code and the other coordinates in the networks' units, and the log-det."""
         parts = self._parts(xp, w, x)
-        log_det = 0.0
+        log_det: Array | float = 0.0
         for place in range(len(self._halves)):
             shift, log_scale = self._shift_and_log_scale(xp, w, parts, place)
             parts[place] = parts[place] * xp.exp(log_scale) + shift
             log_det = log_det + xp.sum(log_scale, axis=1)
         return xp.concat(parts[:-1], axis=1), parts[-1], log_det
 
-    def code(self, xp: Any, w: Weights, x: Array) -> Array:
-        """The first columns of `normalize`, without running the decoder."""
+    def code(self, xp: ArrayNamespace, w: Weights, x: Array) -> Array:
+        """The first columns of `inverse_and_log_det`, without running the decoder."""
         return self._updated(xp, w, x)[0] * w["unit"][: self.code_size]
 
-    def normalize(self, xp: Any, w: Weights, x: Array) -> tuple[Array, Array]:
+    def inverse_and_log_det(self, xp: ArrayNamespace, w: Weights, x: Array) -> tuple[Array, Array]:
         code, others, log_det = self._updated(xp, w, x)
         residuals = others - self.network(xp, w["decoder"], code)
         return xp.concat([code, residuals], axis=1) * w["unit"], log_det
 
-    def generate(self, xp: Any, w: Weights, z: Array) -> Array:
+    def forward(self, xp: ArrayNamespace, w: Weights, z: Array) -> Array:
         parts = self._parts(xp, w, z)
         parts[-1] = parts[-1] + self.network(xp, w["decoder"], xp.concat(parts[:-1], axis=1))
         for place in reversed(range(len(self._halves))):
@@ -119,7 +119,7 @@ class Regression(Layer, tag="regression"):
     first_target: int
     limit: float = 4.0
 
-    def features(self, xp: Any, w: Weights, x: Array) -> Array:
+    def features(self, xp: ArrayNamespace, w: Weights, x: Array) -> Array:
         inputs = bounded(xp, x[:, : self.inputs] / w["spread"], self.limit)
         features = silu(xp, inputs @ w["directions"] + w["offsets"])
         if not self.known:
@@ -127,15 +127,15 @@ class Regression(Layer, tag="regression"):
         known = inputs[:, : self.known] @ w["directions"][: self.known]
         return features - silu(xp, known + w["offsets"])
 
-    def _added(self, xp: Any, w: Weights, x: Array, sign: int) -> Array:
+    def _added(self, xp: ArrayNamespace, w: Weights, x: Array, sign: int) -> Array:
         prediction = self.features(xp, w, x) @ w["slopes"] + w["intercept"]
         targets = x[:, self.first_target :] + sign * prediction
         return xp.concat([x[:, : self.first_target], targets], axis=1)
 
-    def normalize(self, xp: Any, w: Weights, x: Array) -> tuple[Array, Array]:
+    def inverse_and_log_det(self, xp: ArrayNamespace, w: Weights, x: Array) -> tuple[Array, Array]:
         return self._added(xp, w, x, -1), 0.0
 
-    def generate(self, xp: Any, w: Weights, z: Array) -> Array:
+    def forward(self, xp: ArrayNamespace, w: Weights, z: Array) -> Array:
         return self._added(xp, w, z, +1)
 
 
@@ -150,20 +150,20 @@ class TableComponents(Layer, tag="table_components"):
     flow: Layer
     regressions: Stack
 
-    def normalize(self, xp: Any, w: Weights, x: Array) -> tuple[Array, Array]:
+    def inverse_and_log_det(self, xp: ArrayNamespace, w: Weights, x: Array) -> tuple[Array, Array]:
         log_det = xp.sum(xp.log(w["scale"]), axis=0)
         if self.width:
-            leading, flow_log_det = self.flow.normalize(
+            leading, flow_log_det = self.flow.inverse_and_log_det(
                 xp, w["flow"], x[:, : self.width] @ w["rotation"]
             )
             x = xp.concat([leading, x[:, self.width :]], axis=1)
             log_det = log_det + flow_log_det
-        z = self.regressions.normalize(xp, w.get("regressions", {}), x - w["mean"])[0]
+        z = self.regressions.inverse_and_log_det(xp, w.get("regressions", {}), x - w["mean"])[0]
         return z * w["scale"], log_det
 
-    def generate(self, xp: Any, w: Weights, z: Array) -> Array:
-        x = self.regressions.generate(xp, w.get("regressions", {}), z / w["scale"]) + w["mean"]
+    def forward(self, xp: ArrayNamespace, w: Weights, z: Array) -> Array:
+        x = self.regressions.forward(xp, w.get("regressions", {}), z / w["scale"]) + w["mean"]
         if not self.width:
             return x
-        leading = self.flow.generate(xp, w["flow"], x[:, : self.width])
+        leading = self.flow.forward(xp, w["flow"], x[:, : self.width])
         return xp.concat([leading @ xp.transpose(w["rotation"]), x[:, self.width :]], axis=1)

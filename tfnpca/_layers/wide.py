@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
+from tfnpca._core.arrays import Array, ArrayNamespace
+from tfnpca._core.specs import Weights
 from tfnpca._layers.base import Layer, split
-from tfnpca._specs import Array, Weights
 
 
-def _padded(xp: Any, z: Array, width: int) -> Array:
+def _padded(xp: ArrayNamespace, z: Array, width: int) -> Array:
     return xp.pad(z, [(0, 0), (0, width - xp.shape(z)[1])])
 
 
@@ -35,27 +36,27 @@ class Reflections(Layer, tag="reflections"):
         signs[:rank] = np.sign(np.diag(diagonal)) * np.where(np.diag(gram) == 1, -1, 1)
         return {"vectors": vectors, "kernel": kernel, "signs": signs}
 
-    def normalize(self, xp: Any, w: Weights, x: Array) -> tuple[Array, Array]:
+    def inverse_and_log_det(self, xp: ArrayNamespace, w: Weights, x: Array) -> tuple[Array, Array]:
         return (x - x @ w["vectors"] @ w["kernel"] @ xp.transpose(w["vectors"])) * w["signs"], 0.0
 
-    def generate(self, xp: Any, w: Weights, z: Array) -> Array:
+    def forward(self, xp: ArrayNamespace, w: Weights, z: Array) -> Array:
         z = z * w["signs"][: xp.shape(z)[1]]
         along = z @ w["vectors"][: xp.shape(z)[1]] @ xp.transpose(w["kernel"])
         return _padded(xp, z, w["signs"].shape[0]) - along @ xp.transpose(w["vectors"])
 
 
 class Leading(Layer, tag="leading"):
-    """`inner` on the first `count` coordinates, over `unit`. `generate` takes any number."""
+    """`inner` on the first `count` coordinates, over `unit`. `forward` takes any number."""
 
     count: int
     inner: Layer
 
-    def normalize(self, xp: Any, w: Weights, x: Array) -> tuple[Array, Array]:
+    def inverse_and_log_det(self, xp: ArrayNamespace, w: Weights, x: Array) -> tuple[Array, Array]:
         head, rest = split(xp, x, [self.count, x.shape[1] - self.count], 1)
-        head, log_det = self.inner.normalize(xp, w["inner"], head / w["unit"])
+        head, log_det = self.inner.inverse_and_log_det(xp, w["inner"], head / w["unit"])
         return xp.concat([head * w["unit"], rest], axis=1), log_det
 
-    def generate(self, xp: Any, w: Weights, z: Array) -> Array:
+    def forward(self, xp: ArrayNamespace, w: Weights, z: Array) -> Array:
         head = xp.reshape(_padded(xp, z[:, : self.count], self.count), (-1, self.count))
-        head = self.inner.generate(xp, w["inner"], head / w["unit"]) * w["unit"]
+        head = self.inner.forward(xp, w["inner"], head / w["unit"]) * w["unit"]
         return xp.concat([head, z[:, self.count :]], axis=1)

@@ -9,16 +9,16 @@ import tensorflow as tf
 import tensorflow_probability as tfp
 from tensorflow_probability.python.distributions import transformed_distribution
 
-from tfnpca._bijectors.batch_norm import BatchNormBijector
-from tfnpca._bijectors.face import Chain, as_bijector, as_variables
-from tfnpca._bijectors.graphed import Graphed
-from tfnpca._bijectors.namespace import TF, TF_IN_BLOCKS, Stateless
-from tfnpca._layers.base import Stack, Start
+from tfnpca._core.specs import Weights
+from tfnpca._core.tensorflow_arrays import TF, TF_IN_BLOCKS, Stateless
+from tfnpca._layers.base import Initializer, Stack
 from tfnpca._layers.density import Gaussian
-from tfnpca._layers.external import Custom
-from tfnpca._model.frame import Frame
+from tfnpca._layers.external import UserFlow
+from tfnpca._layers.graph import GraphLayer
+from tfnpca._layers.scaler import Scaler
 from tfnpca._model.model import Model
-from tfnpca._specs import Weights
+from tfnpca.bijectors._batch_norm import BatchNormBijector
+from tfnpca.bijectors._from_layers import Chain, as_bijector, as_variables
 
 _FEW = 1024  # rows
 
@@ -41,7 +41,7 @@ class _Components(tfp.distributions.Distribution):
         model = self._get()
         if tf.__internal__.get_enclosing_xla_context() or rows is None or rows <= _FEW:
             return model
-        density = model.density and cast(Any, Graphed(model.density))
+        density = model.density and cast(Any, GraphLayer(model.density))
         return replace(model, density=density, xp=TF_IN_BLOCKS)
 
     @classmethod
@@ -49,14 +49,14 @@ class _Components(tfp.distributions.Distribution):
         return {}
 
     def _event_shape(self) -> tf.TensorShape:
-        return tf.TensorShape([self._get().frame.features])
+        return tf.TensorShape([self._get().scaler.features])
 
     def _event_shape_tensor(self) -> tf.Tensor:
         return tf.constant(self._event_shape().as_list())
 
     def _log_prob(self, z: tf.Tensor) -> tf.Tensor:
         model = self._for(z.shape[:-1].num_elements())
-        x = model.decode(tf.cast(tf.reshape(z, [-1, model.frame.features]), tf.float64))
+        x = model.decode(tf.cast(tf.reshape(z, [-1, model.scaler.features]), tf.float64))
         found = model.log_prob(x) - model.log_det(x)
         return tf.reshape(tf.cast(found, z.dtype), tf.shape(z)[:-1])
 
@@ -80,7 +80,7 @@ class _Components(tfp.distributions.Distribution):
 class _Framed(Chain):
     """A model's own chain, which ends in the units of its `frame`. It takes either float dtype."""
 
-    frame: Frame | None = None
+    scaler: Scaler | None = None
 
     def _in_own_dtype(self, method: Any, value: Any, *args: Any, **kwargs: Any) -> tf.Tensor:
         own = next(part.dtype for part in self.bijectors if part.dtype)
@@ -119,15 +119,17 @@ class _Finite(transformed_distribution._TransformedDistribution):
         if y.dtype != self.dtype:  # a sampler's state keeps its own dtype, and wants it back
             found = self._log_prob(tf.cast(y, self.dtype), **kwargs)
             return tf.cast(found, y.dtype) if y.dtype.is_floating else found
-        if (frame := getattr(self.bijector, "frame", None)) is None:  # a copy has another bijector
+        if (
+            scaler := getattr(self.bijector, "scaler", None)
+        ) is None:  # a copy has another bijector
             return super()._log_prob(y, **kwargs)
         y = y + tf.zeros(self.event_shape, y.dtype)
-        units, price = frame.drawn_in(tf.reshape(y, [-1, *frame.padded]), TF)
-        near = tf.cast(units * frame.unit + frame.offset, y.dtype)
+        units, price = scaler.drawn_in(tf.reshape(y, [-1, *scaler.padded]), TF)
+        near = tf.cast(units * scaler.unit + scaler.offset, y.dtype)
         near = tf.where(price[:, None] > 1, near, tf.reshape(y, tf.shape(near)))
         found = super()._log_prob(tf.ensure_shape(tf.reshape(near, tf.shape(y)), y.shape), **kwargs)
-        inside = tf.cast(found, tf.float64) + frame.log_volume
-        return tf.cast(frame.priced(inside, tf.reshape(price, tf.shape(found)), TF), y.dtype)
+        inside = tf.cast(found, tf.float64) + scaler.log_volume
+        return tf.cast(scaler.priced(inside, tf.reshape(price, tf.shape(found)), TF), y.dtype)
 
 
 def _on_gaussian(scale: tf.Tensor, bijector: tfp.bijectors.Bijector) -> _Finite:
@@ -138,8 +140,8 @@ def layer_variables(model: Model) -> Weights:
     """The weights of the model's layers. Those that were trained are trainable."""
     own = {name: w for name, w in model.weights.items() if name.isdecimal()}
     variables = as_variables(own)
-    if isinstance(model.layers[0], Custom):  # it reads its own
-        variables["0"] = model.layers[0].init(Start(np.random.default_rng(0)))
+    if isinstance(model.layers[0], UserFlow):  # it reads its own
+        variables["0"] = model.layers[0].init(Initializer(np.random.default_rng(0)))
     return variables
 
 
@@ -147,13 +149,15 @@ def distribution(
     model: Model, variables: Weights, dtype: str
 ) -> tfp.distributions.TransformedDistribution:
     """Its bijector leads from the components to the (padded) data."""
-    frame = model.frame
-    moments = frame.offset, np.ones(frame.features), 1 / frame.unit
-    chain = [tfp.bijectors.Reshape(frame.padded, [frame.features])] if len(frame.padded) > 1 else []
+    scaler = model.scaler
+    moments = scaler.offset, np.ones(scaler.features), 1 / scaler.unit
+    chain = (
+        [tfp.bijectors.Reshape(scaler.padded, [scaler.features])] if len(scaler.padded) > 1 else []
+    )
     chain.append(BatchNormBijector(*(tf.constant(value, dtype) for value in moments)))
     chain += [as_bijector(*part, dtype) for part in Stack(model.layers).parts(variables)]
     bijector = _Framed(chain)
-    bijector.frame = frame
+    bijector.scaler = scaler
     if isinstance(model.density, Gaussian):
         return _on_gaussian(tf.constant(model.spread, dtype), bijector)
     return _Finite(_Components(model, dtype), bijector)

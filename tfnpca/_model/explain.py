@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from tfnpca._components.linear import linear_pca
+from tfnpca._core.rows import Rows, in_chunks, spool
 from tfnpca._model.model import Model
-from tfnpca._rows import in_chunks
 
 
 def reconstruction_error(model: Model, x: np.ndarray, count: int) -> np.ndarray:
@@ -32,5 +33,19 @@ def loadings(model: Model, count: int) -> np.ndarray:
 
     if len(measured) >= count:
         return np.asarray(measured[:count].copy())
-    rest = in_chunks(secants, np.arange(len(measured), count), plain.frame.features)
+    rest = in_chunks(secants, np.arange(len(measured), count), plain.scaler.features)
     return np.concatenate([measured, rest])
+
+
+def plain_rows(model: Model, rows: Rows) -> Rows:
+    """The rows as `model.plain` takes them, with their gaps filled and marked."""
+    if model.schema is None:
+        return rows
+    whole = spool(model.complete(x.astype(float)) for x in rows.chunks())
+    gaps = spool(np.isnan(model.expand(x)) for x in rows.chunks())
+    return Rows(whole, np.arange(len(rows)), gaps, model.schema.is_indicator)
+
+
+def linear_like(model: Model, rows: Rows) -> Model:
+    """Linear PCA of rows that `model` takes, with their columns weighed as it weighs them."""
+    return Model.around(linear_pca(plain_rows(model, rows), standardize=model.standardized))

@@ -5,10 +5,10 @@ import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tfnpca._errors import InputError
-from tfnpca._model.columns import Labelled
+from tfnpca._columns.schema import CategoricalColumn
+from tfnpca._core.errors import InputError
+from tfnpca._core.names import LabelIndex, listed
 from tfnpca._model.model import Model
-from tfnpca._names import LabelIndex, listed
 
 
 def given_cells(
@@ -19,12 +19,14 @@ def given_cells(
         raise InputError(f"given must map columns to values, got a {type(given).__name__}.")
     if given and len(model.shape) != 1:
         raise InputError("Cells can be given only for a table, and this model is of images.")
-    labelled = {one.column: one for one in model.columns.labelled} if model.columns else {}
+    categorical = {one.column: one for one in model.schema.categorical} if model.schema else {}
     cells = {}
     for key, value in given.items():
         column = _position(key, list(names or ()), model.shape[0])
-        is_category = column in labelled
-        cells[column] = _index(key, value, labelled[column]) if is_category else _number(key, value)
+        is_category = column in categorical
+        cells[column] = (
+            _index(key, value, categorical[column]) if is_category else _number(key, value)
+        )
     return cells
 
 
@@ -37,10 +39,10 @@ def _position(key: Any, names: list[str], count: int) -> int:
     raise InputError(f"given has {key!r}, which is no column. Give {choice}.")
 
 
-def _index(key: Any, value: Any, column: Labelled) -> float:
-    index = LabelIndex(column.labels).find(value)
+def _index(key: Any, value: Any, column: CategoricalColumn) -> float:
+    index = LabelIndex(column.categories).find(value)
     if index < 0:
-        known = listed(column.labels)
+        known = listed(column.categories)
         raise InputError(f"Column {key!r} has no category {value!r}. It has {known}.")
     return index
 

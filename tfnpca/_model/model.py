@@ -2,56 +2,31 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any
 
 import numpy as np
 
+from tfnpca._columns.layout import Layout
+from tfnpca._columns.schema import Schema
+from tfnpca._core.arrays import NUMPY, Array
+from tfnpca._core.errors import InputError
+from tfnpca._core.rows import chunk_rows, working_dtype
 from tfnpca._density import missing, sampling
 from tfnpca._density.contributions import Contributions, contributions
 from tfnpca._density.margins import Margins
-from tfnpca._density.mixture import Layout, Mixture
+from tfnpca._density.mixture import Mixture
 from tfnpca._density.p_values import expected_log_probs, microaggregated, shares_below
-from tfnpca._errors import InputError
-from tfnpca._layers.base import Layer, Stack
-from tfnpca._layers.block import BatchNorm, Rotation
-from tfnpca._layers.density import Density, Gaussian
-from tfnpca._model.columns import Columns
-from tfnpca._model.frame import Frame
+from tfnpca._layers.flow_model import FlowModel
 from tfnpca._model.indicators import IndicatorDensity
-from tfnpca._model.packages import needing_packages
-from tfnpca._rows import chunk_rows, in_chunks, working_dtype
-from tfnpca._specs import Array, Weights, mapped
 
-T = TypeVar("T")
 _HOTTEST = 100
 _MATCHED_DRAWS, _MATCHED_CELLS = 20_000, 2**20  # from which the draws' quantiles are read
-_HIDDEN = 128  # about the values that a network holds for each row
-
-
-def for_numpy(layers: tuple[Layer, ...]) -> tuple[Layer, ...]:
-    """The same layers, with any that need TensorFlow made to take NumPy's arrays."""
-    if all(layer.portable for layer in layers):
-        return layers
-    with needing_packages("This model's flow"):
-        from tfnpca._bijectors.graphed import Graphed
-
-    return tuple(layer if layer.portable else Graphed(layer) for layer in layers)
-
-
-class Block(NamedTuple):
-    """The frozen statistics of BatchNorm and the rotation, in float64. `base_scale` descends."""
-
-    mean: np.ndarray
-    variance: np.ndarray
-    scale: np.ndarray
-    rotation: np.ndarray
-    base_scale: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class Model(FlowModel):
     """Encodes, decodes, scores and samples in the data's own units. The dtype follows the input.
 
     Attributes:
@@ -65,50 +40,34 @@ class Model:
         dof: That of the mixture. It is None in the middle of a fit, when there is none yet.
     """
 
-    frame: Frame
-    layers: tuple[Layer, ...]
-    density: Density | None
-    weights: Weights
-    spread: np.ndarray
-    xp: Any = np
-    columns: Columns | None = None
+    schema: Schema | None = None
     dof: float | None = None
-    derived: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Without the array library, which cannot be pickled, and without any cache."""
-        state = {one.name: getattr(self, one.name) for one in fields(self) if one.name != "xp"}
-        return state | {"derived": {}}
 
     @classmethod
-    def of(cls, frame: Frame, flow: tuple[Layer, ...], weights: Weights, block: Block) -> "Model":
-        """The paper's model: a flow, the block, and a Gaussian."""
-        moments = {"mean": block.mean, "variance": block.variance, "scale": block.scale}
-        weights = weights | {str(len(flow)): moments, str(len(flow) + 1): {"rotation": block[3]}}
-        weights["density"] = {"scale": block.base_scale}
-        layers = (*flow, BatchNorm(), Rotation())
-        return cls(frame, layers, Gaussian(0, len(layers)), weights, block.base_scale)
+    def around(cls, flow: FlowModel, schema: Schema | None = None) -> "Model":
+        """The components of `flow`, as yet without a mixture."""
+        return cls(flow.scaler, flow.layers, flow.density, flow.weights, flow.spread, schema=schema)
 
     @property
     def shape(self) -> tuple[int, ...]:
         """Of one row of input."""
-        return (self.columns.count,) if self.columns else self.frame.shape
+        return (self.schema.count,) if self.schema else self.scaler.shape
 
     @cached_property
     def plain(self) -> "Model":
         """The same model, on indicators in place of labels."""
-        return self._without_columns() if self.columns else self
+        return self._without_columns() if self.schema else self
 
     def _without_columns(self) -> "Model":
-        assert self.columns
-        if self.density or not self.columns.labelled:
-            return replace(self, columns=None)
-        density = IndicatorDensity.of(self.mixture, self.columns, self.frame)
-        return replace(self, columns=None, density=density, dof=None)
+        assert self.schema
+        if self.density or not self.schema.categorical:
+            return replace(self, schema=None)
+        density = IndicatorDensity.of(self.mixture, self.schema, self.scaler)
+        return replace(self, schema=None, density=density, dof=None)
 
     @cached_property
     def layout(self) -> Layout:
-        return self.columns.layout if self.columns else Layout((None,) * math.prod(self.shape))
+        return self.schema.layout if self.schema else Layout((None,) * math.prod(self.shape))
 
     @property
     def mixture(self) -> Mixture:
@@ -124,87 +83,21 @@ class Model:
         """With anything changed that a graph would not run as it is."""
         return self
 
-    def with_flow(self, flow: tuple[Layer, ...]) -> "Model":
-        """With other settings for the layers before the block, such as a finer solver."""
-        return replace(self, layers=(*flow, *self.layers[len(flow) :]))
-
     def with_mixture(self, mixture: Mixture) -> "Model":
         return replace(self, dof=mixture.dof, weights=self.weights | {"mixture": mixture.weights()})
 
     def with_margins(self, margins: Margins) -> "Model":
         return replace(self, weights=self.weights | {"margins": dict(vars(margins))})
 
-    @property
-    def standardized(self) -> bool:
-        return bool((self.frame.error_unit != 1).any())
-
-    @property
-    def block(self) -> int:
-        """The place of BatchNorm, which the rotation follows. In a wide table's they come first."""
-        return self.layers.index(BatchNorm())
-
-    @property
-    def ordered(self) -> int:
-        """How many of the rotation's axes are principal ones."""
-        w = self.weights[str(self.block + 1)]
-        return len(w.get("kernel", self.spread))
-
-    def axes(self, count: int) -> np.ndarray:
-        """The rotation's first axes, as columns."""
-        rotation, w = self.layers[self.block + 1], self.cast(str(self.block + 1), np.float64)
-        axes = (
-            w["rotation"][:, :count]
-            if "rotation" in w
-            else rotation.generate(np, w, np.eye(count)).T
-        )
-        return np.array(axes)
-
-    @property
-    def error_unit(self) -> np.ndarray:
-        return self.frame.error_unit.reshape(self.frame.padded)[self.frame.window]
-
-    @property
-    def linear(self) -> bool:
-        return len(self.layers) == 2
-
-    @property
-    def row_cost(self) -> int:
-        """A width for `in_chunks`. NumPy is fastest on chunks that stay in the CPU's cache."""
-        if not all(layer.portable for layer in self.layers):
-            return self.frame.features
-        return 32 * max(self.frame.features, 1 if self.linear else _HIDDEN)
-
-    @cached_property
-    def _runnable(self) -> tuple[Layer, ...]:
-        return for_numpy(self.layers) if self.xp is np else self.layers
-
-    def kept(self, key: Any, make: Callable[[], T]) -> T:
-        """What follows from the weights is made once. A tensor belongs to one graph, so is not."""
-        if self.xp is not np:
-            return make()
-        if key not in self.derived:
-            self.derived[key] = make()
-        return self.derived[key]
-
-    def cast(self, name: str, dtype: Any) -> Weights:
-        """The weights under that name, in that dtype."""
-        dtype, own = np.dtype(getattr(dtype, "as_numpy_dtype", dtype)), self.weights.get(name, {})
-        return self.kept((name, dtype), lambda: mapped(lambda w: self.xp.asarray(w, dtype), own))
-
-    def _path(self, dtype: Any, start: int = 0, stop: int | None = None) -> tuple[Stack, Weights]:
-        places = enumerate(range(len(self.layers))[start:stop])
-        renumbered = {str(i): self.cast(str(place), dtype) for i, place in places}
-        return Stack(self._runnable[start:stop]), renumbered
-
     def expand(self, x: Array) -> Array:
-        return self.columns.expand(self.xp, x) if self.columns else x
+        return self.schema.expand(self.xp, x) if self.schema else x
 
     def contract(self, x: Array) -> Array:
-        return self.columns.contract(self.xp, x) if self.columns else x
+        return self.schema.contract(self.xp, x) if self.schema else x
 
     def _may_lack(self, x: Array) -> bool:
         """Whether a value may be missing. A graph looks for one only if the fit was told to."""
-        return bool(np.isnan(x).any() if self.xp is np else self.columns and self.columns.gaps)
+        return bool(np.isnan(x).any() if self.xp is NUMPY else self.schema and self.schema.gaps)
 
     def _vectors(self, x: Array) -> Array:
         """The rows as the mixture takes them."""
@@ -213,7 +106,7 @@ class Model:
     def _in_batches(self, function: Callable[[Array], Array], x: Array) -> Array:
         """`function` of `_vectors`, in batches that bound the mixture's memory."""
         mixture = self.mixture
-        if self.xp is np:
+        if self.xp is NUMPY:
             return missing.in_batches(function, mixture, self._vectors(x))
         cost = mixture.row_cost(mixture.rank if self._may_lack(x) else 0)
         return self.xp.in_blocks(function, self._vectors(x), 1 + 8 * missing.BATCH_VALUES // cost)
@@ -229,54 +122,29 @@ class Model:
             if not self._may_lack(rows):
                 return features
             means, probabilities = missing.expected_cells(xp, self.mixture, self.margins, rows)
-            if self.columns and self.columns.labelled:
-                means = self.columns.expand_probabilities(xp, means, probabilities)
+            if self.schema and self.schema.categorical:
+                means = self.schema.expand_probabilities(xp, means, probabilities)
             return xp.where(xp.equal(features, features), features, means)
 
-        return xp.asarray(xp.reshape(self._in_batches(batch, x), (-1, *self.frame.shape)), x.dtype)
-
-    def _normalize(self, x: Array) -> tuple[Array, Array]:
-        stack, w = self._path(x.dtype)
-        return stack.normalize(
-            self.xp, w, self.xp.asarray(self.frame.to_units(x, self.xp), x.dtype)
-        )
+        return xp.asarray(xp.reshape(self._in_batches(batch, x), (-1, *self.scaler.shape)), x.dtype)
 
     def encode(self, x: Array) -> Array:
         """All the components of `[rows, *shape]`."""
-        return self._normalize(self.complete(x))[0]
-
-    def log_det(self, x: Array) -> Array:
-        """Of `encode`."""
-        return self._normalize(x)[1] - self.frame.log_volume
-
-    def _generate(self, z: Array, start: int = 0, stop: int | None = None) -> Array:
-        stack, w = self._path(z.dtype, start, stop)
-        units = stack.generate(self.xp, w, z)
-        return self.xp.asarray(self.frame.from_units(units, self.xp), z.dtype)
+        return super().encode(self.complete(x))
 
     def decode(self, z: Array) -> Array:
         """The data for any number of leading components."""
-        return self.contract(self._generate(z))
+        return self.contract(super().decode(z))
 
     def log_prob(self, x: Array) -> Array:
         """Of the known cells. It is finite for any finite row."""
         if self.density:
-            return self.xp.asarray(self._flow_log_prob(self.density, x), x.dtype)
+            return super().log_prob(x)
 
         def batch(rows: Array) -> Array:
             return self.mixture.log_prob(self.xp, rows, missing=self._may_lack(rows))
 
         return self.xp.asarray(self._in_batches(batch, x), x.dtype)
-
-    def _flow_log_prob(self, density: Density, x: Array) -> Array:
-        """In float64. A row too far out is drawn in, and pays for that."""
-        xp, dtype = self.xp, x.dtype if len(self.frame.shape) == 3 else np.float64
-        units, price = self.frame.drawn_in(x, xp)
-        stack, w = self._path(dtype, density.start, density.stop)
-        h, log_det = stack.normalize(xp, w, xp.asarray(units, dtype))
-        score = partial(density.log_prob, xp, self.cast("density", dtype))
-        inside = in_chunks(score, h, density.width) if xp is np else score(h)
-        return self.frame.priced(xp.asarray(inside + log_det, np.float64), price, xp)
 
     def impute(self, x: np.ndarray) -> np.ndarray:
         """Each missing number gets its mean, and each missing category its mode."""
@@ -311,7 +179,7 @@ class Model:
         """The log-densities that p-values rank, in float64. A missing value lowers none."""
         if self.density and len(self.shape) == 3:
             return self.xp.asarray(self.log_prob(x), np.float64)
-        if self.xp is np:
+        if self.xp is NUMPY:
             return expected_log_probs(self.mixture, self._vectors(x))
         return self.mixture.log_prob(self.xp, self._vectors(x))  # a graph takes complete rows
 
@@ -330,24 +198,17 @@ class Model:
         xp = self.xp
         if self.density:
             w = self.cast("density", dtype)
-            x = self._flow_sample(self.density, w, random, count, temperature, dtype)
+            x = self._flow_sample(w, random, count, temperature, dtype)
         else:
             mixture = self._sampled_mixture(snap=snap)
             noise = sampling.draw_noise(xp, mixture, random, count, temperature)
             draw = partial(sampling.draw_rows, xp, mixture)
-            x = draw(noise) if xp is np else xp.in_blocks(draw, noise, self._sample_rows)
+            x = draw(noise) if xp is NUMPY else xp.in_blocks(draw, noise, self._sample_rows)
         if snap:
             valid = partial(sampling.snap_rows, xp, self.layout, self.margins)
             x = self._vectors(x)
-            x = valid(x) if xp is np else xp.in_blocks(valid, x, self._sample_rows)
+            x = valid(x) if xp is NUMPY else xp.in_blocks(valid, x, self._sample_rows)
         return xp.asarray(xp.reshape(x, (-1, *self.shape)), dtype)
-
-    def _flow_sample(
-        self, density: Density, w: Weights, random: Any, count: Any, temperature: Any, dtype: Any
-    ) -> Array:
-        noise = density.noise(self.xp, w, random, (count, self.frame.features), temperature)
-        h = density.draw(self.xp, w, self.xp.asarray(noise, dtype))
-        return self._generate(h, density.start, density.stop)
 
     def _sampled_mixture(self, *, snap: bool) -> Mixture:
         if not snap:
@@ -358,14 +219,14 @@ class Model:
     def _sample_rows(self) -> int:
         """How many rows to draw at a time."""
         width = self.density.width if self.density else self.mixture.rank**2 // 4
-        return chunk_rows(self.frame.features + width)
+        return chunk_rows(self.scaler.features + width)
 
     def matched(self, margins: Margins) -> Margins:
         """With the map that takes this model's draws to the margins."""
         count = int(np.clip(_MATCHED_CELLS // math.prod(self.shape), 100, _MATCHED_DRAWS))
         model = self if self.density else self.with_mixture(self._sampled_mixture(snap=True))
         draws = np.concatenate(list(model.samples(count, seed=0, snap=False)))
-        return margins.matched_to(self.layout.numbers(np, draws))
+        return margins.matched_to(self.layout.numbers(NUMPY, draws))
 
     def sample_given(
         self,
@@ -404,7 +265,7 @@ class Model:
             raise InputError(f"The temperature must be from 0 to {_HOTTEST}, not {temperature}.")
         snap = self.snaps_by_default if snap is None else snap
         rng = np.random.default_rng(seed)
-        dtype = np.dtype(working_dtype(self.frame.shape))
+        dtype = np.dtype(working_dtype(self.scaler.shape))
         for start in range(0, count, self._sample_rows):
             size = min(self._sample_rows, count - start)
             if given:

@@ -10,11 +10,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from tfnpca._core.arrays import NUMPY
+from tfnpca._core.specs import Weights, mapped
+from tfnpca._layers.scaler import as_vectors
 from tfnpca._layers.subspace import Subspace
 from tfnpca._layers.tables import Autoencoder, TableComponents
-from tfnpca._model.frame import as_vectors
 from tfnpca._model.model import Model
-from tfnpca._specs import Weights, mapped
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,13 +32,13 @@ class Shortcut:
 
     @property
     def row_cost(self) -> int:
-        return max(2048, self.model.frame.features)
+        return max(2048, self.model.scaler.features)
 
     def encode(self, x: np.ndarray) -> np.ndarray:
         w = self.weights[x.dtype]
-        vectors = as_vectors(self.model.complete(x), self.model.frame.padded)
+        vectors = as_vectors(self.model.complete(x), self.model.scaler.padded)
         coordinates = (vectors - w["origin"]) @ w["into"] + w["bias"]
-        code = self.autoencoder.code(np, w["flow"], coordinates)
+        code = self.autoencoder.code(NUMPY, w["flow"], coordinates)
         return np.asarray(code * w["scale"] + w["shift"])
 
 
@@ -54,10 +55,10 @@ def shortcut(model: Model, count: int) -> Model | Shortcut:
 
 def _folded(model: Model, flow: Autoencoder) -> Shortcut:
     """Multiplies out the linear steps on both sides of the encoder."""
-    frame = model.frame
+    scaler = model.scaler
     outer = model.cast("0", np.float64)
     inner = outer["inner"]
-    into = outer["read"][:, : flow.width] @ inner["rotation"] / frame.unit[:, None]
+    into = outer["read"][:, : flow.width] @ inner["rotation"] / scaler.unit[:, None]
 
     size = flow.code_size
     batch_norm = model.cast("1", np.float64)
@@ -68,8 +69,8 @@ def _folded(model: Model, flow: Autoencoder) -> Shortcut:
 
     weights = {}
     for dtype in map(np.dtype, ("f4", "f8")):
-        origin = frame.offset.astype(dtype)
-        bias = (origin - frame.offset) @ into
+        origin = scaler.offset.astype(dtype)
+        bias = (origin - scaler.offset) @ into
         w = {"origin": origin, "into": into, "bias": bias, "scale": scale, "shift": shift}
         weights[dtype] = mapped(partial(np.asarray, dtype=dtype), w | {"flow": inner["flow"]})
     return Shortcut(model, flow, weights)

@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from tfnpca._errors import InputError
-from tfnpca._layers.external import Custom
-from tfnpca._model.frame import Frame
+from tfnpca._core.arrays import NUMPY
+from tfnpca._core.errors import InputError
+from tfnpca._core.specs import FORMAT_VERSION, flatten, from_json, nest, to_json
+from tfnpca._layers.external import UserFlow
+from tfnpca._layers.scaler import Scaler
 from tfnpca._model.model import Model
 from tfnpca._saving.legacy.migration import upgrade
 from tfnpca._saving.legacy.model import LegacyModel
 from tfnpca._saving.manifest import Manifest, read_manifest
-from tfnpca._specs import FORMAT_VERSION, flatten, from_json, nest, to_json
 
 WEIGHTS = "weights.npz"
 _FRAME_ARRAYS = ("offset", "unit", "noise", "error_unit")
@@ -24,33 +25,33 @@ Arrays = dict[str, np.ndarray]
 
 
 def dismantle(model: Model) -> tuple[Manifest, Arrays]:
-    frame = {name: getattr(model.frame, name) for name in _FRAME_ARRAYS}
+    scaler = {name: getattr(model.scaler, name) for name in _FRAME_ARRAYS}
     description = {
         "format_version": FORMAT_VERSION,
         "kind": "neural_pca",
         "shape": list(model.shape),
-        "padded_shape": list(model.frame.padded),
+        "padded_shape": list(model.scaler.padded),
         "layers": to_json(model.layers),
         "density": to_json(model.density),
-        "table": to_json(model.columns),
+        "table": to_json(model.schema),
     }
     if isinstance(model, LegacyModel):
         description["conditional"] = to_json(model.conditional)
     else:
         description["mixture"] = {"dof": model.dof}
-    return description, flatten({"frame": frame, "layers": model.weights, "spread": model.spread})
+    return description, flatten({"frame": scaler, "layers": model.weights, "spread": model.spread})
 
 
 def assemble(description: Manifest, arrays: Arrays, flow: Any = None) -> Model:
-    """The reverse of `dismantle`. `flow` is what a `Custom` layer runs."""
+    """The reverse of `dismantle`. `flow` is what a `UserFlow` layer runs."""
     tree = nest(arrays)
     columns = from_json(description.get("table"))
     padded = tuple(description["padded_shape"])
-    frame = Frame(padded if columns else tuple(description["shape"]), padded, **tree["frame"])
+    scaler = Scaler(padded if columns else tuple(description["shape"]), padded, **tree["frame"])
     layers = from_json(description["layers"])
-    layers = tuple(replace(x, flow=flow) if isinstance(x, Custom) else x for x in layers)
+    layers = tuple(replace(x, flow=flow) if isinstance(x, UserFlow) else x for x in layers)
     density = from_json(description["density"])
-    parts = frame, layers, density, tree["layers"], tree["spread"], np, columns
+    parts = scaler, layers, density, tree["layers"], tree["spread"], NUMPY, columns
     if "mixture" in description:
         return Model(*parts, dof=description["mixture"]["dof"])
     return LegacyModel(*parts, conditional=from_json(description.get("conditional")))

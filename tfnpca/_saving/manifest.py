@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from tfnpca import __version__
-from tfnpca._errors import InputError
-from tfnpca._files import check_replaceable
-from tfnpca._specs import FORMAT_VERSION
+from tfnpca._core.errors import InputError
+from tfnpca._core.files import check_replaceable
+from tfnpca._core.specs import FORMAT_VERSION
 
 MANIFEST = "manifest.json"
 _REQUIRED = ("kind", "shape", "columns", "source", "files")

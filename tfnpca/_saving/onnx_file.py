@@ -8,10 +8,10 @@ import numpy as np
 import spox
 
 from tfnpca import __version__
-from tfnpca._errors import InputError
-from tfnpca._files import atomic_file, check_replaceable
-from tfnpca._model.codes import Codes
-from tfnpca._saving.onnx_namespace import Onnx, Symbol, size_limit
+from tfnpca._core.errors import InputError
+from tfnpca._core.files import atomic_file, check_replaceable
+from tfnpca._core.onnx_arrays import Onnx, Symbol, size_limit
+from tfnpca._model.truncation import Truncation
 
 # The names of the input and the output, as in the SavedModel's signatures.
 _METHODS = {
@@ -40,7 +40,7 @@ def _check(model: Any, method: str, path: Path) -> None:
     check_replaceable(path)
 
 
-def _apply(model: Any, codes: Codes, method: str, x: Symbol) -> Any:
+def _apply(model: Any, codes: Truncation, method: str, x: Symbol) -> Any:
     if method == "score_samples":
         return model.log_prob(x)
     if method == "p_values":  # which are never 0, and so not in float32 either
@@ -48,15 +48,15 @@ def _apply(model: Any, codes: Codes, method: str, x: Symbol) -> Any:
     return getattr(codes, method)(model, x)
 
 
-def export_onnx(model: Any, codes: Codes, method: str, path: Path) -> None:
+def export_onnx(model: Any, codes: Truncation, method: str, path: Path) -> None:
     """`model` is a `Model` or a `Projection`. The graph takes float32, and computes in float64."""
     _check(model, method, path)
     given, result = _METHODS[method]
     row = (codes.count,) if given == "z" else model.shape
     argument = Symbol(spox.argument(spox.Tensor(np.float32, ("rows", *row))))
     xp = Onnx(argument)
-    if getattr(model, "columns", None):  # ONNX has no solver, so it cannot fill a gap
-        model = replace(model, columns=replace(model.columns, gaps=False))
+    if getattr(model, "schema", None):  # ONNX has no solver, so it cannot fill a gap
+        model = replace(model, schema=replace(model.schema, gaps=False))
     with size_limit(_MAX_BYTES):
         y = _apply(replace(model, xp=xp), codes, method, xp.asarray(argument, np.float64))
     proto = spox.build({given: argument.var}, {result: xp.asarray(y, np.float32).var})

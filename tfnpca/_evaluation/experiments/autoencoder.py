@@ -11,7 +11,7 @@ from sklearn.decomposition import PCA
 from sklearn.exceptions import ConvergenceWarning
 
 from tfnpca import PCAAutoencoder
-from tfnpca._errors import note
+from tfnpca._core.errors import note
 from tfnpca._evaluation.charts import legend, panels
 from tfnpca._evaluation.page import Picture, Section, Table, style
 from tfnpca._io.sources import open_named

@@ -8,22 +8,22 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfnpca._bijectors.namespace import graph
-from tfnpca._errors import note
+from tfnpca._components.flows.paper import BUDGETS, LEVELS, PaperFitter, paper_fitter
+from tfnpca._components.settings import FitSettings
+from tfnpca._core.errors import note
+from tfnpca._core.tensorflow_arrays import graph
 from tfnpca._evaluation.experiments.runs import Run, finish_all
 from tfnpca._evaluation.metrics import PAPER_KEPT_SHARE
 from tfnpca._evaluation.page import Section, Table
 from tfnpca._evaluation.report import evaluate_models
-from tfnpca._fitting.variants import VARIANTS
 from tfnpca._io.sources import open_named
 from tfnpca._layers.multiscale import level_shapes
-from tfnpca._recipes.paper import BUDGETS, LEVELS, Paper, paper_plan
-from tfnpca._recipes.request import Request
+from tfnpca._training.variants import VARIANTS
 
 _CLAIMED_GAIN = 5.0  # points; the paper says 5 to 10
 
 
-def _seconds_per_step(plan: Paper, couplings: int, hidden: int, blocks: int) -> float:
+def _seconds_per_step(plan: PaperFitter, couplings: int, hidden: int, blocks: int) -> float:
     """Times one of the flow's 3×3 convolutions, which are nearly all of its work, and scales up."""
     levels = level_shapes(plan.padded, LEVELS)
     images = tf.ones([64, *levels[0][:2], hidden])
@@ -73,8 +73,11 @@ def _claims(by_seed: list[dict[str, Any]]) -> Table:
 def run(args: argparse.Namespace) -> tuple[str, list[Section], dict[str, Any]]:
     small, seeds = args.budget == "small", args.seeds or 1
     dataset = open_named(args.experiment, args.data_dir, halve=small)
-    request = Request(recipe="paper", budget=args.budget, steps=args.steps)
-    plan, sizes = paper_plan(request, dataset.train.shape, len(dataset.train)), BUDGETS[args.budget]
+    settings = FitSettings(recipe="paper", budget=args.budget, steps=args.steps)
+    plan, sizes = (
+        paper_fitter(settings, dataset.train.shape, len(dataset.train)),
+        BUDGETS[args.budget],
+    )
     steps, batch = plan.schedule.steps, plan.schedule.batch_size
     few = small and args.experiment == "mnist"
     variants = ["neural-pca", "baseline"] if few else list(reversed(VARIANTS))

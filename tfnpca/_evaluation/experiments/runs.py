@@ -11,8 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from tfnpca._errors import InputError, TrainingError, note
-from tfnpca._files import atomic_file
+from tfnpca._core.errors import InputError, TrainingError, note
+from tfnpca._core.files import atomic_file
 from tfnpca._saving.manifest import is_taken
 
 # Runs that share the machine would otherwise waste it on each other's spinning threads.

@@ -9,7 +9,10 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from tfnpca._bijectors.namespace import TF
+from tfnpca._components.metrics import log_probs
+from tfnpca._core.rows import Rows
+from tfnpca._core.specs import mapped
+from tfnpca._core.tensorflow_arrays import TF
 from tfnpca._evaluation.experiments.runs import Run, finish_all
 from tfnpca._evaluation.information import mutual_information
 from tfnpca._evaluation.metrics import Material
@@ -17,11 +20,8 @@ from tfnpca._evaluation.page import Picture, Section, Table, style
 from tfnpca._evaluation.probes import svm_accuracy
 from tfnpca._evaluation.report import evaluate_models
 from tfnpca._evaluation.subjects import Subject
-from tfnpca._fitting.variants import VARIANTS
 from tfnpca._io.sources import open_named
-from tfnpca._model.scores import log_probs
-from tfnpca._rows import Rows
-from tfnpca._specs import mapped
+from tfnpca._training.variants import VARIANTS
 
 # As the paper reports them: SVM accuracy with both components, with the first, and information.
 _PUBLISHED = {
@@ -83,9 +83,9 @@ def unrolling(folders: dict[str, Path], material: Material) -> Figure:
         model = Subject.saved(folder, name).coder
         flow = replace(model.layers[0], steps=model.layers[0].steps // 4)
         weights = mapped(lambda w: TF.asarray(w, "float64"), model.weights["0"])
-        states = [TF.constant(model.frame.to_units(material.rows.test))]
+        states = [TF.constant(model.scaler.transform(material.rows.test))]
         for span in pairwise(np.linspace(1, 0, _FRAMES).tolist()):
-            states.append(flow.generate(TF, weights, states[-1], span))
+            states.append(flow.forward(TF, weights, states[-1], span))
         states.append(model.encode(material.rows.test))
         for panel, points in zip(row, states, strict=True):
             panel.scatter(*np.transpose(points), s=1.5, c=colours, linewidths=0)

@@ -7,12 +7,12 @@ from tfnpca import plot
 from tfnpca._evaluation.charts import image_grid, panels
 from tfnpca._evaluation.content import COUNTED_ROWS, Content
 from tfnpca._evaluation.page import Item, Picture, Section, Table
-from tfnpca._figures.analysis import Analysis
-from tfnpca._figures.explanation import NOTABLE, Explanation
-from tfnpca._figures.monitor import LIMIT, OFF_DELAY, ON_DELAY, ControlChart
-from tfnpca._figures.text import counted
-from tfnpca._figures.timeline import Timeline
-from tfnpca._figures.variables import Categories
+from tfnpca.plot._analysis import Analysis
+from tfnpca.plot._explanation import NOTABLE, Explanation
+from tfnpca.plot._monitor import LIMIT, OFF_DELAY, ON_DELAY, ControlChart
+from tfnpca.plot._text import counted
+from tfnpca.plot._timeline import Timeline
+from tfnpca.plot._variables import Categories
 
 _REASONS = 2  # columns, for each row or episode
 _EPISODES = 10  # the longest, in the table

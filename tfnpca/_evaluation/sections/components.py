@@ -6,11 +6,11 @@ from matplotlib.figure import Figure
 from tfnpca._evaluation.charts import panels
 from tfnpca._evaluation.content import Content
 from tfnpca._evaluation.page import Item, Picture, Section, Table
-from tfnpca._figures.analysis import Analysis
-from tfnpca._figures.axes import INK, limits, point_size
-from tfnpca._figures.biplot import add_key, scatter
-from tfnpca._figures.summaries import Sums, correlations, quantile_bins
-from tfnpca._figures.text import short_names
+from tfnpca.plot._analysis import Analysis
+from tfnpca.plot._axes import INK, limits, point_size
+from tfnpca.plot._biplot import add_key, scatter
+from tfnpca.plot._summaries import Sums, correlations, quantile_bins
+from tfnpca.plot._text import short_names
 
 _CLEAR = 0.4  # a correlation that is worth a mention
 _NAMED = 4  # features, for each component and direction

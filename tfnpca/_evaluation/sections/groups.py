@@ -4,10 +4,10 @@ import numpy as np
 
 from tfnpca._evaluation.content import Content
 from tfnpca._evaluation.page import Section, Table
-from tfnpca._figures.analysis import Analysis
-from tfnpca._figures.summaries import Sums
-from tfnpca._figures.text import numbers, percent
-from tfnpca._figures.variables import Categories
+from tfnpca.plot._analysis import Analysis
+from tfnpca.plot._summaries import Sums
+from tfnpca.plot._text import numbers, percent
+from tfnpca.plot._variables import Categories
 
 _CLEAR = 0.4  # standard deviations between two means, that are worth a mention
 _SURE = 2.5  # standard errors; a smaller difference could well be chance

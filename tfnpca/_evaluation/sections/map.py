@@ -9,14 +9,17 @@ from matplotlib.figure import Figure
 from scipy.spatial import KDTree
 
 from tfnpca import plot
+from tfnpca._columns.roles import Role
+from tfnpca._core.rows import in_chunks, working_dtype
 from tfnpca._evaluation.charts import image_grid, panels
 from tfnpca._evaluation.content import Content
 from tfnpca._evaluation.page import Colouring, Item, Map, Picture, Section
-from tfnpca._figures.axes import BLUE, INK, point_size
-from tfnpca._figures.biplot import add_key, draw_rows, within
-from tfnpca._figures.curves import Plane
-from tfnpca._figures.text import counted, numbers, short_names
-from tfnpca._figures.variables import (
+from tfnpca._model.explain import linear_like
+from tfnpca.plot._axes import BLUE, INK, point_size
+from tfnpca.plot._biplot import add_key, draw_rows, within
+from tfnpca.plot._curves import Plane
+from tfnpca.plot._text import counted, numbers, short_names
+from tfnpca.plot._variables import (
     MISSING,
     MISSING_COLOUR,
     QUANTITY_COLOURS,
@@ -24,9 +27,6 @@ from tfnpca._figures.variables import (
     Quantity,
     Variable,
 )
-from tfnpca._io.roles import Role
-from tfnpca._recipes.linear import linear_like
-from tfnpca._rows import in_chunks, working_dtype
 
 _SIZE = 8.0, 5.8  # inches
 _MAX_COLOURINGS = 200  # each adds a byte for each point to the page

@@ -4,8 +4,8 @@ from tfnpca import plot
 from tfnpca._evaluation.charts import panels
 from tfnpca._evaluation.content import Content
 from tfnpca._evaluation.page import Picture, Section
-from tfnpca._figures.scree import ErrorCurve
-from tfnpca._figures.text import counted, percent
+from tfnpca.plot._scree import ErrorCurve
+from tfnpca.plot._text import counted, percent
 
 _NO_ERROR = 1e-9  # a smaller share of the variation is rounding, and has no ratio
 

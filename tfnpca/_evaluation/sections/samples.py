@@ -8,9 +8,9 @@ from matplotlib.figure import Figure
 from tfnpca._evaluation.charts import image_grid
 from tfnpca._evaluation.content import Content
 from tfnpca._evaluation.page import Item, Picture, Section, Table
-from tfnpca._figures.analysis import Analysis, observed
-from tfnpca._figures.axes import BLUE, RED, limits, point_size
-from tfnpca._figures.text import numbers, short_names, shortened
+from tfnpca.plot._analysis import Analysis, observed
+from tfnpca.plot._axes import BLUE, RED, limits, point_size
+from tfnpca.plot._text import numbers, short_names, shortened
 
 _POINTS = 1500  # of each kind
 _PAIRS = 3  # of columns, in the picture

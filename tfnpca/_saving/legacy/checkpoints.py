@@ -2,12 +2,11 @@
 
 from pathlib import Path
 
-from tfnpca._fitting.checkpoint import Checkpoints, read_checkpoint
-from tfnpca._recipes import images  # noqa: F401  (a checkpoint names its plan)
+from tfnpca._core.specs import FORMAT_VERSION, Weights, nest
 from tfnpca._saving.legacy import flow_checkpoints, table_checkpoints
 from tfnpca._saving.legacy.migration import Json, upgrade_identity
 from tfnpca._saving.legacy.tags import with_tags
-from tfnpca._specs import FORMAT_VERSION, Weights, nest
+from tfnpca._training.checkpoint import Checkpoints, read_checkpoint
 
 
 def resumed(path: Path, shape: tuple[int, ...], *, writes: bool) -> Checkpoints:

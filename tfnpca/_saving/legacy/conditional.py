@@ -3,11 +3,12 @@
 Rows are in the flow's units, in float64, and a gap is NaN.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from tfnpca._specs import Array, Spec, Weights
+from tfnpca._core.arrays import Array, ArrayNamespace
+from tfnpca._core.specs import Spec, Weights
 
 
 class Gaps(NamedTuple):
@@ -26,7 +27,7 @@ class Gaps(NamedTuple):
     used: Array
 
     @classmethod
-    def of(cls, xp: Any, x: Array) -> "Gaps":
+    def of(cls, xp: ArrayNamespace, x: Array) -> "Gaps":
         n, missing = x.shape[1], xp.not_equal(x, x)
         flags = xp.asarray(missing, np.int32)
         counts = xp.sum(flags, axis=1)
@@ -36,19 +37,19 @@ class Gaps(NamedTuple):
         known = xp.where(missing, xp.zeros_like(x), x)
         return cls(known, xp.asarray(missing, x.dtype), columns, xp.asarray(used, x.dtype))
 
-    def identity(self, xp: Any) -> Array:
+    def identity(self, xp: ArrayNamespace) -> Array:
         """`[rows, slots, slots]`."""
         return xp.asarray(
             xp.equal(self.columns[:, None], self.columns[:, :, None]), self.mask.dtype
         )
 
-    def filled(self, xp: Any, values: Array) -> Array:
+    def filled(self, xp: ArrayNamespace, values: Array) -> Array:
         """The rows with `values`, `[rows, slots]`, in their gaps."""
         slots = xp.maximum(xp.cumsum(xp.asarray(self.mask, np.int32), axis=1) - 1, 0)
         return self.known + self.mask * along_rows(xp, values[None], slots)[0]
 
 
-def along_rows(xp: Any, x: Array, index: Array) -> Array:
+def along_rows(xp: ArrayNamespace, x: Array, index: Array) -> Array:
     """`x[:, i, index[i]]` for each row i."""
     index = xp.asarray(index, np.int32)
     starts = (xp.cumsum(xp.ones_like(index[:, :1]), axis=0) - 1) * xp.shape(x)[2]
@@ -97,11 +98,11 @@ class Conditional(Spec):
         """How many values the arrays of `fill` hold for each row. For 0, those of `surprise`."""
         raise NotImplementedError
 
-    def prepared(self, xp: Any, w: Weights) -> Weights:
+    def prepared(self, xp: ArrayNamespace, w: Weights) -> Weights:
         """The weights as the other methods take them."""
         return w
 
-    def fill(self, xp: Any, w: Weights, x: Array) -> tuple[Array, Array]:
+    def fill(self, xp: ArrayNamespace, w: Weights, x: Array) -> tuple[Array, Array]:
         """The rows with each gap's expected value, and the log-density of just those values."""
         raise NotImplementedError
 
@@ -122,7 +123,7 @@ class Factors(Conditional, tag="format_3_factors"):
     def cost(self, slots: int) -> int:
         return self.features + 2 * (slots + 1) * self.rank
 
-    def fill(self, xp: Any, w: Weights, x: Array) -> tuple[Array, Array]:
+    def fill(self, xp: ArrayNamespace, w: Weights, x: Array) -> tuple[Array, Array]:
         gaps, loadings = Gaps.of(xp, x), w["loadings"]
         white = (gaps.known - w["mean"]) / w["noise"] * (1 - gaps.mask)
         hidden = xp.take(loadings, gaps.columns, axis=0) * gaps.used[:, :, None]

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tfnpca._rows import in_chunks
+from tfnpca._core.rows import in_chunks
 from tfnpca._saving.legacy.conditional import Swaps
 from tfnpca._saving.legacy.gaps import conditional_of, near_units
 from tfnpca._saving.legacy.pool import Pool
@@ -30,10 +30,10 @@ def imputed(model: "LegacyModel", x: np.ndarray) -> np.ndarray:
 
 
 def _swaps(model: "LegacyModel", whole: np.ndarray) -> Swaps | None:
-    if not ((columns := model.columns) and columns.labelled):
+    if not ((columns := model.schema) and columns.categorical):
         return None
-    up, own = columns.is_indicator / model.frame.unit, np.zeros(whole.shape, int)
-    for span in map(columns.span, columns.labelled):
+    up, own = columns.is_indicator / model.scaler.unit, np.zeros(whole.shape, int)
+    for span in map(columns.span, columns.categorical):
         own[:, span] = span.start + whole[:, span].argmax(axis=1, keepdims=True)
     # A label that has not been seen has no indicator to leave.
     return Swaps(up, own, up[own] * np.take_along_axis(whole, own, 1) * columns.is_indicator)
@@ -53,8 +53,8 @@ def blamed(model: "LegacyModel", x: np.ndarray) -> tuple[np.ndarray, np.ndarray]
 
     whole = blind.expand(imputed(blind, x)).astype(float)
     units, blame, gain = in_chunks(surprise, whole, 16 * conditional.cost(0), 4).swapaxes(0, 1)
-    expected = model.frame.from_units(units).reshape(len(x), -1)
-    if columns := model.columns:
+    expected = model.scaler.inverse_transform(units).reshape(len(x), -1)
+    if columns := model.schema:
         expected = model.contract(np.where(columns.is_indicator, gain, expected))
         blame = np.where(columns.is_indicator, 2 * np.maximum(gain, 0), blame)
         blame = np.maximum.reduceat(blame, columns.starts, axis=1)

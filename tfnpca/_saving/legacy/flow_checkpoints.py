@@ -10,15 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from tfnpca._fitting.optimizer import Adam, Schedule
-from tfnpca._fitting.pca_block import PCABlock
-from tfnpca._fitting.variants import VARIANTS, Variant
-from tfnpca._layers.base import Layer, Stack, Start
-from tfnpca._recipes.base import Problem
-from tfnpca._recipes.chosen_flow import ChosenFlow, fewest_rows
-from tfnpca._recipes.flow_stage import FlowStage
-from tfnpca._recipes.manifold_stage import basis
-from tfnpca._recipes.paper import Paper, padded_shape
+from tfnpca._components.base import TrainingData
+from tfnpca._components.flows.chosen import ChosenFlowFitter, fewest_rows
+from tfnpca._components.flows.paper import PaperFitter, padded_shape
+from tfnpca._components.flows.stage import FlowStage
+from tfnpca._components.images.autoencoder_stage import basis
+from tfnpca._core.specs import Weights, flatten, from_json, nest, to_json
+from tfnpca._layers.base import Initializer, Layer, Stack
 from tfnpca._saving.legacy.migration import (
     Arrays,
     Json,
@@ -27,7 +25,9 @@ from tfnpca._saving.legacy.migration import (
     named,
     old_flow,
 )
-from tfnpca._specs import Weights, flatten, from_json, nest, to_json
+from tfnpca._training.optimizer import Adam, Schedule
+from tfnpca._training.pca_block import PCABlock
+from tfnpca._training.variants import VARIANTS, Variant
 
 Basics = tuple[int, bool, int | None]  # the first fields of every plan
 
@@ -35,39 +35,41 @@ Basics = tuple[int, bool, int | None]  # the first fields of every plan
 _GREY_KNOTS = np.array([0.01, 0.035, 0.1, 0.25, 0.5, 0.8, 1.0])
 
 
-def _knots(problem: Problem) -> np.ndarray:
+def _knots(data: TrainingData) -> np.ndarray:
     """`Marginal`'s. An image's darkest and brightest levels get pieces of their own."""
-    frame = problem.frame
-    low, high, width = problem.summary.low.min(), problem.summary.high.max(), frame.noise.max()
+    scaler = data.scaler
+    low, high, width = data.summary.low.min(), data.summary.high.max(), scaler.noise.max()
     darkest = low + width * np.array([-0.5, -0.25, 0.25, 0.5])
     greys = darkest[-1] + max(high - low - width, width) * _GREY_KNOTS
     found = np.concatenate([darkest, greys, [greys[-1] + width]])
-    if len(frame.shape) != 3:
+    if len(scaler.shape) != 3:
         found = np.linspace(low - width, high + width, len(found))
-    return np.asarray((found[:, None] - frame.offset) / frame.unit)
+    return np.asarray((found[:, None] - scaler.offset) / scaler.unit)
 
 
-def _first_weights(flow: tuple[Layer, ...], problem: Problem, rng: np.random.Generator) -> Weights:
+def _first_weights(
+    flow: tuple[Layer, ...], data: TrainingData, rng: np.random.Generator
+) -> Weights:
     """Old layers take constants from the data, which the first two formats did not save."""
-    read, write = basis(problem, getattr(flow[-1], "leading", 0))
-    return Stack(flow).init(Start(rng, read, write, _knots(problem)))
+    read, write = basis(data, getattr(flow[-1], "leading", 0))
+    return Stack(flow).init(Initializer(rng, read, write, _knots(data)))
 
 
-class OldPaper(Paper, tag="format_3_paper"):
-    def first_weights(self, problem: Problem, rng: np.random.Generator) -> Weights:
-        return _first_weights(self.flow, problem, rng)
+class OldPaperFitter(PaperFitter, tag="format_3_paper"):
+    def first_weights(self, data: TrainingData, rng: np.random.Generator) -> Weights:
+        return _first_weights(self.flow, data, rng)
 
 
-class OldJoint(ChosenFlow, tag="format_3_joint"):
+class OldJointFitter(ChosenFlowFitter, tag="format_3_joint"):
     """`spreads` are those of the flow's outputs, over what they were at the start."""
 
     spreads: tuple[float, ...] = ()
 
-    def first_spreads(self, problem: Problem) -> np.ndarray:
-        return np.asarray(super().first_spreads(problem) * self.spreads)
+    def first_spreads(self, data: TrainingData) -> np.ndarray:
+        return np.asarray(super().first_spreads(data) * self.spreads)
 
-    def first_weights(self, problem: Problem, rng: np.random.Generator) -> Weights:
-        return _first_weights(self.flow, problem, rng)
+    def first_weights(self, data: TrainingData, rng: np.random.Generator) -> Weights:
+        return _first_weights(self.flow, data, rng)
 
 
 def _variant(batch_norm: bool, rotation: str, smallest_scale: float) -> str:
@@ -81,7 +83,7 @@ def _joint_plan(
     running = stage["variables"]["state"]["block"]
     spreads = np.sqrt(np.diag(running["second"]) - running["first"] ** 2)
     schedule = replace(schedule, batch_size=max(schedule.batch_size, fewest_rows(len(spreads))))
-    return dict(to_json(OldJoint(*basics, schedule, flow, spreads=tuple(spreads.tolist()))))
+    return dict(to_json(OldJointFitter(*basics, schedule, flow, spreads=tuple(spreads.tolist()))))
 
 
 def _joint_stage(stage: Weights) -> Weights:
@@ -104,7 +106,7 @@ def from_format_3(plan: Json, stages: Weights) -> tuple[Json, Weights]:
         return _joint_plan(basics, schedule, flow, stage), {FlowStage.name: _joint_stage(stage)}
     variant = _variant(block["batch_norm"], block["rotation"], block["smallest_scale"])
     settings: list[Any] = [variant, block["smallest_scale"], plan["chunk_size"], plan["post_pca"]]
-    paper = OldPaper(*basics, schedule, tuple(plan["padded"]), flow, *settings)
+    paper = OldPaperFitter(*basics, schedule, tuple(plan["padded"]), flow, *settings)
     return to_json(paper), {FlowStage.name: stage}
 
 
@@ -138,4 +140,6 @@ def from_config(header: Json, arrays: Arrays, shape: tuple[int, ...]) -> tuple[J
     smallest = 1.0 if c["base"] == "isotropic" else c["smallest_base_scale"]
     variant = _variant(c["batch_norm"], c["rotation"], smallest)
     settings: list[Any] = [variant, smallest, c["chunk_size"], c["post_pca"]]
-    return to_json(OldPaper(*basics, schedule, shape, flow, *settings)), {FlowStage.name: stage}
+    return to_json(OldPaperFitter(*basics, schedule, shape, flow, *settings)), {
+        FlowStage.name: stage
+    }

@@ -5,9 +5,9 @@ from itertools import cycle
 
 import numpy as np
 
+from tfnpca._layers.architectures import coupling_masks
 from tfnpca._layers.base import Layer
 from tfnpca._layers.coupling import Coupling, Couplings
-from tfnpca._layers.flows import coupling_masks
 from tfnpca._layers.networks import Dense
 from tfnpca._layers.spline import Monotone, Spline
 from tfnpca._layers.subspace import Subspace

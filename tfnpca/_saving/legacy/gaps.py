@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tfnpca._errors import InputError
-from tfnpca._specs import Array, Weights
+from tfnpca._core.arrays import NUMPY, Array
+from tfnpca._core.errors import InputError
+from tfnpca._core.specs import Weights
 
 if TYPE_CHECKING:
     from tfnpca._saving.legacy.model import LegacyModel
@@ -30,7 +31,7 @@ def conditional_of(model: "LegacyModel") -> tuple[Any, Weights]:
 
 def near_units(model: "LegacyModel", x: Array) -> Array:
     """In the flow's units, and near enough for their squares to stay finite."""
-    xp, units = model.xp, model.frame.to_units(x, model.xp)
+    xp, units = model.xp, model.scaler.transform(x, model.xp)
     return xp.where(xp.abs(units) > _FAR, xp.sign(units) * _FAR, units)
 
 
@@ -48,7 +49,9 @@ def _by_count(function: Callable[..., Any], cost: Callable[[int], int], x: np.nd
 def _put(model: "LegacyModel", x: Array, units: Array) -> Array:
     """Only the gaps change, so every other cell keeps each of its bits."""
     xp = model.xp
-    return xp.where(xp.equal(x, x), x, xp.asarray(model.frame.from_units(units, xp), x.dtype))
+    return xp.where(
+        xp.equal(x, x), x, xp.asarray(model.scaler.inverse_transform(units, xp), x.dtype)
+    )
 
 
 def fill_gaps(model: "LegacyModel", x: Array) -> tuple[Array, Array]:
@@ -56,6 +59,6 @@ def fill_gaps(model: "LegacyModel", x: Array) -> tuple[Array, Array]:
     conditional, w = conditional_of(model)
     xp, units = model.xp, near_units(model, x)
     fill = partial(conditional.fill, xp, w)
-    filled, log_prob = _by_count(fill, conditional.cost, units) if xp is np else fill(units)
+    filled, log_prob = _by_count(fill, conditional.cost, units) if xp is NUMPY else fill(units)
     gaps = xp.asarray(xp.not_equal(units, units), np.float64)
-    return _put(model, x, filled), log_prob - xp.sum(gaps * np.log(model.frame.unit), axis=1)
+    return _put(model, x, filled), log_prob - xp.sum(gaps * np.log(model.scaler.unit), axis=1)

@@ -4,17 +4,18 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfnpca._bijectors.graphed import Graphed
-from tfnpca._bijectors.namespace import Stateless
+from tfnpca._core.arrays import Array, ArrayNamespace
+from tfnpca._core.specs import Weights
+from tfnpca._core.tensorflow_arrays import Stateless
+from tfnpca._layers.graph import GraphLayer
 from tfnpca._saving.legacy.sieved import TRIES, Attempt
-from tfnpca._specs import Array, Weights
 
 _PASSED = 1024  # rows in a block
 _LONE_TRIES = 4
 
 
-class GraphedConditional(Graphed):
-    def fill(self, xp: Any, w: Weights, x: Array) -> Any:
+class GraphConditional(GraphLayer):
+    def fill(self, xp: ArrayNamespace, w: Weights, x: Array) -> Any:
         return self._run("fill", xp, w, x)
 
 

@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from tfnpca._core.arrays import Array, ArrayNamespace
+from tfnpca._core.specs import Spec, Weights
 from tfnpca._layers.base import Layer, split
-from tfnpca._layers.block import Affine
+from tfnpca._layers.linear import Affine
 from tfnpca._layers.networks import silu
-from tfnpca._specs import Array, Spec, Weights
 
 
 class Lift(Spec, tag="affine_coupling_step"):
@@ -23,14 +24,14 @@ class Lift(Spec, tag="affine_coupling_step"):
     hidden: tuple[int, ...]
     limit: float = 30.0
 
-    def _network(self, xp: Any, w: Weights, x: Array) -> Array:
+    def _network(self, xp: ArrayNamespace, w: Weights, x: Array) -> Array:
         x = self.limit * xp.tanh(x * (w["into"] / self.limit))
         x = xp.concat([x, xp.ones_like(x[:, :1])], axis=1)  # the only bias
         for i in range(len(self.hidden)):
             x = silu(xp, 2 * (x @ w[f"kernel{i}"]))
         return x @ w[f"kernel{len(self.hidden)}"]
 
-    def __call__(self, xp: Any, w: Weights, head: Array, tail: Array, back: bool) -> Any:
+    def __call__(self, xp: ArrayNamespace, w: Weights, head: Array, tail: Array, back: bool) -> Any:
         """Both sides, and each coordinate's share of the log-det."""
         if not self.update:
             guess = self._network(xp, w, head) * w["out"]
@@ -46,8 +47,11 @@ class Lifting(Layer, tag="affine_couplings"):
 
     steps: tuple[Lift, ...]
 
-    def normalize(self, xp: Any, w: Weights, x: Array, *, back: bool = False) -> Any:
-        k, total = self.steps[0].cut, 0.0
+    def inverse_and_log_det(
+        self, xp: ArrayNamespace, w: Weights, x: Array, *, back: bool = False
+    ) -> Any:
+        k = self.steps[0].cut
+        total: Array | float = 0.0
         head, tail = split(xp, x, [k, self.steps[0].end - k], 1)
         for i, step in list(enumerate(self.steps))[:: -1 if back else 1]:
             if step.cut == k:
@@ -59,8 +63,8 @@ class Lifting(Layer, tag="affine_couplings"):
             total = total + xp.sum(log_scale, axis=1) if step.update else total
         return xp.concat([head, tail], axis=1), total
 
-    def generate(self, xp: Any, w: Weights, z: Array) -> Array:
-        return self.normalize(xp, w, z, back=True)[0]
+    def forward(self, xp: ArrayNamespace, w: Weights, z: Array) -> Array:
+        return self.inverse_and_log_det(xp, w, z, back=True)[0]
 
 
 class Chart(Lifting, tag="embedding"):
@@ -68,20 +72,22 @@ class Chart(Lifting, tag="embedding"):
 
     first: int = 0
 
-    def normalize(self, xp: Any, w: Weights, x: Array, *, back: bool = False) -> Any:
+    def inverse_and_log_det(
+        self, xp: ArrayNamespace, w: Weights, x: Array, *, back: bool = False
+    ) -> Any:
         k, n = self.steps[0].cut, self.steps[0].end
         if back:
             head, tail = split(xp, x, [k, n - k], 1)
-            x = xp.concat([Affine().generate(xp, w["turn"], head), tail], axis=1)
-            x, log_det = super().normalize(xp, w, x, back=True)
+            x = xp.concat([Affine().forward(xp, w["turn"], head), tail], axis=1)
+            x, log_det = super().inverse_and_log_det(xp, w, x, back=True)
             return _swapped(xp, x, k, self.first), log_det + w["turn"]["log_det"]
-        z, log_det = super().normalize(xp, w, _swapped(xp, x, self.first, k))
+        z, log_det = super().inverse_and_log_det(xp, w, _swapped(xp, x, self.first, k))
         head, tail = split(xp, z, [k, n - k], 1)
-        head, turned = Affine().normalize(xp, w["turn"], head)
+        head, turned = Affine().inverse_and_log_det(xp, w["turn"], head)
         return xp.concat([head, tail], axis=1), log_det + turned
 
 
-def _swapped(xp: Any, x: Array, a: int, b: int) -> Array:
+def _swapped(xp: ArrayNamespace, x: Array, a: int, b: int) -> Array:
     """The first `a` columns change places with the next `b`."""
     if not a or not b:
         return x

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from tfnpca._errors import InputError
-from tfnpca._layers.base import Layer, Stack, Start
-from tfnpca._layers.block import BatchNorm, Rotation
+from tfnpca._core.errors import InputError
+from tfnpca._core.specs import FORMAT_VERSION, flatten, nest, to_json
+from tfnpca._layers.architectures import multiscale
+from tfnpca._layers.base import Initializer, Layer, Stack
 from tfnpca._layers.density import Gaussian
-from tfnpca._layers.external import Continuous, Custom
-from tfnpca._layers.flows import multiscale
+from tfnpca._layers.external import ContinuousFlow, UserFlow
+from tfnpca._layers.linear import BatchNorm, Rotation
 from tfnpca._saving.legacy import flows
 from tfnpca._saving.legacy.tags import with_tags
-from tfnpca._specs import FORMAT_VERSION, flatten, nest, to_json
 
 Json = dict[str, Any]
 Arrays = dict[str, np.ndarray]
@@ -25,13 +25,13 @@ _ASKED = "recipe variant seed standardize components steps batch_size learning_r
 def old_flow(c: Json, shape: tuple[int, ...]) -> tuple[Layer, ...]:
     kind, n, from_pca = c["architecture"], math.prod(shape), c["rotation"] == "running"
     if kind in ("identity", "custom"):
-        return (Custom(),) if kind == "custom" else ()
+        return (UserFlow(),) if kind == "custom" else ()
     if kind == "multiscale":
         sizes = (c[name] for name in ("levels", "couplings", "hidden", "blocks", "bins"))
         return (multiscale(shape, *sizes),)
     if kind == "continuous":
         steps = c["training_solver_steps"], c["solver_steps"]
-        return (Continuous(n, c["hidden"], from_pca, *steps),)
+        return (ContinuousFlow(n, c["hidden"], from_pca, *steps),)
     leading = c["subspace"] if from_pca and n > 2 * c["subspace"] else n
     counts = c["couplings"] - c["spline_couplings"], c["spline_couplings"]
     inner = flows.ordered_couplings(leading, c["hidden"], *counts, c["reach"], c["bins"])
@@ -42,7 +42,7 @@ def old_flow(c: Json, shape: tuple[int, ...]) -> tuple[Layer, ...]:
 
 def first_weights(flow: tuple[Layer, ...]) -> dict[str, Any]:
     """Named weights in the old order. Those that come from the data are None."""
-    return flatten(Stack(flow).init(Start(np.random.default_rng(0))))
+    return flatten(Stack(flow).init(Initializer(np.random.default_rng(0))))
 
 
 def by_position(arrays: dict[str, np.ndarray], prefix: str) -> list[np.ndarray]:
@@ -120,14 +120,14 @@ def _from_config(description: Json, arrays: Arrays) -> tuple[Json, Arrays]:
         raise InputError("The model is damaged: the config in its manifest has been edited.")
     flow = old_flow(config, tuple(description["padded_shape"]))
     stored = by_position(arrays, "flow.")
-    names = map("0.{}".format, range(len(stored))) if flow == (Custom(),) else first_weights(flow)
+    names = map("0.{}".format, range(len(stored))) if flow == (UserFlow(),) else first_weights(flow)
     weights, spread = named(names, stored), arrays["block.base_scale"]
     weights |= {f"{len(flow)}.{k}": arrays[f"block.{k}"] for k in ("mean", "variance", "scale")}
     weights |= {f"{len(flow) + 1}.rotation": arrays["block.rotation"], "density.scale": spread}
-    frame = {name: value for name, value in arrays.items() if name.startswith("frame.")}
+    scaler = {name: value for name, value in arrays.items() if name.startswith("frame.")}
     record = record | {name: config[name] for name in ("steps", "batch_size")}
     record["variances"] = np.square(spread).tolist() if flow else record["eigenvalues"]
     changes = {"layers": (*flow, BatchNorm(), Rotation()), "density": Gaussian(0, len(flow) + 2)}
     description = {k: v for k, v in description.items() if k != "config"} | {"record": record}
     description |= {name: to_json(value) for name, value in changes.items()}
-    return description, frame | flatten(weights, "layers.") | {"spread": spread}
+    return description, scaler | flatten(weights, "layers.") | {"spread": spread}

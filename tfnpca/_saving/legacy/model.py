@@ -6,10 +6,12 @@ from typing import Any, cast
 
 import numpy as np
 
+from tfnpca._columns.schema import Schema
+from tfnpca._core import deferred
+from tfnpca._core.arrays import NUMPY, Array
+from tfnpca._core.errors import InputError
 from tfnpca._density.contributions import Contributions
-from tfnpca._errors import InputError
 from tfnpca._layers.density import Density
-from tfnpca._model.columns import Columns
 from tfnpca._model.model import Model
 from tfnpca._saving.legacy import (  # noqa: F401
     explain,
@@ -21,7 +23,6 @@ from tfnpca._saving.legacy import (  # noqa: F401
 )
 from tfnpca._saving.legacy.conditional import Conditional
 from tfnpca._saving.legacy.gaps import fill_gaps
-from tfnpca._specs import Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,23 +41,23 @@ class LegacyModel(Model):
         return False
 
     def _without_columns(self) -> Model:
-        return replace(self, columns=None)
+        return replace(self, schema=None)
 
     def for_graphs(self) -> Model:
-        from tfnpca._saving.legacy.graphs import GraphedConditional  # it needs TensorFlow
-
-        return replace(self, conditional=cast(Any, GraphedConditional(self.conditional)))
+        return replace(
+            self, conditional=cast(Any, deferred.legacy_graphs.GraphConditional(self.conditional))
+        )
 
     def contract(self, x: Array, *, sampled: bool = False) -> Array:
-        if not self.columns:
+        if not self.schema:
             return x
         codes = []
-        for place, one in enumerate(self.columns.labelled):
-            indicators = x[:, self.columns.span(one)]
+        for place, one in enumerate(self.schema.categorical):
+            indicators = x[:, self.schema.span(one)]
             if sampled:
                 indicators = indicators + self.cast("offsets", x.dtype)[str(place)]
             codes.append(self.xp.asarray(self.xp.argmax(indicators, axis=1), x.dtype))
-        return self.columns.joined(self.xp, x, codes)
+        return self.schema.joined(self.xp, x, codes)
 
     def _filled(self, x: Array) -> tuple[Array, Array]:
         """The rows as the frame takes them, and the log-density of what has filled their gaps."""
@@ -68,7 +69,7 @@ class LegacyModel(Model):
 
     def log_prob(self, x: Array) -> Array:
         x, of_gaps = self._filled(x)
-        return self.xp.asarray(self._flow_log_prob(self.density, x) - of_gaps, x.dtype)
+        return self.xp.asarray(self._flow_log_prob(x) - of_gaps, x.dtype)
 
     def impute(self, x: np.ndarray) -> np.ndarray:
         return explain.imputed(self, x)
@@ -81,7 +82,7 @@ class LegacyModel(Model):
         return Contributions(*explain.blamed(self, x))
 
     def _p_values(self, x: np.ndarray) -> np.ndarray:
-        if self.xp is not np:
+        if self.xp is not NUMPY:
             raise InputError(
                 "The p-values of a model from an earlier release have no ONNX form. Export its "
                 "score_samples, or fit it again."
@@ -101,7 +102,7 @@ class LegacyModel(Model):
         w = self.cast("density", dtype)
         if for_draws := getattr(self.density, "for_draws", None):
             w = self.kept(("draws", dtype), lambda: for_draws(self.xp, w))
-        x = self._flow_sample(self.density, w, random, count, temperature, dtype)
+        x = self._flow_sample(w, random, count, temperature, dtype)
         x = self.contract(x, sampled=True)
         return self._snapped(x) if snap else x
 
@@ -123,7 +124,7 @@ class LegacyModel(Model):
                 "This model cannot snap samples, since it lacks its columns' ranges: it is from an "
                 "earlier release. Fit it again."
             )
-        columns, flat = self.columns or Columns(self.frame.features), x.reshape(len(x), -1)
+        columns, flat = self.schema or Schema(self.scaler.features), x.reshape(len(x), -1)
         low, high, integer = (facts[name][columns.starts] for name in ("low", "high", "integer"))
         near = np.where(integer, np.rint(flat), flat).clip(low, high) + 0.0  # and no -0
         labels = columns.is_indicator[columns.starts]

@@ -4,18 +4,19 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from tfnpca._core.arrays import Array, ArrayNamespace
+from tfnpca._core.specs import Weights
 from tfnpca._density.mixture import student_constant
 from tfnpca._layers.base import split
 from tfnpca._layers.density import Density
-from tfnpca._specs import Array, Weights
 
 
-def log_student(xp: Any, squared: Array, dof: Array, dims: int) -> Array:
+def log_student(xp: ArrayNamespace, squared: Array, dof: Array, dims: Array | int) -> Array:
     """Student's log-density at a squared distance, without `student_constant`."""
     return -(dof + dims) / 2 * xp.log1p(squared / dof)
 
 
-def log_sum_exp(xp: Any, logs: Array, axis: int) -> Array:
+def log_sum_exp(xp: ArrayNamespace, logs: Array, axis: int) -> Array:
     top = xp.max(logs, axis=axis, keepdims=True)
     return xp.sum(top, axis=axis) + xp.log(xp.sum(xp.exp(xp.maximum(logs - top, -80.0)), axis=axis))
 
@@ -42,11 +43,11 @@ class Pool(Density, tag="format_3_pool"):
     def width(self) -> int:
         return (self.parts + self.dims) * self.dims + self.kernels * self.centres
 
-    def counted(self, xp: Any, squared: Array) -> Array:
+    def counted(self, xp: ArrayNamespace, squared: Array) -> Array:
         """The squared distances to a kernel's centres, with any that do not count put far off."""
         return xp.where(squared < 1e-6, 1e100, squared) if self.blind else squared
 
-    def log_parts(self, xp: Any, w: Weights, head: Array) -> Array:
+    def log_parts(self, xp: ArrayNamespace, w: Weights, head: Array) -> Array:
         """`[parts, rows]`: the log of each part's share times its density."""
         mixed = self.parts - self.kernels
         white = (head - w["means"][:, None]) @ w["whiten"][:mixed]
@@ -62,7 +63,7 @@ class Pool(Density, tag="format_3_pool"):
             logs.append(log_sum_exp(xp, log_student(xp, squared, dof, self.dims), 2))
         return xp.concat(logs, axis=0) + w["log_height"][:, None]
 
-    def log_prob(self, xp: Any, w: Weights, h: Array) -> Array:
+    def log_prob(self, xp: ArrayNamespace, w: Weights, h: Array) -> Array:
         rest = h.shape[1] - self.dims
         head, tail = split(xp, h / w["scale"], [self.dims, rest], 1)
         pooled = log_sum_exp(xp, self.log_parts(xp, w, head), 0)
@@ -70,22 +71,24 @@ class Pool(Density, tag="format_3_pool"):
         constant = float(student_constant(self.tail_dof, rest))
         return pooled + beyond + constant - xp.sum(xp.log(w["scale"]))
 
-    def noise(self, xp: Any, w: Weights, random: Any, shape: Any, temperature: Any) -> Array:
+    def noise(
+        self, xp: ArrayNamespace, w: Weights, random: Any, shape: Any, temperature: Any
+    ) -> Array:
         """The temperature scales a sample's distance from the centre of its part."""
         dofs = np.array([*self.dofs, self.tail_dof])
         stretch = xp.sqrt(dofs / random.chisquare(dofs, (shape[0], len(dofs))))
         normal = super().noise(xp, w, random, shape, temperature)
         return xp.concat([random.random((shape[0], self.uniforms)), stretch, normal], axis=1)
 
-    def part(self, xp: Any, w: Weights, pick: Array) -> Array:
+    def part(self, xp: ArrayNamespace, w: Weights, pick: Array) -> Array:
         """Of each sample, from the first column of its noise."""
         return xp.sum(xp.asarray(pick > xp.cumsum(w["share"], axis=0)[:-1], np.int32), axis=1)
 
-    def for_draws(self, xp: Any, w: Weights) -> Weights:
+    def for_draws(self, xp: ArrayNamespace, w: Weights) -> Weights:
         """The weights that `noise` and `draw` take."""
         return w | {"colour": xp.linalg.inv(w["whiten"])}
 
-    def draw(self, xp: Any, w: Weights, noise: Array) -> Array:
+    def draw(self, xp: ArrayNamespace, w: Weights, noise: Array) -> Array:
         sizes = [1, 1, len(self.dofs), 1, self.dims, w["scale"].shape[0] - self.dims]
         pick, place, stretches, tail_stretch, head, tail = split(xp, noise, sizes, 1)
         part = self.part(xp, w, pick)

@@ -1,15 +1,16 @@
 """The conditionals of a pool on the columns. A Student-t's are known in closed form."""
 
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import gammaln
 
+from tfnpca._core.arrays import NUMPY, Array, ArrayNamespace
+from tfnpca._core.specs import Weights
 from tfnpca._density.mixture import student_constant
 from tfnpca._saving.legacy.conditional import Conditional, Gaps, Surprise, Swaps, along_rows
 from tfnpca._saving.legacy.pool import Pool, log_student, log_sum_exp
-from tfnpca._specs import Array, Weights
 
 _CELLS = 8192  # of the centres that blame looks at, for each row
 
@@ -28,7 +29,7 @@ class _Group(NamedTuple):
     dof: Array
     log_height: Array
 
-    def distances(self, xp: Any, x: Array) -> tuple[Array, Array]:
+    def distances(self, xp: ArrayNamespace, x: Array) -> tuple[Array, Array]:
         """The rows times the precision, and their squared distances to each centre."""
         own = x @ self.precision
         squared = xp.sum(own * x, axis=2, keepdims=True) - 2 * x @ xp.matrix_transpose(self.pulls)
@@ -70,7 +71,7 @@ class Pooled(Conditional, tag="format_3_pool_conditional"):
         ]
         return np.array(table) - np.array(table)[:, :1]
 
-    def prepared(self, xp: Any, w: Weights) -> Weights:
+    def prepared(self, xp: ArrayNamespace, w: Weights) -> Weights:
         mixed, groups = self.pool.parts - self.pool.kernels, {}
         precision = w["whiten"] @ xp.matrix_transpose(w["whiten"])
         kinds = (slice(mixed), w["means"][:, None]), (slice(mixed, None), w["centres"])
@@ -83,7 +84,7 @@ class Pooled(Conditional, tag="format_3_pool_conditional"):
     def _groups(self, w: Weights) -> list[_Group]:
         return [_Group(**group) for group in w["groups"].values()]
 
-    def _given(self, xp: Any, group: _Group, gaps: Gaps) -> _Given:
+    def _given(self, xp: ArrayNamespace, group: _Group, gaps: Gaps) -> _Given:
         x, n, used, dof = gaps.known, self.pool.dims, gaps.used, group.dof[:, None, None]
         rows, squared = group.distances(xp, x)
         pull = xp.take(xp.matrix_transpose(group.pulls), gaps.columns, axis=1)
@@ -104,7 +105,7 @@ class Pooled(Conditional, tag="format_3_pool_conditional"):
         logs = height[..., None] + log_student(xp, squared, dof, known)
         return _Given(logs, means)
 
-    def fill(self, xp: Any, w: Weights, x: Array) -> tuple[Array, Array]:
+    def fill(self, xp: ArrayNamespace, w: Weights, x: Array) -> tuple[Array, Array]:
         gaps = Gaps.of(xp, x)
         found = [self._given(xp, group, gaps) for group in self._groups(w)]
         each = xp.concat([log_sum_exp(xp, given.logs, 2) for given in found], axis=0)
@@ -120,13 +121,13 @@ class Pooled(Conditional, tag="format_3_pool_conditional"):
     def surprise(self, w: Weights, x: np.ndarray, swaps: Swaps | None = None) -> Surprise:
         found = (_each_cell(self.pool, group, x, swaps) for group in self._groups(w))
         whole, logs, misses, squares, swapped = map(np.stack, zip(*found, strict=True))
-        whole, others = log_sum_exp(np, whole, 0), log_sum_exp(np, logs, 0)
+        whole, others = log_sum_exp(NUMPY, whole, 0), log_sum_exp(NUMPY, logs, 0)
         shares = np.exp(logs - others)
         miss = np.sum(shares * misses, axis=0)
         # Far out, rounding takes the variance away, and the density alone decides.
         variance = np.maximum(np.sum(shares * squares, axis=0) - miss**2, 1e-12)
         blame = np.maximum(-2 * (whole - others) - np.log(2 * np.pi * variance), 0)
-        return Surprise(x - miss, blame, log_sum_exp(np, swapped, 0) - whole + np.zeros_like(x))
+        return Surprise(x - miss, blame, log_sum_exp(NUMPY, swapped, 0) - whole + np.zeros_like(x))
 
 
 def _nearest(group: _Group, own: np.ndarray, squared: np.ndarray) -> np.ndarray:
@@ -139,7 +140,7 @@ def _nearest(group: _Group, own: np.ndarray, squared: np.ndarray) -> np.ndarray:
         return np.tile(np.arange(parts * centres), (len(rows), 1))
 
     def behind(squared: np.ndarray, height: np.ndarray) -> np.ndarray:
-        logs = height[..., None] + log_student(np, squared, group.dof[:, None, None], n)
+        logs = height[..., None] + log_student(NUMPY, squared, group.dof[:, None, None], n)
         logs = logs.swapaxes(0, 1).reshape(len(rows), -1)
         return np.asarray(logs.max(axis=1, keepdims=True) - logs)
 
@@ -160,15 +161,15 @@ def _each_cell(
     moments of the cell's miss, and the log-density after its swap.
     """
     (_, centres, n), rows = group.pulls.shape, np.arange(len(x))[:, None]
-    own, squared = group.distances(np, x)
-    squared = pool.counted(np, squared) if centres > 1 else squared
+    own, squared = group.distances(NUMPY, x)
+    squared = pool.counted(NUMPY, squared) if centres > 1 else squared
     part, centre = np.divmod(_nearest(group, own, squared), centres)
     pull, squared = own[part, rows] - group.pulls[part, centre], squared[part, rows, centre, None]
     dof, height = group.dof[part, None], group.log_height[part, None]
 
     def log_prob(squared: np.ndarray) -> np.ndarray:
-        logs = height + log_student(np, np.maximum(squared, 0), dof, n)
-        return np.asarray(log_sum_exp(np, logs, 1))
+        logs = height + log_student(NUMPY, np.maximum(squared, 0), dof, n)
+        return np.asarray(log_sum_exp(NUMPY, logs, 1))
 
     diagonal, dofs = np.diagonal(group.precision, axis1=1, axis2=2), group.dof[:, None]
     sharpness, whole = diagonal[part], log_prob(squared)
@@ -180,8 +181,8 @@ def _each_cell(
     squared = np.maximum(squared - pull * miss, 0)
     constant = gammaln((dofs + n - 1) / 2) - gammaln((dofs + n) / 2)
     constant = constant + np.log(np.pi * dofs / diagonal) / 2
-    logs = height + constant[part] + log_student(np, squared, dof, n - 1)
-    total = log_sum_exp(np, logs, 1)
+    logs = height + constant[part] + log_student(NUMPY, squared, dof, n - 1)
+    total = log_sum_exp(NUMPY, logs, 1)
     shares = np.exp(logs - total[:, None])
     square = miss**2 + (dof + squared) / (dof + n - 3) / sharpness
     return whole, total, np.sum(shares * miss, axis=1), np.sum(shares * square, axis=1), swapped

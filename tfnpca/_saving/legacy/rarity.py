@@ -23,7 +23,7 @@ def _directions(n: int) -> np.ndarray:
 
 def sketches(model: "LegacyModel", x: np.ndarray) -> np.ndarray:
     """A few numbers that tell each row from others. Labels are already indicators."""
-    directions = model.kept("directions", lambda: _directions(model.frame.features))
+    directions = model.kept("directions", lambda: _directions(model.scaler.features))
     return np.asarray(np.nan_to_num(near_units(model, x.astype(float))) @ directions)
 
 

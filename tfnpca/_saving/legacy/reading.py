@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
+from tfnpca._columns.roles import names_the_rows
+from tfnpca._core.names import as_label
+from tfnpca._core.rows import Rows, spool
 from tfnpca._io.categories import in_natural_order
 from tfnpca._io.dataset import Data, Dataset
 from tfnpca._io.files import opened, read_data
-from tfnpca._io.labels import categories_of
-from tfnpca._io.roles import names_the_rows
+from tfnpca._io.recoding import categories_of
 from tfnpca._io.sources import split_file
 from tfnpca._io.table import Reading, Sheet
-from tfnpca._names import as_label
-from tfnpca._rows import Rows, spool
 
 OLD_NA_VALUES = ("--", "-", "–", "—", ".")
 _OLD_RULES: dict[str, Any] = {

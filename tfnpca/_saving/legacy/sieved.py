@@ -5,9 +5,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from tfnpca._core import deferred
+from tfnpca._core.arrays import NUMPY, Array, ArrayNamespace
+from tfnpca._core.specs import Weights
 from tfnpca._layers.base import split
 from tfnpca._saving.legacy.pool import Pool, log_sum_exp
-from tfnpca._specs import Array, Weights
 
 _TOUCHING = 4e-4  # a squared distance; any below it is about as good as none
 _STEEPNESS, _STEP = 1.5, 0.1  # of a fence; the step is in standard deviations of a column
@@ -18,33 +20,33 @@ TRIES = 256  # at a time
 Attempt = Callable[[Any, int], tuple[Array, Array]]  # so many rows from a generator, and which pass
 
 
-def normal_scores(xp: Any, sieve: Weights, h: Array) -> Array:
+def normal_scores(xp: ArrayNamespace, sieve: Weights, h: Array) -> Array:
     """Each column's slope is 1, plus its `bends` between each two of its `knots`."""
     within = xp.minimum(xp.maximum(h[:, None], sieve["knots"][:-1]), sieve["knots"][1:])
     return h + xp.sum((within - sieve["knots"][:-1]) * sieve["bends"], axis=1)
 
 
-def squared_distances(xp: Any, sieve: Weights, h: Array) -> Array:
+def squared_distances(xp: ArrayNamespace, sieve: Weights, h: Array) -> Array:
     """`[rows, points]`. Each column of `points` is a place times -2, 1, and its squared length."""
     y = normal_scores(xp, sieve, h) * sieve["metric"]
     own = xp.sum(y * y, axis=1, keepdims=True)
     return xp.concat([y, own, xp.ones_like(own)], axis=1) @ sieve["points"]
 
 
-def overshoot(xp: Any, sieve: Weights, h: Array) -> Array:
+def overshoot(xp: ArrayNamespace, sieve: Weights, h: Array) -> Array:
     """In nats for each cell, where it lies beyond its column's fences."""
     beyond = xp.maximum(xp.maximum(sieve["low"] - h, h - sieve["high"]), 0.0)
     return _STEEPNESS * xp.log1p(beyond / _STEP)
 
 
-def dissent(xp: Any, sieve: Weights, h: Array, say: Array) -> Array:
+def dissent(xp: ArrayNamespace, sieve: Weights, h: Array, say: Array) -> Array:
     """In nats for each cell, from its neighbours' values. `say` weighs each row's neighbours."""
     total = xp.sum(say, axis=1, keepdims=True)
     mean, square = (say @ cells / total for cells in (sieve["cells"], xp.square(sieve["cells"])))
     return 2 / 3 * xp.log1p(xp.square(h - mean) / (square - mean * mean + _LEAST_VARIANCE) / 3)
 
 
-def log_chance(xp: Any, slack: Array, penalty: Array) -> Array:
+def log_chance(xp: ArrayNamespace, slack: Array, penalty: Array) -> Array:
     """That of passing, for a try from a part with this slack."""
     return xp.minimum(slack - penalty, 0.0)
 
@@ -72,7 +74,7 @@ class Sieved(Pool, tag="format_3_resampled_pool"):
     def width(self) -> int:
         return super().width + 2 * self.points
 
-    def penalty(self, xp: Any, w: Weights, h: Array) -> Array:
+    def penalty(self, xp: ArrayNamespace, w: Weights, h: Array) -> Array:
         """In nats: for the distance to the nearest fitted row, and for each cell that stands out.
 
         A neighbour's say falls to nothing just beyond the last one, so that ties make no jumps.
@@ -85,14 +87,16 @@ class Sieved(Pool, tag="format_3_resampled_pool"):
         each = distance + overshoot(xp, sieve, h) + dissent(xp, sieve, h, say)
         return xp.sum(each * sieve["counts"], axis=1)
 
-    def log_prob(self, xp: Any, w: Weights, h: Array) -> Array:
+    def log_prob(self, xp: ArrayNamespace, w: Weights, h: Array) -> Array:
         log_chances = log_chance(xp, w["sieve"]["slack"][:, None], self.penalty(xp, w, h))
         return log_sum_exp(xp, self.log_parts(xp, w | w["tried"], h) + log_chances, 0)
 
-    def for_draws(self, xp: Any, w: Weights) -> Weights:
+    def for_draws(self, xp: ArrayNamespace, w: Weights) -> Weights:
         return super().for_draws(xp, w | w["tried"])
 
-    def noise(self, xp: Any, w: Weights, random: Any, shape: Any, temperature: Any) -> Array:
+    def noise(
+        self, xp: ArrayNamespace, w: Weights, random: Any, shape: Any, temperature: Any
+    ) -> Array:
         """That of tries which passed. Heat beyond 1 comes after the test, which would undo it."""
         temperature = xp.asarray(temperature, w["share"].dtype)
         mild, one = xp.abs(temperature) < 1, xp.ones_like(temperature)
@@ -105,11 +109,9 @@ class Sieved(Pool, tag="format_3_resampled_pool"):
             penalty = self.penalty(xp, w, self.draw(xp, w, noise))
             return noise, xp.log1p(-luck) <= log_chance(xp, slack, penalty)
 
-        if xp is np:
+        if xp is NUMPY:
             noise = _first_passed(attempt, random, shape[0])
         else:
-            from tfnpca._saving.legacy.graphs import first_passed  # it needs TensorFlow
-
-            noise = first_passed(attempt, random, shape[0])
+            noise = deferred.legacy_graphs.first_passed(attempt, random, shape[0])
         rest, normal = split(xp, noise, [noise.shape[1] - self.dims, self.dims], 1)
         return xp.concat([rest, after * normal], axis=1)

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tfnpca._duplicates import duplicate_groups
+from tfnpca._core.duplicates import duplicate_groups
+from tfnpca._core.rows import Rows
+from tfnpca._core.splitting import Split
 from tfnpca._io.dataset import Dataset, count_test_rows
-from tfnpca._rows import Rows
-from tfnpca._splitting import Split
 
 OLD_SPLITS = (
     "grouped",

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from tfnpca._components.flow import Flow
-from tfnpca._fitting.run import Run
-from tfnpca._recipes.base import Problem
-from tfnpca._recipes.tables import Tables
+from tfnpca._components.base import TrainingData
+from tfnpca._components.tables.autoencoder import Flow
+from tfnpca._components.tables.fitter import TableFitter
+from tfnpca._core.specs import Weights, from_json, to_json
+from tfnpca._core.statistics import scaled
 from tfnpca._saving.legacy.lifting import Chart, Lift, Lifting
-from tfnpca._specs import Weights, from_json, to_json
-from tfnpca._statistics import scaled
+from tfnpca._training.run import Run
 
 _STAGE = "format_3"
 _FEWEST_STEPS = 100  # so that the running average of the weights, which is validated, can settle
@@ -19,8 +19,8 @@ _RATE = 0.1  # of the plan's learning rate: the weights are trained, but not for
 _UNNAMED_CODE = 8
 
 
-class OldTables(Tables, tag="format_3_tables"):
-    def first_flow(self, problem: Problem, run: Run) -> Flow:
+class OldTableFitter(TableFitter, tag="format_3_tables"):
+    def first_flow(self, data: TrainingData, run: Run) -> Flow:
         assert run.checkpoints
         weights = run.checkpoints.stages[_STAGE]
         steps = tuple(_step(weights[str(i)], i) for i in range(len(weights.keys() - {"turn"})))
@@ -28,11 +28,11 @@ class OldTables(Tables, tag="format_3_tables"):
         layer = Chart(steps, width - code_size) if "turn" in weights else Lifting(steps)
 
         # The axes were the training rows'. Beyond the named ones, all the rows put them in order.
-        axes = problem.rival.axes(problem.rival.ordered)
-        variances = problem.rival_eigenvalues[: axes.shape[1]]
-        if not problem.wide:
-            frame = problem.frame
-            covariance = scaled(frame.covariance(problem.whole.moments), frame.gain)
+        axes = data.baseline.axes(data.baseline.ordered)
+        variances = data.baseline_eigenvalues[: axes.shape[1]]
+        if not data.wide:
+            scaler = data.scaler
+            covariance = scaled(scaler.covariance(data.whole.moments), scaler.error_scale)
             variances = np.sum(covariance @ axes * axes, axis=0)
         named = self.components or _UNNAMED_CODE
         later = named + np.argsort(-variances[named:], kind="stable")
@@ -60,5 +60,5 @@ def from_format_3(plan: dict[str, Any], stages: Weights) -> tuple[dict[str, Any]
         learning_rate=_RATE * schedule.learning_rate,
     )
     basics = plan["seed"], plan["standardize"], plan["components"]
-    upgraded = OldTables(*basics, schedule, plan.get("neighbors"))
+    upgraded = OldTableFitter(*basics, schedule, plan.get("neighbors"))
     return to_json(upgraded), {_STAGE: stage["variables"]["weights"]["flow"]["0"]}

@@ -1,0 +1,304 @@
+"""`NeuralPCAFlow` and the public flows, as a TFP user meets them."""
+
+import copy
+import json
+import pickle
+import socket
+from functools import partial
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+import tensorflow_probability as tfp
+from helpers import blobs, curved, finish, sheet, start
+from sklearn.decomposition import PCA
+from sklearn.preprocessing import scale
+
+import tfnpca
+from tfnpca import NeuralPCAFlow
+from tfnpca._training.variants import VARIANTS
+from tfnpca.bijectors import BatchNormBijector, PCABijector, SplineCoupling
+from tfnpca.flows import ffjord_flow, image_flow, spline_flow
+
+tfb, tfd = tfp.bijectors, tfp.distributions
+TABLE, NEW = np.split(scale(sheet(3000)).astype("f4"), [2048])
+CURVE, NEW_CURVE = np.split(scale(curved(1500)[:, :2]).astype("f4"), [1024])
+small_flow = partial(spline_flow, couplings=2, hidden=16, seed=0)
+
+
+def fitted(flow, x, epochs=1, rate=1e-2, batch_size=128, **options):
+    model = NeuralPCAFlow(flow, x.shape[1:], **options)
+    model.compile(optimizer=keras.optimizers.Adam(rate))
+    model.fit(x, epochs=epochs, batch_size=batch_size, shuffle=False, verbose=0)
+    return model
+
+
+def shake(flow):
+    rng = np.random.default_rng(0)
+    for variable in flow.trainable_variables:
+        variable.assign_add(rng.normal(0, 0.1, variable.shape).astype("f4"))
+    return flow
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    logs = tmp_path_factory.mktemp("logs")
+    dataset = tf.data.Dataset.from_tensor_slices(TABLE).shuffle(2048, seed=0).batch(128)
+    with tf.distribute.MirroredStrategy(["CPU:0"]).scope():
+        model = tfnpca.NeuralPCAFlow(tfnpca.flows.spline_flow(8, seed=0), event_shape=(8,))
+        model.compile(optimizer=keras.optimizers.Adam(1e-3))
+    callbacks = [keras.callbacks.TensorBoard(logs)]
+    model.fit(dataset, epochs=20, validation_data=NEW, callbacks=callbacks, verbose=0)
+    assert list(logs.glob("validation/events*"))
+    return model
+
+
+def test_it_beats_a_gaussian_and_validates_with_the_statistics_that_it_keeps(model):
+    nats = float(tf.reduce_mean(model.log_prob(NEW)))
+    assert nats > PCA().fit(TABLE).score(NEW) + 3
+    assert model.history.history["val_loss"][-1] == pytest.approx(-nats / 8, abs=1e-4)
+
+
+def test_the_components_are_uncorrelated_and_descend_with_no_further_call(model):
+    distribution, z = model.distribution, model.encode(TABLE).numpy()
+    kinds = [type(part) for part in distribution.bijector.bijectors]
+    assert distribution.bijector.bijectors[0] is model.flow
+    assert kinds[1:] == [BatchNormBijector, PCABijector]
+    assert isinstance(distribution.distribution, tfd.MultivariateNormalDiag)
+    sigma = distribution.distribution.stddev().numpy()
+    assert (np.diff(sigma) < 0).all()
+    np.testing.assert_allclose(np.cov(z.T / sigma[:, None], bias=True), np.eye(8), atol=2e-3)
+    np.testing.assert_allclose(model.decode(z), TABLE, atol=1e-3)
+    np.testing.assert_allclose(model.decode(z[:5, :2]), model.decode(z[:5] * (np.arange(8) < 2)))
+
+
+def test_a_rows_score_does_not_depend_on_its_batch_and_is_that_of_autodiff(model):
+    x = tf.constant(NEW[0])
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        z = model.encode(x)
+    expected = (
+        model.distribution.distribution.log_prob(z) + np.linalg.slogdet(tape.jacobian(z, x))[1]
+    )
+    for found in (model.log_prob(x), model.log_prob(NEW[:1])[0], model.log_prob(NEW)[0]):
+        assert float(found) == pytest.approx(float(expected), abs=2e-3)
+
+
+def test_it_saves_as_keras_and_exports_a_saved_model(model, tmp_path):
+    model.save(tmp_path / "m.keras")
+    loaded = keras.saving.load_model(tmp_path / "m.keras")
+    np.testing.assert_array_equal(loaded.log_prob(NEW), model.log_prob(NEW))
+    assert int(loaded.optimizer.iterations) == 20 * 16
+
+    model.export(tmp_path / "saved")
+    served = tf.saved_model.load(str(tmp_path / "saved"))
+    np.testing.assert_allclose(served.log_prob(NEW), model.log_prob(NEW), atol=5e-3)
+    np.testing.assert_allclose(served.decode(served.encode(NEW)), NEW, atol=1e-3)
+    ours, theirs = (np.asarray(m.sample(2000, [0, 1])).std(axis=0) for m in (model, served))
+    np.testing.assert_allclose(ours, theirs, atol=0.1)
+
+
+def test_a_chain_of_splines_and_ffjord_beats_a_gaussian_and_saves(tmp_path):
+    flow = tfb.Chain([small_flow(2), ffjord_flow(2, hidden=8, training_steps=3, steps=6, seed=0)])
+    model = fitted(flow, CURVE, epochs=25, base_scale=[1, 0.3])
+    assert np.mean(model.log_prob(NEW_CURVE)) > PCA().fit(CURVE).score(NEW_CURVE) + 0.5
+    assert all(part.trainable_variables[-1].numpy().any() for part in flow.bijectors)
+    model.save(tmp_path / "m.keras")
+    loaded = keras.saving.load_model(tmp_path / "m.keras")
+    np.testing.assert_array_equal(loaded.encode(NEW_CURVE), model.encode(NEW_CURVE))
+
+
+def test_the_reconstruction_term_puts_the_curve_in_the_first_component():
+    model = fitted(small_flow(2), CURVE, 40, reconstruction=5, components=1, base_scale=[1, 0.3])
+    pca = PCA(1).fit(CURVE)
+    linear = np.mean((pca.inverse_transform(pca.transform(CURVE)) - CURVE) ** 2)
+    error = np.mean((model.decode(model.encode(CURVE)[:, :1]) - CURVE) ** 2)
+    assert error < 0.2 * linear
+    logs = model.evaluate(CURVE, verbose=0, return_dict=True)
+    assert logs["error_over_pca"] == pytest.approx(error / linear, rel=1e-2)
+    assert logs["loss"] == pytest.approx(logs["nats_per_dimension"] + 5 * error / linear, abs=1e-2)
+
+
+def test_one_and_two_replicas_end_with_the_same_weights_and_log_the_same_loss(mirrored):
+    """The last batch is uneven, and every gradient is clipped."""
+    dataset = tf.data.Dataset.from_tensor_slices(CURVE[:301]).batch(64)
+    found = []
+    for strategy in (tf.distribute.get_strategy(), mirrored):
+        with strategy.scope():
+            model = NeuralPCAFlow(small_flow(2, couplings=1), (2,), base_scale=[1, 0.3])
+            model.compile(optimizer=keras.optimizers.SGD(0.1, global_clipnorm=0.2))
+        history = model.fit(dataset, epochs=2, validation_data=dataset, verbose=0).history
+        found.append([*history.values(), *model.get_weights()])
+    assert model.flow.trainable_variables[-1].numpy().any()
+    for one, two in zip(*found, strict=True):
+        np.testing.assert_allclose(two, one, atol=1e-4)
+
+
+WORKER = """
+import json, keras, numpy as np, tensorflow as tf, tfnpca
+from tests.helpers import curved
+strategy, read = tf.distribute.MultiWorkerMirroredStrategy(), set()
+x = curved(256).astype("f4")
+
+def row(index):
+    read.add(int(index))
+    return x[index]
+
+def shard(context):
+    indices = tf.data.Dataset.range(256).shard(2, context.input_pipeline_id)
+    rows = indices.map(lambda i: tf.ensure_shape(tf.numpy_function(row, [i], "float32"), [3]))
+    return rows.batch(context.get_per_replica_batch_size(64))
+
+with strategy.scope():
+    model = tfnpca.NeuralPCAFlow(tfnpca.flows.spline_flow(3, couplings=1, hidden=4), (3,))
+    model.compile(optimizer=keras.optimizers.Adam(1e-2))
+history = model.fit(strategy.distribute_datasets_from_function(shard), epochs=2, verbose=0)
+z = model.encode(x).numpy()
+print(json.dumps([sorted(read), history.history["loss"], z.tolist()]))
+"""
+
+
+def test_two_workers_each_read_only_their_shard_and_end_with_one_model():
+    with socket.socket() as first, socket.socket() as second:
+        for port in (first, second):
+            port.bind(("127.0.0.1", 0))
+        cluster = {"worker": [f"127.0.0.1:{port.getsockname()[1]}" for port in (first, second)]}
+    configs = ({"cluster": cluster, "task": {"type": "worker", "index": i}} for i in (0, 1))
+    envs = ({"TF_CONFIG": json.dumps(config), "no_proxy": "127.0.0.1"} for config in configs)
+    workers = [start("-c", WORKER, env=env) for env in envs]
+    try:
+        read, losses, codes = zip(*(json.loads(finish(one)[0]) for one in workers), strict=True)
+    finally:
+        for worker in workers:
+            worker.kill()
+    assert read == (list(range(0, 256, 2)), list(range(1, 256, 2)))
+    assert losses[0] == losses[1] and codes[0] == codes[1]
+    np.testing.assert_allclose(np.corrcoef(np.transpose(codes[0])), np.eye(3), atol=1e-3)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_each_variants_loss_is_the_likelihood_of_its_batch(variant):
+    flow = tfb.SinhArcsinh(tf.Variable([0.3, -0.2]))
+    model = fitted(flow, CURVE[:128], rate=0.0, variant=variant)
+    sigma = [1, 1] if variant in ("baseline", "neural-pca-ig") else [1, 0.005]
+    trained_on = tfd.TransformedDistribution(
+        tfd.MultivariateNormalDiag(scale_diag=np.float32(sigma)), model.distribution.bijector
+    )
+    expected = -np.mean(trained_on.log_prob(CURVE[:128])) / 2
+    assert model.history.history["loss"][0] == pytest.approx(expected, rel=1e-3)
+    _, norm, pca = model.distribution.bijector.bijectors
+    assert np.any(tf.convert_to_tensor(norm.mean)) == ("bn" in variant or "pca" in variant)
+    is_turned = not np.array_equal(tf.convert_to_tensor(pca.rotation), np.eye(2))
+    assert is_turned == (variant.endswith("-r") or "pca" in variant)
+
+
+def test_an_image_flow_trains_in_chunks_as_it_does_whole_and_saves(tmp_path):
+    x = (blobs(40, side=4) / 128 + np.random.default_rng(0).normal(0, 0.1, (40, 4, 4, 1))).astype(
+        "f4"
+    )
+    flows = (image_flow((4, 4, 1), levels=1, couplings=1, hidden=4, blocks=1, seed=0) for _ in "ab")
+    whole, chunked = (
+        fitted(shake(flow), x, batch_size=40, rate=1e-3, chunk_size=size)
+        for flow, size in zip(flows, (None, 16), strict=True)
+    )
+    np.testing.assert_allclose(chunked.log_prob(x), whole.log_prob(x), atol=0.05)
+    assert whole.predict(x, verbose=0).shape == (40, 16) and whole.sample(2).shape == (2, 4, 4, 1)
+    np.testing.assert_allclose(whole.decode(whole.encode(x)), x, atol=1e-3)
+    whole.save(tmp_path / "m.keras")
+    np.testing.assert_array_equal(keras.saving.load_model(tmp_path / "m.keras")(x), whole(x))
+
+
+def test_the_statistics_follow_weights_that_a_callback_restores_and_an_endless_dataset():
+    class Spoil(keras.callbacks.Callback):
+        def on_train_end(self, logs=None):
+            skew.assign([1.0, -1.0])
+
+    skew = tf.Variable([0.0, 0.0])
+    model = NeuralPCAFlow(tfb.SinhArcsinh(skew), (2,))
+    model.compile(optimizer="adam")
+    labelled = tf.data.Dataset.from_tensor_slices((CURVE[:1000], np.zeros(1000))).batch(100)
+    model.fit(labelled.repeat(), steps_per_epoch=2, callbacks=[Spoil()], verbose=0)
+    np.testing.assert_allclose(np.corrcoef(model(CURVE[:1000]).numpy().T), np.eye(2), atol=1e-4)
+
+
+def test_a_last_batch_that_is_too_small_is_skipped_and_only_such_batches_are_refused():
+    def loss(rows, batch_size):
+        flow = tfb.SinhArcsinh(tf.Variable(tf.zeros(8)))
+        return fitted(flow, TABLE[:rows], rate=0.0, batch_size=batch_size).history.history["loss"]
+
+    assert loss(131, 64) == pytest.approx(loss(128, 64))
+    with pytest.raises(ValueError, match="No batch had the 9 rows"):
+        loss(128, 8)
+
+
+def test_an_autoregressive_networks_masks_hold_through_training():
+    network = tfb.AutoregressiveNetwork(2, [2], hidden_units=[8], activation="tanh")
+    model = fitted(tfb.MaskedAutoregressiveFlow(network), CURVE, epochs=3)
+    np.testing.assert_allclose(model.decode(model.encode(CURVE)), CURVE, atol=1e-3)
+
+
+def test_a_flow_of_tfps_own_exports_but_says_that_keras_cannot_save_it(tmp_path):
+    model = fitted(tfb.Chain([tfb.SinhArcsinh(tf.Variable([0.1, 0.2])), small_flow(2)]), CURVE)
+    with pytest.raises(NotImplementedError, match=r"has a SinhArcsinh\. Use save_weights"):
+        model.save(tmp_path / "m.keras")
+    model.export(tmp_path / "saved")
+    served = tf.saved_model.load(str(tmp_path / "saved"))
+    np.testing.assert_allclose(served.log_prob(CURVE), model.log_prob(CURVE), 1e-3, 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: NeuralPCAFlow(small_flow(3), (2,)), r"rows of shape \(3,\), not \(2,\)"),
+        (lambda: NeuralPCAFlow(small_flow(2), (2,), variant="best"), "variant must be one of"),
+        (lambda: NeuralPCAFlow(small_flow(2), (2,), base_scale=[1, 2]), "never rise"),
+        (lambda: NeuralPCAFlow(small_flow(2), (2,), components=3), "from 1 to 2"),
+        (lambda: NeuralPCAFlow(small_flow(2), (2,)).calibrate(iter([])), "from_generator"),
+        (lambda: NeuralPCAFlow(small_flow(2), (2,)).calibrate(TABLE), "Is the dataset batched"),
+        (lambda: image_flow((28, 28, 1)), "divide by 8"),
+        (lambda: SplineCoupling([True, True]), "not all true"),
+        (lambda: spline_flow(2, bins=100), "bins must be from 2 to 64"),
+        (lambda: ffjord_flow(0), "features must be a whole number"),
+    ],
+)
+def test_a_mistake_is_named(make, message):
+    with pytest.raises(ValueError, match=message):
+        make()
+
+
+FLOWS = {
+    "coupling": (partial(SplineCoupling, [True, False, False], hidden=4), (3,)),
+    "spline": (partial(spline_flow, 3, couplings=2, hidden=4), (3,)),
+    "one column": (partial(spline_flow, 1, couplings=2, hidden=4), (1,)),
+    "ffjord": (partial(ffjord_flow, 3, hidden=4, steps=8), (3,)),
+    "image": (partial(image_flow, (2, 2, 1), levels=1, couplings=1, hidden=4, blocks=1), (2, 2, 1)),
+}
+
+
+@pytest.mark.parametrize("name", FLOWS)
+def test_a_flow_is_an_ordinary_bijector(name, tmp_path):
+    make, shape = FLOWS[name]
+    flow = shake(make(seed=0))
+    x = tf.constant(np.random.default_rng(0).normal(size=(2, 5, *shape)), tf.float32)
+    chain = tfb.Chain([tfb.Shift(1.0), flow, tfb.PixelLevel(2.0)])
+    z = chain.inverse(x).numpy()
+    assert np.abs(z - (x - 1) / 2).max() > 0.01
+    np.testing.assert_allclose(chain.forward(z), x, atol=1e-4)
+
+    with tf.GradientTape(persistent=True) as tape:
+        tape.watch(row := x[0, 0])
+        latent = chain.inverse(row)
+    jacobian = np.reshape(
+        tape.jacobian(latent, row, experimental_use_pfor=False), (row.shape.num_elements(), -1)
+    )
+    log_det = chain.inverse_log_det_jacobian(x, len(shape))
+    assert log_det.shape == (2, 5)
+    assert float(log_det[0, 0]) == pytest.approx(np.linalg.slogdet(jacobian)[1], abs=1e-3)
+
+    restored = make(seed=1)
+    tf.train.Checkpoint(flow=restored).read(tf.train.Checkpoint(flow=flow).write(f"{tmp_path}/c"))
+    own = copy.deepcopy(flow)
+    for twin in (flow.copy(), own, pickle.loads(pickle.dumps(flow)), restored):
+        np.testing.assert_array_equal(twin.inverse(x), flow.inverse(x))
+    assert not {id(v) for v in own.variables} & {id(v) for v in flow.variables}

@@ -1,1 +1,0 @@
-"""The layers under TensorFlow. TFP's `forward` maps latent to data, so `inverse` encodes."""

@@ -1,0 +1,1 @@
+"""A table's columns: their roles, scaling and categories, and DataFrames in and out."""

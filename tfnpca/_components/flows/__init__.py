@@ -1,0 +1,1 @@
+"""Components from a `NeuralPCAFlow`: the paper's recipe, or a flow that the user chose."""

@@ -1,0 +1,1 @@
+"""What `PCAAutoencoder` trains, and the model that it gives."""

@@ -1,0 +1,118 @@
+"""The rows of a training step: which components each keeps, and how it is perturbed.
+
+A table has few rows for a network, which would learn them by heart. So no row is seen as it is.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tfnpca._core.neighbours import nearest_rows
+from tfnpca._core.specs import Weights
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How a batch is drawn.
+
+    Attributes:
+        below_share: Of the rows, which keep only a part of the code.
+        beyond_share: Of the rows, which keep the code and some residuals. The others keep the code.
+        least_ratio: That share falls with the error, but not below this part of itself.
+        far_boost: A row is drawn in proportion to the root of 1 plus this times its squared length,
+            over the mean. A few far rows often hold much of the error.
+        blur: Over the root of the row count, this says how far a row moves towards a neighbour, and
+            how much noise it gets. More rows leave smaller gaps between them.
+        mixing: The longest move towards a neighbour, as a share of the way and over the blur.
+        noise: The largest, in standard deviations of the residuals and over the blur.
+        scatter: The rows that keep residuals are thrown off the data by this many standard
+            deviations on average. Decoding magnifies a dropped residual by the encoder's slope,
+            and these rows keep that slope low wherever a new row may fall.
+        neighbours: How many of a row's nearest it may move towards, unless the user names a number.
+        rank_power: A neighbour's rank is a uniform draw to this power, so nearer ones are drawn
+            more often, as UMAP weighs them more.
+    """
+
+    below_share: float = 0.1
+    beyond_share: float = 0.2
+    least_ratio: float = 0.3
+    far_boost: float = 2.0
+    blur: float = 11.0
+    mixing: float = 2.0
+    noise: float = 0.35
+    scatter: float = 0.5
+    neighbours: int = 10
+    rank_power: int = 2
+
+
+SAMPLING = Sampling()
+
+
+def plain_pairs(size: int) -> int:
+    """How many rows at the start of each half of a batch are not thrown off the data."""
+    return size // 2 - round(SAMPLING.beyond_share * (size // 2))
+
+
+class Batches:
+    """Draws from `x`, which is `[rows, width]` coordinates of distinct rows.
+
+    Args:
+        neighbours: With a number, the second half of a batch holds one of that many neighbours for
+            each row of the first half.
+    """
+
+    def __init__(self, x: np.ndarray, code_size: int, neighbours: int | None) -> None:
+        self._x = x.astype("f4")
+        self._code_size = code_size
+        self._is_paired = neighbours is not None
+        self.neighbour_count = max(1, min(neighbours or SAMPLING.neighbours, len(x) // 4))
+        self._nearest = nearest_rows(self._x, self.neighbour_count)
+        self._spread = self._x.std(axis=0)
+        lengths = np.sum(x**2, axis=1)
+        chances = np.sqrt(1 + SAMPLING.far_boost * lengths / lengths.mean())
+        self._thresholds = np.cumsum(chances)[:-1] / chances.sum()
+        blur = min(1.0, SAMPLING.blur / np.sqrt(len(x)))
+        self._mixing = min(1.0, SAMPLING.mixing * blur)
+        self._noise = SAMPLING.noise * blur * np.sqrt(np.mean(self._spread[code_size:] ** 2))
+
+    def draw(self, rng: np.random.Generator, size: int, error_ratio: float) -> Weights:
+        """The model gets `clean + noise`, keeps `kept` components, and must give `clean` back.
+
+        Args:
+            error_ratio: The code's present error over PCA's. The rows that keep residuals become
+                fewer with it, or they would come to outweigh the code.
+        """
+        positions = np.searchsorted(self._thresholds, rng.random(size))
+        half = size // 2
+        if self._is_paired:
+            positions[half : 2 * half] = self._neighbours(rng, positions[:half])
+        rows = self._x[positions]
+        towards = self._x[self._neighbours(rng, positions)] - rows
+        rows += self._mixing * rng.random((size, 1)) * towards
+        noise = self._noise * rng.random((size, 1)) * rng.standard_normal(rows.shape)
+
+        kept = self._kept(rng, size, error_ratio)
+        # Kept residuals hand their noise back, so in those rows it is part of the target.
+        is_beyond = kept > self._code_size
+        distances = SAMPLING.scatter * rng.exponential(size=(is_beyond.sum(), 1))
+        directions = self._spread * rng.standard_normal((len(distances), rows.shape[1]))
+        rows[is_beyond] += noise[is_beyond] + distances * directions
+        noise[is_beyond] = 0
+        return {"clean": rows, "noise": noise.astype("f4"), "kept": kept}
+
+    def _neighbours(self, rng: np.random.Generator, positions: np.ndarray) -> np.ndarray:
+        """One for each row."""
+        ranks = self._nearest.shape[1] * rng.random(len(positions)) ** SAMPLING.rank_power
+        return np.asarray(self._nearest[positions, ranks.astype(int)])
+
+    def _kept(self, rng: np.random.Generator, size: int, error_ratio: float) -> np.ndarray:
+        """Below the code's size and beyond it, each doubling of k is drawn equally often."""
+        code_size = self._code_size
+        width = self._x.shape[1]
+        below = code_size ** rng.random(size)
+        beyond = (code_size + 1) * (width / (code_size + 1)) ** rng.random(size)
+        is_beyond = np.arange(size) % (size // 2) >= plain_pairs(size)
+        is_beyond &= rng.random(size) < max(error_ratio, SAMPLING.least_ratio)
+        is_below = rng.random(size) < SAMPLING.below_share
+        kept = np.select([is_beyond, is_below], [beyond, below], code_size)
+        return np.asarray(np.minimum(kept, width - 1), np.int32)

@@ -1,0 +1,1 @@
+"""What everything shares: errors, arrays for three libraries, rows, moments and neighbours."""

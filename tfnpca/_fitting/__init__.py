@@ -1,1 +1,0 @@
-"""One loop that knows no recipe: batches, steps, checkpoints and replicas."""

@@ -1,0 +1,1 @@
+"""One training loop that knows no model: batches, steps, optimizers, checkpoints and replicas."""

@@ -1,0 +1,1 @@
+"""One small class for each term of a loss. A stage lists those that it wants."""

@@ -1,0 +1,94 @@
+"""Any TFP bijector as layers, which training, saving and NumPy can run."""
+
+import math
+from collections.abc import Iterator
+
+import tensorflow as tf
+import tensorflow_probability as tfp
+
+from tfnpca._core.errors import InputError
+from tfnpca._core.specs import Weights
+from tfnpca._layers.base import Layer
+from tfnpca._layers.coupling import Couplings
+from tfnpca._layers.external import UserFlow
+from tfnpca.bijectors._from_layers import LayerBijector
+
+
+class BijectorAdapter:
+    """What the layer `UserFlow` runs: a user's bijector, whose `inverse` maps data to latent.
+
+    It takes and gives vectors, whatever the shapes of the bijector's own events.
+    """
+
+    def __init__(self, bijector: tfp.bijectors.Bijector, event_shape: tuple[int, ...]) -> None:
+        self.bijector = bijector
+        self.dtype = bijector.dtype or tf.float32
+        self._data_shape = event_shape
+        self._features = math.prod(event_shape)
+        # Watching a call finds weights that `trainable_variables` misses, such as Keras 3 layers'.
+        with tf.GradientTape() as tape:
+            try:
+                latent = bijector.inverse(tf.zeros([2, *event_shape], self.dtype))
+            except (ValueError, TypeError, tf.errors.OpError) as error:
+                raise InputError(
+                    f"The flow refuses rows of shape {event_shape}: {error}"
+                ) from error
+        self._latent_shape = tuple(latent.shape[1:])
+        if math.prod(self._latent_shape) != self._features:
+            raise InputError(f"The flow must keep the size of a row, but gives {latent.shape[1:]}.")
+        found = [*tape.watched_variables(), *bijector.variables]
+        self.weights = list({id(variable): variable for variable in found}.values())
+
+    def _vectors(self, values: tf.Tensor) -> tf.Tensor:
+        """Some of TFP's bijectors lose the static shape in a graph, and this restores it."""
+        return tf.reshape(values, [-1, self._features])
+
+    def inverse_and_log_det(self, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        y = tf.identity(tf.reshape(x, [-1, *self._data_shape]))  # a new tensor misses TFP's cache
+        latent = self.bijector.inverse(y)
+        log_det = self.bijector.inverse_log_det_jacobian(y, len(self._data_shape))
+        return self._vectors(latent), tf.reshape(log_det + tf.zeros_like(x[:, 0]), [-1])
+
+    def forward(self, z: tf.Tensor) -> tf.Tensor:
+        latent = tf.identity(tf.reshape(z, [-1, *self._latent_shape]))
+        return self._vectors(self.bijector.forward(latent))
+
+
+def chained(bijector: tfp.bijectors.Bijector) -> Iterator[tfp.bijectors.Bijector]:
+    """The parts of nested chains, from the data's side."""
+    if isinstance(bijector, tfp.bijectors.Chain):
+        for part in bijector.bijectors:
+            yield from chained(part)
+    else:
+        yield bijector
+
+
+def as_layers(
+    bijector: tfp.bijectors.Bijector, event_shape: tuple[int, ...]
+) -> tuple[tuple[Layer, ...], Weights]:
+    """The layers, and the bijector's own variables by each layer's place.
+
+    A chain of our bijectors gives their layers. Any other bijector becomes one `UserFlow` layer.
+    """
+    parts = list(chained(bijector))
+    if not all(isinstance(part, LayerBijector) for part in parts):
+        flow = BijectorAdapter(bijector, event_shape)
+        return (UserFlow(flow),), {"0": {str(i): weight for i, weight in enumerate(flow.weights)}}
+
+    layers: list[Layer] = []
+    variables: list[Weights] = []
+    for part in parts:
+        if part.event_shape not in (None, event_shape):
+            raise InputError(
+                f"The flow is for rows of shape {part.event_shape}, not {event_shape}."
+            )
+        layer, own = part.layer, part.named_weights()
+        # Neighbouring couplings run as one layer, which moves less data between them.
+        if isinstance(layer, Couplings) and layers and isinstance(layers[-1], Couplings):
+            before = layers[-1].couplings
+            layers[-1] = Couplings(before + layer.couplings)
+            variables[-1] |= {str(len(before) + int(place)): w for place, w in own.items()}
+        else:
+            layers.append(layer)
+            variables.append(own)
+    return tuple(layers), {str(place): own for place, own in enumerate(variables)}
