@@ -10,8 +10,8 @@ from scipy.stats import chi2, kstest, multivariate_t
 
 from tfnpca._columns.layout import Layout
 from tfnpca._core.tensorflow_arrays import TF, Stateless
+from tfnpca._density.batching import in_batches
 from tfnpca._density.contributions import contributions
-from tfnpca._density.missing import in_batches
 from tfnpca._density.mixture import Mixture
 from tfnpca._density.sampling import draw_missing, draw_noise, draw_rows
 

@@ -18,7 +18,7 @@ from tfnpca.__main__ import main
 from tfnpca._columns.layout import Layout
 from tfnpca._core.rows import Rows
 from tfnpca._core.splitting import Split
-from tfnpca._density.clustering import Estimator, Settings
+from tfnpca._density.clustering import Estimator, MixtureSettings
 from tfnpca._density.table import _table
 
 pytestmark = pytest.mark.filterwarnings("ignore:The model is linear", "ignore:These columns are")
@@ -88,7 +88,7 @@ def test_each_component_sums_up_ten_distinct_rows():
     rng = np.random.default_rng(0)
     x = np.vstack([curved(700), rng.normal(9, 0.5, (4, 3)), np.tile([[-9.0, 9, 9]], (12, 1))])
     table = _table(x, Layout((None,) * 3), Split.of(Rows.of(x), 0))
-    estimator = Estimator(table, Settings(), seed=0)
+    estimator = Estimator(table, MixtureSettings(), seed=0)
     for size in estimator.sizes()[1:]:
         clusters = estimator.clusters(size)
         assert clusters.counts.sum() == len(x) and clusters.counts.min() >= 10

@@ -11,12 +11,12 @@ from sklearn.utils.extmath import randomized_svd
 
 from tfnpca._columns.layout import Layout
 from tfnpca._core.arrays import NUMPY
-from tfnpca._density.missing import in_batches
+from tfnpca._density.batching import in_batches
 from tfnpca._density.mixture import Mixture
 
 
 @dataclass(frozen=True)
-class Settings:
+class MixtureSettings:
     """The constants of a mixture's fit.
 
     Attributes:
@@ -52,7 +52,7 @@ class Settings:
 
 
 # With so many degrees of freedom, a Student-t is a Gaussian to seven digits.
-GAUSSIANS = Settings(dof=1e8)
+GAUSSIANS = MixtureSettings(dof=1e8)
 ONE_GAUSSIAN = replace(GAUSSIANS, max_size=1)
 
 
@@ -97,7 +97,7 @@ class Clusters(NamedTuple):
 class Estimator:
     """Fits mixtures of any size to one table. They all share their scaling and their axes."""
 
-    def __init__(self, table: Table, settings: Settings, seed: int) -> None:
+    def __init__(self, table: Table, settings: MixtureSettings, seed: int) -> None:
         self._table = table
         self._settings = settings
         self._seed = seed

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tfnpca._core.arrays import NUMPY
-from tfnpca._density.missing import BATCH_VALUES, in_batches, likeliest_categories
+from tfnpca._density.batching import BATCH_VALUES, in_batches
+from tfnpca._density.missing import likeliest_categories
 from tfnpca._density.mixture import Mixture, log_sum_exp, student_constant
 
 _FARTHEST = 1e6  # standard deviations; one cell further out would round the others' share away

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tfnpca._core.arrays import NUMPY
-from tfnpca._density.clustering import Estimator, Settings, Table
-from tfnpca._density.missing import in_batches
+from tfnpca._density.batching import in_batches
+from tfnpca._density.clustering import Estimator, MixtureSettings, Table
 from tfnpca._density.mixture import Mixture, log_sum_exp
 
 _STACKING_ROUNDS = 50  # of EM for the weights, which have long settled by then
@@ -38,7 +38,7 @@ def _log_probs(mixture: Mixture, x: np.ndarray) -> np.ndarray:
 
 
 def fit_mixture(
-    table: Table, folds: np.ndarray, validated: Sequence[int], settings: Settings, seed: int
+    table: Table, folds: np.ndarray, validated: Sequence[int], settings: MixtureSettings, seed: int
 ) -> Fitted:
     """Fits the density of a table.
 
@@ -78,7 +78,7 @@ def fit_mixture(
 
 
 def _validate(
-    size: int, estimators: list[Estimator], held_out: list[np.ndarray], settings: Settings
+    size: int, estimators: list[Estimator], held_out: list[np.ndarray], settings: MixtureSettings
 ) -> tuple[float, list[Mixture], np.ndarray]:
     """The best strength for one size, each fold's mixture with it, and the held-out scores."""
     clusters = [estimator.clusters(size) for estimator in estimators]

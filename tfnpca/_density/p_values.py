@@ -3,7 +3,7 @@
 import numpy as np
 
 from tfnpca._core.arrays import NUMPY, Array, ArrayNamespace
-from tfnpca._density.missing import in_batches
+from tfnpca._density.batching import in_batches
 from tfnpca._density.mixture import Mixture, log_sum_exp
 
 _TAIL = 10  # the lowest held-out scores, whose spread says how fast p falls beyond them
@@ -13,7 +13,7 @@ _MAX_SCORES = 20_000  # as many as a fit keeps
 _ROUNDING = 1e-6  # nats; a score that many rows share must not fall below its own mean
 
 
-def shares_below(held_out: np.ndarray, scores: Array, xp: ArrayNamespace = NUMPY) -> Array:
+def empirical_p_values(held_out: np.ndarray, scores: Array, xp: ArrayNamespace = NUMPY) -> Array:
     """The share of `held_out` below each score. Beyond the lowest it falls exponentially."""
     held_out = np.sort(held_out)
     inside = xp.interp(scores, held_out, np.arange(1, len(held_out) + 1) / (len(held_out) + 1))

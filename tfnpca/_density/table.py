@@ -1,24 +1,21 @@
 """From a table's rows, as they come, to its density and the scores of its held-out rows."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from tfnpca._columns.layout import Layout
 from tfnpca._core.arrays import NUMPY
-from tfnpca._core.rows import Rows, spool
+from tfnpca._core.rows import Rows
 from tfnpca._core.splitting import FOLDS, Split
 from tfnpca._core.statistics import NOISE_FLOOR
-from tfnpca._density.clustering import ONE_GAUSSIAN, Settings, Table
+from tfnpca._density.clustering import MixtureSettings, Table
 from tfnpca._density.contributions import Contributions, contributions
 from tfnpca._density.fitting import Fitted, fit_mixture
 from tfnpca._density.margins import Margins
-from tfnpca._density.missing import in_batches
 from tfnpca._density.mixture import Mixture
-from tfnpca._density.p_values import expected_log_probs, shares_below
-from tfnpca._density.sampling import draw_missing, without_noise
+from tfnpca._density.p_values import empirical_p_values, expected_log_probs
 
 # A larger table's density is fitted on a sample, since more rows would hardly change it.
 _MAX_ROWS = 20_000
@@ -29,11 +26,6 @@ _FEWEST_SAMPLED = 100
 # rows loses about c / n on new rows and gains as much on its own. So the difference is this share
 # of that between a row's held-out score and its fitted one.
 _MORE_ROWS = 1 / (2 * FOLDS - 1)
-
-# Rounds of stochastic EM. The cheap ones bring the imputed values near, and mixtures refine them.
-_GAUSSIAN_ROUNDS = 8
-_WIDE_GAUSSIAN_ROUNDS = 3
-_MIXTURE_ROUNDS = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,12 +59,12 @@ class TableDensity:
         own = np.empty(len(self.x))
         for mixture, is_held in self._held_out(np.arange(len(self.x))):
             own[is_held] = expected_log_probs(mixture, self.x[is_held])
-        p_values = shares_below(
+        p_values = empirical_p_values(
             self.held_out, own + 1e-9
         )  # a tie ranks with the last of its copies
         # A row is not compared with itself, or the oddest could never stand out.
         is_lowest = own < self.held_out[1] - 1e-9
-        p_values[is_lowest] = shares_below(self.held_out[1:], own[is_lowest])
+        p_values[is_lowest] = empirical_p_values(self.held_out[1:], own[is_lowest])
         return p_values
 
     def held_out_contributions(self, rows: np.ndarray) -> Contributions:
@@ -87,12 +79,12 @@ def fit_density(
     rows: Rows,
     layout: Layout,
     split: Split,
-    settings: Settings,
+    settings: MixtureSettings,
     seed: int,
     *,
     validate: bool = True,
 ) -> TableDensity:
-    """Fits a mixture to rows that `completed` has given, or that had no missing value."""
+    """Fits a mixture to rows that `impute_training_rows` has given, or that had no missing value."""
     sampled = _sample(rows, layout)
     rows = rows.subset(sampled)
     split = split.subset(sampled)
@@ -111,44 +103,6 @@ def fit_density(
     scores = held_out + _MORE_ROWS * (expected_log_probs(fitted.mixture, whole) - held_out)
     ordered = np.sort(held_out), np.sort(scores)
     return TableDensity(fitted, margins, sampled, x, split.folds, *ordered)
-
-
-def completed(rows: Rows, layout: Layout, split: Split, settings: Settings, seed: int) -> Rows:
-    """The same rows of a new array, with a draw in each missing cell and its `gaps` marked.
-
-    Each draw is given the rest of its row, and the mixture that gives the draws is fitted again on
-    them: stochastic EM. Means in place of draws would make the density too sharp.
-    """
-    rng = np.random.default_rng([seed, 8])
-    sampled = _sample(rows, layout)
-    split = split.subset(sampled)
-    x = rows.take(sampled).astype(float)
-    table = _table(x, layout, split)
-    low, high = np.nanmin(x, axis=0), np.nanmax(x, axis=0)
-
-    def drawn(mixture: Mixture, lacking: np.ndarray) -> np.ndarray:
-        draw = partial(draw_missing, mixture, rng, 1.0)
-        is_missing = np.isnan(lacking)
-        chosen = is_missing.any(axis=1)
-        filled = lacking.astype(float)
-        filled[chosen] = in_batches(draw, mixture, filled[chosen])
-        # Within what has been seen: no draw becomes an outlier, and a constant column stays one.
-        return np.where(is_missing, filled.clip(low, high), filled)
-
-    is_wide = len(layout.numeric) > settings.full_columns
-    rounds: list[Sequence[int]] = [[]] * (_WIDE_GAUSSIAN_ROUNDS if is_wide else _GAUSSIAN_ROUNDS)
-    if settings.max_size > 1:  # one fold is enough to choose by
-        rounds += [[fold] for fold in _usable_folds(split)[:_MIXTURE_ROUNDS]]
-    mixture = None
-    for folds in rounds:
-        whole = drawn(mixture, x) if mixture else _first_guess(x, layout)
-        own = settings if folds else replace(ONE_GAUSSIAN, dof=settings.dof)
-        fitted = fit_mixture(table._replace(x=whole), split.folds, folds, own, seed)
-        mixture = without_noise(NUMPY, fitted.mixture)
-    assert mixture
-    everything = Rows.of(rows.array)
-    filled = spool(drawn(mixture, chunk) for chunk in everything.chunks())
-    return replace(rows, array=filled, gaps=spool(np.isnan(chunk) for chunk in everything.chunks()))
 
 
 def _sample(rows: Rows, layout: Layout) -> np.ndarray:

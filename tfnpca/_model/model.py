@@ -13,11 +13,11 @@ from tfnpca._columns.schema import Schema
 from tfnpca._core.arrays import NUMPY, Array
 from tfnpca._core.errors import InputError
 from tfnpca._core.rows import chunk_rows, working_dtype
-from tfnpca._density import missing, sampling
+from tfnpca._density import batching, missing, sampling
 from tfnpca._density.contributions import Contributions, contributions
 from tfnpca._density.margins import Margins
 from tfnpca._density.mixture import Mixture
-from tfnpca._density.p_values import expected_log_probs, microaggregated, shares_below
+from tfnpca._density.p_values import empirical_p_values, expected_log_probs, microaggregated
 from tfnpca._layers.flow_model import FlowModel
 from tfnpca._model.indicators import IndicatorDensity
 
@@ -107,9 +107,9 @@ class Model(FlowModel):
         """`function` of `_vectors`, in batches that bound the mixture's memory."""
         mixture = self.mixture
         if self.xp is NUMPY:
-            return missing.in_batches(function, mixture, self._vectors(x))
+            return batching.in_batches(function, mixture, self._vectors(x))
         cost = mixture.row_cost(mixture.rank if self._may_lack(x) else 0)
-        return self.xp.in_blocks(function, self._vectors(x), 1 + 8 * missing.BATCH_VALUES // cost)
+        return self.xp.in_blocks(function, self._vectors(x), 1 + 8 * batching.BATCH_VALUES // cost)
 
     def complete(self, x: Array) -> Array:
         """The rows as the frame takes them, with the mean of each missing number or indicator."""
@@ -173,7 +173,7 @@ class Model(FlowModel):
         return self._p_values(x)
 
     def _p_values(self, x: Array) -> Array:
-        return shares_below(self.weights["facts"]["scores"], self.scores(x), self.xp)
+        return empirical_p_values(self.weights["facts"]["scores"], self.scores(x), self.xp)
 
     def scores(self, x: Array) -> Array:
         """The log-densities that p-values rank, in float64. A missing value lowers none."""

@@ -19,8 +19,9 @@ from tfnpca._core.errors import DataWarning, InputError
 from tfnpca._core.names import listed
 from tfnpca._core.rows import Rows, in_chunks, spool
 from tfnpca._core.splitting import Split
-from tfnpca._density.clustering import GAUSSIANS, ONE_GAUSSIAN, Settings
-from tfnpca._density.table import TableDensity, completed, fit_density
+from tfnpca._density.clustering import GAUSSIANS, ONE_GAUSSIAN, MixtureSettings
+from tfnpca._density.stochastic_em import impute_training_rows
+from tfnpca._density.table import TableDensity, fit_density
 from tfnpca._layers.scaler import check_magnitudes
 from tfnpca._model.model import Model
 from tfnpca._training.run import Run
@@ -66,7 +67,7 @@ def fit_model(
     schema = columns or Schema(math.prod(rows.shape))
     is_table = len(rows.shape) == 1
     density_settings = (
-        Settings() if is_table else GAUSSIANS
+        MixtureSettings() if is_table else GAUSSIANS
     )  # heavy tails would spoil sampled images
     if (
         not fitter.schedule.steps and not schema.categorical
@@ -81,7 +82,7 @@ def fit_model(
     features = _expanded(rows, schema)
     split = split_of(features, [fitter.seed, 6])
     if has_missing:
-        rows = completed(rows, schema.layout, split, density_settings, fitter.seed)
+        rows = impute_training_rows(rows, schema.layout, split, density_settings, fitter.seed)
         features = _expanded(rows, schema)
 
     flow, linear, record = fitter.fit(features, split, run)
@@ -97,14 +98,14 @@ def fit_model(
 
 def refitted_density(model: Model, x: np.ndarray) -> TableDensity:
     """A density like the model's, cross-validated on these rows of a table."""
-    density_settings = ONE_GAUSSIAN if model.dof == ONE_GAUSSIAN.dof else Settings()
+    density_settings = ONE_GAUSSIAN if model.dof == ONE_GAUSSIAN.dof else MixtureSettings()
     rows = Rows.of(x)
     split = Split.of(Rows.of(model.expand(x)), seed=0)
     if np.isnan(x).any():
         # A column that these rows never have can only be taken from the model.
         if (is_empty := np.isnan(x).all(axis=0)).any():
             rows = Rows.of(np.where(is_empty, model.impute(x), x))
-        rows = completed(rows, model.layout, split, density_settings, seed=0)
+        rows = impute_training_rows(rows, model.layout, split, density_settings, seed=0)
     return fit_density(rows, model.layout, split, density_settings, seed=0)
 
 

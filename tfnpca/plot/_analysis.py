@@ -17,7 +17,7 @@ from tfnpca._core.errors import InputError
 from tfnpca._core.names import listed, natural_order, plain
 from tfnpca._core.rows import Rows, dense, working_dtype
 from tfnpca._density.contributions import Contributions, contributions
-from tfnpca._density.p_values import expected_log_probs, shares_below
+from tfnpca._density.p_values import empirical_p_values, expected_log_probs
 from tfnpca._density.table import TableDensity
 from tfnpca._estimators.neural_pca import NeuralPCA
 from tfnpca._model.model import Model
@@ -273,7 +273,7 @@ class Analysis:
         density, positions = self._validation
         mixture = density.fitted.mixture
         scores = [expected_log_probs(mixture, observed(part)) for part in self.rows.parts()]
-        p_values = shares_below(density.scores, np.concatenate(scores))
+        p_values = empirical_p_values(density.scores, np.concatenate(scores))
         p_values[positions] = density.held_out_p_values()
         return np.asarray(p_values)
 

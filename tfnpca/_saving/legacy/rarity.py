@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.spatial import KDTree
 
-from tfnpca._density.p_values import shares_below
+from tfnpca._density.p_values import empirical_p_values
 from tfnpca._saving.legacy.explain import blinded, imputed
 from tfnpca._saving.legacy.gaps import near_units
 
@@ -44,6 +44,6 @@ def scores(model: "LegacyModel", x: np.ndarray) -> np.ndarray:
 def p_values(model: "LegacyModel", x: np.ndarray) -> np.ndarray:
     """A row that was fitted gets the one that it had when it was held out."""
     facts = model.weights["facts"]
-    p = shares_below(facts["scores"], scores(model, x))
+    p = empirical_p_values(facts["scores"], scores(model, x))
     known = (places := fitted_places(model, x)) >= 0
     return np.where(known, facts["p_values"][places], p) if known.any() else p
