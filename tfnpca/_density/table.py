@@ -84,7 +84,7 @@ def fit_density(
     *,
     validate: bool = True,
 ) -> TableDensity:
-    """Fits a mixture to rows that `impute_training_rows` has given, or that had no missing value."""
+    """Fits a mixture to rows that are complete, or that `impute_training_rows` has given."""
     sampled = _sample(rows, layout)
     rows = rows.subset(sampled)
     split = split.subset(sampled)
