@@ -115,7 +115,7 @@ def test_a_run_that_is_stopped_in_either_phase_resumes_to_the_same_map(model, tm
 
     x, path = clusters(500)[0], tmp_path / "checkpoint.npz"
     request = FitSettings(
-        neighbors=10, steps=200, batch_size=128, seed=model._record.identity["seed"]
+        neighbors=10, steps=200, batch_size=128, seed=model._summary.identity["seed"]
     )
     fitter = choose_fitter(request, (10,), 500)
     with pytest.raises(Stopped):

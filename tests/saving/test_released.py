@@ -188,7 +188,7 @@ def test_a_format_3_model_gives_its_results_from_its_folder_and_its_pickle(pins,
     again = pickle.dumps(pickled)
     for model in (load(pins / "765387d" / name), pickled, pickle.loads(again)):
         assert_format_3(model, *format_3(pins, name))
-    assert pickled._origin["source"] is None or "path" not in pickled._origin["source"]
+    assert "path" not in (pickled._data_info.source or {})
 
 
 @pytest.mark.parametrize("name", ["plain", "categorical", "missing", "kernels", "wide", "image"])

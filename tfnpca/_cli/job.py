@@ -11,7 +11,7 @@ from tfnpca._cli.devices import choose_strategy, wait_for_workers
 from tfnpca._cli.display import RunMonitor, show_autoencoder, show_result
 from tfnpca._cli.run_folder import RunFolder
 from tfnpca._cli.training_data import has_missing_cells
-from tfnpca._columns.categories import describe
+from tfnpca._columns.categories import infer_schema
 from tfnpca._components.flows import chosen, paper  # noqa: F401  (a checkpoint names its fitter)
 from tfnpca._components.images import fitter as image_fitter  # noqa: F401
 from tfnpca._components.settings import FitSettings
@@ -43,7 +43,7 @@ def train(
     is_table = len(dataset.train.shape) == 1
     gaps = is_table and (args.missing == "impute" or has_missing_cells(dataset))
     identity = settings.identity(dataset.train)
-    columns = describe(dataset.train, categories_of(dataset.data), {}, gaps=gaps)
+    columns = infer_schema(dataset.train, categories_of(dataset.data), {}, allow_missing=gaps)
     dataset = for_model(dataset, columns)
     rows = dataset.train
     if not folder.already_done(identity):
@@ -92,9 +92,8 @@ def _train_autoencoder(
         return 0
     model.set_params(verbose=1)._fit_rows(dataset.train)
     model.set_params(verbose=0)
-    model._origin = extras | {"record": {"identity": identity}}
     folder.check_output(folder.overwrite)
-    model.save(folder.output, overwrite=True)
+    model._save(folder.output, extras | {"record": {"identity": identity}}, overwrite=True)
     folder.remember_data(args.data or args.data_dir)
     if len(dataset.test):
         show_autoencoder(model, dataset.train, dataset.test)

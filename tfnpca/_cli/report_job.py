@@ -65,8 +65,8 @@ def _fit(
         model.fit(_as_input(data))
     for warning in caught:
         note(f"warning: {warning.message}")
-    if model._origin["columns"] is None:  # a sparse matrix, whose names skip dropped columns
-        model._origin["columns"] = data.columns
+    if model._data_info.columns is None:  # a sparse matrix, whose names skip dropped columns
+        model._data_info = replace(model._data_info, columns=data.columns)
     ours = (DataWarning, LinearFallbackWarning)
     return model, [str(one.message) for one in caught if issubclass(one.category, ours)]
 

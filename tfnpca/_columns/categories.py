@@ -22,8 +22,8 @@ def _counts(codes: np.ndarray, labels: int = 0) -> np.ndarray:
     return np.bincount(codes[~np.isnan(codes)].astype(int), minlength=labels)
 
 
-def describe(
-    rows: Rows, categories: Categories, types: Mapping[int, dict[str, Any]], *, gaps: bool
+def infer_schema(
+    rows: Rows, categories: Categories, types: Mapping[int, dict[str, Any]], *, allow_missing: bool
 ) -> Schema | None:
     """The columns as a model of `rows` takes them. None if they are plain numbers.
 
@@ -43,7 +43,11 @@ def describe(
         lone = {spelling(labels[i]) for i in order if counts[i] == 1}
         declared = tuple(x for x in one.dtype_categories if spelling(x) not in lone)
         categorical.append(replace(one, dtype_categories=declared))
-    return Schema(rows.shape[0], tuple(categorical), gaps) if categorical or gaps else None
+    return (
+        Schema(rows.shape[0], tuple(categorical), allow_missing)
+        if categorical or allow_missing
+        else None
+    )
 
 
 def recoded(

@@ -40,7 +40,7 @@ def outlying_cells(rows: Rows, numeric: np.ndarray) -> np.ndarray:
     return np.concatenate(cells)
 
 
-def screened(rows: Rows, numeric: np.ndarray, columns: Sequence[str] | None) -> Rows:
+def without_outliers(rows: Rows, numeric: np.ndarray, columns: Sequence[str] | None) -> Rows:
     """The rows with no wild `numeric` cell. Warns of the others, and of constant columns."""
     names = [repr(name) for name in columns] if columns else range(1, rows.shape[0] + 1)
     low, high = np.full((2, *rows.shape), np.nan)

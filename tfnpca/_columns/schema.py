@@ -38,10 +38,10 @@ class Schema(Spec, tag="table"):
 
     count: int
     categorical: tuple[CategoricalColumn, ...] = saved_as("labelled", ())
-    gaps: bool = False
+    allows_missing: bool = saved_as("gaps", False)
 
     @cached_property
-    def source(self) -> np.ndarray:
+    def feature_columns(self) -> np.ndarray:
         """For each of the model's features, the column that it comes from."""
         sizes = np.ones(self.count, int)
         for one in self.categorical:
@@ -51,11 +51,11 @@ class Schema(Spec, tag="table"):
     @cached_property
     def starts(self) -> np.ndarray:
         """Each column's first feature."""
-        return np.searchsorted(self.source, np.arange(self.count))
+        return np.searchsorted(self.feature_columns, np.arange(self.count))
 
     @cached_property
     def is_indicator(self) -> np.ndarray:
-        return np.isin(self.source, [one.column for one in self.categorical])
+        return np.isin(self.feature_columns, [one.column for one in self.categorical])
 
     @cached_property
     def layout(self) -> Layout:
@@ -73,10 +73,12 @@ class Schema(Spec, tag="table"):
         """
         if not self.categorical:
             return x
-        slot = np.arange(len(self.source)) - self.starts[self.source]
-        last = np.bincount(self.source)[self.source] - 1
-        has_other = np.isin(self.source, [one.column for one in self.categorical if one.other])
-        x = xp.take(x, self.source, axis=1)
+        slot = np.arange(len(self.feature_columns)) - self.starts[self.feature_columns]
+        last = np.bincount(self.feature_columns)[self.feature_columns] - 1
+        has_other = np.isin(
+            self.feature_columns, [one.column for one in self.categorical if one.other]
+        )
+        x = xp.take(x, self.feature_columns, axis=1)
         own = xp.minimum(x, xp.asarray(last, x.dtype))
         own = xp.where(x < 0, xp.asarray(np.where(has_other, last, -1), x.dtype), own)
         hit = xp.equal(own, xp.asarray(slot, x.dtype))
@@ -116,7 +118,7 @@ class Schema(Spec, tag="table"):
 
     def feature_names(self, names: Sequence[str] | None) -> list[str]:
         """Such as `mass`, `island = Dream`."""
-        found = [str(names[j] if names else j + 1) for j in self.source]
+        found = [str(names[j] if names else j + 1) for j in self.feature_columns]
         for one in self.categorical:
             labels = [*one.categories[: one.indicators - one.other], *["(other)"] * one.other]
             found[self.span(one)] = [f"{found[self.starts[one.column]]} = {x}" for x in labels]

@@ -14,16 +14,16 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils._param_validation import Interval, Options
 from sklearn.utils.validation import check_array, check_is_fitted, check_random_state, validate_data
 
-from tfnpca._columns.frames import Table, as_plain_numbers, is_frame
+from tfnpca._columns.dataframes import Table, as_plain_numbers, is_dataframe
 from tfnpca._core import deferred
 from tfnpca._core.errors import InputError
 from tfnpca._core.names import listed
 from tfnpca._core.rows import Rows, check_width, dense, in_chunks
+from tfnpca._estimators.data_info import DataInfo
 from tfnpca._model.truncation import Truncation
-from tfnpca._saving.legacy.migration import without_paths
+from tfnpca._saving.legacy.estimator_state import upgrade_state
 from tfnpca._saving.manifest import Manifest, check_destination
 
-_ORIGIN = ("columns", "source", "left_out", "dtypes", "library", "numbered_columns")
 _FLOATS = [np.float64, np.float32]
 COUNT, WHOLE = (Interval(numbers.Integral, least, None, closed="left") for least in (1, 0))
 SHARE = Interval(numbers.Real, 0, 1, closed="neither")
@@ -65,7 +65,7 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     n_components_: int
     _model: Any
     _shape: tuple[int, ...]
-    _origin: Manifest  # the columns and the data source, as they go into a manifest
+    _data_info = DataInfo()
 
     @property
     def _n_features_out(self) -> int:
@@ -91,8 +91,8 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     def _check_columns(self, X: Any, *, reset: bool) -> None:
         """Notes or checks their count and names. scikit-learn ignores names that are not text."""
         validate_data(self, X, reset=reset, skip_check_array=True)
-        fitted = None if reset else self._origin.get("numbered_columns")
-        if fitted and is_frame(X):
+        fitted = None if reset else self._data_info.numbered_columns
+        if fitted and is_dataframe(X):
             names = Table.of(X).names
             known = set(fitted)
             if any(new != old and new in known for new, old in zip(names, fitted, strict=True)):
@@ -115,7 +115,7 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         return scipy.sparse.csr_array(x) if scipy.sparse.issparse(x) else x
 
     def _converted(self, X: Any) -> Any:
-        if is_frame(X):  # a wrong name explains more than what its column holds
+        if is_dataframe(X):  # a wrong name explains more than what its column holds
             self._check_columns(X, reset=False)
             return self._as_floats(X)
         x = self._as_floats(X)
@@ -171,19 +171,26 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
             self.n_features_in_ = x[0].size
         else:
             x = self._as_floats(X if values is None else values, least_rows=2)
-            self._check_columns(X if is_frame(X) else x, reset=True)
+            self._check_columns(X if is_dataframe(X) else x, reset=True)
             self._checked(x, gaps)
         check_width(x.shape[1:])
         names = getattr(self, "feature_names_in_", None)
         self._shape = x.shape[1:]
-        self._origin = {"columns": None if names is None else list(names), "source": None}
-        if names is None and is_frame(X):
-            self._origin["numbered_columns"] = Table.of(X).names
+        self._data_info = DataInfo(None if names is None else list(names))
+        if names is None and is_dataframe(X):
+            self._data_info = DataInfo(numbered_columns=Table.of(X).names)
         return x
 
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if "_data_info" in state:
+            state["_data_info"] = self._data_info.to_manifest()
+        return state
+
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if source := state.get("_origin", {}).get("source"):  # up to format 3 it had a path
-            state = state | {"_origin": state["_origin"] | {"source": without_paths(source)}}
+        state = upgrade_state(state)
+        if "_data_info" in state:
+            state["_data_info"] = DataInfo.from_manifest(state["_data_info"])
         super().__setstate__(state)
 
     def _check_fitted(self) -> None:
@@ -206,14 +213,16 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         return self.n_components_
 
     @property
-    def _codes(self) -> Truncation:
+    def _truncation(self) -> Truncation:
         return Truncation(self.n_components_)
 
     def _encode(self, x: np.ndarray, count: int) -> np.ndarray:
-        return self._apply(partial(replace(self._codes, count=count).transform, self._model), x)
+        return self._apply(
+            partial(replace(self._truncation, count=count).transform, self._model), x
+        )
 
     def _decode(self, z: np.ndarray) -> np.ndarray:
-        return self._apply(partial(self._codes.inverse_transform, self._model), z)
+        return self._apply(partial(self._truncation.inverse_transform, self._model), z)
 
     def transform(self, X: Any) -> np.ndarray:
         """The leading `n_components_` components of each row."""
@@ -230,7 +239,7 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
 
     def _restore_origin(self, manifest: Manifest) -> None:
         self._shape = tuple(manifest["shape"])
-        self._origin = {k: manifest[k] for k in _ORIGIN if k in manifest}
+        self._data_info = DataInfo.from_manifest(manifest)
         self.n_features_in_ = int(np.prod(self._shape))
         names, embedded = manifest["columns"], "dataset" in (manifest["source"] or {})
         if names and not embedded and not all(name.startswith("column_") for name in names):
@@ -251,8 +260,11 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         The folder appears whole or not at all. A model is replaced only with `overwrite`.
         """
         check_is_fitted(self)
-        check_destination(Path(path), overwrite=overwrite, hint="overwrite=True")
-        self._export(Path(path), self._origin | {"parameters": self._plain_parameters()})
+        self._save(Path(path), self._data_info.to_manifest(), overwrite=overwrite)
+
+    def _save(self, folder: Path, extras: Manifest, *, overwrite: bool) -> None:
+        check_destination(folder, overwrite=overwrite, hint="overwrite=True")
+        self._export(folder, extras | {"parameters": self._plain_parameters()})
 
     def export_onnx(self, path: str | PathLike[str], method: str = "transform") -> None:
         """Writes `transform`, `inverse_transform`, `score_samples` or `p_values` as an ONNX file.
@@ -261,4 +273,4 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         whole or not at all, and replaces any that was there. One of over 2 GB is refused.
         """
         check_is_fitted(self)
-        deferred.onnx_file.export_onnx(self._model, self._codes, method, Path(path))
+        deferred.onnx_file.export_onnx(self._model, self._truncation, method, Path(path))

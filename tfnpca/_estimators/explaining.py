@@ -130,7 +130,7 @@ class Explaining(MixedTransformer):
     @property
     def _column_names(self) -> list[Any]:
         """Those of the fitted DataFrame or file, or else `column_1` and so on."""
-        names = self._origin["columns"] or self._origin.get("numbered_columns")
+        names = self._data_info.columns or self._data_info.numbered_columns
         return list(names or unnamed(self.n_features_in_))
 
     def contributions(self, X: Any) -> Any:

@@ -1,14 +1,15 @@
 """What lets `NeuralPCA` take missing values and categories, and leave other columns aside."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
-from tfnpca._columns.categories import Categories, describe, recoded
-from tfnpca._columns.frames import Kind, Table, is_frame
-from tfnpca._columns.frames_out import as_table, with_fills
+from tfnpca._columns.categories import Categories, infer_schema, recoded
+from tfnpca._columns.dataframes import Kind, Table, is_dataframe
+from tfnpca._columns.dataframes_out import as_table, with_fills
 from tfnpca._columns.roles import NONE, Role, is_mostly_blank, names_the_rows
 from tfnpca._columns.schema import CategoricalColumn, Schema
 from tfnpca._core.errors import DataWarning, InputError
@@ -80,14 +81,14 @@ class MixedTransformer(Transformer):
         check_width(getattr(X, "shape", ())[1:])  # before its columns are looked at
         categorical = self.categorical
         kind = getattr(getattr(X, "dtype", None), "kind", "O")  # a tensor's dtype has none
-        if isinstance(categorical, str) and not is_frame(X) and kind in "iuf":
+        if isinstance(categorical, str) and not is_dataframe(X) and kind in "iuf":
             categorical = None
         may_have_empty_columns = gaps and np.ndim(X) == 2 and not scipy.sparse.issparse(X)
-        if categorical is not None or is_frame(X) or may_have_empty_columns:
+        if categorical is not None or is_dataframe(X) or may_have_empty_columns:
             self._fit_table(Table.of(X), categorical, gaps=gaps)
         else:
             rows = Rows.of(self._rows_to_fit(X, gaps=gaps))
-            self._fit_rows(rows, describe(rows, {}, {}, gaps=gaps))
+            self._fit_rows(rows, infer_schema(rows, {}, {}, allow_missing=gaps))
 
     def _fit_table(self, whole: Table, categorical: Any, *, gaps: bool) -> None:
         roles = _roles(whole, categorical, gaps=gaps and whole.data.shape[0] > 1)
@@ -108,53 +109,55 @@ class MixedTransformer(Transformer):
         if left_out := [
             name for name, role in zip(whole.names, roles, strict=True) if role in _LEFT_OUT_AS
         ]:
-            self._origin["left_out"] = left_out
-        if self._origin["columns"]:
-            self._origin["dtypes"] = [whole.columns[j].dtype for j in kept]
-            self._origin["library"] = table.library
+            self._data_info = replace(self._data_info, left_out=left_out)
+        if self._data_info.columns:
+            dtypes = [whole.columns[j].dtype for j in kept]
+            self._data_info = replace(self._data_info, dtypes=dtypes, library=table.library)
         types = {j: column.type_fields() for j, column in labelled.items()}
-        columns = describe(Rows.of(x), categories, types, gaps=gaps)
+        columns = infer_schema(Rows.of(x), categories, types, allow_missing=gaps)
         self._fit_rows(Rows.of(recoded(x, categories, columns, None, warn=False)), columns)
 
     def _places(self, table: Table) -> list[int]:
         """Of the model's columns. Those that the fit left out may be there or not."""
         has_more = len(table.names) > self.n_features_in_
-        return table.places_without(self._origin.get("left_out", []) if has_more else [])
+        return table.places_without(self._data_info.left_out if has_more else [])
 
     @property
-    def _labelled(self) -> tuple[CategoricalColumn, ...]:
+    def _categorical_columns(self) -> tuple[CategoricalColumn, ...]:
         return self._model.schema.categorical if self._model.schema else ()
 
     def _rows(self, X: Any, *, gaps: bool = False) -> Any:
         self._check_fitted()
         gaps |= self.missing == "impute"
-        if not self._labelled and (scipy.sparse.issparse(X) or not self._origin.get("left_out")):
+        if not self._categorical_columns and (
+            scipy.sparse.issparse(X) or not self._data_info.left_out
+        ):
             return super()._rows(X, gaps=gaps)
         table = Table.of(X)
         table = table.only(self._places(table))
-        if not self._labelled:
+        if not self._categorical_columns:
             return super()._rows(table.native, gaps=gaps)
         self._check_columns(table.native, reset=False)
-        labelled = [one.column for one in self._labelled]
-        blank_is_none = [one.column for one in self._labelled if NONE in one.categories]
+        labelled = [one.column for one in self._categorical_columns]
+        blank_is_none = [one.column for one in self._categorical_columns if NONE in one.categories]
         values, categories = table.as_numbers(labelled, blank_is_none)
         x = self._checked(self._as_floats(values), gaps)
-        return recoded(x, categories, self._model.schema, self._origin["columns"])
+        return recoded(x, categories, self._model.schema, self._data_info.columns)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The components' names. `input_features` may name the columns that were left out."""
-        left_out = getattr(self, "_origin", {}).get("left_out", [])
+        left_out = self._data_info.left_out
         if input_features is not None:
             input_features = [name for name in input_features if name not in left_out]
         return np.asarray(super().get_feature_names_out(input_features))
 
     def _as_table(self, x: np.ndarray, *, typed: bool = False) -> Any:
         """With its labels and, if `typed`, with the types of the DataFrame that was fitted."""
-        dtypes = self._origin.get("dtypes", []) if typed else []
-        if not dtypes and not self._labelled:
+        dtypes = self._data_info.dtypes if typed else []
+        if not dtypes and not self._categorical_columns:
             return x
         names = getattr(self, "feature_names_in_", None)
-        library = self._origin.get("library", "pandas")
+        library = self._data_info.library or "pandas"
         return as_table(x, self._model.schema, names, dtypes, library)
 
     def inverse_transform(self, X: Any) -> Any:
@@ -173,8 +176,8 @@ class MixedTransformer(Transformer):
         """
         x = self._rows(X, gaps=True)
         filled = self._apply(self._model.impute, x)
-        has_others = self._origin.get("left_out") and not scipy.sparse.issparse(X)
-        if not is_frame(X) and not self._labelled and not has_others:
+        has_others = self._data_info.left_out and not scipy.sparse.issparse(X)
+        if not is_dataframe(X) and not self._categorical_columns and not has_others:
             return filled
         table = Table.of(X)
         gaps = np.isnan(dense(x))

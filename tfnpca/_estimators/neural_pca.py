@@ -29,7 +29,8 @@ from tfnpca._model.pipeline import fit_model, fitter_for
 from tfnpca._model.shortcut import shortcut
 from tfnpca._model.truncation import Truncation
 from tfnpca._saving.description import Arrays, assemble, dismantle, interpreting
-from tfnpca._saving.legacy.migration import upgrade, with_auto_flow
+from tfnpca._saving.legacy.estimator_state import upgrade_state
+from tfnpca._saving.legacy.migration import upgrade
 from tfnpca._saving.legacy.model import LegacyModel
 from tfnpca._saving.manifest import Manifest
 from tfnpca._training.monitor import Monitor, ProgressMonitor
@@ -149,7 +150,10 @@ class NeuralPCA(Explaining):
 
     def _wanted_components(self, rows: Rows, columns: Schema | None) -> int | None:
         """The number of components, where it is known before training."""
-        wanted, most = self.n_components, len(columns.source) if columns else self.n_features_in_
+        wanted, most = (
+            self.n_components,
+            len(columns.feature_columns) if columns else self.n_features_in_,
+        )
         if wanted == "mle":
             if columns:
                 raise InputError(
@@ -182,7 +186,7 @@ class NeuralPCA(Explaining):
         run = Run(
             settings.identity(rows),
             monitor=monitor,
-            columns=self._origin["columns"],
+            columns=self._data_info.columns,
             warm_start=self._warm_start(settings, columns),
         )
         result = fit_model(fitter, rows, columns, run)
@@ -203,10 +207,10 @@ class NeuralPCA(Explaining):
             return None
         if isinstance(earlier._model, LegacyModel):
             raise InputError("A model of an earlier release takes no warm_start. Fit it afresh.")
-        asked = earlier._record.identity
+        asked = earlier._summary.identity
         same = {
-            "columns": (earlier._shape, earlier._origin["columns"])
-            == (self._shape, self._origin["columns"]),
+            "columns": (earlier._shape, earlier._data_info.columns)
+            == (self._shape, self._data_info.columns),
             "n_components": asked["components"] == settings.components,
             "n_neighbors": bool(asked["neighbors"]) == bool(settings.neighbors),
             "flow": (asked["recipe"], asked["flow"]) == (settings.recipe, settings.flow),
@@ -222,7 +226,7 @@ class NeuralPCA(Explaining):
         return WarmStart.of(earlier._model, before, (columns or plain).feature_names(None))
 
     def _adopt(self, model: Model, record: FitSummary, dtype: str) -> None:
-        self._model, self._record, self._dtype = model, record, dtype
+        self._model, self._summary, self._dtype = model, record, dtype
         self._variables: list[Any] = []  # of the TFP objects, made on first use
         self._flows: list[Any] = []  # likewise
         ratios, variances = record.explained_shares(model.linear), np.array(record.variances)
@@ -267,7 +271,7 @@ class NeuralPCA(Explaining):
         Its variables are copies: changing them does not change `transform` or `score_samples`.
         """
         check_is_fitted(self)
-        asked = self._record.identity
+        asked = self._summary.identity
         is_chosen = (asked["recipe"], asked["flow"]) != ("default", "auto")
         if not is_chosen and not isinstance(self._model.density, FlowDensity):
             raise AttributeError(
@@ -283,13 +287,13 @@ class NeuralPCA(Explaining):
         return self._model.scaler.features
 
     @property
-    def _codes(self) -> Truncation:
+    def _truncation(self) -> Truncation:
         return Truncation(self.n_components_, self._spread if self.whiten else None)
 
     def _encode(self, x: np.ndarray, count: int) -> np.ndarray:
         model = shortcut(self._model, count)
         return in_chunks(
-            partial(replace(self._codes, count=count).transform, model), x, model.row_cost
+            partial(replace(self._truncation, count=count).transform, model), x, model.row_cost
         )
 
     def score_samples(self, X: Any) -> np.ndarray:
@@ -325,14 +329,14 @@ class NeuralPCA(Explaining):
         check_scalar(n_samples, "n_samples", numbers.Integral, min_val=1)
         check_scalar(temperature, "temperature", numbers.Real)
         seed = draw_seed(self.random_state if random_state is None else random_state)
-        cells = given_cells(self._model, {} if given is None else given, self._origin["columns"])
+        cells = given_cells(self._model, {} if given is None else given, self._data_info.columns)
         chunks = list(self._model.samples(n_samples, seed, temperature, snap=snap, given=cells))
         typed = self._model.snaps_by_default if snap is None else bool(snap)
         return self._as_table(np.concatenate(chunks, dtype=self._dtype), typed=typed)
 
     def _export(self, folder: Path, extras: Manifest) -> None:
-        extras = extras | {"record": vars(self._record), "dtype": self._dtype}
-        deferred.saved_model.export(self._model, folder, extras, self._codes)
+        extras = extras | {"record": vars(self._summary), "dtype": self._dtype}
+        deferred.saved_model.export(self._model, folder, extras, self._truncation)
 
     @classmethod
     def _restore(cls, manifest: Manifest, arrays: Arrays, flow: Any = None) -> "NeuralPCA":
@@ -341,7 +345,7 @@ class NeuralPCA(Explaining):
         from_command |= {name: asked[name] for name in ("standardize", "flow")}
         from_command["n_neighbors"] = asked.get("neighbors")
         if columns := model.schema:
-            from_command["missing"] = "impute" if columns.gaps else None
+            from_command["missing"] = "impute" if columns.allows_missing else None
             from_command["categorical"] = [one.column for one in columns.categorical] or None
         estimator = cls(**manifest.get("parameters", from_command))
         estimator._restore_origin(manifest)
@@ -359,19 +363,18 @@ class NeuralPCA(Explaining):
             and (bijector := getattr(first.flow, "bijector", None)) is None
         ):
             raise TypeError("A loaded model with a custom flow cannot be pickled. Use save.")
-        packed = {"_model": (*dismantle(self._model), bijector), "_record": vars(self._record)}
+        packed = {"_model": (*dismantle(self._model), bijector), "_summary": vars(self._summary)}
         return state | packed | {"_variables": [], "_flows": []}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        state = upgrade_state(state)
         if "_model" in state:
-            (description, arrays, flow), record = state["_model"], state["_record"]
-            record = record if isinstance(record, dict) else vars(record)
-            state = state if "format_version" in description else with_auto_flow(state)
+            (description, arrays, flow), record = state["_model"], state["_summary"]
             description, arrays = upgrade(description | {"record": record}, arrays)
             if flow is not None:
                 flow = deferred.to_layers.BijectorAdapter(flow, arrays["spread"].shape)
             with interpreting():
                 state = state | {"_model": assemble(description, arrays, flow), "_variables": []}
                 state["_flows"] = []
-                state["_record"] = FitSummary(**description["record"])
+                state["_summary"] = FitSummary(**description["record"])
         super().__setstate__(vars(type(self)()) | state)  # older pickles lack newer parameters

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from tfnpca._columns.frames import Table
+from tfnpca._columns.dataframes import Table
 from tfnpca._core.errors import InputError
 from tfnpca._estimators.neural_pca import NeuralPCA
 from tfnpca._evaluation.content import COUNTED_ROWS, Content

@@ -35,7 +35,7 @@ class Subject:
         dtype = working_dtype(estimator._shape)
         if not isinstance(estimator, NeuralPCA):
             return cls(name, estimator._model, dtype, estimator._width, estimator.get_params())
-        record = estimator._record
+        record = estimator._summary
         config = record.identity | vars(record) | {"standardize": estimator._model.standardized}
         return cls(name, estimator._model.plain, dtype, estimator._width, config, estimator)
 

@@ -97,7 +97,9 @@ class Model(FlowModel):
 
     def _may_lack(self, x: Array) -> bool:
         """Whether a value may be missing. A graph looks for one only if the fit was told to."""
-        return bool(np.isnan(x).any() if self.xp is NUMPY else self.schema and self.schema.gaps)
+        return bool(
+            np.isnan(x).any() if self.xp is NUMPY else self.schema and self.schema.allows_missing
+        )
 
     def _vectors(self, x: Array) -> Array:
         """The rows as the mixture takes them."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfnpca._columns.outliers import screened
+from tfnpca._columns.outliers import without_outliers
 from tfnpca._columns.schema import Schema
 from tfnpca._components.base import Fitter
 from tfnpca._components.choice import choose_fitter
@@ -53,7 +53,9 @@ def fitter_for(
     """Beside labels, which have no units, the numbers are always standardised."""
     if columns is None or not columns.categorical:
         return choose_fitter(settings, rows.shape, len(rows), flow)
-    return choose_fitter(replace(settings, standardize=True), columns.source.shape, len(rows), flow)
+    return choose_fitter(
+        replace(settings, standardize=True), columns.feature_columns.shape, len(rows), flow
+    )
 
 
 def fit_model(
@@ -78,7 +80,7 @@ def fit_model(
     if columns:
         rows, has_missing = _observed(rows, run.columns)
     if is_table and fitter.screens and fitter.schedule.steps:
-        rows = screened(rows, schema.layout.numeric, run.columns)
+        rows = without_outliers(rows, schema.layout.numeric, run.columns)
     features = _expanded(rows, schema)
     split = split_of(features, [fitter.seed, 6])
     if has_missing:
@@ -127,7 +129,7 @@ def _expanded(rows: Rows, columns: Schema) -> Rows:
     array = spool(columns.expand(NUMPY, x) for x in Rows.of(rows.array).chunks())
     gaps = rows.gaps
     if gaps is not None:
-        gaps = spool(marks[:, columns.source] for marks in Rows.of(gaps).chunks())
+        gaps = spool(marks[:, columns.feature_columns] for marks in Rows.of(gaps).chunks())
     return Rows(array, rows.index, gaps, columns.is_indicator)
 
 

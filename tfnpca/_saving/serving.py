@@ -184,7 +184,9 @@ def _add_methods(
 
 def serving_module(model: Model, codes: Truncation) -> tuple[tf.Module, Signatures]:
     """Its methods and signatures are those that `docs/saved-model.md` lists."""
-    unserved = ["facts"] if model.schema and model.schema.gaps else ["facts", "conditional"]
+    unserved = (
+        ["facts"] if model.schema and model.schema.allows_missing else ["facts", "conditional"]
+    )
     unserved += ["mixture"] if model.density else []
     unserved += [] if model.snaps_by_default else ["margins"]
     weights = {name: w for name, w in model.weights.items() if name not in unserved}

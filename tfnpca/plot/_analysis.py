@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from tfnpca._columns.frames import Table, is_frame
+from tfnpca._columns.dataframes import Table, is_dataframe
 from tfnpca._columns.outliers import outlying_cells
 from tfnpca._columns.schema import Schema
 from tfnpca._core.arrays import NUMPY
@@ -52,7 +52,7 @@ def checked_estimator(model: object) -> NeuralPCA:
 
 
 def was_fitted_on(estimator: NeuralPCA, rows: Rows) -> bool:
-    identity = estimator._record.identity
+    identity = estimator._summary.identity
     if len(rows) != identity.get("the row count"):  # which spares reading them
         return False
     return bool(rows.fingerprint == identity.get("the data's fingerprint"))
@@ -82,10 +82,12 @@ class Analysis:
         estimator = checked_estimator(model)
         if isinstance(X, pd.Series):
             X = X.to_frame().T.infer_objects()
-        elif not is_frame(X) and np.shape(X) == estimator._shape:
-            X = np.asarray(X, object if isinstance(X, list) and estimator._labelled else None)[None]
+        elif not is_dataframe(X) and np.shape(X) == estimator._shape:
+            X = np.asarray(
+                X, object if isinstance(X, list) and estimator._categorical_columns else None
+            )[None]
         extras = pd.DataFrame(index=pd.RangeIndex(np.shape(X)[0] if np.ndim(X) else 0))
-        if is_frame(X):
+        if is_dataframe(X):
             X, extras = _without_extras(estimator, Table.of(X))
         rows = Rows.of(estimator._rows(X))
         is_table = len(rows.shape) == 1
@@ -125,7 +127,7 @@ class Analysis:
     @cached_property
     def is_telling(self) -> np.ndarray:
         """Marks the features but for indicators that say no more than "none of the others"."""
-        marks = np.ones(len(self.columns.source), bool)
+        marks = np.ones(len(self.columns.feature_columns), bool)
         for one in self.columns.categorical:
             marks[self.columns.span(one).stop - 1] = not one.other
         return marks
@@ -207,7 +209,7 @@ class Analysis:
     def one_for_each_column(self, strengths: np.ndarray, count: int) -> np.ndarray:
         """The `count` strongest features, the strongest first, and no two of the same column."""
         order = np.argsort(-np.where(self.is_telling, strengths, -np.inf), kind="stable")
-        firsts = np.unique(self.columns.source[order], return_index=True)[1]
+        firsts = np.unique(self.columns.feature_columns[order], return_index=True)[1]
         return np.asarray(order[np.sort(firsts)[:count]])
 
     def plotted_features(self, features: np.ndarray) -> np.ndarray:

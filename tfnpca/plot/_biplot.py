@@ -101,7 +101,7 @@ def draw_biplot(ax: Axes, plane: Plane, variable: Variable | None, curves: list[
     points = draw_rows(ax, plane.codes, analysis.plotted, variable, tips)
     add_key(ax, points, variable)
 
-    shares = analysis.estimator._record.explained_shares(analysis.model.linear)
+    shares = analysis.estimator._summary.explained_shares(analysis.model.linear)
     for axis, component in zip((ax.xaxis, ax.yaxis), plane.components, strict=True):
         share = "" if np.isnan(shares[component]) else f" ({percent(shares[component])})"
         axis.set_label_text(f"component {component + 1}{share}")

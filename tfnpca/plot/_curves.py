@@ -67,7 +67,7 @@ class Plane:
     def curves_of(self, names: Sequence[Hashable]) -> list[Curve]:
         """Of the named columns. A categorical one has a curve for each category."""
         places = [self.analysis.find(name, "columns") for name in names]
-        return self._curves(np.flatnonzero(np.isin(self.analysis.columns.source, places)))
+        return self._curves(np.flatnonzero(np.isin(self.analysis.columns.feature_columns, places)))
 
     def chosen_curves(self, count: int) -> list[Curve]:
         """Of features that the plane explains well. Each ends far from the centre and the rest."""

@@ -25,7 +25,7 @@ def groups(content: Content) -> Section | None:
         return None
     sums = Sums.by_group(analysis, np.arange(len(analysis.rows)), categories.codes)
     spread = np.sqrt(sums.pooled().variances[0])
-    is_own = np.array(analysis.names)[analysis.columns.source] == categories.name
+    is_own = np.array(analysis.names)[analysis.columns.feature_columns] == categories.name
     rows = []
     for group, label in enumerate(categories.labels):
         is_inside = np.arange(len(categories.labels)) == group
@@ -48,7 +48,7 @@ def _trait(analysis: Analysis, feature: int, inside: Sums, outside: Sums) -> str
     if analysis.columns.is_indicator[feature]:
         return f"{name} in {_share(inside, feature)}, against {_share(outside, feature)}"
     means = inside.means[0, feature], outside.means[0, feature]
-    here, elsewhere = numbers(means, analysis.spread(analysis.columns.source[feature]))
+    here, elsewhere = numbers(means, analysis.spread(analysis.columns.feature_columns[feature]))
     return f"{name} is {'high' if means[0] > means[1] else 'low'}: {here}, against {elsewhere}"
 
 

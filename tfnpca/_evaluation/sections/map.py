@@ -115,7 +115,7 @@ def _variables(content: Content) -> Iterator[Variable]:
     if content.plane and analysis.is_table:
         features = content.plane.ranked_features
         numeric = features[~analysis.columns.is_indicator[features]][:_NUMERIC_COLOURINGS]
-        names += [analysis.names[j] for j in np.sort(analysis.columns.source[numeric])]
+        names += [analysis.names[j] for j in np.sort(analysis.columns.feature_columns[numeric])]
     yield from (
         analysis.variable(name, "") for name in names if first is None or name != first.name
     )

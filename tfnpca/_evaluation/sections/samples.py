@@ -32,7 +32,7 @@ def samples(content: Content) -> Section:
     real = observed(analysis.sample(_POINTS))
     drawn = _drawn(analysis, len(real))
     features = content.plane.ranked_features if content.plane else np.zeros(1, int)
-    columns = list(dict.fromkeys(analysis.columns.source[features].tolist()))
+    columns = list(dict.fromkeys(analysis.columns.feature_columns[features].tolist()))
     items: list[Item] = []
     numeric = [
         j for j in columns if j not in analysis.categories and not np.isnan(real[:, j]).all()

@@ -31,7 +31,7 @@ class Kind(Enum):
     TIMES = auto()
 
 
-def is_frame(X: Any) -> bool:
+def is_dataframe(X: Any) -> bool:
     return bool(nw.dependencies.is_into_dataframe(X))
 
 
@@ -188,7 +188,7 @@ class Table:
 
     @classmethod
     def of(cls, X: Any) -> "Table":
-        if is_frame(X):
+        if is_dataframe(X):
             try:
                 return cls(nw.from_native(X, eager_only=True))
             except nw.exceptions.DuplicateError as error:
@@ -199,26 +199,26 @@ class Table:
         return cls(np.asarray(X, object if is_list else None))
 
     @property
-    def is_frame(self) -> bool:
+    def is_dataframe(self) -> bool:
         return isinstance(self.data, nw.DataFrame)
 
     @property
     def native(self) -> Any:
-        return self.data.to_native() if self.is_frame else self.data
+        return self.data.to_native() if self.is_dataframe else self.data
 
     @property
     def library(self) -> str:
-        return str(self.data.implementation.value) if self.is_frame else "numpy"
+        return str(self.data.implementation.value) if self.is_dataframe else "numpy"
 
     @cached_property
     def names(self) -> list[Name]:
-        if not self.is_frame:
+        if not self.is_dataframe:
             return list(range(self.data.shape[1]))
         return [x if isinstance(x, str) else storable(x) for x in self.data.columns]  # type: ignore
 
     @cached_property
     def columns(self) -> list[Column]:
-        sources = self.data.iter_columns() if self.is_frame else self.data.T
+        sources = self.data.iter_columns() if self.is_dataframe else self.data.T
         return list(map(Column, self.names, sources))
 
     def places_without(self, left_out: Collection[Name]) -> list[int]:
@@ -260,7 +260,7 @@ class Table:
 
 def as_plain_numbers(X: Any) -> Any:
     """`X` itself if scikit-learn converts it rightly, and otherwise its cells as floats."""
-    if is_frame(X):
+    if is_dataframe(X):
         kinds = {getattr(dtype, "kind", "") for dtype in set(getattr(X, "dtypes", [None]))}
         if kinds <= set("iufb"):  # pandas' numbers, which may be float32 or sparse
             return X

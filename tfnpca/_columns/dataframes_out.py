@@ -16,7 +16,7 @@ from tfnpca._columns.cells import (
     as_integers,
     like_known,
 )
-from tfnpca._columns.frames import Column, Table
+from tfnpca._columns.dataframes import Column, Table
 from tfnpca._columns.roles import NONE
 from tfnpca._columns.schema import CategoricalColumn, Schema
 
@@ -157,7 +157,7 @@ def with_fills(
     if table.library in ("numpy", "pandas"):
         result = (
             result.astype(object)
-            if not table.is_frame and result.dtype.kind == "U"
+            if not table.is_dataframe and result.dtype.kind == "U"
             else result.copy()
         )
     elif table.library == "polars":
@@ -176,7 +176,7 @@ def with_fills(
             values = list(compress(values, is_named))
         if not rows:
             continue
-        if not table.is_frame:
+        if not table.is_dataframe:
             result[rows, place] = values
         elif table.library == "pyarrow":
             new = arrow_with_cells(column.source.to_native().combine_chunks(), rows, values)

@@ -1,0 +1,38 @@
+"""What an estimator remembers of the data that it was fitted on, apart from the model."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
+
+from tfnpca._columns.dataframes import Name
+from tfnpca._saving.manifest import Manifest
+
+_ALWAYS_SAVED = ("columns", "source")
+
+
+@dataclass(frozen=True)
+class DataInfo:
+    """The fitted data's column names and types. The fields' names are keys of the manifest.
+
+    Attributes:
+        columns: The names of the model's columns, if they are text.
+        source: How `tfnpca train` read the data, as JSON. It is None after `fit`.
+        left_out: The columns that the model ignores, such as identifiers and dates.
+        dtypes: The type of each of `columns`, if they came from a DataFrame.
+        library: That DataFrame's library, in which samples come back.
+        numbered_columns: The names of a DataFrame's columns, if they are not text.
+    """
+
+    columns: list[str] | None = None
+    source: dict[str, Any] | None = None
+    left_out: list[Name] = field(default_factory=list)
+    dtypes: list[str] = field(default_factory=list)
+    library: str | None = None
+    numbered_columns: list[Name] | None = None
+
+    @classmethod
+    def from_manifest(cls, manifest: Manifest) -> Self:
+        keys = [entry.name for entry in fields(cls)]
+        return cls(**{key: manifest[key] for key in keys if key in manifest})
+
+    def to_manifest(self) -> Manifest:
+        return {key: value for key, value in vars(self).items() if value or key in _ALWAYS_SAVED}
