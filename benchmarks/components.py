@@ -30,24 +30,24 @@ _KS = {
 
 
 def _material(name: str, mnist_dir: Path | None) -> Any:
-    from tfnpca._evaluation.metrics import Material
+    from tfnpca._evaluation.metrics import EvaluationData
     from tfnpca._io.dataset import Data, Dataset, seeded_split
     from tfnpca._io.sources import open_named
 
     if name in ("fashion_mnist", "mnist", "digits"):
-        return Material.of(open_named(name, mnist_dir if name == "mnist" else None))
+        return EvaluationData.of(open_named(name, mnist_dir if name == "mnist" else None))
     x, y = getattr(datasets, f"load_{name}")(return_X_y=True)
     fitted = seeded_split(x)[0].take()
     x = (x - fitted.mean(axis=0)) / fitted.std(axis=0)
-    return Material.of(Dataset(name, Data(x, labels=y), *seeded_split(x), {}))
+    return EvaluationData.of(Dataset(name, Data(x, labels=y), *seeded_split(x), {}))
 
 
 def _at_most(material: Any, count: int) -> Any:
-    from tfnpca._evaluation.probes import Split
+    from tfnpca._evaluation.probes import Splits
 
     chosen = [np.random.default_rng(0).permutation(len(x))[:count] for x in material.rows]
     rows, labels = (
-        Split(*(part[index] for part, index in zip(split, chosen, strict=True)))
+        Splits(*(part[index] for part, index in zip(split, chosen, strict=True)))
         for split in (material.rows, material.labels)
     )
     return replace(material, rows=rows, labels=labels)
@@ -65,9 +65,9 @@ _RIVALS = {"PCA": pca, "KernelPCA": kernel_pca, "UMAP": umap, "autoencoder": aut
 
 def _judge(fitted: Fitted, material: Any, flat: list[np.ndarray], k: int) -> dict[str, Any]:
     from tfnpca._evaluation.metrics import classify
-    from tfnpca._evaluation.probes import Split
+    from tfnpca._evaluation.probes import Splits
 
-    codes, test = Split(*(fitted.encode(x)[:, :k] for x in flat)), flat[2]
+    codes, test = Splits(*(fitted.encode(x)[:, :k] for x in flat)), flat[2]
     result: dict[str, Any] = classify(material, codes)
     result["error"] = float(
         np.mean(np.square(fitted.decode(codes.test).reshape(test.shape) - test))

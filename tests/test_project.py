@@ -49,7 +49,7 @@ known = set(_KINDS)
 for module in pkgutil.iter_modules(layers.__path__):
     importlib.import_module(f"tfnpca._layers.{module.name}")
 assert set(_KINDS) == known, set(_KINDS) - known
-import tfnpca._cli.job
+import tfnpca._cli.jobs.fit
 known = set(_KINDS)
 for name in ("images.fitter", "flows.paper", "flows.chosen", "tables.fitter"):
     importlib.import_module(f"tfnpca._components.{name}")

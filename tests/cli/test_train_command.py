@@ -16,9 +16,9 @@ from scipy.linalg import hadamard
 
 import tfnpca
 from tfnpca.__main__ import main as apply
-from tfnpca._cli.evaluate import _find_data
-from tfnpca._cli.run_folder import RunFolder
-from tfnpca._cli.training_data import open_training_data
+from tfnpca._cli.flags.evaluate import _find_data
+from tfnpca._cli.jobs.run_folder import RunFolder
+from tfnpca._cli.jobs.training_data import open_training_data
 from tfnpca._core.rows import Rows
 from tfnpca._io.dataset import seeded_split
 from tfnpca._io.sources import open_file
@@ -31,11 +31,11 @@ COMMAND = """
 import os, signal, sys
 from tfnpca._cli.console import start_tensorflow
 start_tensorflow()
-import numpy, tfnpca._cli.job, training.train
+import numpy, tfnpca._cli.jobs.fit, training.train
 from tests.helpers import shrunk
 from tfnpca._training.checkpoint import Checkpoints
-to_json = tfnpca._cli.job.to_json
-tfnpca._cli.job.to_json = lambda plan: shrunk(to_json(plan))
+to_json = tfnpca._cli.jobs.fit.to_json
+tfnpca._cli.jobs.fit.to_json = lambda plan: shrunk(to_json(plan))
 if "KILL" in os.environ:
     Checkpoints.due = lambda self: True
     name, calls = os.environ["KILL"].split()
@@ -199,7 +199,9 @@ def test_colour_images_train_export_and_decode_to_files(tmp_path, monkeypatch, c
 
 
 def test_sigterm_during_export_exits_with_143(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr("tfnpca._cli.job.export", lambda *_: signal.raise_signal(signal.SIGTERM))
+    monkeypatch.setattr(
+        "tfnpca._cli.jobs.fit.export", lambda *_: signal.raise_signal(signal.SIGTERM)
+    )
     assert main(["--dataset=digits", "--steps=0", f"--output={tmp_path / 'm'}"]) == 143
     assert "add --resume" in capsys.readouterr().err and not (tmp_path / "m").exists()
 
@@ -226,7 +228,7 @@ def test_a_run_from_before_twins_were_kept_together_keeps_its_test_rows(
     command = ["--data=x.npy", "--steps=0", "--output=m", "--resume"]
     with monkeypatch.context() as patch:
         patch.setattr(
-            "tfnpca._cli.training_data.open_file",
+            "tfnpca._cli.jobs.training_data.open_file",
             lambda *a, **k: with_old_split(open_file(*a, **k), "seeded"),
         )
         assert main(command) == 0

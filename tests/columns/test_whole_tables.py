@@ -21,7 +21,7 @@ from sklearn.model_selection import cross_val_score
 
 from tfnpca import DataWarning, NeuralPCA, PCAAutoencoder, load
 from tfnpca.__main__ import main
-from tfnpca._cli.wanted import defaults_of
+from tfnpca._cli.jobs.model_reading import defaults_of
 from tfnpca._saving.legacy.reading import open_as_released
 
 pytestmark = pytest.mark.filterwarnings("ignore::tfnpca.DataWarning")

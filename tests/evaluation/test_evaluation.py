@@ -12,13 +12,13 @@ from evaluation import evaluate, reproduce
 from tfnpca import load
 from tfnpca._evaluation.experiments import images
 from tfnpca._evaluation.information import mutual_information
-from tfnpca._evaluation.probes import Split, frechet, frechet_distances, mlp_accuracy, svm_accuracy
+from tfnpca._evaluation.probes import Splits, frechet, frechet_distances, mlp_accuracy, svm_accuracy
 from tfnpca._io.sources import open_named
 from training import train
 
 
 def split(x):
-    return Split(*np.split(x, [6000, 8000]))
+    return Splits(*np.split(x, [6000, 8000]))
 
 
 @pytest.mark.parametrize("correlation", [0.5, 0.8])
@@ -138,7 +138,7 @@ def test_the_image_experiment_asks_for_runs_that_the_command_accepts(tmp_path, m
 
     asked = []
     monkeypatch.setattr(images, "finish_all", parse)
-    monkeypatch.setattr("tfnpca._cli.job.train", lambda _, request, *__: asked.append(request))
+    monkeypatch.setattr("tfnpca._cli.jobs.fit.train", lambda _, request, *__: asked.append(request))
     write_idx(tmp_path / "t10k-images-idx3-ubyte.gz", blobs(600, side=28)[..., 0])
     write_idx(tmp_path / "t10k-labels-idx1-ubyte.gz", np.arange(600) % 10)
     assert reproduce.main(["mnist", f"--data-dir={tmp_path}", f"--output={tmp_path}"]) == 130

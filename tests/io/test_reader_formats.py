@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 from PIL import Image, ImageOps
 
-from tfnpca._cli.reading import add_reading_flags, reading_options
+from tfnpca._cli.flags.reading import add_reading_flags, reading_options
 from tfnpca._core.errors import InputError
 from tfnpca._io.files import read_data
 from tfnpca._io.sources import open_file, open_source

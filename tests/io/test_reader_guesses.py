@@ -17,8 +17,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from PIL import Image
 
-from tfnpca._cli import train
-from tfnpca._cli.reading import reading_options
+from tfnpca._cli.flags import train
+from tfnpca._cli.flags.reading import reading_options
 from tfnpca._columns.roles import in_different_units
 from tfnpca._core.errors import InputError
 from tfnpca._core.rows import Rows

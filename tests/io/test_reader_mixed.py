@@ -15,7 +15,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 from scipy.io import mmwrite
 
-from tfnpca._cli.reading import add_reading_flags, reading_options
+from tfnpca._cli.flags.reading import add_reading_flags, reading_options
 from tfnpca._core.errors import InputError
 from tfnpca._io.files import read_data
 from tfnpca._io.filled import write_filled

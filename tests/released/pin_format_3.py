@@ -25,7 +25,7 @@ from tfnpca._recipes import mixed
 from tfnpca._specs import from_json, to_json
 
 from tfnpca import NeuralPCA, load
-from tfnpca._cli.display import RunMonitor
+from tfnpca._cli.jobs.display import RunMonitor
 from training.train import main
 
 ARCHIVE = Path(sys.argv[1]).resolve()

@@ -154,7 +154,7 @@ def test_saving_never_destroys_anything_by_accident(saved, tmp_path, monkeypatch
 
 def test_a_mount_point_is_refused_before_any_work(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("os.path.ismount", lambda path: path == tmp_path)
-    monkeypatch.setattr("tfnpca._cli.job.train", None)
+    monkeypatch.setattr("tfnpca._cli.jobs.fit.train", None)
     assert main(["--dataset=digits", f"--output={tmp_path}"]) == 1
     assert "mount point" in capsys.readouterr().err
 

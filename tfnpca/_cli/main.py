@@ -3,8 +3,8 @@
 import warnings
 from collections.abc import Sequence
 
-from tfnpca._cli import apply, evaluate, export, report, reproduce, train
 from tfnpca._cli.console import Parser
+from tfnpca._cli.flags import apply, evaluate, export, report, reproduce, train
 from tfnpca._core.deferred import MissingPackage
 from tfnpca._core.errors import InputError, TrainingError, note
 

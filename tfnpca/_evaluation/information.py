@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfnpca._evaluation.probes import Split
+from tfnpca._evaluation.probes import Splits
 from tfnpca._evaluation.small_networks import Weights, apply, standardized, train, two_layers
 
 _HIDDEN = 64
@@ -36,7 +36,7 @@ _LOSSES = [partial(_fit_loss, floor=floor) for floor in (0.0, 1.0)]  # the secon
 
 
 def mutual_information(
-    data: Split, codes: Split, *, published: bool, shuffled: bool = False, seed: int = 0
+    data: Splits, codes: Splits, *, published: bool, shuffled: bool = False, seed: int = 0
 ) -> float:
     """The mean log-ratio on the test rows, in nats.
 

@@ -16,7 +16,7 @@ from tfnpca._components.metrics import (
 from tfnpca._core.errors import InputError
 from tfnpca._core.rows import Rows
 from tfnpca._evaluation.information import mutual_information
-from tfnpca._evaluation.probes import Split, frechet_distances, mlp_accuracy, svm_accuracy
+from tfnpca._evaluation.probes import Splits, frechet_distances, mlp_accuracy, svm_accuracy
 from tfnpca._evaluation.subjects import Subject
 from tfnpca._io.dataset import Dataset
 
@@ -30,16 +30,16 @@ Curve = dict[str, dict[str, float]]  # for each number of components, each probe
 
 
 @dataclass(frozen=True)
-class Material:
+class EvaluationData:
     """The rows that evaluation uses. The probes' validation rows come out of the training split."""
 
     dataset: Dataset
-    rows: Split
-    labels: Split | None
+    rows: Splits
+    labels: Splits | None
     test: Rows  # the same as `rows.test`, with their gaps marked
 
     @classmethod
-    def of(cls, dataset: Dataset) -> "Material":
+    def of(cls, dataset: Dataset) -> "EvaluationData":
         if len(dataset.test) < 2 or len(dataset.train) < 10:
             raise InputError(
                 f"Evaluation needs 10 training rows and 2 test rows; {dataset.name} has "
@@ -51,15 +51,15 @@ class Material:
         parts = rest.sample(most), validation, dataset.test.sample(most)
         labels = None
         if (known := dataset.data.labels) is not None:
-            labels = Split(*(known[part.index] for part in parts))
+            labels = Splits(*(known[part.index] for part in parts))
             classes = len(set(labels.train) - {-1})
             # More classes than that mean a quantity or an ID, not a class.
             usable = 2 <= classes <= min(_MAX_CLASSES, len(labels.train) // 3)
             labels = labels if usable and all((part >= 0).any() for part in labels) else None
-        return cls(dataset, Split(*(part.take() for part in parts)), labels, parts[2])
+        return cls(dataset, Splits(*(part.take() for part in parts)), labels, parts[2])
 
-    def codes(self, subject: Subject) -> Split:
-        return Split(*map(subject.encode, self.rows))
+    def codes(self, subject: Subject) -> Splits:
+        return Splits(*map(subject.encode, self.rows))
 
 
 def kept_counts(subject: Subject) -> list[int]:
@@ -69,21 +69,23 @@ def kept_counts(subject: Subject) -> list[int]:
     return sorted(counts | {subject.config.get("components") or 1})
 
 
-def classify(material: Material, codes: Split) -> dict[str, float]:
+def classify(material: EvaluationData, codes: Splits) -> dict[str, float]:
     labels = material.labels
     return (
         {"mlp": mlp_accuracy(codes, labels), "svm": svm_accuracy(codes, labels)} if labels else {}
     )
 
 
-def _information(material: Material, codes: Split, *, shuffled: bool = False) -> dict[str, float]:
+def _information(
+    material: EvaluationData, codes: Splits, *, shuffled: bool = False
+) -> dict[str, float]:
     return {
         name: mutual_information(material.rows, codes, published=published, shuffled=shuffled)
         for name, published in (("information", False), ("information_as_published", True))
     }
 
 
-def _probe(material: Material, codes: Split) -> dict[str, float]:
+def _probe(material: EvaluationData, codes: Splits) -> dict[str, float]:
     return classify(material, codes) | _information(material, codes)
 
 
@@ -100,7 +102,7 @@ def batch_alignment(codes: np.ndarray, batch_size: int) -> np.ndarray:
 
 
 def measure(
-    subject: Subject, material: Material, codes: Split, ks: list[int], unit: Any
+    subject: Subject, material: EvaluationData, codes: Splits, ks: list[int], unit: Any
 ) -> dict[str, Any]:
     """`ks` are the numbers of leading components to keep; `unit` divides the errors."""
     x, n = material.rows.test, subject.components
@@ -121,14 +123,14 @@ def measure(
             result["bits_per_dimension"] = bits_per_dimension(log_prob, n)
         result["round_trip_error"] = float(np.abs(subject.decode(codes.test) - x).max())
     if subject.config.get("recipe") == "paper" and material.labels is not None:
-        rotated = Split(*map(PCA(svd_solver="covariance_eigh").fit(codes.train).transform, codes))
+        rotated = Splits(*map(PCA(svd_solver="covariance_eigh").fit(codes.train).transform, codes))
         result["post_hoc_pca"] = {str(k): classify(material, rotated.columns(slice(k))) for k in ks}
     alignment = batch_alignment(codes.train, subject.config.get("batch_size", 128))
     result["batch_alignment"] = np.median(alignment, axis=0).tolist()
     return result
 
 
-def sample_distances(subjects: list[Subject], material: Material) -> dict[str, float]:
+def sample_distances(subjects: list[Subject], material: EvaluationData) -> dict[str, float]:
     """The Fréchet distances of each model's samples, and of as many real images."""
     rows = material.rows
     if rows.test.ndim != 4 or material.labels is None:

@@ -16,18 +16,18 @@ _DROPOUT = 0.2
 _WIDEST_EXACT_SVM = 128  # liblinear takes minutes on wider codes
 
 
-class Split(NamedTuple):
+class Splits(NamedTuple):
     """One array for each of the probes' three sets of rows."""
 
     train: np.ndarray
     validation: np.ndarray
     test: np.ndarray
 
-    def columns(self, which: slice) -> "Split":
-        return Split(*(part[:, which] for part in self))
+    def columns(self, which: slice) -> "Splits":
+        return Splits(*(part[:, which] for part in self))
 
 
-def _labelled(codes: list[np.ndarray], labels: Split) -> tuple[list[np.ndarray], list[np.ndarray]]:
+def _labelled(codes: list[np.ndarray], labels: Splits) -> tuple[list[np.ndarray], list[np.ndarray]]:
     """Codes and labels, without the rows that have no label."""
     pairs = zip(codes, labels, strict=True)
     return [x[y >= 0] for x, y in pairs], [y[y >= 0] for y in labels]
@@ -51,12 +51,14 @@ def _mlp(x: list[np.ndarray], y: list[np.ndarray], seed: int = 0) -> tuple[Weigh
     return best, accuracy(best, 2)
 
 
-def mlp_accuracy(codes: Split, labels: Split, seed: int = 0) -> float:
+def mlp_accuracy(codes: Splits, labels: Splits, seed: int = 0) -> float:
     """The paper's probe: 200 ReLU units and dropout of 0.2, chosen on the validation rows."""
     return _mlp(*_labelled(standardized(*codes), labels), seed)[1]
 
 
-def frechet_distances(rows: Split, labels: Split, sets: dict[str, np.ndarray]) -> dict[str, float]:
+def frechet_distances(
+    rows: Splits, labels: Splits, sets: dict[str, np.ndarray]
+) -> dict[str, float]:
     """From each set to the test images, in the hidden layer of the MLP probe of their pixels.
 
     All pixels share one scale. With its own, a corner that is nearly always black would decide.
@@ -75,7 +77,7 @@ def frechet(first: np.ndarray, second: np.ndarray) -> float:
     return float(np.sum(np.square(first.mean(0) - second.mean(0))) + np.trace(a + b) - 2 * shared)
 
 
-def svm_accuracy(codes: Split, labels: Split) -> float:
+def svm_accuracy(codes: Splits, labels: Splits) -> float:
     """A linear SVM. Wide codes use averaged SGD, with the penalty chosen on validation."""
     x, y = _labelled(standardized(*codes), labels)
     candidates = [LinearSVC(dual=False, tol=1e-3)]

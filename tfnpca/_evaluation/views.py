@@ -8,9 +8,9 @@ from matplotlib.figure import Figure
 
 from tfnpca._core.names import unnamed
 from tfnpca._evaluation.charts import image_grid, legend, panels
-from tfnpca._evaluation.metrics import Material
+from tfnpca._evaluation.metrics import EvaluationData
 from tfnpca._evaluation.page import Picture
-from tfnpca._evaluation.probes import Split
+from tfnpca._evaluation.probes import Splits
 from tfnpca._evaluation.subjects import Subject
 from tfnpca.plot._text import short_names, shortened
 
@@ -21,7 +21,7 @@ _BLEND = np.linspace(0, 1, 11)[:, np.newaxis]
 @dataclass(frozen=True)
 class Encoded:
     subject: Subject
-    codes: Split
+    codes: Splits
 
     def sweep(self, component: int) -> np.ndarray:
         """The rows along one component, with the others at their means."""
@@ -38,13 +38,15 @@ class Encoded:
         return self.subject.decode(self.codes.test[:rows, :k])
 
 
-def picture_shape(material: Material) -> tuple[int, ...] | None:
+def picture_shape(material: EvaluationData) -> tuple[int, ...] | None:
     if material.dataset.source.get("dataset") == "digits":
         return 8, 8, 1
     return material.rows.test.shape[1:] if material.rows.test.ndim == 4 else None
 
 
-def _image_views(pair: Sequence[Encoded], material: Material, ks: list[int]) -> dict[str, Figure]:
+def _image_views(
+    pair: Sequence[Encoded], material: EvaluationData, ks: list[int]
+) -> dict[str, Figure]:
     leading = range(min(8, pair[0].subject.components))
     blocks = {
         "sweeps": lambda e: {f"component {i + 1}": e.sweep(i) for i in leading},
@@ -60,7 +62,9 @@ def _image_views(pair: Sequence[Encoded], material: Material, ks: list[int]) -> 
     return {k: image_grid(v, like) for k, v in ({"reconstructions": cuts} | grids).items()}
 
 
-def _table_views(pair: Sequence[Encoded], material: Material, ks: list[int]) -> dict[str, Figure]:
+def _table_views(
+    pair: Sequence[Encoded], material: EvaluationData, ks: list[int]
+) -> dict[str, Figure]:
     x = material.rows.test[:1000]
     names = short_names(material.dataset.data.columns or unnamed(x.shape[1]), 30)
     mean, spread = material.rows.train.mean(axis=0), material.rows.train.std(axis=0)
@@ -98,7 +102,7 @@ def _table_views(pair: Sequence[Encoded], material: Material, ks: list[int]) -> 
     return figures
 
 
-def views(model: Encoded, linear: Encoded, material: Material) -> list[Picture]:
+def views(model: Encoded, linear: Encoded, material: EvaluationData) -> list[Picture]:
     """Reconstructions, sweeps, interpolations and samples, each beside linear PCA's."""
     most = min(model.subject.components, linear.subject.components - 1)
     ks = [k for k in (1, 2, 4, 8, 16, 32, 64) if k <= most] or [1]

@@ -12,10 +12,10 @@ from tfnpca._components.flows.paper import BUDGETS, LEVELS, PaperFitter, paper_f
 from tfnpca._components.settings import FitSettings
 from tfnpca._core.errors import note
 from tfnpca._core.tensorflow_arrays import graph
+from tfnpca._evaluation.comparison import evaluate_models
 from tfnpca._evaluation.experiments.runs import Run, finish_all
 from tfnpca._evaluation.metrics import PAPER_KEPT_SHARE
 from tfnpca._evaluation.page import Section, Table
-from tfnpca._evaluation.report import evaluate_models
 from tfnpca._io.sources import open_named
 from tfnpca._layers.multiscale import level_shapes
 from tfnpca._training.variants import VARIANTS

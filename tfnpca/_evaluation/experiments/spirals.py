@@ -13,12 +13,12 @@ from tfnpca._components.metrics import log_probs
 from tfnpca._core.rows import Rows
 from tfnpca._core.specs import mapped
 from tfnpca._core.tensorflow_arrays import TF
+from tfnpca._evaluation.comparison import evaluate_models
 from tfnpca._evaluation.experiments.runs import Run, finish_all
 from tfnpca._evaluation.information import mutual_information
-from tfnpca._evaluation.metrics import Material
+from tfnpca._evaluation.metrics import EvaluationData
 from tfnpca._evaluation.page import Picture, Section, Table, style
 from tfnpca._evaluation.probes import svm_accuracy
-from tfnpca._evaluation.report import evaluate_models
 from tfnpca._evaluation.subjects import Subject
 from tfnpca._io.sources import open_named
 from tfnpca._training.variants import VARIANTS
@@ -44,7 +44,7 @@ _MEASURES = {
 _FRAMES = 5
 
 
-def _measure(run: Run, material: Material) -> dict[str, float]:
+def _measure(run: Run, material: EvaluationData) -> dict[str, float]:
     assert material.labels is not None
     subject = Subject.saved(run.folder, run.folder.name)
     codes = material.codes(subject)
@@ -73,7 +73,7 @@ def _tables(results: dict[str, list[dict[str, float]]], seeds: int) -> list[Tabl
     return tables
 
 
-def unrolling(folders: dict[str, Path], material: Material) -> Figure:
+def unrolling(folders: dict[str, Path], material: EvaluationData) -> Figure:
     """The test points on their way through each flow, and then their codes."""
     assert material.labels is not None
     figure = Figure(figsize=(9.5, 1.55 * len(folders) + 0.3))
@@ -108,7 +108,7 @@ def run(args: argparse.Namespace) -> tuple[str, list[Section], dict[str, Any]]:
     }
     finish_all([one for group in runs.values() for one in group], together=True)
     dataset = open_named("two_spirals")
-    material = Material.of(dataset)
+    material = EvaluationData.of(dataset)
     results = {name: [_measure(one, material) for one in group] for name, group in runs.items()}
     first = {variant: group[0].folder for variant, group in runs.items()}
     with style():

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from tfnpca._cli.console import Parser, name_list, start_tensorflow, whole_number
-from tfnpca._cli.reading import add_reading_flags
+from tfnpca._cli.flags.reading import add_reading_flags
 from tfnpca._core.errors import InputError
 
 
@@ -37,7 +37,7 @@ def add_flags(parser: Parser, command: str) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from tfnpca._cli.apply_job import apply
+    from tfnpca._cli.jobs.apply import apply
     from tfnpca._estimators.loading import restore
     from tfnpca._io.writers import check_output
     from tfnpca._saving.description import read_saved, runs_on_numpy

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from tfnpca._cli.reading import reading_options
+from tfnpca._cli.flags.reading import reading_options
 from tfnpca._columns.roles import Profile, in_different_units
 from tfnpca._core.errors import InputError, note
 from tfnpca._io.dataset import Dataset

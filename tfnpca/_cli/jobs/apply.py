@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from tfnpca._cli.reading import reading_options
-from tfnpca._cli.wanted import defaults_of, wanted_by
+from tfnpca._cli.flags.reading import reading_options
+from tfnpca._cli.jobs.model_reading import defaults_of, wanted_by
 from tfnpca._columns.categories import recoded
 from tfnpca._core.errors import InputError, note
 from tfnpca._core.names import listed, plain, unnamed

@@ -13,9 +13,15 @@ from tfnpca._evaluation.builder import build_sections
 from tfnpca._evaluation.charts import LINEAR, Results
 from tfnpca._evaluation.from_file import content_of
 from tfnpca._evaluation.information import mutual_information
-from tfnpca._evaluation.metrics import Material, classify, kept_counts, measure, sample_distances
+from tfnpca._evaluation.metrics import (
+    EvaluationData,
+    classify,
+    kept_counts,
+    measure,
+    sample_distances,
+)
 from tfnpca._evaluation.page import Item, Picture, Section, Table, style
-from tfnpca._evaluation.probes import Split
+from tfnpca._evaluation.probes import Splits
 from tfnpca._evaluation.subjects import Subject
 from tfnpca._evaluation.views import Encoded, views
 from tfnpca._io.dataset import Dataset
@@ -42,7 +48,7 @@ def evaluate_models(
         names = model.schema and model.schema.feature_names(given.data.columns)
         data = replace(given.data, columns=names or given.data.columns)
         dataset = replace(given, data=data, train=train, test=test)
-    material = Material.of(dataset)
+    material = EvaluationData.of(dataset)
     if alone and model.linear:  # a new fit could differ, by a row left out or a cell imputed
         linear = subjects[0].as_baseline()
     else:
@@ -55,7 +61,7 @@ def evaluate_models(
         codes = material.codes(subject)
         ks = sorted(k for k in all_ks if k <= subject.components)
         results[subject.name] = measure(subject, material, codes, ks, unit)
-        encoded[subject.name] = Encoded(subject, Split(*(part[:3000].copy() for part in codes)))
+        encoded[subject.name] = Encoded(subject, Splits(*(part[:3000].copy() for part in codes)))
     raw = classify(material, material.rows)
     raw["information"] = mutual_information(material.rows, material.rows, published=False)
     distances = sample_distances([*subjects, linear], material)
@@ -85,7 +91,7 @@ def _by_k(
 
 def _overview(
     subjects: list[Subject],
-    material: Material,
+    material: EvaluationData,
     results: Results,
     standardize: bool,
     distances: Mapping[str, float],
@@ -145,7 +151,7 @@ def _percent(probe: str, found: Mapping[str, float]) -> str:
     return f"{100 * found[probe]:.1f}"
 
 
-def _probes(material: Material, results: Results, raw: Mapping[str, float]) -> Section:
+def _probes(material: EvaluationData, results: Results, raw: Mapping[str, float]) -> Section:
     rows = material.rows
     text = (
         f"Each probe is fitted on the standardised codes of {len(rows.train):,} training rows, and "
@@ -202,7 +208,7 @@ def _rotations(results: Results) -> list[Section]:
     return [Section("Rotations", items=[Picture.of(charts.alignment_chart(results), caption)])]
 
 
-def _details(model: Encoded, linear: Encoded, material: Material, *, mapped: bool) -> Section:
+def _details(model: Encoded, linear: Encoded, material: EvaluationData, *, mapped: bool) -> Section:
     """If the page has `mapped` the rows already, this does not do it again."""
     items = views(model, linear, material)
     if not mapped:

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from tfnpca._cli.console import Parser, whole_number
-from tfnpca._cli.reading import FILE_HELP, add_column_flags, add_reading_flags, short_name
+from tfnpca._cli.flags.reading import FILE_HELP, add_column_flags, add_reading_flags, short_name
 from tfnpca._core.errors import InputError
 from tfnpca._core.files import check_replaceable
 
@@ -35,6 +35,6 @@ def run(args: argparse.Namespace) -> None:
     if output.suffix.lower() not in (".html", ".htm") or output.is_dir():
         raise InputError(f"--output must be a file ending in .html, got {output}.")
     check_replaceable(output)
-    from tfnpca._cli.report_job import write_file_report  # --help must not wait for scikit-learn
+    from tfnpca._cli.jobs.report import write_file_report  # --help must not wait for scikit-learn
 
     print(f"Wrote {write_file_report(args, output)}")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tfnpca._cli.console import Parser, name_list, start_tensorflow
-from tfnpca._cli.reading import add_reading_flags, reading_options
+from tfnpca._cli.flags.reading import add_reading_flags, reading_options
 from tfnpca._core.errors import InputError, note
 from tfnpca._saving.manifest import Manifest, read_manifest
 
@@ -34,8 +34,8 @@ def _names(folders: list[Path]) -> dict[str, Path]:
 
 
 def _find_data(folder: Path, manifest: Manifest, args: argparse.Namespace) -> "Dataset":
-    from tfnpca._cli.run_folder import remembered_data
-    from tfnpca._cli.wanted import defaults_of, wanted_by
+    from tfnpca._cli.jobs.model_reading import defaults_of, wanted_by
+    from tfnpca._cli.jobs.run_folder import remembered_data
     from tfnpca._evaluation.from_file import shown_columns
     from tfnpca._io.dataset import TEST_SHARE
     from tfnpca._io.sources import open_source
@@ -94,8 +94,8 @@ def run(args: argparse.Namespace) -> None:
         key = json.dumps([rows, manifest["shape"], manifest["columns"]])
         groups.setdefault(key, []).append(name)
     start_tensorflow()
+    from tfnpca._evaluation.comparison import evaluate_models
     from tfnpca._evaluation.page import write_report
-    from tfnpca._evaluation.report import evaluate_models
 
     datasets = [_find_data(folders[first], manifests[first], args) for first, *_ in groups.values()]
     output.mkdir(parents=True, exist_ok=True)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from tfnpca._cli.console import start_tensorflow
-from tfnpca._cli.training_data import has_missing_cells, open_training_data, should_standardize
+from tfnpca._cli.jobs.training_data import has_missing_cells, open_training_data, should_standardize
 from tfnpca._core.errors import DataWarning, InputError, LinearFallbackWarning, note
 from tfnpca._estimators.neural_pca import NeuralPCA
 from tfnpca._evaluation.builder import FEWEST_ROWS, build_sections

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tfnpca._cli.console import Parser, positive, start_tensorflow, whole_number
-from tfnpca._cli.reading import (
+from tfnpca._cli.flags.reading import (
     FILE_FLAGS,
     FILE_HELP,
     add_column_flags,
@@ -110,19 +110,19 @@ def default_output(args: argparse.Namespace) -> Path:
 
 
 def run(args: argparse.Namespace) -> int:
-    from tfnpca._cli.run_folder import RunFolder
+    from tfnpca._cli.jobs.run_folder import RunFolder
 
     args.data = args.data or args.file
     settings = _request(args)
     _check(args)
     output = args.output or default_output(args)
     with RunFolder(output, resume=args.resume, overwrite=args.overwrite) as folder:
-        from tfnpca._cli.training_data import open_training_data, should_standardize
+        from tfnpca._cli.jobs.training_data import open_training_data, should_standardize
 
         begun = folder.begun()
         dataset = open_training_data(args, begun)
         args.standardize = should_standardize(args, dataset, begun)
         start_tensorflow()
-        from tfnpca._cli.job import train
+        from tfnpca._cli.jobs.fit import train
 
         return train(args, replace(settings, standardize=args.standardize), folder, dataset)

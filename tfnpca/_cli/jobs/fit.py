@@ -7,10 +7,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfnpca._cli.devices import choose_strategy, wait_for_workers
-from tfnpca._cli.display import RunMonitor, show_autoencoder, show_result
-from tfnpca._cli.run_folder import RunFolder
-from tfnpca._cli.training_data import has_missing_cells
+from tfnpca._cli.jobs.devices import choose_strategy, wait_for_workers
+from tfnpca._cli.jobs.display import RunMonitor, show_autoencoder, show_result
+from tfnpca._cli.jobs.run_folder import RunFolder
+from tfnpca._cli.jobs.training_data import has_missing_cells
 from tfnpca._columns.categories import infer_schema
 from tfnpca._components.flows import chosen, paper  # noqa: F401  (a checkpoint names its fitter)
 from tfnpca._components.images import fitter as image_fitter  # noqa: F401

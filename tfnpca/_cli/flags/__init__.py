@@ -1,0 +1,1 @@
+"""Each command's flags, and the checks that need no data. `--help` imports nothing else."""
