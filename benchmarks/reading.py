@@ -21,7 +21,7 @@ import numpy as np
 import pandas as pd
 
 from tfnpca._io.files import read_data
-from tfnpca._io.table import Reading
+from tfnpca._io.settings import ReadSettings
 
 # The columns, the share of empty cells, and how pandas writes and reads the file.
 CASES: dict[str, tuple[int, float, dict[str, str]]] = {
@@ -49,7 +49,7 @@ def write_table(path: Path, case: str, megabytes: int) -> None:
 
 def readers(path: Path, case: str) -> list[Callable[[], object]]:
     """Ours is all that `train` does with no flags. pandas is told the file's form."""
-    ours = partial(read_data, path, Reading(missing="impute"))
+    ours = partial(read_data, path, ReadSettings(missing="impute"))
     return [ours, partial(pd.read_csv, path, **CASES[case][2])]
 
 

@@ -29,7 +29,7 @@ from tables_picture import draw
 from tfnpca import NeuralPCA
 from tfnpca._cli.console import name_list, start_tensorflow
 from tfnpca._io.files import read_data
-from tfnpca._io.table import Reading
+from tfnpca._io.settings import ReadSettings
 
 _RIVALS = {"KernelPCA": rivals.kernel_pca, "autoencoder": rivals.autoencoder}
 Result = dict[str, Any]
@@ -48,7 +48,7 @@ def load_table(spec: str) -> tuple[np.ndarray, np.ndarray]:
     parser.add_argument("--label-column", default="-1")
     parser.add_argument("--drop-columns", type=name_list, default=())
     args = parser.parse_args(shlex.split(spec))
-    data = read_data(args.path, Reading(args.label_column, args.drop_columns, "drop"))
+    data = read_data(args.path, ReadSettings(args.label_column, args.drop_columns, "drop"))
     assert data.labels is not None
     quantity = len(data.classes) > 30
     return np.array(data.values), np.array(data.classes, float)[

@@ -15,7 +15,7 @@ from helpers import curved, finish, start
 from tfnpca import NeuralPCA
 from tfnpca.__main__ import main
 from tfnpca._io.files import read_data
-from tfnpca._io.table import Reading
+from tfnpca._io.settings import ReadSettings
 
 NAMES = ["a", "=b", "<i>$c$"]
 FRAME = pd.DataFrame(curved(40, seed=3), columns=NAMES)
@@ -37,7 +37,9 @@ def test_every_format_round_trips_by_name_and_in_order(run, suffix):
         run("encode", "in.csv", f"--output=z.{suffix}", "--components=3", "--keep-columns=id") == 0
     )
     assert run("decode", f"z.{suffix}", f"--output=x.{suffix}") == 0
-    np.testing.assert_allclose(read_data(Path(f"x.{suffix}"), Reading()).values, FRAME, atol=1e-4)
+    np.testing.assert_allclose(
+        read_data(Path(f"x.{suffix}"), ReadSettings()).values, FRAME, atol=1e-4
+    )
 
 
 def test_results_are_the_estimators(run, trained):

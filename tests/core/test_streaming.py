@@ -12,25 +12,25 @@ from PIL import Image
 from tfnpca._components.choice import choose_fitter
 from tfnpca._components.settings import FitSettings
 from tfnpca._io import sources
-from tfnpca._io.table import Reading
+from tfnpca._io.settings import ReadSettings
 from tfnpca._model.pipeline import fit_model
 from tfnpca._training.run import Run
 
 
 def as_npy(x, folder):
     np.save(folder / "x.npy", x.reshape(len(x), -1))
-    return lambda: sources.open_file(folder / "x.npy", Reading(), share=0)
+    return lambda: sources.open_file(folder / "x.npy", ReadSettings(), share=0)
 
 
 def as_parquet(x, folder):
     pd.DataFrame(x.reshape(len(x), -1)).add_prefix("c").to_parquet(folder / "x.parquet")
-    return lambda: sources.open_file(folder / "x.parquet", Reading(), share=0)
+    return lambda: sources.open_file(folder / "x.parquet", ReadSettings(), share=0)
 
 
 def as_images(x, folder):
     for i, image in enumerate(x):
         Image.fromarray(image[..., 0]).save(folder / f"{i}.pgm")
-    return lambda: sources.open_file(folder, Reading(), share=0)
+    return lambda: sources.open_file(folder, ReadSettings(), share=0)
 
 
 def as_tfds(x, folder):

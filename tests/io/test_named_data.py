@@ -176,4 +176,4 @@ def test_a_prepared_folder_that_cannot_be_read_gets_our_own_error(tmp_path):
     with pytest.raises(InputError, match=r"TFDS cannot read spots.*Prepare it again"):
         sources.open_named("spots", tmp_path)
     with pytest.raises(InputError, match=r"TFDS folder.*--dataset"):
-        sources.open_file(tmp_path / "spots", sources.Reading())
+        sources.open_file(tmp_path / "spots", sources.ReadSettings())

@@ -16,9 +16,10 @@ from PIL import Image, ImageOps
 from tfnpca._cli.flags.reading import add_reading_flags, reading_options
 from tfnpca._core.errors import InputError
 from tfnpca._io.files import read_data
+from tfnpca._io.output import Result
+from tfnpca._io.settings import ReadSettings
 from tfnpca._io.sources import open_file, open_source
-from tfnpca._io.table import Reading
-from tfnpca._io.writers import Result, check_output, write
+from tfnpca._io.writers import check_output, write
 
 FRAME = pd.DataFrame({"a": [6.096, 3.158, 1.328], "b": [0.0, 1, 2]})
 VALUES = FRAME.values.tolist()
@@ -41,11 +42,11 @@ def test_an_archive_reads_as_what_it_holds(tmp_path):
         archive.writestr("folder/t.csv", text)
         archive.writestr("__MACOSX/folder/._t.csv", "resource fork")
     for name in ("t.csv.gz", "t.zip"):
-        assert read_data(tmp_path / name, Reading()).values.tolist() == VALUES
+        assert read_data(tmp_path / name, ReadSettings()).values.tolist() == VALUES
     with zipfile.ZipFile(tmp_path / "t.zip", "a") as archive:
         archive.writestr("folder/u.csv", text)
     with pytest.raises(InputError, match=r"t\.csv, .*u\.csv.*Name one file"):
-        read_data(tmp_path / "t.zip", Reading())
+        read_data(tmp_path / "t.zip", ReadSettings())
 
 
 def test_arff_reads_only_declared_numbers_as_numbers(tmp_path):
@@ -56,20 +57,20 @@ def test_arff_reads_only_declared_numbers_as_numbers(tmp_path):
     (path := tmp_path / "t.arff").write_text(
         head + "1.5,'x, é',2,0\n% a, b\n?,y,3,1\n4,z,5,1\n", "utf-8"
     )
-    data = read_data(path, Reading("name", missing="drop"))
+    data = read_data(path, ReadSettings("name", missing="drop"))
     assert (data.columns, data.values.tolist()) == (["dry weight", "b"], [[1.5, 2], [4, 5]])
     assert (data.classes, data.row_numbers.tolist()) == (["x, é", "z"], [9, 12])
     assert "Left out as text: class (such as '0'). For labels, use --categorical." in data.notes
     path.write_text(head + "{0 1.5, 2 3}\n")
     with pytest.raises(InputError, match="dense rows"):
-        read_data(path, Reading())
+        read_data(path, ReadSettings())
 
 
 @pytest.mark.parametrize("decimal", [None, "comma"])
 def test_a_typed_number_is_never_parsed(tmp_path, decimal):
     path = workbook(tmp_path, data=[["a", "b"], [6.096, "0,5"], [3.158, 1.125], [1.328, "2,5"]])
     expected = [[6.096, 0.5], [3.158, 1.125], [1.328, 2.5]]
-    assert read_data(path, Reading(decimal=decimal)).values.tolist() == expected
+    assert read_data(path, ReadSettings(decimal=decimal)).values.tolist() == expected
 
 
 def test_a_cover_sheet_is_asked_about(tmp_path):
@@ -77,43 +78,43 @@ def test_a_cover_sheet_is_asked_about(tmp_path):
     path = workbook(tmp_path, About=[["Year", 2021], ["Version", 2]], Data=table)
     for sheet in (None, "data"):
         with pytest.raises(InputError, match="--sheet from: About, Data"):
-            read_data(path, Reading(sheet=sheet))
-    assert read_data(path, Reading(sheet="Data")).values.tolist() == VALUES
-    data = read_data(workbook(tmp_path, first=table, second=table + VALUES * 9), Reading())
+            read_data(path, ReadSettings(sheet=sheet))
+    assert read_data(path, ReadSettings(sheet="Data")).values.tolist() == VALUES
+    data = read_data(workbook(tmp_path, first=table, second=table + VALUES * 9), ReadSettings())
     assert data.values.tolist() == VALUES and "not second" in data.notes[0]
 
 
 def test_a_sheet_with_a_models_columns_is_no_cover(tmp_path):
     path = workbook(tmp_path, new=[list(FRAME), VALUES[0]], old=[list(FRAME), *VALUES])
-    assert read_data(path, Reading(wanted=["a", "b"])).values.tolist() == VALUES[:1]
+    assert read_data(path, ReadSettings(wanted=["a", "b"])).values.tolist() == VALUES[:1]
 
 
 def test_kept_times_and_booleans_are_spelled_as_in_the_first_release(tmp_path):
     FRAME.assign(t=np.datetime64("2020-01-02", "ns")).to_parquet(tmp_path / "t.parquet")
-    data = read_data(tmp_path / "t.parquet", Reading(keep_columns=["t"]))
+    data = read_data(tmp_path / "t.parquet", ReadSettings(keep_columns=["t"]))
     assert data.carried == {"t": ["2020-01-02 00:00:00"] * 3}
     np.save(tmp_path / "t.npy", np.eye(2, dtype=bool))
-    data = read_data(tmp_path / "t.npy", Reading(keep_columns=["1"]))
+    data = read_data(tmp_path / "t.npy", ReadSettings(keep_columns=["1"]))
     assert data.carried == {"column_1": ["1", "0"]}
 
 
 def test_a_formula_with_no_stored_value_is_not_an_empty_cell(tmp_path):
     path = workbook(tmp_path, data=[["a", "b"], [1, 2], [3, "=A3*2"], [5, 6]])
     with pytest.raises(InputError, match="Row 3, column b: 'a formula with no stored value'"):
-        read_data(path, Reading(missing="mean"))
-    assert read_data(path, Reading(drop_columns=["b"])).values.tolist() == [[1], [3], [5]]
+        read_data(path, ReadSettings(missing="mean"))
+    assert read_data(path, ReadSettings(drop_columns=["b"])).values.tolist() == [[1], [3], [5]]
 
 
 def test_a_partitioned_folder_is_one_table(tmp_path):
     times = pd.to_datetime([1_700_000_000_123_456_789] * 3)
     FRAME.assign(t=times, site=["a/b", "a/b", "c"]).to_parquet(tmp_path, partition_cols=["site"])
     (tmp_path / "_SUCCESS").touch()
-    data = read_data(tmp_path, Reading("site"))
+    data = read_data(tmp_path, ReadSettings("site"))
     assert (data.values.tolist(), data.labels.tolist()) == (VALUES, [0, 0, 1])
     assert data.classes == ["a/b", "c"] and "20.123456789" in data.notes[1]
     FRAME.to_parquet(tmp_path / "z.parquet")
     with pytest.raises(InputError, match="differ in their columns"):
-        read_data(tmp_path, Reading())
+        read_data(tmp_path, ReadSettings())
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
@@ -122,7 +123,7 @@ def test_a_rotation_tag_turns_an_uncompressed_tiff(tmp_path, orientation):
     image.getexif()[0x0112] = orientation
     image.save(tmp_path / "a.tif", exif=image.getexif())
     upright = np.asarray(ImageOps.exif_transpose(image))
-    np.testing.assert_array_equal(read_data(tmp_path, Reading()).values[0, ..., 0], upright)
+    np.testing.assert_array_equal(read_data(tmp_path, ReadSettings()).values[0, ..., 0], upright)
 
 
 def deep_colour_png():
@@ -140,7 +141,7 @@ def test_bits_and_pages_that_are_lost_are_named(tmp_path):
     (tmp_path / "shallow.ppm").write_bytes(b"P3 1 1 255 128 128 128")
     page = Image.new("RGB", (1, 1), (128,) * 3)
     page.save(tmp_path / "stack.tif", save_all=True, append_images=[page])
-    data = read_data(tmp_path, Reading())
+    data = read_data(tmp_path, ReadSettings())
     assert data.values.ravel().tolist() == [128] * 12
     assert data.notes == [
         "Cut from 16 bits to 8 (an .npy file keeps them): deep.png, deep.ppm.",
@@ -151,17 +152,17 @@ def test_bits_and_pages_that_are_lost_are_named(tmp_path):
 def test_an_image_with_nan_is_refused(tmp_path):
     Image.fromarray(np.array([[1, np.nan]], np.float32)).save(tmp_path / "a.tif")
     with pytest.raises(InputError, match=r"a\.tif holds NaN"):
-        read_data(tmp_path, Reading())
+        read_data(tmp_path, ReadSettings())
 
 
 def test_16_bits_are_written_or_said_to_be_cut(tmp_path):
     grey = np.array([0, 300, 40_001, 50_000], np.float32).reshape(1, 2, 2, 1)
     assert write(tmp_path / "grey", Result([grey], 1, (2, 2, 1), [], levels=(0, 50_000))) == []
-    np.testing.assert_array_equal(read_data(tmp_path / "grey", Reading()).values, grey)
+    np.testing.assert_array_equal(read_data(tmp_path / "grey", ReadSettings()).values, grey)
     colour = Result([grey.repeat(3, -1)], 1, (2, 2, 3), [], levels=(0, 50_000))
     assert "cut to 8 bits" in write(tmp_path / "colour", colour)[0]
     shutil.make_archive(tmp_path / "packed", "zip", tmp_path, "colour")
-    data = read_data(tmp_path / "packed.zip", Reading())
+    data = read_data(tmp_path / "packed.zip", ReadSettings())
     assert (data.values[..., 0].ravel().tolist(), data.labels) == ([0, 2, 204, 255], None)
 
 
@@ -169,7 +170,7 @@ def test_16_bits_are_written_or_said_to_be_cut(tmp_path):
 def test_what_is_written_reads_back(tmp_path, suffix):
     chunks, carried = np.array_split(FRAME.values, 2), {"file": ["=x", "y z", "w"]}
     write(path := tmp_path / f"t.{suffix}", Result(chunks, 3, (2,), ["a", "b"], carried))
-    assert read_data(path, Reading()).values.tolist() == VALUES
+    assert read_data(path, ReadSettings()).values.tolist() == VALUES
 
 
 def test_an_input_is_never_an_output(tmp_path):
@@ -185,7 +186,7 @@ def test_flags_reach_the_reader_and_its_source_finds_the_rows_again(tmp_path):
     (path := tmp_path / "t.txt").write_text("x\ty\nдлин" + "\tb\n1\t2\n3\t4\n", "cp1251")
     add_reading_flags(parser := argparse.ArgumentParser())
     args = parser.parse_args(["--separator=tab", "--encoding=cp1251", "--skip-rows=1"])
-    source = open_file(path, Reading(**reading_options(args))).source
+    source = open_file(path, ReadSettings(**reading_options(args))).source
     assert open_source(source, path, None).data.columns == ["длин", "b"]
     for flag in ("--separator=;;", "--encoding=hex", "--skip-rows=-1"):
         with pytest.raises(SystemExit):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from tfnpca._core.errors import InputError
 from tfnpca._io.files import read_data
-from tfnpca._io.table import Reading
+from tfnpca._io.settings import ReadSettings
 
 NAMES = ["größe", "Preis €", "µm", "weight, dry", "°C"]
 LABELS = ["café", "a b", "x;y", 'say "hi"', "two\nlines", "007x", "none"]
@@ -63,12 +63,12 @@ def test_text_comes_back_or_asks_for_the_decimal_mark(
     path = tmp_path_factory.getbasetemp() / ("t.tsv" if separator == "\t" else "t.csv")
     path.write_text(text.getvalue(), encoding, newline=end)
     try:
-        data = read_data(path, Reading("kind"))
+        data = read_data(path, ReadSettings("kind"))
         message = "" if contents(data) == table[1] else " ".join(data.notes) or "misread"
     except InputError as error:
         message = str(error)
     assert not message or "--decimal" in message
-    assert contents(read_data(path, Reading("kind", decimal=decimal))) == table[1]
+    assert contents(read_data(path, ReadSettings("kind", decimal=decimal))) == table[1]
 
 
 @given(tables(), st.integers(0, 2))
@@ -77,7 +77,7 @@ def test_a_workbook_comes_back(tmp_path_factory, table, margin):
     for row in table[0]:
         book.active.append([None] * margin + row)
     book.save(path := tmp_path_factory.getbasetemp() / "t.xlsx")
-    assert contents(read_data(path, Reading("kind"))) == table[1]
+    assert contents(read_data(path, ReadSettings("kind"))) == table[1]
 
 
 @given(st.lists(st.sampled_from(LABELS), min_size=5, max_size=20), st.integers(1, 60))
@@ -89,7 +89,7 @@ def test_it_does_not_matter_where_a_block_ends(tmp_path_factory, labels, size):
         text.getvalue(), "utf-8", newline=""
     )
     with mock.patch("tfnpca._io.text._BLOCK", size):
-        data = read_data(path, Reading("kind", missing="drop"))
+        data = read_data(path, ReadSettings("kind", missing="drop"))
     lines = [2 + i + "".join(labels[:i]).count("\n") for i in range(len(rows))]
     del rows[3], lines[3]
     assert contents(data) == (["a", "b"], [row[:2] for row in rows], [row[2] for row in rows])

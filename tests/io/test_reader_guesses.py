@@ -23,7 +23,7 @@ from tfnpca._columns.roles import in_different_units
 from tfnpca._core.errors import InputError
 from tfnpca._core.rows import Rows
 from tfnpca._io.files import read_data
-from tfnpca._io.table import Reading
+from tfnpca._io.settings import ReadSettings
 
 VALUES = np.random.default_rng(0).normal([10, 200, 3], [1, 20, 0.5], (30, 3)).round(2)
 DAYS = [f"2021-03-{day:02}" for day in range(1, 31)]
@@ -35,7 +35,7 @@ SHARED = ROOT.parent / "shared" / "data"
 def read(path, *flags):
     train.add_flags(parser := argparse.ArgumentParser(), "train")
     options = reading_options(parser.parse_args([str(path), *flags]))
-    return read_data(path, Reading(**{"missing": "impute"} | options))
+    return read_data(path, ReadSettings(**{"missing": "impute"} | options))
 
 
 def following_advice(path):
@@ -88,7 +88,7 @@ def test_rows_that_are_no_data_are_left_out_or_asked_about(saved, kind):
 
 def test_a_doubtful_row_can_be_kept_and_a_model_scores_it(saved):
     path = saved(*NOT_DATA["codes"][0])
-    for data in (read(path, "--drop-rows=none"), read_data(path, Reading(wanted=list("abc")))):
+    for data in (read(path, "--drop-rows=none"), read_data(path, ReadSettings(wanted=list("abc")))):
         assert data.values[0].tolist() == [5, 5, 2] and "read as data" in " ".join(data.notes)
 
 
@@ -195,7 +195,7 @@ def test_arff_escapes_comments_and_tabs(saved):
 def test_a_model_gets_each_row_that_has_no_measurement(saved, mark):
     rows = [f"{mark}x{row[10:]}" for row in ROWS]
     path = saved('"the\nday",a,b,c', ",,,", *rows, ",,,", f"{mark}y,,,", "", "Source: ours")
-    reading = Reading(wanted=list("abc"), missing="impute", empty_rows=True)
+    reading = ReadSettings(wanted=list("abc"), missing="impute", empty_rows=True)
     nothing = [np.nan] * 3
     assert_array_equal(read_data(path, reading).values, [nothing, *VALUES, nothing, nothing])
 
@@ -203,7 +203,7 @@ def test_a_model_gets_each_row_that_has_no_measurement(saved, mark):
 def test_a_very_long_cell(saved):
     essay = "so, and\n" * 30_000 + "on"
     path = saved("a,b,c,text", f'1,2,3,"{essay}"', "4,5,6,x", "7,8,0," + "y" * 200_000)
-    data = read_data(path, Reading(keep_columns=["text"]))
+    data = read_data(path, ReadSettings(keep_columns=["text"]))
     assert data.carried == {"text": [essay, "x", "y" * 200_000]} and data.values.shape == (3, 3)
 
 
@@ -289,7 +289,7 @@ PIECES += ["2020-01-01", "\n1,2,3", "\n4,5,6", "a,b,c\n", "sep=", "@data\n", "@a
 def test_any_text_ends_in_a_table_or_in_our_own_error(tmp_path_factory, text, name, options):
     (path := tmp_path_factory.getbasetemp() / name).write_bytes(text.encode())
     try:
-        data = read_data(path, Reading(missing="impute", **options))
+        data = read_data(path, ReadSettings(missing="impute", **options))
     except InputError:
         return
     assert data.values.shape[1] == len(data.columns) and not np.isinf(data.values).any()

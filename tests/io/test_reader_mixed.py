@@ -18,9 +18,10 @@ from scipy.io import mmwrite
 from tfnpca._cli.flags.reading import add_reading_flags, reading_options
 from tfnpca._core.errors import InputError
 from tfnpca._io.files import read_data
-from tfnpca._io.filled import write_filled
-from tfnpca._io.table import Reading
-from tfnpca._io.writers import Result, write
+from tfnpca._io.imputed import write_imputed
+from tfnpca._io.output import Result
+from tfnpca._io.settings import ReadSettings
+from tfnpca._io.writers import write
 
 N = np.nan
 MIXED = """\
@@ -30,7 +31,7 @@ day,kind,mass,tame,share,grade
 2024-01-07,,3.5,True,9%,1.0
 2024-01-08,None,4,,11%,10
 """
-AUTO = Reading(categorical="auto", missing="impute")
+AUTO = ReadSettings(categorical="auto", missing="impute")
 CODES = [[2, 3750, 1, 1], [1, N, 0, 2], [N, 3.5, 1, 1], [0, 4, N, 10]]
 LABELS = {"kind": ["None", "b2", "b10"], "tame": ["False", "True"]}
 FRAME = pd.DataFrame(
@@ -72,11 +73,11 @@ def test_every_format_gives_the_same_labels_and_gaps(saved, name):
 def test_named_columns_are_labels_even_if_numbers(saved):
     add_reading_flags(parser := argparse.ArgumentParser())
     args = parser.parse_args(["--categorical=grade,2", "--missing=drop"])
-    reading = Reading(**json.loads(json.dumps(asdict(Reading(**reading_options(args))))))
+    reading = ReadSettings(**json.loads(json.dumps(asdict(ReadSettings(**reading_options(args))))))
     data = read_data(saved(MIXED), reading)
     assert data.categories == {"kind": ["None", "b10"], "grade": ["1", "10"]}  # of the rows left
     assert data.values.tolist() == [[1, 3750, 0], [0, 4, 1]]
-    data = read_data(saved("zip,x\n007,1\n7,2\n7.0,3\n"), Reading(categorical=[1]))
+    data = read_data(saved("zip,x\n007,1\n7,2\n7.0,3\n"), ReadSettings(categorical=[1]))
     assert (data.categories, data.values[:, 0].tolist()) == ({"zip": ["007", "7"]}, [0, 1, 1])
 
 
@@ -94,13 +95,13 @@ def test_named_columns_are_labels_even_if_numbers(saved):
 )
 def test_a_refusal_names_the_column_and_the_option(saved, text, options, message):
     with pytest.raises(InputError, match=message):
-        read_data(saved(text), Reading(**options))
+        read_data(saved(text), ReadSettings(**options))
 
 
 @pytest.mark.parametrize("top", ["q,r,s\n", "My survey\n\nq,r,s\n", ""])
 def test_a_table_of_labels_alone(saved, top):
     rows = ["Average,x,y", "type: b,x,n", "*,z,y", "type: b,z,n", "Total,,", "Source: ours"]
-    data = read_data(saved(top + "\n".join(rows)), Reading(categorical="auto"))
+    data = read_data(saved(top + "\n".join(rows)), ReadSettings(categorical="auto"))
     assert list(data.categories.values()) == [["*", "Average", "type: b"], ["x", "z"], ["n", "y"]]
     assert data.values.tolist() == [[1, 0, 1], [2, 0, 0], [0, 1, 1], [2, 1, 0]]
 
@@ -135,7 +136,7 @@ def test_arff_nominals(saved):
 def test_a_models_column_may_be_wholly_missing(saved, text):
     header = "yes" if text[0] == "c" else "no"
     options = {"wanted": ["a", "b", "c"], "categorical": ["a", "c"], "header": header}
-    data = read_data(saved(text), Reading(missing="impute", **options))
+    data = read_data(saved(text), ReadSettings(missing="impute", **options))
     assert (data.columns, data.categories) == (["a", "b", "c"], {"a": ["x", "y"], "c": []})
     assert_array_equal(data.values[:2], [[0, N, N], [1, N, N]])
 
@@ -171,13 +172,13 @@ def fill(source, name, reading=AUTO, value=2.25):
     data = read_data(source, reading)
     new = [1 if column in data.categories else value for column in data.columns]
     filled = np.array_split(np.where(np.isnan(data.values), new, data.values), 2)
-    write_filled(source, reading, data, filled, data.categories, output := source.with_name(name))
+    write_imputed(source, reading, data, filled, data.categories, output := source.with_name(name))
     return output
 
 
 def test_filling_text_changes_only_the_gaps(saved):
     source = saved(",id,n,kind,note,ok\n0,007,3750,a,NA,TRUE\n1,,NA,b,=x,\n2,009,1.50,?,,FALSE\n")
-    reading = Reading(drop_columns=["id", "note"], categorical="auto", missing="impute")
+    reading = ReadSettings(drop_columns=["id", "note"], categorical="auto", missing="impute")
     assert fill(source, "o.csv", reading).read_text().splitlines() == [
         ',"id","n","kind","note","ok"',
         '0,007,3750,"a","NA","TRUE"',
@@ -194,7 +195,7 @@ def test_filling_text_changes_only_the_gaps(saved):
     with pytest.raises(InputError, match="no room for the text in kind"):
         fill(source, "o.npy", reading)
     german = saved("a;b\n1,5;1.200\n;7\n")
-    assert fill(german, "o.csv", Reading(missing="impute", decimal="comma")).read_text() == (
+    assert fill(german, "o.csv", ReadSettings(missing="impute", decimal="comma")).read_text() == (
         '"a";"b"\n1,5;1.200\n2,25;7\n'
     )
 
@@ -236,22 +237,24 @@ def test_sparse_files_stay_sparse(tmp_path, name):
     mmwrite(tmp_path / "t.mtx", sparse.coo_array(COUNTS))
     (tmp_path / "t.mtx.gz").write_bytes(gzip.compress((tmp_path / "t.mtx").read_bytes()))
     sparse.save_npz(tmp_path / "t.npz", sparse.csc_matrix(COUNTS))
-    data = read_data(tmp_path / name, Reading("-1", ["1"]))
+    data = read_data(tmp_path / name, ReadSettings("-1", ["1"]))
     assert isinstance(data.values, sparse.csr_array) and data.labels.tolist() == [1, 0, 1]
     assert_array_equal(data.values.toarray(), COUNTS[:, 1:3])
-    turned = read_data(tmp_path / name, Reading(transpose=True, wanted=list("abc")))
+    turned = read_data(tmp_path / name, ReadSettings(transpose=True, wanted=list("abc")))
     assert_array_equal(turned.values.toarray(), COUNTS.T)
     with pytest.raises(InputError, match="sparse"):
-        write_filled(tmp_path / name, Reading(), data, [], {}, tmp_path / "o.csv")
+        write_imputed(tmp_path / name, ReadSettings(), data, [], {}, tmp_path / "o.csv")
 
 
 def test_a_stored_nan_is_a_missing_cell(tmp_path):
     sparse.save_npz(path := tmp_path / "t.npz", sparse.csr_array([[0, 0], [1, N], [0, 6]]))
     results = {"impute": [[0, 0], [1, N], [0, 6]], "mean": [[0, 0], [1, 3], [0, 6]]}
     for missing, expected in (results | {"drop": [[0, 0], [0, 6]]}).items():
-        assert_array_equal(read_data(path, Reading(missing=missing)).values.toarray(), expected)
+        assert_array_equal(
+            read_data(path, ReadSettings(missing=missing)).values.toarray(), expected
+        )
     with pytest.raises(InputError, match=r"Row 2, column column_2: .*--missing=impute"):
-        read_data(path, Reading())
+        read_data(path, ReadSettings())
     sparse.save_npz(path, sparse.csr_array([[0, 0], [np.inf, 1]]))
     with pytest.raises(InputError, match="Row 2, column column_1: the cell is not finite"):
         read_data(path, AUTO)
@@ -259,7 +262,7 @@ def test_a_stored_nan_is_a_missing_cell(tmp_path):
 
 def test_dense_and_damaged_matrix_files(tmp_path):
     mmwrite(path := tmp_path / "t.mtx", COUNTS)
-    assert_array_equal(read_data(path, Reading(transpose=True)).values, COUNTS.T)
+    assert_array_equal(read_data(path, ReadSettings(transpose=True)).values, COUNTS.T)
     head = "%%MatrixMarket matrix coordinate real general\n"
     for text, message in [
         (head + "2 2 3\n1 1 5\n", "not a whole Matrix Market"),
@@ -269,10 +272,10 @@ def test_dense_and_damaged_matrix_files(tmp_path):
     ]:
         path.write_text(text)
         with pytest.raises(InputError, match=message):
-            read_data(path, Reading())
+            read_data(path, ReadSettings())
     np.savez(tmp_path / "t.npz", format="csr", shape=[1, 2], data=[1], indices=[9], indptr=[0, 1])
     with pytest.raises(InputError, match="not a whole sparse"):
-        read_data(tmp_path / "t.npz", Reading())
+        read_data(tmp_path / "t.npz", ReadSettings())
 
 
 GENES = pd.DataFrame(COUNTS.T, ["TP53", "MAX", "TP53", "TP53.1"], ["s1", "s2", "s3"])
@@ -284,16 +287,16 @@ def test_genes_as_rows(saved, name):
     forms = {"t.csv": frame.to_csv(), "r.txt": frame.to_csv(sep="\t")[1:], "t.parquet": frame}
     forms["last.csv"] = GENES.assign(symbol=GENES.index).to_csv(index=False)
     path = saved(forms.get(name, frame.reset_index()), name)
-    data = read_data(path, Reading(transpose=True, keep_columns=["sample"]))
+    data = read_data(path, ReadSettings(transpose=True, keep_columns=["sample"]))
     assert data.columns == ["TP53", "MAX", "TP53.2", "TP53.1"]
     assert (data.values.tolist(), data.carried) == (COUNTS.tolist(), {"sample": list(GENES)})
-    data = read_data(path, Reading(transpose=True, drop_columns=["s2", "MAX"]))
+    data = read_data(path, ReadSettings(transpose=True, drop_columns=["s2", "MAX"]))
     assert data.values.tolist() == [[0, 0, 1], [0, 7, 1]]
 
 
 def test_a_transposed_table_has_labels_and_gaps_too(saved):
     path = saved("gene_id,s1,s2,s3\ngroup,ill,ill,well\n7157,1,,3\n4149,4,5,6\n672,7,8,9\n")
-    reading = Reading("group", transpose=True, missing="impute")
+    reading = ReadSettings("group", transpose=True, missing="impute")
     data = read_data(path, reading)
     assert (data.columns, data.labels.tolist()) == (["7157", "4149", "672"], [0, 0, 1])
     assert fill(path, "o.csv", reading).read_text().splitlines()[2] == '"s2","ill",2.25,5,8'
@@ -304,5 +307,5 @@ def test_a_line_longer_than_the_csv_modules_limit(saved, mark):
     values = np.random.default_rng(0).normal(size=(3, 500))
     frame = pd.DataFrame(values).add_prefix("g" * 270)
     assert_array_equal(
-        read_data(saved(frame.to_csv(sep=mark, index=False)), Reading()).values, values
+        read_data(saved(frame.to_csv(sep=mark, index=False)), ReadSettings()).values, values
     )

@@ -11,7 +11,7 @@ from PIL import Image
 
 from tfnpca._core.errors import InputError
 from tfnpca._io.files import read_data
-from tfnpca._io.table import Reading
+from tfnpca._io.settings import ReadSettings
 
 CLEAN = "größe,weight,kind\n1.5,-2,a\n1200.25,4,b\n3,6e-3,a\n"
 VALUES = [[1.5, -2], [1200.25, 4], [3, 0.006]]
@@ -23,7 +23,7 @@ def read(tmp_path):
     def read(content, **options):
         path = tmp_path / "table.csv"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_data(path, Reading(**options))
+        return read_data(path, ReadSettings(**options))
 
     return read
 
@@ -87,7 +87,7 @@ def test_any_floats_come_back_exactly(tmp_path_factory, rows, marks):
     pd.DataFrame([*rows, [0.5] * 3], columns=list("abc")).to_csv(
         path, sep=marks[0], decimal=marks[1], index=False
     )
-    assert read_data(path, Reading()).values.tolist()[:-1] == rows
+    assert read_data(path, ReadSettings()).values.tolist()[:-1] == rows
 
 
 @pytest.mark.parametrize(
@@ -323,7 +323,7 @@ def test_parquet_and_xlsx(tmp_path):
         page.append(row)
     book.save(tmp_path / "t.xlsx")
     for name in ("t.parquet", "t.xlsx"):
-        data = read_data(tmp_path / name, Reading("kind"))
+        data = read_data(tmp_path / name, ReadSettings("kind"))
         assert (data.values.tolist(), data.columns, data.labels.tolist()) == (
             VALUES,
             ["a", "b"],
@@ -334,10 +334,12 @@ def test_parquet_and_xlsx(tmp_path):
 
 def test_numpy_files(tmp_path):
     np.save(tmp_path / "t.npy", VALUES)
-    assert read_data(tmp_path / "t.npy", Reading()).values.filename == tmp_path / "t.npy"  # mapped
-    assert read_data(tmp_path / "t.npy", Reading("2")).classes == ["0.006", "4", "-2"]
+    assert (
+        read_data(tmp_path / "t.npy", ReadSettings()).values.filename == tmp_path / "t.npy"
+    )  # mapped
+    assert read_data(tmp_path / "t.npy", ReadSettings("2")).classes == ["0.006", "4", "-2"]
     np.savez(tmp_path / "t.npz", x=blobs(3)[..., 0], y=[5, 7, 5])
-    data = read_data(tmp_path / "t.npz", Reading("y"))
+    data = read_data(tmp_path / "t.npz", ReadSettings("y"))
     assert (data.values.shape, data.labels.tolist()) == ((3, 8, 8, 1), [0, 1, 0])
     for array, message in [
         (np.array([{}]), "Python objects"),
@@ -347,7 +349,7 @@ def test_numpy_files(tmp_path):
     ]:
         np.save(tmp_path / "bad.npy", array)
         with pytest.raises(InputError, match=message):
-            read_data(tmp_path / "bad.npy", Reading())
+            read_data(tmp_path / "bad.npy", ReadSettings())
 
 
 def test_a_folder_of_images(tmp_path):
@@ -356,28 +358,38 @@ def test_a_folder_of_images(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         Image.fromarray(image).save(tmp_path / name)
     (tmp_path / "notes.txt").touch()
-    data = read_data(tmp_path, Reading())
+    data = read_data(tmp_path, ReadSettings())
     np.testing.assert_array_equal(data.values, images)
     assert (data.labels.tolist(), data.notes) == ([0, 0, 1], ["Left out as not images: notes.txt."])
     Image.new("L", (9, 8)).save(tmp_path / "dog/2.png")
     with pytest.raises(InputError, match=r"dog/2\.png is 9×8 pixels"):
-        read_data(tmp_path, Reading())
+        read_data(tmp_path, ReadSettings())
     (tmp_path / "dog/2.png").write_bytes(b"no image")
     with pytest.raises(InputError, match=r"dog/2\.png cannot be read"):
-        read_data(tmp_path, Reading())
+        read_data(tmp_path, ReadSettings())
 
 
 @pytest.mark.skipif(not SHARED.is_dir(), reason="the public sample files are not here")
 @pytest.mark.parametrize(
     ("name", "reading", "shape", "pandas"),
     [
-        ("winequality-red.csv", Reading("quality"), (1599, 11), {"sep": ";", "usecols": range(11)}),
-        ("penguins.csv", Reading("species", ["year"], "drop"), (342, 4), {"usecols": range(2, 6)}),
-        ("ionosphere.csv", Reading("35"), (351, 34), {"header": None, "usecols": range(34)}),
-        ("sonar.csv", Reading(), (208, 60), {"header": None, "usecols": range(60)}),
+        (
+            "winequality-red.csv",
+            ReadSettings("quality"),
+            (1599, 11),
+            {"sep": ";", "usecols": range(11)},
+        ),
+        (
+            "penguins.csv",
+            ReadSettings("species", ["year"], "drop"),
+            (342, 4),
+            {"usecols": range(2, 6)},
+        ),
+        ("ionosphere.csv", ReadSettings("35"), (351, 34), {"header": None, "usecols": range(34)}),
+        ("sonar.csv", ReadSettings(), (208, 60), {"header": None, "usecols": range(60)}),
         (
             "breast-cancer-wisconsin.data",
-            Reading("-1", ["1"], "drop"),
+            ReadSettings("-1", ["1"], "drop"),
             (683, 9),
             {"header": None, "usecols": range(1, 10), "na_values": "?"},
         ),

@@ -10,7 +10,8 @@ from tfnpca._core.errors import InputError
 from tfnpca._io.body import block_of
 from tfnpca._io.delimited import even_block
 from tfnpca._io.numbers import Block, Form, Spelling, parse
-from tfnpca._io.table import Chunk, Reading, Sheet
+from tfnpca._io.settings import ReadSettings
+from tfnpca._io.table import Chunk, Table
 from tfnpca._io.text import block_size, encoding_of, read_lines, skip_lines
 
 _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
@@ -45,7 +46,7 @@ def _cells(line: str, number: int, width: int) -> list[str]:
     return list(map(_unquoted, cells))
 
 
-def open_arff(path: Path, reading: Reading) -> Sheet:
+def open_arff(path: Path, reading: ReadSettings) -> Table:
     encoding = reading.encoding or encoding_of(path)
     declared = []
     header_lines = 1
@@ -87,4 +88,4 @@ def open_arff(path: Path, reading: Reading) -> Sheet:
             yield chunk._replace(values=np.where(is_label, np.nan, chunk.values), is_text=is_text)
 
     nominal = {j: True for j, (_, kind) in enumerate(declared) if kind == "{"}
-    return Sheet(names, chunks, header=names, declared=nominal, separator=",")
+    return Table(names, chunks, header=names, declared=nominal, separator=",")

@@ -15,7 +15,8 @@ from tfnpca._core.names import listed, plain, unnamed
 from tfnpca._core.rows import check_width, chunk_rows
 from tfnpca._io.dataset import Data, number_labels
 from tfnpca._io.images import check_no_columns
-from tfnpca._io.table import Chunk, Reading, Sheet
+from tfnpca._io.settings import ReadSettings
+from tfnpca._io.table import Chunk, Table
 
 
 def check_claims(path: Path) -> None:
@@ -38,7 +39,7 @@ def check_claims(path: Path) -> None:
                 raise InputError(f"{claim}, and holds only {member.file_size:,} bytes.")
 
 
-def open_arrays(path: Path, reading: Reading) -> Sheet | Data:
+def open_arrays(path: Path, reading: ReadSettings) -> Table | Data:
     try:
         if path.suffix.lower() == ".npz" and zipfile.is_zipfile(path):
             check_claims(path)
@@ -63,13 +64,13 @@ def open_arrays(path: Path, reading: Reading) -> Sheet | Data:
     if labels.size != (count := array.shape[-1 if reading.transpose else 0]):
         raise InputError(f"There are {labels.size} labels for {count} rows.")
     names = list(map(plain, labels.ravel().tolist()))
-    if isinstance(opened, Sheet):
+    if isinstance(opened, Table):
         return replace(opened, labels=names)
     numbered, classes = number_labels(names)
     return replace(opened, labels=numbered, classes=classes)
 
 
-def open_array(array: np.ndarray, reading: Reading) -> Sheet | Data:
+def open_array(array: np.ndarray, reading: ReadSettings) -> Table | Data:
     """A table to read, or images."""
     if array.dtype.kind not in "biuf" or not 1 <= array.ndim <= 4 or not array.size:
         found = f"{array.dtype} of shape {array.shape}"
@@ -95,7 +96,7 @@ def open_array(array: np.ndarray, reading: Reading) -> Sheet | Data:
 
     if array.ndim == 2:  # turned, its rows would lie scattered over the file, so it is copied
         reading.check_file_width(array.shape[1])
-        return Sheet(unnamed(array.shape[1]), chunks, array=None if reading.transpose else array)
+        return Table(unnamed(array.shape[1]), chunks, array=None if reading.transpose else array)
     check_no_columns(reading)
     check_width(array.shape[1:])
     if array.shape[-1] > 4 and array.shape[1] in (1, 3):

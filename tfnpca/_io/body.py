@@ -16,7 +16,8 @@ import pyarrow.compute as pc
 from tfnpca._core.errors import InputError
 from tfnpca._core.names import listed
 from tfnpca._io.numbers import Block, Line, Spelling, is_number, is_text, parse
-from tfnpca._io.table import Chunk, Reading, Sheet
+from tfnpca._io.settings import ReadSettings
+from tfnpca._io.table import Chunk, Table
 
 _REMARK = re.compile(r"(?i)#(?!n/a|[a-z/0]+[!?])|[%*]|```|[^\W\d][\w ]*:( |$)")  # not "#DIV/0!"
 _CODE = re.compile(r"#\S*\d\S*")  # such as #1003, which names a row
@@ -52,7 +53,7 @@ def _is_remark(cells: list[str], is_long: bool) -> bool:
     return is_long or first[-1] in "#%*:" or 2 * numbers <= len(cells)
 
 
-def block_of(lines: list[Line], width: int, reading: Reading) -> Block:
+def block_of(lines: list[Line], width: int, reading: ReadSettings) -> Block:
     """Evens out rows of any length, but for those that the user drops."""
     numbers = np.array([number for number, _ in lines], int)
     kept = reading.keeps(numbers)
@@ -117,7 +118,7 @@ def _summaries(chunk: Chunk, names: list[str], bare: np.ndarray, ends: list[int]
 
 
 def _not_data(
-    block: Block, chunk: Chunk, ends: list[int], reading: Reading
+    block: Block, chunk: Chunk, ends: list[int], reading: ReadSettings
 ) -> dict[int, tuple[str, str]]:
     """For the position of each row that is no data, the reason and its first cell."""
     rows = block.rows
@@ -207,7 +208,9 @@ def _named_totals(block: Block, chunk: Chunk) -> list[int]:
     return found
 
 
-def _refuse_second_table(block: Block, chunk: Chunk, numeric: list[int], reading: Reading) -> None:
+def _refuse_second_table(
+    block: Block, chunk: Chunk, numeric: list[int], reading: ReadSettings
+) -> None:
     """Its header has a different word in each numeric column."""
     if len(numeric) < 2 or reading.transpose or not chunk.is_text.any():
         return
@@ -224,8 +227,8 @@ def _refuse_second_table(block: Block, chunk: Chunk, numeric: list[int], reading
 def data_chunks(
     blocks: Iterable[Block],
     spelling: Spelling,
-    sheet: Sheet,
-    reading: Reading,
+    sheet: Table,
+    reading: ReadSettings,
     misnamed: Sequence[int],
 ) -> Iterator[Chunk]:
     """The rows of data. The others are named in the sheet's notes, or asked about at the end.

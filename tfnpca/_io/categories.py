@@ -11,10 +11,10 @@ import numpy as np
 from tfnpca._columns.roles import NONE, role_by_form
 from tfnpca._core.names import as_label, natural_order, spelling
 from tfnpca._core.rows import Rows, spool
-from tfnpca._io.table import Sheet
+from tfnpca._io.table import Table
 
 
-def find_label_columns(sheet: Sheet, columns: list[int]) -> list[int]:
+def find_label_columns(sheet: Table, columns: list[int]) -> list[int]:
     """One pass, for the columns that are mostly text, but not dates or amounts with units."""
     balance, fits = np.zeros(len(sheet.names), int), dict(sheet.declared)
     for chunk in sheet.chunks(()):

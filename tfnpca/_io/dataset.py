@@ -29,9 +29,9 @@ class Data:
     row_numbers: np.ndarray | None = None  # where each row stood in the file, if any were dropped
     notes: list[str] = field(default_factory=list)  # all that was left out, filled in or assumed
     categories: dict[str, list[str]] = field(default_factory=dict)  # these columns hold indices
-    places: list[int] = field(default_factory=list)  # where each column stands in its sheet
+    positions: list[int] = field(default_factory=list)  # where each column stands in its sheet
     profiles: list[Profile] = field(default_factory=list)  # of a table's columns, used or not
-    filled: Any = None  # as dense or sparse as `values`: marks the cells that were given a mean
+    imputed: Any = None  # as dense or sparse as `values`: marks the cells that were given a mean
 
 
 @dataclass(frozen=True)

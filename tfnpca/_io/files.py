@@ -24,8 +24,9 @@ from tfnpca._io.images import IMAGE_SUFFIXES, read_images
 from tfnpca._io.matrix import read_sheet
 from tfnpca._io.missing import with_na_values
 from tfnpca._io.parquet import open_parquet
+from tfnpca._io.settings import ReadSettings
 from tfnpca._io.sparse import is_sparse_npz, open_sparse
-from tfnpca._io.table import Chunk, Reading, Sheet
+from tfnpca._io.table import Chunk, Table
 from tfnpca._io.text import open_text
 from tfnpca._io.transposed import transposed
 from tfnpca._io.workbook import open_workbook
@@ -33,13 +34,13 @@ from tfnpca._io.workbook import open_workbook
 _PARQUET = (".parquet", ".pq")
 
 
-def read_data(path: Path, reading: Reading) -> Data:
+def read_data(path: Path, reading: ReadSettings) -> Data:
     with opened(path, reading) as found:
         return found if isinstance(found, Data) else read_sheet(found, reading)
 
 
 @contextmanager
-def opened(path: Path, reading: Reading) -> Iterator[Sheet | Data]:
+def opened(path: Path, reading: ReadSettings) -> Iterator[Table | Data]:
     """A table to read, or images or a sparse matrix already read. Errors gain the path."""
     if not path.exists():
         raise InputError(f"There is no file or folder at {path}.")
@@ -56,7 +57,7 @@ def opened(path: Path, reading: Reading) -> Iterator[Sheet | Data]:
         raise InputError(f"{path} needs more memory than there is ({error}).") from error
 
 
-def _as_asked(found: Sheet | Data, reading: Reading, *, turn: bool = True) -> Sheet | Data:
+def _as_asked(found: Table | Data, reading: ReadSettings, *, turn: bool = True) -> Table | Data:
     """Any table without its `drop_rows` and `na_values` and, if it is to `turn`, upright."""
     if isinstance(found, Data):
         if reading.drop_rows not in (None, "none"):
@@ -77,7 +78,7 @@ def _as_asked(found: Sheet | Data, reading: Reading, *, turn: bool = True) -> Sh
     return transposed(sheet, reading.drop_columns) if reading.transpose and turn else sheet
 
 
-def _open_file(path: Path, reading: Reading, stack: ExitStack) -> Sheet | Data:
+def _open_file(path: Path, reading: ReadSettings, stack: ExitStack) -> Table | Data:
     with path.open("rb") as file:
         head, suffix = file.read(14), path.suffix.lower()  # some formats go by several suffixes
     if suffix == ".zip" or head.startswith(b"\x1f\x8b"):
@@ -114,8 +115,8 @@ def _visible(folder: Path) -> list[str]:
     return sorted(names, key=natural_order)
 
 
-def _open_folder(folder: Path, reading: Reading) -> Sheet | Data:
-    data: Sheet | Data
+def _open_folder(folder: Path, reading: ReadSettings) -> Table | Data:
+    data: Table | Data
     names = _visible(folder)
     if chosen := [name for name in names if name.lower().endswith(IMAGE_SUFFIXES)]:
         data, kind = _as_asked(read_images(folder, chosen, reading), reading), "images"
@@ -134,7 +135,7 @@ def _open_folder(folder: Path, reading: Reading) -> Sheet | Data:
     return data
 
 
-def _open_archive(path: Path, reading: Reading, stack: ExitStack) -> Sheet | Data:
+def _open_archive(path: Path, reading: ReadSettings, stack: ExitStack) -> Table | Data:
     folder = Path(stack.enter_context(TemporaryDirectory(ignore_cleanup_errors=True)))
     try:
         if path.suffix.lower() == ".zip":

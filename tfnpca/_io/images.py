@@ -13,13 +13,13 @@ from tfnpca._core.errors import InputError
 from tfnpca._core.names import listed
 from tfnpca._core.rows import check_width, spool
 from tfnpca._io.dataset import Data, number_labels
-from tfnpca._io.table import Reading
+from tfnpca._io.settings import ReadSettings
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
 _DEEP = ("I", "I;16", "I;16L", "I;16B", "F")  # more than 8 bits of grey
 
 
-def check_no_columns(reading: Reading) -> None:
+def check_no_columns(reading: ReadSettings) -> None:
     if reading.label_column or reading.drop_columns or reading.keep_columns:
         raise InputError("Images have no columns to choose. Subfolders' names are their labels.")
     if reading.transpose or reading.categorical:
@@ -57,7 +57,7 @@ def _common_mode(folder: Path, names: list[str], changed: dict[str, list[str]]) 
     return "RGB" if "RGB" in modes else next(iter(modes))
 
 
-def read_images(folder: Path, names: list[str], reading: Reading) -> Data:
+def read_images(folder: Path, names: list[str], reading: ReadSettings) -> Data:
     check_no_columns(reading)
     changed: dict[str, list[str]] = defaultdict(list)
     mode = _common_mode(folder, names, changed)

@@ -28,7 +28,8 @@ from tfnpca._io.numbers import (
     parse,
     without_marks,
 )
-from tfnpca._io.table import Chunk, Reading, Sheet
+from tfnpca._io.settings import ReadSettings
+from tfnpca._io.table import Chunk, Table
 
 Blocks = Callable[[Form], Iterator[Block]]
 
@@ -124,7 +125,7 @@ def _start_of_data(sample: list[Line], types: _Types) -> tuple[list[int], int]:
     return (headers, misnamed) if misnamed is not None else ([], 0)
 
 
-def _one_header(headers: list[Line], reading: Reading, notes: list[str]) -> tuple[Line, int]:
+def _one_header(headers: list[Line], reading: ReadSettings, notes: list[str]) -> tuple[Line, int]:
     """The names among several rows of text, and the number of the last row that is no data."""
     number, lower = headers[-1]
     known = set(reading.wanted or ())
@@ -169,7 +170,7 @@ def _one_header(headers: list[Line], reading: Reading, notes: list[str]) -> tupl
     )
 
 
-def _is_units(cells: list[str], types: _Types, reading: Reading) -> bool:
+def _is_units(cells: list[str], types: _Types, reading: ReadSettings) -> bool:
     """Of the row below the names. A dash is the unit of a pure number, or a missing cell."""
     units = {j: cell for j, cell in enumerate(cells) if cell}
     if not any(map(is_text, units.values())) and reading.drop_rows == "none":
@@ -179,7 +180,7 @@ def _is_units(cells: list[str], types: _Types, reading: Reading) -> bool:
 
 
 def _below_titles(
-    sample: list[Line], types: _Types, reading: Reading, notes: list[str]
+    sample: list[Line], types: _Types, reading: ReadSettings, notes: list[str]
 ) -> list[Line]:
     """The table's rows, of which only the first may be a header."""
     headers, start = _start_of_data(sample, types)
@@ -202,7 +203,7 @@ def _below_titles(
 def _is_an_axis(rows: list[list[str]]) -> bool:
     """Whether the first row runs one way, as years or wavelengths do, and is unlike the rest."""
     plain = [[cell.replace(",", ".") for cell in row] for row in rows]
-    block = block_of(list(enumerate(plain)), len(rows[0]), Reading())
+    block = block_of(list(enumerate(plain)), len(rows[0]), ReadSettings())
     values = parse(block, Spelling("point")).values
     first = values[0]
     rest = values[1:][np.isfinite(values[1:]).all(axis=1)]
@@ -214,7 +215,7 @@ def _is_an_axis(rows: list[list[str]]) -> bool:
     return bool((is_far | only_whole_row).all() or only_years)
 
 
-def _has_header(lines: list[Line], reading: Reading, notes: list[str]) -> bool:
+def _has_header(lines: list[Line], reading: ReadSettings, notes: list[str]) -> bool:
     number, cells = lines[0]
     columns = [j for j in _columns_mostly(lines[1:], is_number) if j < len(cells)]
     texts = [cells[j] for j in columns if is_text(cells[j])]
@@ -238,7 +239,7 @@ def _has_header(lines: list[Line], reading: Reading, notes: list[str]) -> bool:
     return 2 * len(below & set(enumerate(cells))) <= len(cells)  # labels recur, and names do not
 
 
-def _has_row_names(header: Line, body: list[Line], is_index: bool, reading: Reading) -> bool:
+def _has_row_names(header: Line, body: list[Line], is_index: bool, reading: ReadSettings) -> bool:
     """Whether the header is one name short, as R writes it above row names that `is_index`."""
     width = len(header[1])
     usual = Counter(len(cells) for _, cells in body).most_common(1)[0][0]
@@ -256,14 +257,14 @@ def _has_row_names(header: Line, body: list[Line], is_index: bool, reading: Read
     return False
 
 
-def _named(header: Line | None, body: list[Line], reading: Reading, notes: list[str]) -> Sheet:
+def _named(header: Line | None, body: list[Line], reading: ReadSettings, notes: list[str]) -> Table:
     """A sheet that has its names, and no chunks yet."""
     rows = [cells for _, cells in body]
     lengths = Counter(map(extent, rows))
     usual = lengths.most_common(1)[0][0]
     if header is None:  # empty cells at the end still count, where every row has room for them
         notes.append("There is no header (see --header), so the columns are column_1 and so on.")
-        return Sheet(unnamed(max(usual, min(max(lengths), *map(len, rows)))), notes=notes)
+        return Table(unnamed(max(usual, min(max(lengths), *map(len, rows)))), notes=notes)
     given = [" ".join(cell.split()) for cell in header[1][: extent(header[1])]]
     leading = [cells[0] for cells in rows if extent(cells) >= usual]
     are_whole = all(re.fullmatch(r"\d+([.,]0)?", cell) for cell in leading)
@@ -275,10 +276,10 @@ def _named(header: Line | None, body: list[Line], reading: Reading, notes: list[
         given.insert(0, "")
     index = [j for j, n in enumerate(given) if re.match(r"Unnamed: 0\b", n) or not (j or n)]
     names = [name or fallback for name, fallback in zip(given, unnamed(len(given)), strict=True)]
-    return Sheet(names, notes=notes, header=given, index_columns=index if are_whole else [])
+    return Table(names, notes=notes, header=given, index_columns=index if are_whole else [])
 
 
-def _sample(lines: Iterable[Line], reading: Reading) -> tuple[list[Line], list[int]]:
+def _sample(lines: Iterable[Line], reading: ReadSettings) -> tuple[list[Line], list[int]]:
     """The first rows that hold anything, and the numbers of the empty ones among them."""
     empty = []
 
@@ -301,7 +302,7 @@ def _sample(lines: Iterable[Line], reading: Reading) -> tuple[list[Line], list[i
     return sample, empty
 
 
-def _respelled(sample: list[Line], reading: Reading) -> list[Line]:
+def _respelled(sample: list[Line], reading: ReadSettings) -> list[Line]:
     """With the user's marks and an accountant's brackets in the forms that the rules know."""
     absent = set(filter(is_text, reading.na_values or ()))
     # Right below the names, (1) and (2) only number the columns.
@@ -318,7 +319,9 @@ def _respelled(sample: list[Line], reading: Reading) -> list[Line]:
     return [(number, list(map(respell, cells))) for number, cells in sample]
 
 
-def sheet_of(lines: Iterable[Line], blocks: Blocks, reading: Reading, notes: list[str]) -> Sheet:
+def sheet_of(
+    lines: Iterable[Line], blocks: Blocks, reading: ReadSettings, notes: list[str]
+) -> Table:
     """The table that starts in `lines`. Its first rows decide its layout and its decimal mark."""
     sample, empty = _sample(lines, reading)
     sample = _respelled(sample, reading)
@@ -333,7 +336,7 @@ def sheet_of(lines: Iterable[Line], blocks: Blocks, reading: Reading, notes: lis
     numeric = {j for j in _columns_mostly(body, is_number) if j < width}
     parsed = set(numeric)
     if not reading.transpose:
-        parsed -= set(map(Sheet(sheet.names).locate, reading.drop_columns))
+        parsed -= set(map(Table(sheet.names).locate, reading.drop_columns))
     start = body[0][0]
     above = max((number for number, _ in sample if number < start), default=start)
     start = min((number for number in empty if above < number < start), default=start)

@@ -27,7 +27,8 @@ from tfnpca._core.rows import Rows, chunk_rows, spool
 from tfnpca._io.categories import Coder, find_label_columns, in_natural_order, look_alike
 from tfnpca._io.dataset import Data, number_labels
 from tfnpca._io.missing import sentinels
-from tfnpca._io.table import Choice, Chunk, Reading, Sheet, choose
+from tfnpca._io.settings import ReadSettings
+from tfnpca._io.table import Choice, Chunk, Table, choose
 
 NO_WHOLE_ROW = (
     "Every row has a missing cell. Use --missing=impute or --missing=mean, or drop some columns."
@@ -86,7 +87,7 @@ def missing_cell(row: int, name: str, count: int, *, labels: bool = False) -> In
 
 
 def _one_pass(
-    sheet: Sheet, choice: Choice, cells: dict[int, list[str]]
+    sheet: Table, choice: Choice, cells: dict[int, list[str]]
 ) -> tuple[np.ndarray, _Scan]:
     """The chosen columns as numbers. It also fills `cells`, with the text of those columns."""
     places = choice.columns
@@ -112,7 +113,7 @@ def _one_pass(
 
 
 def _roles(
-    matrix: np.ndarray, scan: _Scan, sheet: Sheet, choice: Choice, reading: Reading
+    matrix: np.ndarray, scan: _Scan, sheet: Table, choice: Choice, reading: ReadSettings
 ) -> list[Role]:
     """Of each column. A model's columns, and those that the user names, are what they say."""
     given = [
@@ -146,7 +147,7 @@ def _roles(
     return roles
 
 
-def _note_left_out(scan: _Scan, roles: list[Role], kept: list[int], sheet: Sheet) -> None:
+def _note_left_out(scan: _Scan, roles: list[Role], kept: list[int], sheet: Table) -> None:
     left_out = sorted(set(range(len(roles))) - set(kept))
     text = [j for j in left_out if scan.texts[j] > scan.numbers[j]]
     empty = [j for j in left_out if roles[j] == Role.EMPTY]
@@ -158,7 +159,7 @@ def _note_left_out(scan: _Scan, roles: list[Role], kept: list[int], sheet: Sheet
     sheet.left_out("no measurement", described, "To use one, name it in --use-columns.")
 
 
-def _refuse_text(scan: _Scan, kept: list[int], reading: Reading) -> None:
+def _refuse_text(scan: _Scan, kept: list[int], reading: ReadSettings) -> None:
     """Stops at the first cell among numbers that is none, with the flags that would read it."""
     faulty = [j for j in kept if j in scan.faults]
     if not faulty:
@@ -187,7 +188,7 @@ def _refuse_text(scan: _Scan, kept: list[int], reading: Reading) -> None:
 
 
 def _ask_about_sentinels(
-    matrix: np.ndarray, scan: _Scan, kept: list[int], sheet: Sheet, reading: Reading
+    matrix: np.ndarray, scan: _Scan, kept: list[int], sheet: Table, reading: ReadSettings
 ) -> None:
     measured = (j for j in kept if j not in scan.coders and scan.numbers[j])
     found = sentinels(matrix, {j: (float(scan.low[j]), float(scan.high[j])) for j in measured})
@@ -203,7 +204,7 @@ def _ask_about_sentinels(
 
 
 def _blanks_as_none(
-    matrix: np.ndarray, scan: _Scan, kept: dict[int, str], reading: Reading
+    matrix: np.ndarray, scan: _Scan, kept: dict[int, str], reading: ReadSettings
 ) -> np.ndarray:
     """Gives the blank cells a category of their own, in the columns where they mean "none"."""
     codes = np.full(matrix.shape[1], np.nan)
@@ -234,7 +235,7 @@ def _profiles(scan: _Scan, roles: list[Role], kept: dict[int, str], height: int)
     return profiles
 
 
-def read_sheet(sheet: Sheet, reading: Reading) -> Data:
+def read_sheet(sheet: Table, reading: ReadSettings) -> Data:
     choice = choose(sheet, reading)
     if reading.categorical == "auto":
         choice = choice._replace(categorical=find_label_columns(sheet, choice.columns))
@@ -288,9 +289,9 @@ def read_sheet(sheet: Sheet, reading: Reading) -> Data:
         row_numbers=None if whole is None else np.concatenate(scan.rows)[whole],
         notes=sheet.notes,
         categories=categories,
-        places=[choice.columns[j] for j in features],
+        positions=[choice.columns[j] for j in features],
         profiles=profiles,
-        filled=filled,
+        imputed=filled,
     )
 
 
@@ -301,7 +302,7 @@ def _slices(matrix: np.ndarray) -> Iterator[np.ndarray]:
 
 
 def _handle_gaps(
-    matrix: np.ndarray, scan: _Scan, features: list[int], reading: Reading, notes: list[str]
+    matrix: np.ndarray, scan: _Scan, features: list[int], reading: ReadSettings, notes: list[str]
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """The features as `--missing` asks, and a mask of the rows left if any were dropped."""
     if features[-1] - features[0] + 1 == len(features):  # side by side, they need no copy

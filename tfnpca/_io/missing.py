@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from tfnpca._core.names import plain
-from tfnpca._io.table import Chunk, Sheet
+from tfnpca._io.table import Chunk, Table
 
 _FAR = 2  # widths of the other values' range, between them and a sentinel
 _SAMPLED_ROWS = 2_000  # give that range
@@ -27,7 +27,7 @@ def numbers_among(marks: Sequence[str]) -> list[float]:
     return numbers
 
 
-def with_na_values(sheet: Sheet, marks: Sequence[str]) -> Sheet:
+def with_na_values(sheet: Table, marks: Sequence[str]) -> Table:
     """A cell is missing if it is spelled as one of the `marks`, or is the same number."""
     numbers = numbers_among(marks)
 

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from tfnpca._core.errors import InputError
 from tfnpca._core.names import plain
 from tfnpca._core.rows import chunk_rows
-from tfnpca._io.table import Chunk, Sheet
+from tfnpca._io.table import Chunk, Table
 
 _NUMERIC = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
 _STRINGS = (pa.types.is_string, pa.types.is_large_string, pa.types.is_string_view)
@@ -35,7 +35,7 @@ def _chunk(columns: list[pa.Array], start: int) -> Chunk:
     return Chunk(np.arange(values.shape[1]) + start, values.T, is_text.T, text, columns.__getitem__)
 
 
-def open_parquet(root: Path, paths: list[Path]) -> Sheet:
+def open_parquet(root: Path, paths: list[Path]) -> Table:
     def keys(path: Path) -> dict[str, str]:
         pairs = (part.partition("=") for part in path.relative_to(root).parts[:-1])
         found = {name: unquote(value) for name, mark, value in pairs if mark}
@@ -62,4 +62,4 @@ def open_parquet(root: Path, paths: list[Path]) -> Sheet:
         for j, kind in enumerate(schema.types)
         if not any(test(kind) for test in _STRINGS)
     }
-    return Sheet(names, chunks, header=names, index_columns=index, declared=declared, schema=schema)
+    return Table(names, chunks, header=names, index_columns=index, declared=declared, schema=schema)

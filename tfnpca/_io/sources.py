@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.datasets import load_digits
 
 from tfnpca._core import deferred
 from tfnpca._core.errors import InputError
@@ -13,7 +14,7 @@ from tfnpca._core.rows import Rows, spool
 from tfnpca._io.dataset import TEST_SHARE, Data, Dataset, seeded_split, split_at
 from tfnpca._io.files import read_data
 from tfnpca._io.idx import image_files, read_idx
-from tfnpca._io.table import Reading
+from tfnpca._io.settings import ReadSettings
 
 SYSTEM_FOLDERS = {"fashion_mnist": Path("/usr/share/datasets/fashion-mnist")}
 _CLOTHES = "T-shirt,Trouser,Pullover,Dress,Coat,Sandal,Shirt,Sneaker,Bag,Boot"
@@ -33,8 +34,6 @@ def two_spirals(count: int, seed: int = 0) -> Data:
 
 def _find(name: str, folder: Path | None) -> tuple[Data, int | None]:
     if name == "digits":
-        from sklearn.datasets import load_digits
-
         digits = load_digits()
         labels = digits.target.astype(np.int32)
         return Data(digits.data, list(digits.feature_names), labels, list("0123456789")), None
@@ -92,7 +91,7 @@ def open_named(
     return _dataset(name, data, training_rows, source, share)
 
 
-def split_file(path: Path, data: Data, reading: Reading, share: float) -> Dataset:
+def split_file(path: Path, data: Data, reading: ReadSettings, share: float) -> Dataset:
     """The `data` that `reading` found at `path`, with `share` of it as the test split."""
     source: dict[str, Any] = {"reading": asdict(reading)}
     if unused := {one.name: one.role.value for one in data.profiles if not one.is_used}:
@@ -100,7 +99,7 @@ def split_file(path: Path, data: Data, reading: Reading, share: float) -> Datase
     return _dataset(path.resolve().stem, data, None, source, share)
 
 
-def open_file(path: Path, reading: Reading, *, share: float = TEST_SHARE) -> Dataset:
+def open_file(path: Path, reading: ReadSettings, *, share: float = TEST_SHARE) -> Dataset:
     return split_file(path, read_data(path, reading), reading, share)
 
 
@@ -108,5 +107,5 @@ def open_source(source: dict[str, Any], path: Path | None, folder: Path | None) 
     """The data that a manifest describes. `path` or `folder` says where it is."""
     share = source["test_share"]
     if path is not None:
-        return open_file(path, Reading(**source.get("reading", {})), share=share)
+        return open_file(path, ReadSettings(**source.get("reading", {})), share=share)
     return open_named(source["dataset"], folder, share=share, halve=source["halve"])

@@ -16,7 +16,8 @@ from tfnpca._io.arrays import check_claims, open_array
 from tfnpca._io.dataset import Data, number_labels
 from tfnpca._io.matrix import NO_WHOLE_ROW, missing_cell
 from tfnpca._io.missing import numbers_among
-from tfnpca._io.table import Reading, Sheet, choose
+from tfnpca._io.settings import ReadSettings
+from tfnpca._io.table import Table, choose
 
 _MAX_EMPTY_ROWS = 10_000_000  # each takes memory, though the file has no byte for it
 _DAMAGE = (ValueError, KeyError, OverflowError, NotImplementedError, zipfile.BadZipFile, zlib.error)
@@ -30,7 +31,7 @@ def is_sparse_npz(path: Path) -> bool:
         return False
 
 
-def _check_shape(shape: tuple[int, ...], stored: int, reading: Reading) -> None:
+def _check_shape(shape: tuple[int, ...], stored: int, reading: ReadSettings) -> None:
     """Before anything is made of that size."""
     rows, columns = (shape[-1], shape[0]) if reading.transpose else (shape[0], shape[-1])
     reading.check_file_width(columns)
@@ -41,7 +42,7 @@ def _check_shape(shape: tuple[int, ...], stored: int, reading: Reading) -> None:
         )
 
 
-def _load(path: Path, reading: Reading) -> Any:
+def _load(path: Path, reading: ReadSettings) -> Any:
     if path.suffix.lower() == ".npz":
         check_claims(path)
         with np.load(path) as arrays:
@@ -58,7 +59,7 @@ def _load(path: Path, reading: Reading) -> Any:
     return mmread(path)
 
 
-def open_sparse(path: Path, reading: Reading) -> Sheet | Data:
+def open_sparse(path: Path, reading: ReadSettings) -> Table | Data:
     try:
         matrix = _load(path, reading)
     except InputError:
@@ -71,7 +72,7 @@ def open_sparse(path: Path, reading: Reading) -> Sheet | Data:
     if matrix.dtype.kind not in "biuf" or matrix.ndim != 2 or not min(matrix.shape):
         found = f"{matrix.dtype} of shape {matrix.shape}"
         raise InputError(f"Expected a matrix of real numbers, got {found}.")
-    sheet = Sheet(unnamed(matrix.shape[0 if reading.transpose else 1]))
+    sheet = Table(unnamed(matrix.shape[0 if reading.transpose else 1]))
     choice = choose(sheet, reading)
     if choice.categorical:
         raise InputError("A sparse matrix holds only numbers. Leave out --categorical.")
@@ -94,11 +95,11 @@ def open_sparse(path: Path, reading: Reading) -> Sheet | Data:
     carried = {sheet.names[j]: text(j) for j in choice.carried}
     rows = None if whole.all() else np.flatnonzero(whole) + 1
     columns = list(choice.wanted or names)
-    return Data(values, columns, labels, classes, carried, rows, sheet.notes, filled=filled)
+    return Data(values, columns, labels, classes, carried, rows, sheet.notes, imputed=filled)
 
 
 def _handle_gaps(
-    values: csr_array, names: list[str], reading: Reading, notes: list[str]
+    values: csr_array, names: list[str], reading: ReadSettings, notes: list[str]
 ) -> tuple[csr_array, np.ndarray]:
     """A stored NaN is a missing cell, and what is not stored is zero. Also gives the rows left."""
     odd, whole = np.flatnonzero(~np.isfinite(values.data)), np.ones(values.shape[0], bool)

@@ -15,7 +15,8 @@ from tfnpca._io.body import block_of
 from tfnpca._io.delimited import even_block, last_line, split
 from tfnpca._io.layout import SAMPLE_ROWS, sheet_of
 from tfnpca._io.numbers import CHOOSE, Block, Form, Line, is_number
-from tfnpca._io.table import Reading, Sheet
+from tfnpca._io.settings import ReadSettings
+from tfnpca._io.table import Table
 
 _BLOCK = 2**21  # characters
 MAX_ROW = 2**25  # characters: over 130 for each cell of the widest table
@@ -62,7 +63,7 @@ class _TextFile:
     path: Path
     encoding: str
     mark: str
-    reading: Reading
+    reading: ReadSettings
 
     def lines(self, start: int, size: int) -> Iterator[Line]:
         """The rows from the line `start`, split `size` characters at a time."""
@@ -164,7 +165,7 @@ def _head(file: TextIO) -> list[str]:
     return head
 
 
-def open_text(path: Path, reading: Reading) -> Sheet:
+def open_text(path: Path, reading: ReadSettings) -> Table:
     encoding = reading.encoding or encoding_of(path)
     notes = []
     if not reading.encoding and not re.match("(?i)utf|ascii", encoding):

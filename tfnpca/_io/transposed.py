@@ -10,7 +10,7 @@ import numpy as np
 from tfnpca._core.errors import InputError
 from tfnpca._core.names import listed, plain, unnamed
 from tfnpca._core.rows import chunk_rows, spool
-from tfnpca._io.table import Chunk, Sheet
+from tfnpca._io.table import Chunk, Table
 
 SAMPLE = "sample"  # the column that the file's header becomes
 _NAMING = re.compile(r"(?i)(gene|probe|feature|entrez|wave(length|number))s?[ _.]?(id)?|id|name")
@@ -34,7 +34,7 @@ def _distinct(names: list[str], notes: list[str]) -> list[str]:
     return result
 
 
-def transposed(sheet: Sheet, dropped: Collection[str]) -> Sheet:
+def transposed(sheet: Table, dropped: Collection[str]) -> Table:
     """One pass, to a temporary file. `dropped` may name samples, in the file's header."""
     lead, first = (sheet.index_columns or [0])[0], list[str]()
     words: dict[int, dict[int, str]] = defaultdict(dict)  # by the file's column, then its row
@@ -100,4 +100,4 @@ def transposed(sheet: Sheet, dropped: Collection[str]) -> Sheet:
 
     size = chunk_rows(len(names))
     header = names if named else None
-    return Sheet(names, chunks, notes, header, index_columns=range(extra), gone=gone)
+    return Table(names, chunks, notes, header, index_columns=range(extra), gone=gone)

@@ -17,7 +17,8 @@ from tfnpca._core.names import listed, plain
 from tfnpca._io.body import block_of
 from tfnpca._io.layout import sheet_of
 from tfnpca._io.numbers import Block, Form
-from tfnpca._io.table import Chunk, Reading, Sheet
+from tfnpca._io.settings import ReadSettings
+from tfnpca._io.table import Chunk, Table
 
 Page = dict[int, list[Any]]  # the rows that hold anything, by number, without their empty tails
 
@@ -98,7 +99,7 @@ def _read_pages(path: Path, wanted: str | None) -> tuple[dict[str, Page], list[s
         raise InputError(f"This is not a whole xlsx workbook ({error}).") from error
 
 
-def _choose(pages: dict[str, Page], names: list[str], reading: Reading) -> str:
+def _choose(pages: dict[str, Page], names: list[str], reading: ReadSettings) -> str:
     advice = f"Choose with --sheet from: {listed(names)}."
     if not pages:
         raise InputError(f"There is no sheet {reading.sheet!r}. {advice}")
@@ -115,7 +116,7 @@ def _choose(pages: dict[str, Page], names: list[str], reading: Reading) -> str:
     return name
 
 
-def open_workbook(path: Path, reading: Reading) -> Sheet:
+def open_workbook(path: Path, reading: ReadSettings) -> Table:
     pages, names = _read_pages(path, reading.sheet)
     title = _choose(pages, names, reading)
     page = pages[title]

@@ -94,6 +94,6 @@ def add_reading_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def reading_options(args: argparse.Namespace) -> dict[str, Any]:
-    """The fields of `Reading` that the user gave."""
+    """The fields of `ReadSettings` that the user gave."""
     values = {name: getattr(args, name, None) for name in _FLAGS}
     return {name: value for name, value in values.items() if value not in (None, ())}

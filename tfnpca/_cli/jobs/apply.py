@@ -17,24 +17,25 @@ from tfnpca._core.names import listed, plain, unnamed
 from tfnpca._core.rows import Rows, dense, working_dtype
 from tfnpca._io.dataset import Data
 from tfnpca._io.files import read_data
-from tfnpca._io.filled import write_filled
+from tfnpca._io.imputed import write_imputed
+from tfnpca._io.output import Result
 from tfnpca._io.recoding import categories_of
-from tfnpca._io.table import Reading
-from tfnpca._io.writers import Result, write
+from tfnpca._io.settings import ReadSettings
+from tfnpca._io.writers import write
 from tfnpca._model.given import given_cells
 from tfnpca._saving.manifest import Manifest
 
 _BLAMED = 3  # columns that `--explain` names
 
 
-def _read(args: argparse.Namespace, reading: Reading) -> Data:
+def _read(args: argparse.Namespace, reading: ReadSettings) -> Data:
     data = read_data(args.input, reading)
     for line in data.notes:
         note(line)
     return data
 
 
-def _reading(args: argparse.Namespace, model: Any, manifest: Manifest) -> Reading:
+def _reading(args: argparse.Namespace, model: Any, manifest: Manifest) -> ReadSettings:
     options = defaults_of(manifest) | reading_options(args) | wanted_by(manifest)
     options["wanted"] = options["wanted"] or unnamed(model.n_features_in_)
     if args.command == "impute":
@@ -44,12 +45,12 @@ def _reading(args: argparse.Namespace, model: Any, manifest: Manifest) -> Readin
         raise InputError("An autoencoder cannot fill a gap. Use --missing=drop or --missing=mean.")
     summaries = args.command != "impute" and not args.transpose  # turned, they would be features
     empty_rows = options["missing"] in ("impute", "mean") and not args.transpose
-    return Reading(
+    return ReadSettings(
         **options, means=model.mean_.tolist(), summaries=summaries, empty_rows=empty_rows
     )
 
 
-def _read_rows(args: argparse.Namespace, reading: Reading, model: Any) -> Data:
+def _read_rows(args: argparse.Namespace, reading: ReadSettings, model: Any) -> Data:
     data, shape = _read(args, reading), model._shape
     found = data.values.shape[1:]
     if found != shape and (len(found) > 1 < len(shape) or math.prod(found) != math.prod(shape)):
@@ -62,7 +63,7 @@ def _read_rows(args: argparse.Namespace, reading: Reading, model: Any) -> Data:
 def _read_codes(args: argparse.Namespace, most: int) -> Data:
     if args.missing in ("mean", "impute"):
         raise InputError("Missing components cannot be filled in. Use --missing=drop.")
-    reading = Reading(**reading_options(args), prefix="z", summaries=not args.transpose)
+    reading = ReadSettings(**reading_options(args), prefix="z", summaries=not args.transpose)
     data = _read(args, replace(reading, categorical=None))
     if data.values.ndim != 2 or data.values.shape[1] > most:
         raise InputError(f"Expected up to {most} components a row, got {data.values.shape[1:]}.")
@@ -143,7 +144,7 @@ def apply(args: argparse.Namespace, model: Any, manifest: Manifest) -> None:
     if args.command == "impute":
         data = _read_rows(args, reading := _reading(args, model, manifest), model)
         filled = (model._model.impute(x) for x in _chunks(data, model))
-        notes = write_filled(args.input, reading, data, filled, categories, args.output)
+        notes = write_imputed(args.input, reading, data, filled, categories, args.output)
         count = data.values.shape[0]
     else:
         levels = (manifest["source"] or {}).get("range")

@@ -9,7 +9,7 @@ from tfnpca._saving.manifest import Manifest
 
 
 def wanted_by(manifest: Manifest) -> dict[str, Any]:
-    """The fields of `Reading` that the model dictates."""
+    """The fields of `ReadSettings` that the model dictates."""
     names = manifest["columns"]
     table = manifest.get("table")
     if not table:
@@ -21,7 +21,7 @@ def wanted_by(manifest: Manifest) -> dict[str, Any]:
 
 
 def defaults_of(manifest: Manifest) -> dict[str, Any]:
-    """The fields of `Reading` that hold unless a flag is given: the marks that training knew."""
+    """The fields of `ReadSettings` that hold unless a flag is given: the marks of training."""
     source = manifest["source"] or {}
     trained = source.get("reading", {})
     can_impute = manifest.get("kind") != "autoencoder"

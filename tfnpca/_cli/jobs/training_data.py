@@ -12,8 +12,8 @@ from tfnpca._cli.flags.reading import reading_options
 from tfnpca._columns.roles import Profile, in_different_units
 from tfnpca._core.errors import InputError, note
 from tfnpca._io.dataset import Dataset
+from tfnpca._io.settings import ReadSettings
 from tfnpca._io.sources import open_file, open_named
-from tfnpca._io.table import Reading
 from tfnpca._saving.legacy.reading import open_as_released
 from tfnpca._saving.legacy.splits import OLD_SPLITS, with_old_split
 
@@ -29,7 +29,7 @@ def _open(args: argparse.Namespace) -> Dataset:
     can_impute = getattr(args, "model", None) != "autoencoder"
     options = reading_options(args)
     options.setdefault("missing", "impute" if can_impute else "error")
-    return open_file(args.data, Reading(**options), share=args.test_share)
+    return open_file(args.data, ReadSettings(**options), share=args.test_share)
 
 
 def _readings(args: argparse.Namespace) -> Iterator[Dataset]:

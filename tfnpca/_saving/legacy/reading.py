@@ -17,8 +17,9 @@ from tfnpca._io.categories import in_natural_order
 from tfnpca._io.dataset import Data, Dataset
 from tfnpca._io.files import opened, read_data
 from tfnpca._io.recoding import categories_of
+from tfnpca._io.settings import ReadSettings
 from tfnpca._io.sources import split_file
-from tfnpca._io.table import Reading, Sheet
+from tfnpca._io.table import Table
 
 OLD_NA_VALUES = ("--", "-", "–", "—", ".")
 _OLD_RULES: dict[str, Any] = {
@@ -36,18 +37,18 @@ def is_old_reading(source: Mapping[str, Any]) -> bool:
 
 
 def open_as_released(path: Path, options: Mapping[str, Any], share: float) -> Dataset:
-    """The rows that an earlier release found, with these fields of `Reading`."""
-    reading = Reading(**(_OLD_RULES | {k: v for k, v in options.items() if v is not None}))
+    """The rows that an earlier release found, with these fields of `ReadSettings`."""
+    reading = ReadSettings(**(_OLD_RULES | {k: v for k, v in options.items() if v is not None}))
     if not reading.wanted:
         reading = replace(reading, drop_columns=[*reading.drop_columns, *_bracketed(path, reading)])
     data = _with_codes_merged(read_data(path, reading))
     return split_file(path, data if reading.wanted else _without_ids(data), reading, share)
 
 
-def _bracketed(path: Path, reading: Reading) -> list[str]:
+def _bracketed(path: Path, reading: ReadSettings) -> list[str]:
     """The columns that have numbers such as (12.5), which were text."""
     with opened(path, reading) as sheet:
-        if not isinstance(sheet, Sheet) or sheet.array is not None:
+        if not isinstance(sheet, Table) or sheet.array is not None:
             return []
         found = set()
         for chunk in sheet.chunks(()):
@@ -81,6 +82,6 @@ def _without_ids(data: Data) -> Data:
         values=spool(x[:, kept] for x in Rows.of(data.values).chunks()),
         columns=[names[j] for j in kept],
         categories={name: x for name, x in data.categories.items() if name not in ids},
-        places=[data.places[j] for j in kept],
+        positions=[data.positions[j] for j in kept],
         profiles=[replace(x, is_used=False) if x.name in ids else x for x in data.profiles],
     )

@@ -21,7 +21,8 @@ from tfnpca._core.rows import spool
 from tfnpca._io.dataset import Data
 from tfnpca._io.files import opened
 from tfnpca._io.numbers import is_number, is_text
-from tfnpca._io.table import Chunk, Reading, Sheet
+from tfnpca._io.settings import ReadSettings
+from tfnpca._io.table import Chunk, Table
 from tfnpca._io.transposed import SAMPLE
 from tfnpca._io.writers import (
     SEPARATORS,
@@ -42,14 +43,14 @@ class _Part(NamedTuple):
 
 
 class _Table(NamedTuple):
-    sheet: Sheet
+    sheet: Table
     parts: Callable[[], Iterator[_Part]]
     height: int
 
 
-def write_filled(
+def write_imputed(
     source: Path,
-    reading: Reading,
+    reading: ReadSettings,
     data: Data,
     filled: Iterable[np.ndarray],
     categories: dict[str, list[str]],
@@ -60,7 +61,7 @@ def write_filled(
     `data` is what `reading` found in `source`. `filled` has the same rows and columns with no
     NaN, and its labels are indices into `categories`.
     """
-    if not data.places:
+    if not data.positions:
         fault = f"{source} holds images or a sparse matrix, and only a dense table can be filled."
         raise InputError(f"{fault} In a sparse matrix, a cell that is not stored is zero.")
     if data.row_numbers is not None:
@@ -76,11 +77,11 @@ def write_filled(
                 found, labels = new[gaps[:, k], k], categories.get(columns[k])
                 cells = found.tolist() if labels is None else labels_at(found, labels)
                 places = np.flatnonzero(gaps[:, k]).tolist()
-                fills[data.places[k]] = dict(zip(places, cells, strict=True))
+                fills[data.positions[k]] = dict(zip(places, cells, strict=True))
             yield _Part(chunk, fills)
 
     with opened(source, reading) as found:
-        assert isinstance(found, Sheet)
+        assert isinstance(found, Table)
         sheet = replace(found, header=found.names) if reading.transpose else found
         suffix = output.suffix.lower()
         table = _Table(sheet, parts, len(values))
@@ -100,7 +101,7 @@ def _texts(chunk: Chunk, j: int) -> list[str]:
     return [text and stored for text, stored in pairs]
 
 
-def _cells(part: _Part, j: int, sheet: Sheet) -> list[Any]:
+def _cells(part: _Part, j: int, sheet: Table) -> list[Any]:
     """A filled column as Python's numbers, text, dates and booleans. None is a gap."""
     stored = part.chunk.stored(j)
     if sheet.separator:
@@ -130,7 +131,7 @@ def _with_fills(cells: list[Any], fills: dict[int, Any]) -> list[Any]:
     return cells
 
 
-def _evened(part: _Part, j: int, sheet: Sheet) -> list[Any]:
+def _evened(part: _Part, j: int, sheet: Table) -> list[Any]:
     """As `_cells`, with the numbers that a workbook stores as text among its other numbers."""
     cells, values = _cells(part, j, sheet), part.chunk.values[:, j].tolist()
     numeric = {int, float} & set(map(type, cells)) and not part.chunk.is_text[:, j].any()
@@ -206,7 +207,7 @@ def _write_workbook(path: Path, table: _Table) -> None:
     save_workbook(path, rows(), table.height, len(sheet.names))
 
 
-def _column(part: _Part, j: int, sheet: Sheet, kind: pa.DataType) -> pa.Array:
+def _column(part: _Part, j: int, sheet: Table, kind: pa.DataType) -> pa.Array:
     """A filled column of the type `kind`."""
     stored, fills = part.chunk.stored(j), part.fills.get(j, {})
     if sheet.separator or isinstance(stored, list):
