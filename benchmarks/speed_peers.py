@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import speed_cases as sizes
+import tensorflow as tf
 import torch
 import zuko
 from nflows import distributions, flows, transforms
@@ -15,7 +16,7 @@ from torchdiffeq import odeint
 
 from tfnpca._components.flows.paper import BUDGETS, LEVELS
 from tfnpca._core.specs import mapped
-from tfnpca._core.tensorflow_arrays import TF, TensorFlow
+from tfnpca._core.tensorflow_arrays import TensorFlow
 from tfnpca._layers.multiscale import level_shapes
 
 Call = Callable[[Any], Any]
@@ -159,7 +160,7 @@ class _Field(nn.Module):
     def with_trace(self, time: Any, state: tuple[Any, ...]) -> tuple[Any, Any]:
         """With the same closed form for the trace as ours."""
         w1, b1, w2, b2, w3, b3 = self.weights
-        zoom = self.layer.zoom
+        zoom = self.layer.input_scale
         first = torch.tanh(zoom * state[0] @ w1[:-1] + (time * w1[-1] + b1))
         second = torch.tanh(first @ w2 + b2)
         trace = (((1 - first**2) @ (w2 * (w3 @ w1[:-1]).T)) * (1 - second**2)).sum(1)
@@ -196,8 +197,10 @@ def ffjord_step(compiled: bool) -> dict[str, Contender]:
 
         return log_prob
 
-    truth, weights = fixed(x, 192).detach(), mapped(TF.constant, field.start)
-    found = field.layer.inverse_and_log_det(TensorFlow(probe=True), weights, TF.constant(x.numpy()))
+    truth, weights = fixed(x, 192).detach(), mapped(tf.constant, field.start)
+    found = field.layer.inverse_and_log_det(
+        TensorFlow(training=True), weights, tf.constant(x.numpy())
+    )
     z, log_det = (torch.tensor(part.numpy()) for part in found)
     ours = float((density(z, log_det) - truth).abs().mean())
     for tolerance in (10 ** (-i / 2) for i in range(2, 16)):

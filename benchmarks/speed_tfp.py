@@ -92,8 +92,10 @@ def ffjord_step() -> dict[str, Contender]:
     w = mapped(tf.Variable, model.read_weights()["flow"]["0"])
 
     def backwards(time: tf.Tensor, state: Any) -> Any:
-        return tuple(-part for part in layer.field(TF, w, 1 - time, state[0]))
+        return tuple(-part for part in layer.velocity_and_trace(TF, w, 1 - time, state[0]))
 
-    flow = tfb.FFJORD(lambda t, x: layer.field(TF, w, t, x)[0], None, lambda *_: backwards)
+    flow = tfb.FFJORD(
+        lambda t, x: layer.velocity_and_trace(TF, w, t, x)[0], None, lambda *_: backwards
+    )
     x = tf.constant(batch)
     return {"plain TFP": _stepper(_on_gaussian(flow, 2), list(w.values()), x, False, 0.0)}

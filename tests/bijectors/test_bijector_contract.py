@@ -15,13 +15,14 @@ from tfnpca import BatchNormBijector, PCABijector
 from tfnpca._core import ode
 from tfnpca._core.specs import flatten, from_json, mapped, to_json
 from tfnpca._core.tensorflow_arrays import TF, TensorFlow
-from tfnpca._layers import flows
+from tfnpca._layers import architectures as flows
 from tfnpca._layers.base import Initializer, Stack
 from tfnpca._layers.external import ContinuousFlow
 from tfnpca._layers.networks import Dense, Residual, silu
 from tfnpca._layers.spline import Spline
 from tfnpca._layers.tables import Autoencoder
 from tfnpca._saving.legacy import flows as old_flows
+from tfnpca._saving.legacy.initializer import OldInitializer
 from tfnpca._saving.legacy.marginal import Marginal
 from tfnpca._training.pca_block import householder
 from tfnpca.bijectors._from_layers import as_bijector
@@ -46,7 +47,9 @@ def rng(seed=0):
 
 
 def weights_of(layer, seed=0):
-    start = Initializer(rng(seed), AXES[:, :4] / 2, 2 * AXES[:, :4].T, KNOTS, np.linspace(2, 1, N))
+    start = OldInitializer(
+        rng(seed), np.linspace(2, 1, N), AXES[:, :4] / 2, 2 * AXES[:, :4].T, KNOTS
+    )
     return shaken(layer.init(start), (0.02 if isinstance(layer, Marginal) else 0.1) / (1 + seed))
 
 
@@ -152,7 +155,11 @@ def test_hutchinson_estimate_has_the_exact_trace_as_its_mean():
     w = mapped(tf.constant, shaken(layer.init(Initializer(rng())), 0.3))
     x = tf.constant(np.tile(rng().normal(size=20), (4000, 1)), tf.float32)
     probe = tf.constant(rng().choice([-1.0, 1.0], x.shape), tf.float32)
-    estimates = layer.inverse_and_log_det(TensorFlow(probe), w, x)[1].numpy().astype(float)
+    estimates = (
+        layer.inverse_and_log_det(TensorFlow(training=True, probe=probe), w, x)[1]
+        .numpy()
+        .astype(float)
+    )
     assert estimates.std() > 0.1
     exact = float(layer.inverse_and_log_det(TF, w, x[:1])[1][0])
     assert estimates.mean() == pytest.approx(exact, abs=4 * estimates.std() / 63)
@@ -162,7 +169,7 @@ def test_hutchinson_estimate_has_the_exact_trace_as_its_mean():
 def test_winograd_is_tensorflows_convolution_and_has_its_gradients(shape):
     x, found, network = tf.constant(rng().normal(size=(3, *shape)), tf.float32), [], Residual(32, 1)
     w = mapped(tf.Variable, shaken(network.init(rng(), 2, 5), 0.02))
-    for xp, tiles in ((TensorFlow(probe=True), True), (TF, False)):
+    for xp, tiles in ((TensorFlow(training=True), True), (TF, False)):
         assert xp.tiles(*shape[:2], 32) == tiles
         with tf.GradientTape() as tape:
             y = network(xp, w, x)

@@ -79,7 +79,7 @@ def test_a_coarse_solver_is_refined_until_it_agrees_with_scipy():
     w, x = shaken(flow.init(Initializer(rng)), 0.8), rng.normal(size=(20, 2))
 
     def velocity(time, state):
-        return flow.field(np, w, time, state.reshape(-1, 2))[0].ravel()
+        return flow.velocity_and_trace(np, w, time, state.reshape(-1, 2))[0].ravel()
 
     truth = solve_ivp(velocity, (1, 0), x.ravel(), rtol=1e-7, atol=1e-7).y[:, -1]
     coarse, fine = (

@@ -33,7 +33,7 @@ def grainy(count, side, channels=1):
 
 
 def pyramid(shape, scales):
-    layer, n = PixelFlow(shape, scales, pieces=4, nearest=3), math.prod(shape)
+    layer, n = PixelFlow(shape, scales, bins=4, nearest=3), math.prod(shape)
     w = mapped(np.float64, shaken(layer.init(Initializer(np.random.default_rng(0))), 0.2))
     return layer, w | {"knots": np.array([0, 0.1, 1, 2.5, 3]), "offset": np.linspace(1, 2, n)}
 

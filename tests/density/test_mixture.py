@@ -9,7 +9,7 @@ from scipy.special import logsumexp
 from scipy.stats import chi2, kstest, multivariate_t
 
 from tfnpca._columns.layout import Layout
-from tfnpca._core.tensorflow_arrays import TF, Stateless
+from tfnpca._core.tensorflow_arrays import TF, StatelessGenerator
 from tfnpca._density.batching import in_batches
 from tfnpca._density.contributions import contributions
 from tfnpca._density.mixture import Mixture
@@ -114,7 +114,9 @@ def test_draws_of_missing_cells_follow_their_conditional(case):
 @pytest.mark.parametrize("graph", [False, True])
 def test_draws_are_like_scipys(case, graph):
     mixture, means, scales = case
-    xp, random = (TF, Stateless([0, 1], tf.float64)) if graph else (np, np.random.default_rng(0))
+    xp, random = (
+        (TF, StatelessGenerator([0, 1], tf.float64)) if graph else (np, np.random.default_rng(0))
+    )
     drawn = np.asarray(draw_rows(xp, mixture, draw_noise(xp, mixture, random, 20_000, 1.0)))
     sizes = (20_000 * WEIGHTS).astype(int)
     truth = np.vstack([multivariate_t(means[k], scales[k], 8).rvs(sizes[k], k) for k in range(2)])
@@ -128,6 +130,6 @@ def test_draws_are_like_scipys(case, graph):
 def test_a_graphs_chi_squares_are_scipys(xla):
     dofs, seed = np.array([3.0, 8, 1000, 1e8]), tf.constant([0, 1])
     draw = tf.function(
-        lambda: Stateless(seed, tf.float64).chisquare(dofs, (50_000, 4)), jit_compile=xla
+        lambda: StatelessGenerator(seed, tf.float64).chisquare(dofs, (50_000, 4)), jit_compile=xla
     )
     assert kstest(chi2.cdf(draw(), dofs), "uniform").pvalue.min() > 0.001

@@ -9,7 +9,7 @@ import numpy as np
 
 from tfnpca._columns.schema import CategoricalColumn, Schema
 from tfnpca._core.errors import DataWarning
-from tfnpca._core.names import LabelIndex, listed, spelling
+from tfnpca._core.names import CategoryIndex, listed, spelling
 from tfnpca._core.rows import Rows, spool
 
 Categories = Mapping[int, Sequence[Any]]  # the labels that each column's indices stand for
@@ -64,7 +64,7 @@ def recoded(
     tables, unseen = {}, []
     for one in columns.categorical:
         given = categories.get(one.column, ())
-        codes = list(map(LabelIndex(one.categories).find, given))
+        codes = list(map(CategoryIndex(one.categories).find, given))
         tables[one.column] = np.array([*codes, np.nan])
         name = repr(names[one.column]) if names else one.column + 1
         lost = (spelling(label) for label, code in zip(given, codes, strict=True) if code < 0)

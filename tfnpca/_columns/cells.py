@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tfnpca._core.names import LabelIndex, spelling
+from tfnpca._core.names import CategoryIndex, spelling
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -29,7 +29,7 @@ def as_booleans(values: Sequence[Any]) -> list[bool]:
 
 def like_known(labels: Sequence[Any], known: Sequence[Any]) -> list[Any]:
     """Each label as the object among `known` that it stands for, such as an interval, if any."""
-    index = LabelIndex(known)
+    index = CategoryIndex(known)
     places = map(index.find, labels)
     return [known[i] if i >= 0 else label for i, label in zip(places, labels, strict=True)]
 

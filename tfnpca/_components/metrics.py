@@ -48,6 +48,6 @@ def log_probs(model: FlowModel, rows: Rows, *, noisy: bool = True) -> np.ndarray
 
 def complete_rows(rows: Rows) -> Rows:
     """Those in which no value was imputed, since an imputed one is likelier than a real one."""
-    if rows.gaps is None:
+    if rows.imputed is None:
         return rows
     return rows.subset(np.concatenate([~part.missing().any(axis=1) for part in rows.parts()]))

@@ -25,23 +25,23 @@ def spelling(cell: object) -> str:
     return text.title() if text.lower() in ("true", "false") else text
 
 
-def as_label(cell: object) -> str:
+def as_category(cell: object) -> str:
     """As `spelling`, but the text `1.0` is `1` too, since programs write whole numbers so."""
     text = spelling(cell)
     whole = _WHOLE.fullmatch(text)
     return whole[1] if whole else text
 
 
-class LabelIndex:
+class CategoryIndex:
     """Finds a category among others: by its spelling or, failing that, as the same number."""
 
     def __init__(self, labels: Sequence[object]) -> None:
         self._exact = {spelling(label): i for i, label in enumerate(labels)}
-        self._loose = {as_label(text): i for text, i in self._exact.items()}
+        self._loose = {as_category(text): i for text, i in self._exact.items()}
 
     def find(self, label: object) -> int:
         """Its position, or -1."""
-        return self._exact.get(spelling(label), self._loose.get(as_label(label), -1))
+        return self._exact.get(spelling(label), self._loose.get(as_category(label), -1))
 
 
 def natural_order(text: str) -> list[Any]:

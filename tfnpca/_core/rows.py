@@ -62,13 +62,13 @@ class Rows:
     """The rows `index` of `array`, which may be sparse or mapped from disk. Subsets copy no data.
 
     Attributes:
-        gaps: Marks the cells of `array` that were not known, and have been filled.
+        imputed: Marks the cells of `array` that were not known, and have been filled.
         indicators: Marks its columns that stand for a label.
     """
 
     array: Any
     index: np.ndarray
-    gaps: np.ndarray | None = None
+    imputed: np.ndarray | None = None
     indicators: np.ndarray | None = None
 
     @classmethod
@@ -95,9 +95,9 @@ class Rows:
 
     def missing(self) -> np.ndarray:
         """Marks the cells that were not known."""
-        if self.gaps is None:
+        if self.imputed is None:
             return np.zeros((len(self), *self.shape), bool)
-        return dense(self.gaps[self.index])
+        return dense(self.imputed[self.index])
 
     def subset(self, positions: np.ndarray | slice) -> "Rows":
         return replace(self, index=self.index[positions])

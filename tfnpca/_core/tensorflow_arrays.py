@@ -42,7 +42,8 @@ def exact_dtype(dtype: Any) -> tf.DType:
 class TensorFlow:
     """With a `probe` of random signs it is training, and layers may trade precision for speed."""
 
-    def __init__(self, probe: Any = None) -> None:
+    def __init__(self, *, training: bool = False, probe: Any = None) -> None:
+        self.training = training
         self.probe = probe
 
     def Spline(self, spline: Any, raw: tf.Tensor) -> Any:
@@ -72,15 +73,15 @@ class TensorFlow:
         """`function` of the rows, which it may be given `size` at a time."""
         return function(x)
 
-    def fused(self, spec: Spec, method: str, when: bool = True) -> Callable[..., Any]:
+    def compiled(self, method: Any, *, when: bool = True) -> Callable[..., Any]:
         """The method, which training may put under XLA by itself."""
-        compiled = when and self.probe is not None
-        return _compiled(spec, method) if compiled else partial(getattr(spec, method), self)
+        compiled = when and self.training
+        return _compiled(method.__self__, method.__name__) if compiled else partial(method, self)
 
     def tiles(self, height: int, width: int, channels: int) -> bool:
         """Whether convolutions of this size take Winograd's method."""
         suits = height % 2 == width % 2 == 0 and channels >= _WINOGRAD_FROM
-        return suits and self.probe is not None and not tf.config.get_visible_devices("GPU")
+        return suits and self.training and not tf.config.get_visible_devices("GPU")
 
     def grid(self, height: int, width: int, channels: int) -> Any:
         if self.tiles(height, width, channels):
@@ -101,7 +102,7 @@ class InBlocks(TensorFlow):
         return tf.reshape(results, [-1, *results.shape[2:]])[:count]
 
 
-class Stateless:
+class StatelessGenerator:
     """NumPy's `Generator`, as far as densities use it, from a stateless seed."""
 
     def __init__(self, seed: tf.Tensor, dtype: Any) -> None:
@@ -120,7 +121,7 @@ class Stateless:
 
         XLA cannot compile TensorFlow's own, and TFP's makes every load of a SavedModel warn.
         """
-        own, d = Stateless(self._seeds[2], self.dtype), dofs / 2 - 1 / 3
+        own, d = StatelessGenerator(self._seeds[2], self.dtype), dofs / 2 - 1 / 3
         z, u = (draw((*shape, _GAMMA_TRIES)) for draw in (own.standard_normal, own.random))
         cube = tf.maximum((1 + z / np.sqrt(9 * d[:, None])) ** 3, 1e-30)
         passed = tf.math.log(u) < z * z / 2 + (1 - cube + tf.math.log(cube)) * d[:, None]
@@ -135,7 +136,7 @@ def _convolve(x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
 
 @cache  # couplings of one shape then share one compilation
 def _compiled(spec: Spec, method: str) -> Any:
-    return graph(partial(getattr(spec, method), TensorFlow(probe=True)), xla=True)
+    return graph(partial(getattr(spec, method), TensorFlow(training=True)), xla=True)
 
 
 TF = TensorFlow()

@@ -60,4 +60,6 @@ def impute_training_rows(
     assert mixture
     everything = Rows.of(rows.array)
     filled = spool(drawn(mixture, chunk) for chunk in everything.chunks())
-    return replace(rows, array=filled, gaps=spool(np.isnan(chunk) for chunk in everything.chunks()))
+    return replace(
+        rows, array=filled, imputed=spool(np.isnan(chunk) for chunk in everything.chunks())
+    )

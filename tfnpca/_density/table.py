@@ -89,7 +89,7 @@ def fit_density(
     rows = rows.subset(sampled)
     split = split.subset(sampled)
     whole = rows.take().reshape(len(rows), -1).astype(float)
-    x = np.where(rows.missing(), np.nan, whole) if rows.gaps is not None else whole
+    x = np.where(rows.missing(), np.nan, whole) if rows.imputed is not None else whole
     table = _table(x, layout, split)._replace(x=whole)
     folds = _usable_folds(split) if validate else []
     fitted = fit_mixture(table, split.folds, folds, settings, seed)

@@ -30,7 +30,7 @@ def content_of(estimator: NeuralPCA, dataset: Dataset) -> Content:
     everything = Rows.of(data.values)
     is_table = len(everything.shape) == 1
     is_test_split = not is_table and len(dataset.test) > 0
-    rows = recoded.test if is_test_split else replace(everything, gaps=data.imputed)
+    rows = recoded.test if is_test_split else replace(everything, imputed=data.imputed)
     candidates = (dataset.train, recoded.train, everything)
     is_fitted = is_table and any(was_fitted_on(estimator, one) for one in candidates)
 

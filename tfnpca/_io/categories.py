@@ -9,7 +9,7 @@ from itertools import compress
 import numpy as np
 
 from tfnpca._columns.roles import NONE, role_by_form
-from tfnpca._core.names import as_label, natural_order, spelling
+from tfnpca._core.names import as_category, natural_order, spelling
 from tfnpca._core.rows import Rows, spool
 from tfnpca._io.table import Table
 
@@ -56,7 +56,7 @@ class Coder:
 
     def final_labels(self) -> list[str]:
         """For each code. Among whole numbers `1.0` is `1`, but among codes `250.0` is its own."""
-        as_numbers = list(map(as_label, self.labels))
+        as_numbers = list(map(as_category, self.labels))
         are_whole = all(re.fullmatch(r"-?[0-9]+", label) for label in as_numbers)
         return (as_numbers if are_whole else list(self.labels)) + [NONE] * self.blank_is_none
 

@@ -16,7 +16,7 @@ import pyarrow as pa
 from tfnpca._columns.cells import arrow_with_cells
 from tfnpca._core.errors import InputError
 from tfnpca._core.files import atomic_file
-from tfnpca._core.names import LabelIndex, plain
+from tfnpca._core.names import CategoryIndex, plain
 from tfnpca._core.rows import spool
 from tfnpca._io.dataset import Data
 from tfnpca._io.files import opened
@@ -124,7 +124,7 @@ def _cells(part: _Part, j: int, sheet: Table) -> list[Any]:
 def _with_fills(cells: list[Any], fills: dict[int, Any]) -> list[Any]:
     """A label takes the type and the spelling of its like among the `cells`."""
     known = list(dict.fromkeys(cells)) if str in map(type, fills.values()) else []
-    index = LabelIndex(known)
+    index = CategoryIndex(known)
     for i, fill in fills.items():
         place = index.find(fill) if known else -1
         cells[i] = known[place] if place >= 0 else fill

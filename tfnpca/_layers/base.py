@@ -20,9 +20,6 @@ class Initializer:
     """What first weights come from. Each layer says which constants from the data it takes."""
 
     rng: np.random.Generator
-    read: np.ndarray | None = None
-    write: np.ndarray | None = None
-    knots: np.ndarray | None = None
     spread: np.ndarray | None = None  # of the input's coordinates
 
 
@@ -44,7 +41,7 @@ class Layer(Spec):
         """Latent to data."""
         raise NotImplementedError
 
-    def settle(self, xp: ArrayNamespace, w: Weights, x: Array) -> tuple[Array, Array]:
+    def init_from_batch(self, xp: ArrayNamespace, w: Weights, x: Array) -> tuple[Array, Array]:
         """`inverse_and_log_det`, after setting in `w` any weight that starts from a first batch."""
         return self.inverse_and_log_det(xp, w, x)
 
@@ -74,8 +71,8 @@ class Stack(Layer, tag="stack"):
             z = layer.forward(xp, own, z)
         return z
 
-    def settle(self, xp: ArrayNamespace, w: Weights, x: Array) -> Any:
-        return self.inverse_and_log_det(xp, w, x, "settle")
+    def init_from_batch(self, xp: ArrayNamespace, w: Weights, x: Array) -> Any:
+        return self.inverse_and_log_det(xp, w, x, "init_from_batch")
 
 
 def bounded(xp: ArrayNamespace, raw: Array, limit: float) -> Array:

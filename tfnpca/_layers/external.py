@@ -4,7 +4,7 @@ from dataclasses import field
 from typing import Any, ClassVar
 
 from tfnpca._core.arrays import Array, ArrayNamespace
-from tfnpca._core.specs import Weights
+from tfnpca._core.specs import Weights, saved_as
 from tfnpca._layers.base import Initializer, Layer
 from tfnpca._layers.networks import first_weights
 
@@ -24,29 +24,33 @@ class ContinuousFlow(Layer, tag="ffjord"):
     portable: ClassVar[bool] = False
     features: int
     hidden: int = 64
-    still: bool = True
+    zero_init: bool = saved_as("still", True)
     training_steps: int = 12
     steps: int = 24
-    zoom: float = 1.5
+    input_scale: float = saved_as("zoom", 1.5)
 
     def init(self, start: Initializer) -> Weights:
         n, hidden = self.features, self.hidden
         # A small first layer starts the field smooth. It then learns to unwind curved data, where
         # a rough one learns to close the gaps between its arms.
-        variances = [min(1.0, 2 * (n + 1) / hidden), 1, 0 if self.still else 1]
+        variances = [min(1.0, 2 * (n + 1) / hidden), 1, 0 if self.zero_init else 1]
         return first_weights(start.rng, [(n + 1, hidden), (hidden, hidden), (hidden, n)], variances)
 
-    def field(
+    def velocity_and_trace(
         self, xp: ArrayNamespace, w: Weights, time: Array, x: Array, probe: Array = None
     ) -> Any:
         """The velocity, and `[rows, n]` terms that sum to the trace of its Jacobian.
 
         With a `probe` of random signs the sum is Hutchinson's estimate; without one it is exact.
         """
-        w1, w2, w3 = w["kernel0"][:-1] * self.zoom, w["kernel1"], w["kernel2"] / self.zoom
+        w1, w2, w3 = (
+            w["kernel0"][:-1] * self.input_scale,
+            w["kernel1"],
+            w["kernel2"] / self.input_scale,
+        )
         first = xp.tanh(x @ w1 + ((1 - time) * w["kernel0"][-1] + w["bias0"]))
         second = xp.tanh(first @ w2 + w["bias1"])
-        velocity = second @ w3 + w["bias2"] / self.zoom
+        velocity = second @ w3 + w["bias2"] / self.input_scale
         first, second = 1 - xp.square(first), 1 - xp.square(second)
         if probe is not None:
             return velocity, probe * ((((probe @ w1) * first) @ w2 * second) @ w3)
@@ -55,16 +59,20 @@ class ContinuousFlow(Layer, tag="ffjord"):
         return velocity, trace / self.features + xp.zeros_like(x)
 
     def _steps(self, xp: ArrayNamespace) -> int:
-        return self.steps if xp.probe is None else self.training_steps
+        return self.steps if not xp.training else self.training_steps
 
     def inverse_and_log_det(self, xp: ArrayNamespace, w: Weights, x: Array) -> Any:
         probe = xp.probe if self.features > _MAX_EXACT_TRACE else None
-        return xp.ffjord(lambda time, x: self.field(xp, w, time, x, probe), x, self._steps(xp))
+        return xp.ffjord(
+            lambda time, x: self.velocity_and_trace(xp, w, time, x, probe), x, self._steps(xp)
+        )
 
     def forward(
         self, xp: ArrayNamespace, w: Weights, z: Array, span: tuple[float, float] = (0, 1)
     ) -> Array:
-        return xp.follow(lambda time, x: self.field(xp, w, time, x)[0], z, *span, self._steps(xp))
+        return xp.follow(
+            lambda time, x: self.velocity_and_trace(xp, w, time, x)[0], z, *span, self._steps(xp)
+        )
 
 
 class UserFlow(Layer, tag="user_bijector"):

@@ -177,12 +177,14 @@ class FlowModel:
         xp = self.xp
         is_image = len(self.scaler.shape) == 3
         dtype = x.dtype if is_image else np.float64
-        scaled, penalty = self.scaler.drawn_in(x, xp)
+        scaled, penalty = self.scaler.transform_bounded(x, xp)
         stack, weights = self._stack(dtype, self.density.start, self.density.stop)
         h, log_det = stack.inverse_and_log_det(xp, weights, xp.asarray(scaled, dtype))
         score = partial(self.density.log_prob, xp, self.cast("density", dtype))
         log_prob = in_chunks(score, h, self.density.width) if xp is NUMPY else score(h)
-        return self.scaler.priced(xp.asarray(log_prob + log_det, np.float64), penalty, xp)
+        return self.scaler.penalised_log_prob(
+            xp.asarray(log_prob + log_det, np.float64), penalty, xp
+        )
 
     def _flow_sample(
         self, weights: Weights, random: Random, count: Array, temperature: Array, dtype: DType

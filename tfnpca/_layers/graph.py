@@ -83,3 +83,13 @@ def _over_blocks(function: Any, xla: bool, w: Weights, x: tf.Tensor) -> Any:
         return tf.reshape(result, [-1, *result.shape[2:]])[:count]
 
     return tf.nest.map_structure(rows, results)
+
+
+class GraphDensity(GraphLayer):
+    @property
+    def density(self) -> Any:
+        return self.layer
+
+
+def run_as_graph(method: Any, xp: ArrayNamespace, w: Weights, x: Array) -> Any:
+    return GraphLayer(method.__self__)._run(method.__name__, xp, w, x)

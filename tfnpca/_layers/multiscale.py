@@ -20,7 +20,7 @@ class ActNorm(Layer, tag="act_norm"):
     def init(self, start: Initializer) -> Weights:
         return {name: np.zeros(self.channels, "f4") for name in ("log_scale", "shift")}
 
-    def settle(self, xp: ArrayNamespace, w: Weights, x: Array) -> tuple[Array, Array]:
+    def init_from_batch(self, xp: ArrayNamespace, w: Weights, x: Array) -> tuple[Array, Array]:
         w["log_scale"] = -0.5 * np.log(np.var(x, axis=(0, 1, 2)) + 1e-12)
         w["shift"] = -np.mean(x, axis=(0, 1, 2)) * np.exp(w["log_scale"])
         return self.inverse_and_log_det(xp, w, x)
@@ -74,10 +74,12 @@ class ChannelCoupling(Layer, tag="channel_coupling"):
     def _run(self, xp: ArrayNamespace, w: Weights, x: Array, direction: str) -> tuple[Array, Any]:
         half, size = self.channels // 2, self.monotone.size
         kept, changed = split(xp, x, [half, half], -1)
-        network = xp.fused(self.network, "__call__", xp.tiles(*x.shape[1:3], self.network.hidden))
+        network = xp.compiled(
+            self.network.__call__, when=xp.tiles(*x.shape[1:3], self.network.hidden)
+        )
         raw = xp.reshape(network(w, kept), (-1, size, half))
         raw = xp.reshape(xp.transpose(raw, (1, 0, 2)), (size, -1))
-        return kept, xp.fused(self.monotone, direction)(xp.reshape(changed, (-1,)), raw)
+        return kept, xp.compiled(getattr(self.monotone, direction))(xp.reshape(changed, (-1,)), raw)
 
     def inverse_and_log_det(self, xp: ArrayNamespace, w: Weights, x: Array) -> tuple[Array, Array]:
         kept, found = self._run(xp, w, x, "inverse_and_log_det")

@@ -11,7 +11,7 @@ from functools import cache
 import numpy as np
 
 from tfnpca._core.arrays import NUMPY, Array, ArrayNamespace
-from tfnpca._core.specs import Spec, Weights
+from tfnpca._core.specs import Spec, Weights, saved_as
 from tfnpca._layers.base import Initializer, Layer
 from tfnpca._layers.networks import first_weights, silu
 from tfnpca._layers.spline import Bin
@@ -74,19 +74,19 @@ class PixelFlow(Layer, tag="pixel_flow"):
     """
 
     shape: tuple[int, ...]
-    scales: tuple[PixelLevel, ...]
-    pieces: int
+    levels: tuple[PixelLevel, ...] = saved_as("scales")
+    bins: int = saved_as("pieces")
     nearest: int = 12
 
     def init(self, start: Initializer) -> Weights:
         return {
-            str(i): scale.init(start.rng, known, self.nearest, self.pieces)
-            for i, (scale, known) in enumerate(zip(self.scales, _starts(self), strict=False))
+            str(i): scale.init(start.rng, known, self.nearest, self.bins)
+            for i, (scale, known) in enumerate(zip(self.levels, _starts(self), strict=False))
         }
 
     def _seen(self, xp: ArrayNamespace, place: Array) -> Array:
         """What the networks are shown of a place on the splines, which counts in pieces."""
-        return place * (4 / self.pieces) - 1.5
+        return place * (4 / self.bins) - 1.5
 
     def _cumulative(
         self, xp: ArrayNamespace, knots: Array, shares: Array, place: Array
@@ -109,7 +109,7 @@ class PixelFlow(Layer, tag="pixel_flow"):
         inside = xp.clip(x, knots[0], knots[-1])
         place, log_slope = interpolate(xp, knots[1:, None] - knots[:-1, None], inside - knots[0])
         seen = xp.concat([xp.ones_like(x[:1]), self._seen(xp, place)], axis=0)
-        for i, scale in enumerate(self.scales):
+        for i, scale in enumerate(self.levels):
             own, (first, end) = w[str(i)], starts[i : i + 2]
             groups = xp.reshape(seen[first + 1 : end + 1], (scale.groups, scale.size, -1))
             earlier = xp.asarray(np.tri(scale.groups, k=-1), x.dtype)
@@ -132,7 +132,7 @@ class PixelFlow(Layer, tag="pixel_flow"):
         logit = inside * xp.sqrt(_LINEAR + 0.25 * inside * inside)
         below = (1 / (1 + xp.exp(-logit)) - _OUTSIDE) / (1 - 2 * _OUTSIDE)
         seen, places = xp.ones_like(z[:1]), []
-        for i, scale in enumerate(self.scales):
+        for i, scale in enumerate(self.levels):
             own = w[str(i)]
             sums = own["known_kernel"] @ seen
             for group, first in enumerate(range(starts[i], starts[i + 1], scale.size)):
@@ -207,7 +207,7 @@ _EDGE = float(_probit(NUMPY, 1 - _OUTSIDE)[0])
 
 
 def _starts(layer: PixelFlow) -> list[int]:
-    return np.cumsum([0, *(scale.groups * scale.size for scale in layer.scales)]).tolist()
+    return np.cumsum([0, *(scale.groups * scale.size for scale in layer.levels)]).tolist()
 
 
 @cache
@@ -226,7 +226,7 @@ def _nearest(layer: PixelFlow) -> np.ndarray:
     """`[nearest, pixels]`: the closest in earlier groups, counted from 1. Where they lack, 0."""
     where = np.indices(layer.shape).reshape(3, -1).T[pixel_order(layer.shape)] * [1, 1, 0.4]
     found, first = [], 0
-    for size in (scale.size for scale in layer.scales for _ in range(scale.groups)):
+    for size in (scale.size for scale in layer.levels for _ in range(scale.groups)):
         steps = where[:first] - where[first : first + size, None]
         # The small term breaks ties alike for every pixel, so that they can share a network.
         distances = np.square(steps).sum(axis=2) + steps @ [1e-3, 1e-5, 1e-7]

@@ -55,7 +55,9 @@ class ColumnStatistics:
             check_magnitudes(np.maximum(np.abs(self.low), np.abs(self.high)))
             if x.dtype.kind == "f":
                 whole = x == np.rint(x)
-                self.integer &= (whole if rows.gaps is None else whole | part.missing()).all(axis=0)
+                self.integer &= (whole if rows.imputed is None else whole | part.missing()).all(
+                    axis=0
+                )
             self.moments.add(x)
         return self
 
@@ -145,7 +147,7 @@ class Scaler:
         """Vectors in float64, which keeps a small spread on a large offset."""
         return (xp.asarray(as_vectors(x, self.padded, xp), np.float64) - self.offset) / self.unit
 
-    def drawn_in(self, x: Array, xp: ArrayNamespace = NUMPY) -> tuple[Array, Array]:
+    def transform_bounded(self, x: Array, xp: ArrayNamespace = NUMPY) -> tuple[Array, Array]:
         """`transform`, with rows too far out moved in along their rays, and each row's price.
 
         The price is 1 or, for such a row, more.
@@ -154,7 +156,7 @@ class Scaler:
         far = xp.maximum(xp.max(xp.abs(units), axis=1) / _FAR, 1.0)
         return units / far[:, None], 1 + xp.log(far)
 
-    def priced(self, inside: Array, price: Array, xp: ArrayNamespace = NUMPY) -> Array:
+    def penalised_log_prob(self, inside: Array, price: Array, xp: ArrayNamespace = NUMPY) -> Array:
         """The data's log-density, from that of `drawn_in`'s units. A user's flow may overflow."""
         return xp.where(inside > _LOWEST, inside, _LOWEST) * price - self.log_volume
 

@@ -7,7 +7,7 @@ TFP searches and gathers along the innermost axis.
 from typing import Any, NamedTuple
 
 from tfnpca._core.arrays import Array, ArrayNamespace
-from tfnpca._core.specs import Spec
+from tfnpca._core.specs import Spec, saved_as
 from tfnpca._layers.base import bounded, split
 
 
@@ -110,29 +110,33 @@ class Monotone(Spec, tag="monotone"):
     """
 
     spline: Spline | None = None
-    reach: float = 0.0
+    max_log_scale: float = saved_as("reach", 0.0)
 
     @property
     def size(self) -> int:
-        return (3 * self.spline.bins - 1 if self.spline else 0) + 2 * bool(self.reach)
+        return (3 * self.spline.bins - 1 if self.spline else 0) + 2 * bool(self.max_log_scale)
 
     def _parts(self, xp: ArrayNamespace, raw: Array) -> tuple[Array, Array, Array]:
-        if not self.reach:
+        if not self.max_log_scale:
             return raw, None, None
         raw, affine = split(xp, raw, [self.size - 2, 2])
         shift, log_scale = xp.unstack(affine)
-        return raw, bounded(xp, shift, 4 * self.reach), bounded(xp, log_scale, self.reach)
+        return (
+            raw,
+            bounded(xp, shift, 4 * self.max_log_scale),
+            bounded(xp, log_scale, self.max_log_scale),
+        )
 
     def inverse_and_log_det(self, xp: ArrayNamespace, x: Array, raw: Array) -> tuple[Array, Array]:
         raw, shift, log_scale = self._parts(xp, raw)
-        x = (x + shift) * xp.exp(log_scale) if self.reach else x
+        x = (x + shift) * xp.exp(log_scale) if self.max_log_scale else x
         if not self.spline:
             return x, log_scale
         if hasattr(xp, "Spline"):  # TensorFlow runs the same lines as a TFP bijector
             y, log_slope = xp.Spline(self.spline, raw).forward_and_log_det(x)
         else:
             y, log_slope = self.spline.inverse_and_log_det(xp, x, self.spline.knots(xp, raw))
-        return y, log_slope + log_scale if self.reach else log_slope
+        return y, log_slope + log_scale if self.max_log_scale else log_slope
 
     def forward(self, xp: ArrayNamespace, y: Array, raw: Array) -> Array:
         raw, shift, log_scale = self._parts(xp, raw)
@@ -140,4 +144,4 @@ class Monotone(Spec, tag="monotone"):
             y = xp.Spline(self.spline, raw).inverse(y)
         elif self.spline:
             y = self.spline.forward(xp, y, self.spline.knots(xp, raw))
-        return y * xp.exp(-log_scale) - shift if self.reach else y
+        return y * xp.exp(-log_scale) - shift if self.max_log_scale else y

@@ -10,11 +10,11 @@ import tensorflow_probability as tfp
 from tensorflow_probability.python.distributions import transformed_distribution
 
 from tfnpca._core.specs import Weights
-from tfnpca._core.tensorflow_arrays import TF, TF_IN_BLOCKS, Stateless
+from tfnpca._core.tensorflow_arrays import TF, TF_IN_BLOCKS, StatelessGenerator
 from tfnpca._layers.base import Initializer, Stack
 from tfnpca._layers.density import Gaussian
 from tfnpca._layers.external import UserFlow
-from tfnpca._layers.graph import GraphLayer
+from tfnpca._layers.graph import GraphDensity
 from tfnpca._layers.scaler import Scaler
 from tfnpca._model.model import Model
 from tfnpca.bijectors._batch_norm import BatchNormBijector
@@ -41,7 +41,7 @@ class _Components(tfp.distributions.Distribution):
         model = self._get()
         if tf.__internal__.get_enclosing_xla_context() or rows is None or rows <= _FEW:
             return model
-        density = model.density and cast(Any, GraphLayer(model.density))
+        density = model.density and cast(Any, GraphDensity(model.density))
         return replace(model, density=density, xp=TF_IN_BLOCKS)
 
     @classmethod
@@ -61,7 +61,7 @@ class _Components(tfp.distributions.Distribution):
         return tf.reshape(tf.cast(found, z.dtype), tf.shape(z)[:-1])
 
     def _sample_n(self, n: tf.Tensor, seed: Any = None) -> tf.Tensor:
-        random = Stateless(tfp.random.sanitize_seed(seed), tf.float64)
+        random = StatelessGenerator(tfp.random.sanitize_seed(seed), tf.float64)
         model = self._for(tf.get_static_value(n))
         x = model.sample(random, n, 1.0, tf.float64, snap=False)
         return tf.cast(model.encode(x), self.dtype)
@@ -124,12 +124,14 @@ class _Finite(transformed_distribution._TransformedDistribution):
         ) is None:  # a copy has another bijector
             return super()._log_prob(y, **kwargs)
         y = y + tf.zeros(self.event_shape, y.dtype)
-        units, price = scaler.drawn_in(tf.reshape(y, [-1, *scaler.padded]), TF)
+        units, price = scaler.transform_bounded(tf.reshape(y, [-1, *scaler.padded]), TF)
         near = tf.cast(units * scaler.unit + scaler.offset, y.dtype)
         near = tf.where(price[:, None] > 1, near, tf.reshape(y, tf.shape(near)))
         found = super()._log_prob(tf.ensure_shape(tf.reshape(near, tf.shape(y)), y.shape), **kwargs)
         inside = tf.cast(found, tf.float64) + scaler.log_volume
-        return tf.cast(scaler.priced(inside, tf.reshape(price, tf.shape(found)), TF), y.dtype)
+        return tf.cast(
+            scaler.penalised_log_prob(inside, tf.reshape(price, tf.shape(found)), TF), y.dtype
+        )
 
 
 def _on_gaussian(scale: tf.Tensor, bijector: tfp.bijectors.Bijector) -> _Finite:

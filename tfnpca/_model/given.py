@@ -7,7 +7,7 @@ from typing import Any
 
 from tfnpca._columns.schema import CategoricalColumn
 from tfnpca._core.errors import InputError
-from tfnpca._core.names import LabelIndex, listed
+from tfnpca._core.names import CategoryIndex, listed
 from tfnpca._model.model import Model
 
 
@@ -40,7 +40,7 @@ def _position(key: Any, names: list[str], count: int) -> int:
 
 
 def _index(key: Any, value: Any, column: CategoricalColumn) -> float:
-    index = LabelIndex(column.categories).find(value)
+    index = CategoryIndex(column.categories).find(value)
     if index < 0:
         known = listed(column.categories)
         raise InputError(f"Column {key!r} has no category {value!r}. It has {known}.")

@@ -127,7 +127,7 @@ def _expanded(rows: Rows, columns: Schema) -> Rows:
     if not columns.categorical:
         return rows
     array = spool(columns.expand(NUMPY, x) for x in Rows.of(rows.array).chunks())
-    gaps = rows.gaps
+    gaps = rows.imputed
     if gaps is not None:
         gaps = spool(marks[:, columns.feature_columns] for marks in Rows.of(gaps).chunks())
     return Rows(array, rows.index, gaps, columns.is_indicator)

@@ -14,12 +14,12 @@ import tensorflow as tf
 from tfnpca._components.linear_autoencoder.projection import Projection
 from tfnpca._core.arrays import Array, ArrayNamespace
 from tfnpca._core.specs import Weights, flatten
-from tfnpca._core.tensorflow_arrays import TF, TF_IN_BLOCKS, Stateless, graph, traced
+from tfnpca._core.tensorflow_arrays import TF, TF_IN_BLOCKS, StatelessGenerator, graph, traced
 from tfnpca._layers.base import Layer, Stack
 from tfnpca._layers.density import Gaussian
 from tfnpca._layers.external import UserFlow
 from tfnpca._layers.flow_model import FlowModel
-from tfnpca._layers.graph import GraphLayer
+from tfnpca._layers.graph import GraphDensity, GraphLayer
 from tfnpca._layers.linear import BatchNorm, Rotation
 from tfnpca._model.model import Model
 from tfnpca._model.truncation import Truncation
@@ -100,7 +100,7 @@ def _served(model: Model, variables: Weights, *, xla: bool) -> Model:
     served: Any = None
     if density:
         start, stop = cuts.index(density.start), cuts.index(density.stop)
-        served = GraphLayer(replace(density, start=start, stop=stop))
+        served = GraphDensity(replace(density, start=start, stop=stop))
     if not has_block:
         runs.append(_Leading(model.scaler.features))
     else:
@@ -142,7 +142,7 @@ def _signature(function: Callable[..., tf.Tensor], key: str, *specs: tf.TensorSp
 def _sample(model: Model, count: tf.Tensor, seed: tf.Tensor, temperature: Any = 1.0) -> tf.Tensor:
     tf.debugging.assert_non_negative(count, message="The count of samples must not be negative")
     dtype = tf.float32 if isinstance(model.density, Gaussian) else tf.float64
-    random = Stateless(seed, dtype)
+    random = StatelessGenerator(seed, dtype)
     x = model.sample(random, count, tf.cast(temperature, dtype), dtype, snap=model.snaps_by_default)
     return tf.cast(x, tf.float32)
 

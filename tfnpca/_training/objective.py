@@ -49,11 +49,11 @@ class Objective(Spec):
         return {k: v for term in self.terms for k, v in term.draw(rng, self.batch_size).items()}
 
     def _flow(self, direction: str, w: Weights, x: tf.Tensor, probe: tf.Tensor, xla: bool) -> Any:
-        xp = TensorFlow(probe=tf.where(probe < 0, -1.0, 1.0))
+        xp = TensorFlow(training=True, probe=tf.where(probe < 0, -1.0, 1.0))
         # A tape cannot reach into a compiled loop, so a solver stays a plain graph.
         xla = xla and not self.needs_probe
         cast = mapped(lambda weight: xp.asarray(weight, tf.float32), w.get("flow", {}))
-        return xp.fused(self.flow, direction, xla)(cast, x)
+        return xp.compiled(getattr(self.flow, direction), when=xla)(cast, x)
 
     def _head(self, w: Weights, state: Weights, batch: Weights, outputs: Any, xla: bool) -> Any:
         """This replica's share of the mean terms, and the next state."""

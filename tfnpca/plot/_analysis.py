@@ -140,8 +140,8 @@ class Analysis:
         """Each row's cell in one of the model's columns. One that was not observed is NaN."""
         rows = self.rows
         cells = dense(rows.array[:, [column]])[rows.index, 0].astype(float)
-        if rows.gaps is not None:
-            cells[dense(rows.gaps[:, [column]])[rows.index, 0]] = np.nan
+        if rows.imputed is not None:
+            cells[dense(rows.imputed[:, [column]])[rows.index, 0]] = np.nan
         return cells
 
     def spread(self, column: int) -> float:

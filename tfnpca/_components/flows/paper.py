@@ -4,6 +4,7 @@ import math
 from typing import ClassVar
 
 import numpy as np
+import tensorflow as tf
 
 from tfnpca._components.base import Fit, Fitter, Outcome, TrainingData
 from tfnpca._components.flows.outputs import flow_outputs, refined
@@ -53,7 +54,7 @@ def paper_fitter(settings: FitSettings, shape: tuple[int, ...], rows: int) -> "P
             chunk_size = None
     else:
         flow = architectures.spline_couplings(n)
-        flow = ContinuousFlow(n, still=False) if settings.flow == "ffjord" else flow
+        flow = ContinuousFlow(n, zero_init=False) if settings.flow == "ffjord" else flow
         values = {"steps": 2000, "batch_size": min(max(256, 2 * n), rows)}
     if (
         settings.spirals
@@ -110,8 +111,10 @@ class PaperFitter(Fitter, tag="paper"):
         if len(self.padded) == 3:  # ActNorm starts from the first batch
             first = stage.start["weights"]["flow"]
             settled = mapped(lambda w: TF.asarray(w, "float32"), first)
-            Stack(self.flow).settle(TF, settled, TF.constant(_noisy(stage, 0)[: self.chunk_size]))
-            settled = TF.nest.map_structure(lambda w, new: np.asarray(new, w.dtype), first, settled)
+            Stack(self.flow).init_from_batch(
+                TF, settled, tf.constant(_noisy(stage, 0)[: self.chunk_size])
+            )
+            settled = tf.nest.map_structure(lambda w, new: np.asarray(new, w.dtype), first, settled)
             stage.start["weights"]["flow"] = settled
         return stage
 

@@ -123,6 +123,6 @@ class PixelStage(FlowStage):
         self.model.write_weights(weights)
         self.model.freeze(block._replace(base_scale=scale))
         paper = self.model.as_model(scaler)
-        density = FlowDensity(0, 0, Stack(paper.layers), self._layer.pieces * scaler.features)
+        density = FlowDensity(0, 0, Stack(paper.layers), self._layer.bins * scaler.features)
         own = {"flow": {str(i): paper.weights[str(i)] for i in range(3)}, "scale": scale}
         return replace(model, density=density, weights=model.weights | {"density": own})

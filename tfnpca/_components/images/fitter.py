@@ -90,7 +90,7 @@ def _reconstruction(head: int, named: int | None, steps: int) -> Reconstruction:
 
 def _manifold(shape: tuple[int, ...], head: int, seen: int) -> ImageAutoencoder:
     """The inner couplings split the code at ever smaller k, like a wavelet."""
-    index, affine = np.arange(head), Monotone(None, reach=0.8)
+    index, affine = np.arange(head), Monotone(None, max_log_scale=0.8)
     update = Coupling.of(np.arange(seen) >= head, Dense(192, gain=0.5), affine)
     masks = [index >= k for k in (48, 32, 16, 12, 8, 4, 2, 1)]
     masks = [side for keep in masks if 0 < keep.sum() < head for side in (keep, ~keep)]

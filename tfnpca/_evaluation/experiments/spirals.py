@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 from matplotlib.figure import Figure
 
 from tfnpca._components.metrics import log_probs
@@ -83,7 +84,7 @@ def unrolling(folders: dict[str, Path], material: EvaluationData) -> Figure:
         model = Subject.saved(folder, name).coder
         flow = replace(model.layers[0], steps=model.layers[0].steps // 4)
         weights = mapped(lambda w: TF.asarray(w, "float64"), model.weights["0"])
-        states = [TF.constant(model.scaler.transform(material.rows.test))]
+        states = [tf.constant(model.scaler.transform(material.rows.test))]
         for span in pairwise(np.linspace(1, 0, _FRAMES).tolist()):
             states.append(flow.forward(TF, weights, states[-1], span))
         states.append(model.encode(material.rows.test))

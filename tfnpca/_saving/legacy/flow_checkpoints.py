@@ -16,7 +16,8 @@ from tfnpca._components.flows.paper import PaperFitter, padded_shape
 from tfnpca._components.flows.stage import FlowStage
 from tfnpca._components.images.autoencoder_stage import basis
 from tfnpca._core.specs import Weights, flatten, from_json, nest, to_json
-from tfnpca._layers.base import Initializer, Layer, Stack
+from tfnpca._layers.base import Layer, Stack
+from tfnpca._saving.legacy.initializer import OldInitializer
 from tfnpca._saving.legacy.migration import (
     Arrays,
     Json,
@@ -52,7 +53,7 @@ def _first_weights(
 ) -> Weights:
     """Old layers take constants from the data, which the first two formats did not save."""
     read, write = basis(data, getattr(flow[-1], "leading", 0))
-    return Stack(flow).init(Initializer(rng, read, write, _knots(data)))
+    return Stack(flow).init(OldInitializer(rng, read=read, write=write, knots=_knots(data)))
 
 
 class OldPaperFitter(PaperFitter, tag="format_3_paper"):

@@ -10,8 +10,8 @@ from tfnpca._layers.base import Layer
 from tfnpca._layers.coupling import Coupling, Couplings
 from tfnpca._layers.networks import Dense
 from tfnpca._layers.spline import Monotone, Spline
-from tfnpca._layers.subspace import Subspace
 from tfnpca._saving.legacy.marginal import Marginal
+from tfnpca._saving.legacy.subspace import CoupledSubspace
 
 
 def ordered_couplings(
@@ -30,11 +30,11 @@ def pixel_layers(shape: tuple[int, ...], hidden: int, couplings: int) -> tuple[L
     row, column, channel = np.indices(shape).reshape(3, -1)
     masks = [pattern % 2 == 0 for pattern in (row + column + channel, column, row)]
     masks = [side for keep in masks if not keep.all() for side in (keep, ~keep)][:couplings]
-    network, affine = Dense(hidden, gain=0.3), Monotone(None, reach=1.5)
+    network, affine = Dense(hidden, gain=0.3), Monotone(None, max_log_scale=1.5)
     mixing = Couplings(tuple(Coupling.of(keep, network, affine) for keep in masks))
     return (Marginal(math.prod(shape)), mixing) if masks else (Marginal(math.prod(shape)),)
 
 
 def subspace(features: int, leading: int, hidden: int, inner: Layer) -> Layer:
     outer = Dense(hidden, gain=0.3) if leading < features else None
-    return Subspace(features, leading, inner, outer) if features > 1 else inner
+    return CoupledSubspace(features, leading, inner, outer) if features > 1 else inner

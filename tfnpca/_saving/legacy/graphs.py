@@ -6,25 +6,25 @@ import tensorflow as tf
 
 from tfnpca._core.arrays import Array, ArrayNamespace
 from tfnpca._core.specs import Weights
-from tfnpca._core.tensorflow_arrays import Stateless
-from tfnpca._layers.graph import GraphLayer
+from tfnpca._core.tensorflow_arrays import StatelessGenerator
+from tfnpca._layers.graph import GraphDensity, run_as_graph
 from tfnpca._saving.legacy.sieved import TRIES, Attempt
 
 _PASSED = 1024  # rows in a block
 _LONE_TRIES = 4
 
 
-class GraphConditional(GraphLayer):
+class GraphConditional(GraphDensity):
     def fill(self, xp: ArrayNamespace, w: Weights, x: Array) -> Any:
-        return self._run("fill", xp, w, x)
+        return run_as_graph(self.density.fill, xp, w, x)
 
 
-def _at(random: Stateless, turn: tf.Tensor) -> Stateless:
+def _at(random: StatelessGenerator, turn: tf.Tensor) -> StatelessGenerator:
     """Another generator for each turn of a loop."""
-    return Stateless(tf.random.fold_in(random.seed, turn), random.dtype)
+    return StatelessGenerator(tf.random.fold_in(random.seed, turn), random.dtype)
 
 
-def first_passed(attempt: Attempt, random: Stateless, count: Any) -> Any:
+def first_passed(attempt: Attempt, random: StatelessGenerator, count: Any) -> Any:
     """`count` rows that pass. A loop copies its rows at each turn, so each fills one block.
 
     TFP's auto-batched joints ask for a lone row, in thousands of copies of this at once.

@@ -7,6 +7,7 @@ import numpy as np
 from tfnpca._core.arrays import Array, ArrayNamespace
 from tfnpca._core.specs import Weights
 from tfnpca._layers.base import Initializer, Layer
+from tfnpca._saving.legacy.initializer import OldInitializer
 
 
 class Marginal(Layer, tag="format_2_marginal"):
@@ -23,6 +24,7 @@ class Marginal(Layer, tag="format_2_marginal"):
     shared_rate: float = 20.0
 
     def init(self, start: Initializer) -> Weights:
+        assert isinstance(start, OldInitializer)
         own, shared = (np.zeros((self.pieces, width), "f4") for width in (self.features, 1))
         return {"knots": start.knots, "own": own, "shared": shared}
 

@@ -9,11 +9,12 @@ import numpy as np
 from tfnpca._core.errors import InputError
 from tfnpca._core.specs import FORMAT_VERSION, flatten, nest, to_json
 from tfnpca._layers.architectures import multiscale
-from tfnpca._layers.base import Initializer, Layer, Stack
+from tfnpca._layers.base import Layer, Stack
 from tfnpca._layers.density import Gaussian
 from tfnpca._layers.external import ContinuousFlow, UserFlow
 from tfnpca._layers.linear import BatchNorm, Rotation
 from tfnpca._saving.legacy import flows
+from tfnpca._saving.legacy.initializer import OldInitializer
 from tfnpca._saving.legacy.tags import with_tags
 
 Json = dict[str, Any]
@@ -42,7 +43,7 @@ def old_flow(c: Json, shape: tuple[int, ...]) -> tuple[Layer, ...]:
 
 def first_weights(flow: tuple[Layer, ...]) -> dict[str, Any]:
     """Named weights in the old order. Those that come from the data are None."""
-    return flatten(Stack(flow).init(Initializer(np.random.default_rng(0))))
+    return flatten(Stack(flow).init(OldInitializer(np.random.default_rng(0))))
 
 
 def by_position(arrays: dict[str, np.ndarray], prefix: str) -> list[np.ndarray]:

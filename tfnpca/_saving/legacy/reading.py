@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tfnpca._columns.roles import names_the_rows
-from tfnpca._core.names import as_label
+from tfnpca._core.names import as_category
 from tfnpca._core.rows import Rows, spool
 from tfnpca._io.categories import in_natural_order
 from tfnpca._io.dataset import Data, Dataset
@@ -60,7 +60,7 @@ def _bracketed(path: Path, reading: ReadSettings) -> list[str]:
 
 def _with_codes_merged(data: Data) -> Data:
     """`250` and `250.0` were one category, even among other text."""
-    labels = {j: list(map(as_label, names)) for j, names in categories_of(data).items()}
+    labels = {j: list(map(as_category, names)) for j, names in categories_of(data).items()}
     if labels == categories_of(data):
         return data
     values, labels = in_natural_order(data.values, labels)

@@ -21,6 +21,7 @@ _RENAMED = {
     "Retouch": "convolutional_decoder",
     "Scale": "pixel_flow_scale",
     "Sieved": "format_3_resampled_pool",
+    "Subspace": "format_3_subspace",
 }
 
 
