@@ -13,7 +13,6 @@ import tensorflow as tf
 from scipy.signal import lfilter
 
 from tfnpca import NeuralPCA
-from tfnpca._components.base import TrainingData
 from tfnpca._components.choice import choose_fitter
 from tfnpca._components.flows.chosen import ValidatedFlowStage
 from tfnpca._components.flows.paper import PaperFitter
@@ -23,6 +22,7 @@ from tfnpca._components.settings import FitSettings
 from tfnpca._components.tables import nonlinear
 from tfnpca._components.tables.autoencoder import new_flow, unread_error
 from tfnpca._components.tables.fitter import TableFitter
+from tfnpca._components.training_data import TrainingData
 from tfnpca._core.rows import Rows
 from tfnpca._core.specs import from_json, mapped, to_json
 from tfnpca._core.splitting import Split
@@ -72,7 +72,7 @@ def make_data(fitter, rows, padded=None):
 
 def autoencoder_stage(data):
     fitter, rank = data.fitter, nonlinear.table_rank(data)
-    unread = unread_error(data.distinct, bool(fitter.neighbors))
+    unread = unread_error(data.distinct_rows, bool(fitter.neighbors))
     flow = new_flow(data.linear, data.eigenvalues, rank, fitter.components, unread, fitter.seed)
     samples = nonlinear.samples(data, flow, rank)
     return nonlinear.make_stage(data, flow, *samples, fitter.neighbors, Run())
@@ -87,7 +87,9 @@ def make_stage(x, **settings):
     if isinstance(fitter, TableFitter):
         return autoencoder_stage(data)
     if isinstance(fitter, ImageFitter):
-        return ImageAutoencoderStage(fitter.manifold, fitter.seen, fitter.terms, data, Run())
+        return ImageAutoencoderStage(
+            fitter.autoencoder, fitter.coordinates, fitter.terms, data, Run()
+        )
     return ValidatedFlowStage(fitter, data, Run())
 
 

@@ -72,7 +72,7 @@ def test_the_density_of_two_pixels_integrates_to_one_and_its_samples_follow_it()
     x = np.stack([first, first // 2 + first[::-1] // 2], axis=1).reshape(-1, 1, 2, 1)
     fitter = tiny_fitter(x)
     data = make_data(fitter, Rows.of(x))
-    stage = PixelStage(fitter.scales, fitter.density_schedule, data, Run())
+    stage = PixelStage(fitter.levels, fitter.density_schedule, data, Run())
     model = stage.calibrate(shaken(stage.start["weights"], 0.1), data.linear)
     line = (np.arange(-60, 210) + 0.5) / 30 - 0.5
     grid = np.stack(np.meshgrid(line, line), axis=-1).reshape(-1, 2)
@@ -101,8 +101,10 @@ def test_the_calibrated_components_invert_descend_and_decode_as_in_training(stan
     x = grainy(600, side=9, channels=2).astype(float)
     fitter = tiny_fitter(x, standardize=standardize)
     data = make_data(fitter, Rows.of(x))
-    stage = ImageAutoencoderStage(fitter.manifold, fitter.seen, fitter.terms[:1], data, Run())
-    weights, head = shaken(stage.start["weights"], 0.05), fitter.manifold.head
+    stage = ImageAutoencoderStage(
+        fitter.autoencoder, fitter.coordinates, fitter.terms[:1], data, Run()
+    )
+    weights, head = shaken(stage.start["weights"], 0.05), fitter.autoencoder.head
     model = stage.calibrate(weights, Rows.of(x))
     z = model.encode(x)
     np.testing.assert_allclose(model.decode(z), x, atol=1e-6)
@@ -142,7 +144,7 @@ def test_a_stage_gives_the_same_weights_however_tensorflow_schedules_its_step():
     fitter, settings = tiny_fitter(x), tf.config.optimizer.get_experimental_options()
     data, schedule = make_data(fitter, Rows.of(x)), replace(fitter.density_schedule, steps=16)
     # TensorFlow times the operations as it goes, and changes their order after some 100 steps.
-    stages = (PixelStage(fitter.scales, schedule, data, Run()) for _ in range(20))
+    stages = (PixelStage(fitter.levels, schedule, data, Run()) for _ in range(20))
     found = {train(stage, Run())["flow"]["0"]["0"]["kernel0"].tobytes() for stage in stages}
     assert len(found) == 1
     assert tf.config.optimizer.get_experimental_options() == settings

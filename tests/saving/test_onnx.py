@@ -93,7 +93,7 @@ def test_the_default_image_model(tmp_path):
     for method in METHODS:
         assert_matches(model, method, x[:20].astype("f4"), tmp_path / "model.onnx")
     plan = stage._data.plan
-    density = PixelStage(plan.scales, plan.density_schedule, stage._data, Run())
+    density = PixelStage(plan.levels, plan.density_schedule, stage._data, Run())
     model._model = density.calibrate(shaken(density.start["weights"], 0.02), flow)
     assert_matches(model, "score_samples", x[:20].astype("f4"), tmp_path / "model.onnx")
     assert_matches(model.calibrate(x[20:]), "p_values", x[:20].astype("f4"), tmp_path / "p.onnx")

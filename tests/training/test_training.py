@@ -11,10 +11,10 @@ from helpers import blobs, curved, make_data, make_stage, make_trainer, shaken, 
 from sklearn.decomposition import PCA
 
 from tfnpca import BatchNormBijector, PCABijector
-from tfnpca._components.base import TrainingData
 from tfnpca._components.choice import choose_fitter
 from tfnpca._components.images.density_stage import PixelStage
 from tfnpca._components.settings import FitSettings
+from tfnpca._components.training_data import TrainingData
 from tfnpca._core.errors import InputError, TrainingError
 from tfnpca._core.rows import Rows
 from tfnpca._core.specs import flatten
@@ -75,7 +75,7 @@ def test_two_replicas_give_the_same_update_as_one(x, settings, xla, mirrored):
 def test_two_replicas_give_the_same_update_to_the_images_density(mirrored):
     fitter = tiny_fitter(x := blobs(200, side=4), batch_size=33)
     data = make_data(fitter, Rows.of(x))
-    check_replicas(PixelStage(fitter.scales, fitter.density_schedule, data, Run()), False, mirrored)
+    check_replicas(PixelStage(fitter.levels, fitter.density_schedule, data, Run()), False, mirrored)
 
 
 def check_replicas(stage, xla, mirrored):

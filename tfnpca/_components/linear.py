@@ -1,5 +1,7 @@
 """Linear PCA as a model: where the default recipes start, and the yardstick for all of them."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from tfnpca._components.wide import is_wide, wide_model, wide_rank
@@ -9,7 +11,12 @@ from tfnpca._layers.flow_model import BlockStatistics, FlowModel
 from tfnpca._layers.scaler import ColumnStatistics, Scaler
 
 
-def linear_model(summary: ColumnStatistics, scaler: Scaler) -> tuple[FlowModel, np.ndarray]:
+class LinearPCA(NamedTuple):
+    model: FlowModel
+    eigenvalues: np.ndarray
+
+
+def _from_covariance(summary: ColumnStatistics, scaler: Scaler) -> tuple[FlowModel, np.ndarray]:
     """Linear PCA with a Gaussian density, and the eigenvalues of the data."""
     covariance = scaler.covariance(summary.moments)
     noise = scaler.noise_variance * scaler.error_scale**2
@@ -33,13 +40,15 @@ def linear_model(summary: ColumnStatistics, scaler: Scaler) -> tuple[FlowModel, 
 def linear_pca(rows: Rows, *, standardize: bool) -> FlowModel:
     summary = ColumnStatistics(rows.shape, wide=is_wide(rows.shape, len(rows))).add(rows)
     scaler = Scaler.measure(summary, rows.shape, standardize=standardize, per_pixel=True)
-    return any_linear_model(rows, summary, scaler)[0]
+    return linear_model(rows, summary, scaler)[0]
 
 
-def any_linear_model(
+def linear_model(
     rows: Rows, summary: ColumnStatistics, scaler: Scaler, components: int | None = None
-) -> tuple[FlowModel, np.ndarray]:
+) -> LinearPCA:
     """`linear_model` of the summary's rows, also where they are too wide to have a covariance."""
     if not summary.wide:
-        return linear_model(summary, scaler)
-    return wide_model(rows, summary, scaler, wide_rank(scaler.features, len(rows), components))
+        return LinearPCA(*_from_covariance(summary, scaler))
+    return LinearPCA(
+        *wide_model(rows, summary, scaler, wide_rank(scaler.features, len(rows), components))
+    )

@@ -23,7 +23,7 @@ class Scores(NamedTuple):
 
     errors: np.ndarray
     log_prob: np.ndarray
-    plain_log_prob: np.ndarray
+    clean_log_prob: np.ndarray
 
 
 def score(model: FlowModel, rows: Rows, ks: list[int]) -> Scores:
@@ -40,7 +40,7 @@ def gain(candidate: Scores, linear: Scores, error_weight: float, features: int) 
     errors = relative_changes(candidate.errors, linear.errors)
     errors = errors[:, :0] if features == 1 else errors  # one column has no k to lose error at
     nats = linear.log_prob - candidate.log_prob
-    plain_nats = linear.plain_log_prob - candidate.plain_log_prob
+    plain_nats = linear.clean_log_prob - candidate.clean_log_prob
     parts = np.c_[errors, nats, plain_nats]
     mean_error = errors.sum(axis=1) / max(errors.shape[1], 1)
     if not any(Comparison(parts, total, _MARGIN).is_accepted for total in (mean_error, nats)):
@@ -53,7 +53,7 @@ class ValidatedStage(Stage):
     """Measures a few checkpoints against `linear`, PCA's scores at `ks`, and keeps the best."""
 
     ks: list[int]
-    linear: Scores
+    baseline: Scores
 
     def __init__(self, schedule: Schedule, monitor: Monitor) -> None:
         self.schedule, self._monitor = schedule, monitor
@@ -62,7 +62,7 @@ class ValidatedStage(Stage):
     def scores(self, weights: Weights) -> Scores:
         raise NotImplementedError
 
-    def merit(self, scores: Scores) -> float:
+    def gain_of(self, scores: Scores) -> float:
         """Their `gain`."""
         raise NotImplementedError
 
@@ -74,9 +74,9 @@ class ValidatedStage(Stage):
         if step * _VALIDATIONS % self.schedule.steps >= _VALIDATIONS:
             return False
         scores = self.scores(weights := trainer.read("weights"))
-        if (found := self.merit(scores)) > self.notes["best_gain"]:
+        if (found := self.gain_of(scores)) > self.notes["best_gain"]:
             self.notes |= {"best_step": step, "best_gain": found, "best": weights}
-        ratios = scores.errors.mean(axis=0) / np.maximum(self.linear.errors.mean(axis=0), 1e-300)
+        ratios = scores.errors.mean(axis=0) / np.maximum(self.baseline.errors.mean(axis=0), 1e-300)
         # Of several k, the first is the slowest to pass PCA, whatever the other terms do.
         for term in self.objective.terms if ratios[min(1, len(ratios) - 1) :].max() > 1 else ():
             weight = trainer.read("state", term.name)["weight"] * term.backoff

@@ -79,7 +79,7 @@ def fit_model(
     has_missing = False
     if columns:
         rows, has_missing = _observed(rows, run.columns)
-    if is_table and fitter.screens and fitter.schedule.steps:
+    if is_table and fitter.drops_outliers and fitter.schedule.steps:
         rows = without_outliers(rows, schema.layout.numeric, run.columns)
     features = _expanded(rows, schema)
     split = split_of(features, [fitter.seed, 6])

@@ -5,18 +5,20 @@ the best is kept only if it clearly beats linear PCA.
 """
 
 import copy
-from dataclasses import field
+from dataclasses import field, replace
 from typing import Any
 
 import numpy as np
 
-from tfnpca._components.base import MIN_ROWS, Fit, Fitter, Outcome, TrainingData
+from tfnpca._components.base import MIN_ROWS, Fit, Fitter
 from tfnpca._components.flows.outputs import refined
 from tfnpca._components.flows.stage import FlowStage, as_flow
 from tfnpca._components.linear import linear_model
 from tfnpca._components.metrics import bits_per_dimension, doubling
+from tfnpca._components.outcome import Outcome, summarize
 from tfnpca._components.selection import Scores, ValidatedStage, gain, score
 from tfnpca._components.settings import FitSettings
+from tfnpca._components.training_data import TrainingData
 from tfnpca._core.errors import InputError, warn_linear
 from tfnpca._core.rows import Rows, in_chunks
 from tfnpca._core.specs import Weights
@@ -54,15 +56,22 @@ def chosen_flow_fitter(
     """For the flow that the request names, unless there is a `bijector`."""
     steps = min(max(200, rows * 8 // min(max(n, 8), 20)), 4000) if rows >= max(MIN_ROWS, n) else 0
     batch_size = 128 if rows < 5000 else 256
-    values = settings.schedule(
-        steps=steps, batch_size=batch_size, learning_rate=Schedule.learning_rate
-    )
-    values["batch_size"] = max(values["batch_size"], fewest_rows(n))
+    schedule = settings.applied_to(Schedule(steps, batch_size))
+    schedule = replace(schedule, batch_size=max(schedule.batch_size, fewest_rows(n)))
     if bijector is None:
         layer = ContinuousFlow(n) if settings.flow == "ffjord" else spline_couplings(n)
-        return ChosenFlowFitter(*settings.basics, Schedule(**values), (layer,))
+        return ChosenFlowFitter(
+            settings.seed, settings.standardize, settings.components, schedule, (layer,)
+        )
     try:
-        return ChosenFlowFitter(*settings.basics, Schedule(**values), (), copy.deepcopy(bijector))
+        return ChosenFlowFitter(
+            settings.seed,
+            settings.standardize,
+            settings.components,
+            schedule,
+            (),
+            copy.deepcopy(bijector),
+        )
     except (TypeError, NotImplementedError) as error:
         raise InputError(f"The flow is trained as a copy, and has none: {error}") from error
 
@@ -79,19 +88,19 @@ class ChosenFlowFitter(Fitter, tag="chosen_flow"):
     def first_spreads(self, data: TrainingData) -> np.ndarray:
         """BatchNorm's scale starts at each column's own, so that the components are PCA's."""
         scaler = data.scaler
-        variances = data.whole.moments.variance / scaler.unit**2 + scaler.noise_variance
+        variances = data.statistics.moments.variance / scaler.unit**2 + scaler.noise_variance
         return np.asarray(np.sqrt(variances) * scaler.error_scale)
 
     def fit(self, rows: Rows, split: Split, run: Run) -> Fit:
         data = TrainingData(self, rows, split, warm_start=run.warm_start)
-        linear = Outcome(data.linear, data.baseline)
-        if not self.schedule.steps or len(data.held_out) < 2:
-            return data.result(run, linear)
+        linear = Outcome.linear(data)
+        if not self.schedule.steps or not data.can_validate:
+            return summarize(data, linear, run)
         stage = ValidatedFlowStage(self, data, run)
         weights = train(stage, run)
         if not (kept_step := int(stage.notes["best_step"])):
             warn_linear("no checkpoint clearly beat it on the held-out rows")
-            return data.result(run, linear)
+            return summarize(data, linear, run)
 
         is_table = len(rows.shape) == 1
         x = rows.sample(20_000 if is_table else 512).take().astype(float)
@@ -103,7 +112,7 @@ class ChosenFlowFitter(Fitter, tag="chosen_flow"):
             model = run.warm_start.with_same_signs(model)
         # The spread has the noise in it, which may be most of a rare column's.
         variances = in_chunks(model.encode, x, x.shape[1]).var(axis=0) if is_table else None
-        return data.result(run, Outcome(model, validated, kept_step, variances))
+        return summarize(data, Outcome(model, validated, kept_step, variances), run)
 
 
 def _earlier_flow(warm_start: WarmStart) -> tuple[Any, np.ndarray]:
@@ -154,12 +163,14 @@ class ValidatedFlowStage(FlowStage, ValidatedStage):
 
         terms = [term for term in self.objective.terms if isinstance(term, Reconstruction)]
         self.ks = doubling(terms[0].top if terms else 1)
-        self.linear = score(data.baseline, data.held_out, self.ks)
+        self.baseline = score(data.baseline, data.validation, self.ks)
         self._few = data.training.sample(max(10_000, 10 * scaler.features))
         if len(self._few) < len(data.training):
             # A covariance from N rows costs about n²/4N nats, and a checkpoint has only these.
-            like = linear_model(ColumnStatistics(self._few.shape).add(self._few), scaler)[0]
-            self.linear = score(like, data.held_out, [1])._replace(errors=self.linear.errors)
+            like = linear_model(
+                self._few, ColumnStatistics(self._few.shape).add(self._few), scaler
+            ).model
+            self.baseline = score(like, data.validation, [1])._replace(errors=self.baseline.errors)
 
     def calibrate(
         self, weights: Weights, rows: Rows | None = None, flow: tuple[Layer, ...] | None = None
@@ -174,10 +185,10 @@ class ValidatedFlowStage(FlowStage, ValidatedStage):
         return self.model.as_model(self.data.scaler).with_flow(flow)
 
     def scores(self, weights: Weights) -> Scores:
-        return score(self.calibrate(weights), self.data.held_out, self.ks)
+        return score(self.calibrate(weights), self.data.validation, self.ks)
 
-    def merit(self, scores: Scores) -> float:
-        return gain(scores, self.linear, RECONSTRUCTION, self.data.scaler.features)
+    def gain_of(self, scores: Scores) -> float:
+        return gain(scores, self.baseline, RECONSTRUCTION, self.data.scaler.features)
 
     def logged(self, scores: Scores) -> dict[str, float]:
         features = self.data.scaler.features

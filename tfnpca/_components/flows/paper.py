@@ -6,10 +6,12 @@ from typing import ClassVar
 import numpy as np
 import tensorflow as tf
 
-from tfnpca._components.base import Fit, Fitter, Outcome, TrainingData
+from tfnpca._components.base import Fit, Fitter
 from tfnpca._components.flows.outputs import flow_outputs, refined
 from tfnpca._components.flows.stage import FlowStage, as_flow
+from tfnpca._components.outcome import Outcome, summarize
 from tfnpca._components.settings import FitSettings
+from tfnpca._components.training_data import TrainingData
 from tfnpca._core.errors import InputError
 from tfnpca._core.rows import Rows, spool
 from tfnpca._core.specs import Weights, mapped
@@ -61,7 +63,7 @@ def paper_fitter(settings: FitSettings, shape: tuple[int, ...], rows: int) -> "P
     ):  # more steps fit the density better, but mix the arms in the first component
         values, smallest = {"steps": 1500, "batch_size": 100}, math.sqrt(0.1)
     settings.check(padded, rows)
-    schedule = Schedule(**settings.schedule(**values), warmup_steps=0, adam=Adam(0.999, None))
+    schedule = settings.applied_to(Schedule(**values, warmup_steps=0, adam=Adam(0.999, None)))
     batch_norm, rotation, isotropic = VARIANTS[settings.variant]
     if rotation == "batch" and min(schedule.batch_size, rows) <= n:
         raise InputError(
@@ -72,7 +74,9 @@ def paper_fitter(settings: FitSettings, shape: tuple[int, ...], rows: int) -> "P
     if batch_norm and schedule.batch_size < 2:
         raise InputError("The paper's BatchNorm needs a batch of at least 2 rows.")
     return PaperFitter(
-        *settings.basics,
+        seed=settings.seed,
+        standardize=settings.standardize,
+        components=settings.components,
         schedule=schedule,
         padded=padded,
         flow=(flow,),
@@ -86,7 +90,7 @@ def paper_fitter(settings: FitSettings, shape: tuple[int, ...], rows: int) -> "P
 class PaperFitter(Fitter, tag="paper"):
     """σ runs evenly from 1 to `smallest_scale`. With `post_pca`, PCA of the codes follows."""
 
-    screens: ClassVar[bool] = False
+    drops_outliers: ClassVar[bool] = False
     padded: tuple[int, ...]
     flow: tuple[Layer, ...]
     variant: str
@@ -140,7 +144,7 @@ class PaperFitter(Fitter, tag="paper"):
         data = TrainingData(self, rows, split, self.padded)
         stage = self.stage(data)
         model = self.calibrated(stage, train(stage, run))
-        return data.result(run, Outcome(model, model, self.schedule.steps))
+        return summarize(data, Outcome(model, model, self.schedule.steps), run)
 
 
 def _noisy(stage: FlowStage, step: int) -> np.ndarray:

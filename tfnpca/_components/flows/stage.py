@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tfnpca._components.base import TrainingData
 from tfnpca._components.flows.outputs import flow_outputs
+from tfnpca._components.training_data import TrainingData
 from tfnpca._core.rows import Rows
 from tfnpca._core.specs import Weights
 from tfnpca._core.statistics import Moments
@@ -44,7 +44,7 @@ class FlowStage(Stage):
         for place, layer in enumerate(self.objective.flow.layers):
             if isinstance(layer, UserFlow):  # it reads its own variables, so those are trained
                 weights["flow"][str(place)] = layer.init(Initializer(np.random.default_rng(0)))
-        state = self.objective.start(data.setting())
+        state = self.objective.start(data.loss_statistics())
         state["block"] = {"base_scale": model.base_scale.astype("f4")}
         self.start = {"weights": weights, "state": state}
 

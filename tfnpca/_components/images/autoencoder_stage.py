@@ -5,11 +5,11 @@ from dataclasses import fields, replace
 import numpy as np
 import tensorflow as tf
 
-from tfnpca._components.base import TrainingData
 from tfnpca._components.flows.outputs import flow_outputs
 from tfnpca._components.images.descriptor import describe, most_alike
 from tfnpca._components.metrics import doubling, errors
 from tfnpca._components.selection import Scores, ValidatedStage, gain
+from tfnpca._components.training_data import TrainingData
 from tfnpca._core.rows import Rows
 from tfnpca._core.specs import Weights
 from tfnpca._core.statistics import Moments, orient, principal_axes, scaled
@@ -26,7 +26,7 @@ from tfnpca._training.run import Run
 from tfnpca._training.trainer import Trainer
 
 
-def basis(data: TrainingData, leading: int) -> tuple[np.ndarray, np.ndarray]:
+def principal_basis(data: TrainingData, leading: int) -> tuple[np.ndarray, np.ndarray]:
     """The matrices that read the leading principal coordinates, and that write them back."""
     gain = data.scaler.error_scale
     values, axes = principal_axes(scaled(data.covariance, gain))
@@ -74,7 +74,7 @@ class ImageAutoencoderStage(ValidatedStage):
         terms = tuple(
             term for term in terms if size >= 4 or not isinstance(term, Neighbours | Whiteness)
         )
-        self._described = describe(rows, data.summary, "patches")
+        self._described = describe(rows, data.training_statistics, "patches")
         paired = any(isinstance(term, Neighbours) for term in terms)
         neighbours = most_alike(self._described) if paired else None
         self._batches = Batches(len(rows), size, fitter.seed, neighbours)
@@ -89,21 +89,24 @@ class ImageAutoencoderStage(ValidatedStage):
             variances = np.sum(covariance @ self._axes * self._axes, axis=0)
             self._values = np.maximum.accumulate(variances[::-1])[::-1]
         else:
-            read, write = basis(data, seen)
+            read, write = principal_basis(data, seen)
             weights = layer.init(Initializer(np.random.default_rng([fitter.seed, 0])))
             weights |= {"read": read, "write": write[: layer.head]}
             self._values, self._axes = principal_axes(covariance)
         read = weights["read"]
-        for name, level in (("low", data.whole.low.min()), ("high", data.whole.high.max())):
+        for name, level in (
+            ("low", data.statistics.low.min()),
+            ("high", data.statistics.high.max()),
+        ):
             weights[name] = (level - scaler.offset) / scaler.unit
         spread = np.sqrt(np.diag(read.T @ data.covariance @ read)[: layer.head])
-        setting = data.setting(self._described.shape[1])
+        setting = data.loss_statistics(self._described.shape[1])
         state = self.objective.start(setting._replace(unit=setting.unit[: layer.head]))
         state["block"] = {"spread": spread.astype("f4")}
         self.start = {"weights": {"flow": {"0": weights}}, "state": state}
 
         self.ks = doubling(min(fitter.components or layer.head, layer.head))
-        self.linear = self._errors(data.baseline)
+        self.baseline = self._errors(data.baseline)
 
     def batch(self, step: int, trainer: Trainer) -> Weights:
         positions, rng = self._batches.positions(step), self._batches.rng(step)
@@ -152,5 +155,5 @@ class ImageAutoencoderStage(ValidatedStage):
     def scores(self, weights: Weights) -> Scores:
         return self._errors(self.calibrate(weights))
 
-    def merit(self, scores: Scores) -> float:
-        return gain(scores, self.linear, 1.0, self._layer.features)
+    def gain_of(self, scores: Scores) -> float:
+        return gain(scores, self.baseline, 1.0, self._layer.features)

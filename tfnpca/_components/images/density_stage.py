@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 from sklearn.isotonic import isotonic_regression
 
-from tfnpca._components.base import Outcome, TrainingData
 from tfnpca._components.flows.stage import FlowStage, as_flow
 from tfnpca._components.metrics import bits_per_dimension, log_probs
+from tfnpca._components.outcome import Outcome
+from tfnpca._components.training_data import TrainingData
 from tfnpca._core.arrays import NUMPY
 from tfnpca._core.rows import Rows
 from tfnpca._core.specs import Weights
@@ -39,7 +40,7 @@ def with_density(
     """The flow if the held-out rows prefer it to a Gaussian, and otherwise the mixture."""
     stage = PixelStage(scales, schedule, data, run)
     model = stage.calibrate(train(stage, run), outcome.model)
-    ours, gaussian = (log_probs(one, data.held_out).mean() for one in (model, data.baseline))
+    ours, gaussian = (log_probs(one, data.validation).mean() for one in (model, data.baseline))
     if not ours > gaussian:
         return outcome.for_mixture()
     weights = outcome.validated.weights | {"density": model.weights["density"]}
@@ -53,8 +54,8 @@ def grey_knots(data: TrainingData) -> np.ndarray:
     The darkest and brightest levels get pieces of their own. Half of what spaces the others is
     even, and half is the share of the pixels between them.
     """
-    low, width = data.whole.low.min(), data.scaler.noise.max()
-    top = np.ceil((data.whole.high.max() - low) / width)
+    low, width = data.statistics.low.min(), data.scaler.noise.max()
+    top = np.ceil((data.statistics.high.max() - low) / width)
     levels = (data.training.sample(500).take().ravel().astype(float) - low) / width
     greys = levels[(levels > 0.5) & (levels < top - 0.5)]
     both = np.r_[greys, np.linspace(0, top, max(len(greys), 2))]
@@ -79,7 +80,7 @@ class PixelStage(FlowStage):
         self._layer = PixelFlow(scaler.shape, scales, len(knots) - 1)
         weights = self._layer.init(Initializer(np.random.default_rng([seed, 8])))
         weights["knots"] = knots / scaler.unit[0]
-        weights["offset"] = (scaler.offset - data.whole.low.min()) / scaler.unit
+        weights["offset"] = (scaler.offset - data.statistics.low.min()) / scaler.unit
         flow = as_flow((self._layer,), {"0": weights}, scaler.shape)
         model = NeuralPCAFlow(flow, scaler.shape, variant="baseline")
         super().__init__(model, data, schedule, seed + 1)
@@ -96,7 +97,7 @@ class PixelStage(FlowStage):
     def review(self, step: int, trainer: Trainer) -> bool:
         if step * _VALIDATIONS % self.schedule.steps < _VALIDATIONS:
             weights, scaler = trainer.read("weights"), self.data.scaler
-            h, log_det = self._outputs(weights, self.data.held_out)
+            h, log_det = self._outputs(weights, self.data.validation)
             log_prob = (
                 Gaussian(0, 0).log_prob(NUMPY, {"scale": np.ones(scaler.features)}, h) + log_det
             )
@@ -118,7 +119,7 @@ class PixelStage(FlowStage):
         )
         block = principal_block(moments.mean, moments.covariance, np.ones(scaler.features))
         # The rows that gave the axes exaggerate how their variances differ. Held-out rows do not.
-        z = (self._outputs(weights, self.data.held_out)[0] - block.mean) @ block.rotation
+        z = (self._outputs(weights, self.data.validation)[0] - block.mean) @ block.rotation
         scale = np.sqrt(isotonic_regression(np.square(z).mean(axis=0), increasing=False))
         self.model.write_weights(weights)
         self.model.freeze(block._replace(base_scale=scale))

@@ -4,12 +4,15 @@ import math
 
 import numpy as np
 
-from tfnpca._components.base import MIN_ROWS, Fit, Fitter, Outcome, TrainingData
+from tfnpca._components.base import MIN_ROWS, Fit, Fitter
 from tfnpca._components.images.autoencoder_stage import ImageAutoencoderStage
 from tfnpca._components.images.density_stage import with_density
+from tfnpca._components.outcome import Outcome, summarize
 from tfnpca._components.settings import FitSettings
+from tfnpca._components.training_data import TrainingData
 from tfnpca._core.errors import warn_linear
 from tfnpca._core.rows import Rows
+from tfnpca._core.specs import saved_as
 from tfnpca._core.splitting import Split
 from tfnpca._layers.base import Stack
 from tfnpca._layers.coupling import Coupling, Couplings
@@ -31,27 +34,27 @@ from tfnpca._training.soap import Soap
 class ImageFitter(Fitter, tag="images"):
     """`schedule` is that of the components. The encoder reads `seen` principal coordinates."""
 
-    manifold: ImageAutoencoder
-    seen: int
-    terms: tuple[LossTerm, ...]
-    scales: tuple[PixelLevel, ...]
-    density_schedule: Schedule
+    autoencoder: ImageAutoencoder = saved_as("manifold")
+    coordinates: int = saved_as("seen")
+    terms: tuple[LossTerm, ...] = saved_as("terms")
+    levels: tuple[PixelLevel, ...] = saved_as("scales")
+    density_schedule: Schedule = saved_as("density_schedule")
 
     def fit(self, rows: Rows, split: Split, run: Run) -> Fit:
         data = TrainingData(self, rows, split, warm_start=run.warm_start)
-        outcome = Outcome(data.linear, data.baseline)
-        if not self.schedule.steps or len(data.held_out) < 2:
-            return data.result(run, outcome)
-        if self.manifold.head:
-            stage = ImageAutoencoderStage(self.manifold, self.seen, self.terms, data, run)
+        outcome = Outcome.linear(data)
+        if not self.schedule.steps or not data.can_validate:
+            return summarize(data, outcome, run)
+        if self.autoencoder.head:
+            stage = ImageAutoencoderStage(self.autoencoder, self.coordinates, self.terms, data, run)
             weights = train(stage, run)
             if kept_step := int(stage.notes["best_step"]):
                 model, validated = stage.calibrate(weights, rows), stage.calibrate(weights)
                 outcome = Outcome(model, validated, kept_step)
         if not outcome.kept_step:
             warn_linear("no checkpoint clearly beat it on the held-out rows")
-        outcome = with_density(outcome, self.scales, self.density_schedule, data, run)
-        return data.result(run, outcome)
+        outcome = with_density(outcome, self.levels, self.density_schedule, data, run)
+        return summarize(data, outcome, run)
 
 
 def image_fitter(settings: FitSettings, shape: tuple[int, ...], rows: int) -> ImageFitter:
@@ -59,15 +62,16 @@ def image_fitter(settings: FitSettings, shape: tuple[int, ...], rows: int) -> Im
     head = min(max(settings.components or 0, min(64, max(n // 2, 16))), n - 1)
     seen, named = min(n, head + 192), settings.components and min(settings.components, head)
     steps = min(4000, max(300, rows // 8)) if rows >= max(MIN_ROWS, n) else 0
-    asked = settings.schedule(steps=steps, batch_size=256, learning_rate=5e-3)
+    schedule = settings.applied_to(
+        Schedule(steps, 256, 5e-3, adam=Soap(clip_norm=2.0, weight_decay=0.1))
+    )
     # On textures the last two terms can cost more error than the flow gains, so they back off.
     terms = (
-        _reconstruction(head, named, asked["steps"]),
+        _reconstruction(head, named, schedule.steps),
         Whiteness(0.008),
         Descriptor(0.75, backoff=0.1, ks=(2, 4, 8, *[16] * 5, *[32] * 2, *[64] * 4)),
         Neighbours(0.09, backoff=0.1, ks=(8, *[16] * 3)),
     )
-    schedule = Schedule(**asked, adam=Soap(clip_norm=2.0, weight_decay=0.1))
     density = Schedule(
         math.ceil(schedule.steps / 3),
         settings.batch_size or 64,
@@ -75,7 +79,17 @@ def image_fitter(settings: FitSettings, shape: tuple[int, ...], rows: int) -> Im
         adam=Soap(weight_decay=0.05, widest=256),
     )
     manifold = _manifold(shape, head, seen)
-    return ImageFitter(*settings.basics, schedule, manifold, seen, terms, _scales(n), density)
+    return ImageFitter(
+        settings.seed,
+        settings.standardize,
+        settings.components,
+        schedule,
+        manifold,
+        seen,
+        terms,
+        _scales(n),
+        density,
+    )
 
 
 def _reconstruction(head: int, named: int | None, steps: int) -> Reconstruction:

@@ -49,7 +49,7 @@ SIZES = Sizes()
 
 
 @dataclass(frozen=True, eq=False)
-class Flow:
+class CoordinateFlow:
     """A layer on some principal coordinates, whose first `code_size` outputs are a code.
 
     Attributes:
@@ -67,7 +67,7 @@ class Flow:
     def width(self) -> int:
         return int(self.axes.shape[1])
 
-    def with_weights(self, weights: Weights) -> "Flow":
+    def with_weights(self, weights: Weights) -> "CoordinateFlow":
         return replace(self, weights=weights)
 
 
@@ -79,7 +79,7 @@ def unread_error(rows: int, is_map: bool) -> float:
 
 def new_flow(
     pca: FlowModel, variances: np.ndarray, rank: int, named: int | None, unread: float, seed: int
-) -> Flow:
+) -> CoordinateFlow:
     """The identity on the leading coordinates of `pca`, of which `rank` have any variance.
 
     The code has `named` components, unless that is None or leaves PCA no error.
@@ -92,7 +92,7 @@ def new_flow(
     layer = Autoencoder(code_size, width, network)
     unit = float(np.sqrt(variances[0]))
     start = Initializer(np.random.default_rng([seed, 0]), spread=np.sqrt(variances[:width]) / unit)
-    return Flow(layer, layer.init(start), code_size, pca.axes(width), unit)
+    return CoordinateFlow(layer, layer.init(start), code_size, pca.axes(width), unit)
 
 
 def _unnamed_code_size(errors: np.ndarray, rank: int) -> int:
@@ -109,7 +109,7 @@ def _width(errors: np.ndarray, code_size: int, rank: int, unread: float) -> int:
     return width
 
 
-def earlier_flow(warm_start: WarmStart) -> Flow | None:
+def earlier_flow(warm_start: WarmStart) -> CoordinateFlow | None:
     """The autoencoder of a table's model, if it has one."""
     model = warm_start.model
     for place, layer in enumerate(model.layers):
@@ -119,5 +119,5 @@ def earlier_flow(warm_start: WarmStart) -> Flow | None:
             outer = model.weights[str(place)]
             axes = warm_start.axes(flow.width) @ outer["inner"]["rotation"]
             unit = outer.get("unit") or np.linalg.norm(outer["write"][0] * model.scaler.error_scale)
-            return Flow(flow, outer["inner"]["flow"], flow.code_size, axes, float(unit))
+            return CoordinateFlow(flow, outer["inner"]["flow"], flow.code_size, axes, float(unit))
     return None

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfnpca._components.tables.autoencoder import Flow
+from tfnpca._components.tables.autoencoder import CoordinateFlow
 from tfnpca._components.tables.coordinates import Coordinates
 from tfnpca._components.tables.regressions import fit_regressions
 from tfnpca._core.arrays import NUMPY
@@ -40,7 +40,7 @@ class Sample:
     folds: np.ndarray
     is_distinct: np.ndarray
 
-    def for_flow(self, flow: Flow) -> np.ndarray:
+    def for_flow(self, flow: CoordinateFlow) -> np.ndarray:
         """The leading coordinates, turned to the flow's axes."""
         return np.asarray(self.x[:, : flow.width] @ self.coordinates.rotation_to(flow.axes))
 
@@ -50,7 +50,7 @@ class Components(NamedTuple):
     variances: np.ndarray
 
 
-def finished(sample: Sample, flow: Flow | None, seed: int) -> Components | None:
+def finished(sample: Sample, flow: CoordinateFlow | None, seed: int) -> Components | None:
     """The model around a trained flow, or of regressions alone. None if it would be linear PCA."""
     coordinates = sample.coordinates
     z = sample.x.copy()

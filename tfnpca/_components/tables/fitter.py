@@ -4,14 +4,16 @@ linear PCA → autoencoder on the leading coordinates → regressions on the oth
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from tfnpca._components.base import Fit, Fitter, Outcome, TrainingData
+from tfnpca._components.base import Fit, Fitter
+from tfnpca._components.outcome import Outcome, summarize
 from tfnpca._components.settings import FitSettings
-from tfnpca._components.tables.autoencoder import Flow, earlier_flow
+from tfnpca._components.tables.autoencoder import CoordinateFlow, earlier_flow
+from tfnpca._components.training_data import TrainingData
 from tfnpca._core import deferred
 from tfnpca._core.errors import warn_linear
 from tfnpca._core.rows import Rows
@@ -57,12 +59,19 @@ SETTINGS = Settings()
 
 def table_fitter(settings: FitSettings, rows: int) -> "TableFitter":
     effort = SETTINGS.map if settings.neighbors else SETTINGS.table
-    values = settings.schedule(
-        steps=effort.steps(rows), batch_size=effort.batch_size, learning_rate=SETTINGS.learning_rate
+    schedule = settings.applied_to(
+        Schedule(
+            effort.steps(rows),
+            effort.batch_size,
+            SETTINGS.learning_rate,
+            SETTINGS.warmup_steps,
+            SETTINGS.adam,
+        )
     )
-    values["batch_size"] = max(values["batch_size"], SETTINGS.smallest_batch)
-    schedule = Schedule(**values, warmup_steps=SETTINGS.warmup_steps, adam=SETTINGS.adam)
-    return TableFitter(*settings.basics, schedule, settings.neighbors)
+    schedule = replace(schedule, batch_size=max(schedule.batch_size, SETTINGS.smallest_batch))
+    return TableFitter(
+        settings.seed, settings.standardize, settings.components, schedule, settings.neighbors
+    )
 
 
 class TableFitter(Fitter, tag="tables"):
@@ -73,24 +82,24 @@ class TableFitter(Fitter, tag="tables"):
 
     def fit(self, rows: Rows, split: Split, run: Run) -> Fit:
         data = TrainingData(self, rows, split, warm_start=run.warm_start)
-        linear = Outcome(data.linear, data.baseline)
+        linear = Outcome.linear(data)
         if not self.schedule.steps:
-            return data.result(run, linear)
+            return summarize(data, linear, run)
         found = self.components_of(data, run)
         if isinstance(found, Outcome):
-            return data.result(run, found.for_mixture())
+            return summarize(data, found.for_mixture(), run)
         if data.scaler.features > 1:
             warn_linear(found)
-        return data.result(run, linear.for_mixture())
+        return summarize(data, linear.for_mixture(), run)
 
     def components_of(self, data: TrainingData, run: Run) -> Outcome | str:
         """The nonlinear model, or the reason why there is none."""
-        if data.distinct < SETTINGS.fewest_rows or len(data.held_out) < 2:
-            return f"{data.distinct} distinct rows are too few to tell a gain from noise"
+        if data.distinct_rows < SETTINGS.fewest_rows or not data.can_validate:
+            return f"{data.distinct_rows} distinct rows are too few to tell a gain from noise"
         return deferred.nonlinear_table.fit_components(
             data, self.neighbors, self.first_flow(data, run), run
         )
 
-    def first_flow(self, data: TrainingData, run: Run) -> Flow | None:
+    def first_flow(self, data: TrainingData, run: Run) -> CoordinateFlow | None:
         """One to go on training. None starts at linear PCA."""
         return earlier_flow(run.warm_start) if run.warm_start else None

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.isotonic import isotonic_regression
 
-from tfnpca._components.base import Outcome, TrainingData
-from tfnpca._components.tables.autoencoder import Flow, new_flow, unread_error
+from tfnpca._components.outcome import Outcome
+from tfnpca._components.tables.autoencoder import CoordinateFlow, new_flow, unread_error
 from tfnpca._components.tables.coordinates import Coordinates
 from tfnpca._components.tables.finishing import Sample, finished
 from tfnpca._components.tables.stage import AutoencoderStage, StageRows
+from tfnpca._components.training_data import TrainingData
 from tfnpca._core.errors import InputError
 from tfnpca._core.rows import Rows
 from tfnpca._core.statistics import tail_sums
@@ -40,7 +41,7 @@ _MAP_SIZE = 2
 
 
 def fit_components(
-    data: TrainingData, neighbours: int | None, flow: Flow | None, run: Run
+    data: TrainingData, neighbours: int | None, flow: CoordinateFlow | None, run: Run
 ) -> Outcome | str:
     """The nonlinear model, or the reason why there is none. Training starts from any `flow`."""
     seed = data.fitter.seed
@@ -53,7 +54,7 @@ def fit_components(
     if neighbours and rank == named:
         return "the rows lie in a plane, which PCA maps exactly"
 
-    unread = unread_error(data.distinct, is_map=bool(neighbours))
+    unread = unread_error(data.distinct_rows, is_map=bool(neighbours))
     flow = flow or new_flow(data.linear, data.eigenvalues, rank, named, unread, seed)
     training, whole = samples(data, flow, rank)
     stage = make_stage(data, flow, training, whole, neighbours, run)
@@ -70,7 +71,7 @@ def fit_components(
     if validated and final:
         return Outcome(final.model, validated.model, steps, final.variances)
     return (
-        f"on {len(data.held_out):,} held-out rows, the "
+        f"on {len(data.validation):,} held-out rows, the "
         f"{'map' if neighbours else 'nonlinear model'} had {stage.notes['error_ratio']:.2f} of its "
         f"error at k = {flow.code_size}, and showed no clear gain"
     )
@@ -87,7 +88,7 @@ def table_rank(data: TrainingData) -> int:
     return min(rank, data.baseline.ordered, max(_shared_axes(data), least))
 
 
-def samples(data: TrainingData, flow: Flow, rank: int) -> tuple[Sample, Sample]:
+def samples(data: TrainingData, flow: CoordinateFlow, rank: int) -> tuple[Sample, Sample]:
     """The training rows in their own PCA, so that validation rows are new to it; then all rows."""
     if flow.width > data.baseline.ordered:
         raise InputError(
@@ -99,19 +100,19 @@ def samples(data: TrainingData, flow: Flow, rank: int) -> tuple[Sample, Sample]:
     training = Coordinates(data.baseline, data.baseline_eigenvalues, count, flow.unit)
     whole = Coordinates(data.linear, data.eigenvalues, count, flow.unit)
     everything = np.ones(len(data.rows), bool)
-    return _sample(data, training, ~data.held), _sample(data, whole, everything)
+    return _sample(data, training, ~data.is_validation), _sample(data, whole, everything)
 
 
 def make_stage(
     data: TrainingData,
-    flow: Flow,
+    flow: CoordinateFlow,
     training: Sample,
     whole: Sample,
     neighbours: int | None,
     run: Run,
 ) -> AutoencoderStage:
     fitter = data.fitter
-    validation = _sample(data, training.coordinates, data.held)
+    validation = _sample(data, training.coordinates, data.is_validation)
     errors = tail_sums(data.baseline_eigenvalues) / flow.unit**2
     unread = np.sum(validation.x[:, flow.width :] ** 2, axis=1) + errors[validation.x.shape[1]]
     rows = StageRows(
@@ -136,7 +137,7 @@ def _shared_axes(data: TrainingData) -> int:
     """How many of a wide table's leading axes new rows vary along too."""
     count = data.baseline.ordered
     coordinates = Coordinates(data.baseline, data.baseline_eigenvalues, count, unit=1.0)
-    variances = np.mean(coordinates.read(data.held_out.sample(500)) ** 2, axis=0)
+    variances = np.mean(coordinates.read(data.validation.sample(500)) ** 2, axis=0)
     ratios = variances / np.maximum(data.baseline_eigenvalues[:count], 1e-300)
     smoothed = isotonic_regression(np.minimum(ratios, 2), increasing=False)
     return int(np.sum(smoothed > LIMITS.shared_variance))

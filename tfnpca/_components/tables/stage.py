@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfnpca._components.metrics import doubling
-from tfnpca._components.tables.autoencoder import Flow
+from tfnpca._components.tables.autoencoder import CoordinateFlow
 from tfnpca._components.tables.batches import Batches, plain_pairs
 from tfnpca._components.validation import Comparison, relative_changes
 from tfnpca._core.arrays import NUMPY
@@ -76,7 +76,7 @@ class StageRows(NamedTuple):
     all: np.ndarray
 
 
-def loss_terms(flow: Flow, batch_size: int, is_map: bool) -> tuple[LossTerm, ...]:
+def loss_terms(flow: CoordinateFlow, batch_size: int, is_map: bool) -> tuple[LossTerm, ...]:
     terms: list[LossTerm] = [
         Reconstruction(top=flow.width - 1),
         Distances(SETTINGS.distances, code_size=flow.code_size),
@@ -121,7 +121,7 @@ class AutoencoderStage(Stage):
 
     def __init__(
         self,
-        flow: Flow,
+        flow: CoordinateFlow,
         rows: StageRows,
         linear_errors: np.ndarray,
         neighbours: int | None,

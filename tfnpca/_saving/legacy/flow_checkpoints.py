@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from tfnpca._components.base import TrainingData
 from tfnpca._components.flows.chosen import ChosenFlowFitter, fewest_rows
 from tfnpca._components.flows.paper import PaperFitter, padded_shape
 from tfnpca._components.flows.stage import FlowStage
-from tfnpca._components.images.autoencoder_stage import basis
+from tfnpca._components.images.autoencoder_stage import principal_basis
+from tfnpca._components.training_data import TrainingData
 from tfnpca._core.specs import Weights, flatten, from_json, nest, to_json
 from tfnpca._layers.base import Layer, Stack
 from tfnpca._saving.legacy.initializer import OldInitializer
@@ -39,7 +39,11 @@ _GREY_KNOTS = np.array([0.01, 0.035, 0.1, 0.25, 0.5, 0.8, 1.0])
 def _knots(data: TrainingData) -> np.ndarray:
     """`Marginal`'s. An image's darkest and brightest levels get pieces of their own."""
     scaler = data.scaler
-    low, high, width = data.summary.low.min(), data.summary.high.max(), scaler.noise.max()
+    low, high, width = (
+        data.training_statistics.low.min(),
+        data.training_statistics.high.max(),
+        scaler.noise.max(),
+    )
     darkest = low + width * np.array([-0.5, -0.25, 0.25, 0.5])
     greys = darkest[-1] + max(high - low - width, width) * _GREY_KNOTS
     found = np.concatenate([darkest, greys, [greys[-1] + width]])
@@ -52,7 +56,7 @@ def _first_weights(
     flow: tuple[Layer, ...], data: TrainingData, rng: np.random.Generator
 ) -> Weights:
     """Old layers take constants from the data, which the first two formats did not save."""
-    read, write = basis(data, getattr(flow[-1], "leading", 0))
+    read, write = principal_basis(data, getattr(flow[-1], "leading", 0))
     return Stack(flow).init(OldInitializer(rng, read=read, write=write, knots=_knots(data)))
 
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from tfnpca._components.base import TrainingData
-from tfnpca._components.tables.autoencoder import Flow
+from tfnpca._components.tables.autoencoder import CoordinateFlow
 from tfnpca._components.tables.fitter import TableFitter
+from tfnpca._components.training_data import TrainingData
 from tfnpca._core.specs import Weights, from_json, to_json
 from tfnpca._core.statistics import scaled
 from tfnpca._saving.legacy.lifting import Chart, Lift, Lifting
@@ -20,7 +20,7 @@ _UNNAMED_CODE = 8
 
 
 class OldTableFitter(TableFitter, tag="format_3_tables"):
-    def first_flow(self, data: TrainingData, run: Run) -> Flow:
+    def first_flow(self, data: TrainingData, run: Run) -> CoordinateFlow:
         assert run.checkpoints
         weights = run.checkpoints.stages[_STAGE]
         steps = tuple(_step(weights[str(i)], i) for i in range(len(weights.keys() - {"turn"})))
@@ -32,13 +32,13 @@ class OldTableFitter(TableFitter, tag="format_3_tables"):
         variances = data.baseline_eigenvalues[: axes.shape[1]]
         if not data.wide:
             scaler = data.scaler
-            covariance = scaled(scaler.covariance(data.whole.moments), scaler.error_scale)
+            covariance = scaled(scaler.covariance(data.statistics.moments), scaler.error_scale)
             variances = np.sum(covariance @ axes * axes, axis=0)
         named = self.components or _UNNAMED_CODE
         later = named + np.argsort(-variances[named:], kind="stable")
         order = np.r_[:named, later][:width]
         unit = float(np.sqrt(variances[order].mean()))
-        return Flow(layer, weights, code_size, axes[:, order], unit)
+        return CoordinateFlow(layer, weights, code_size, axes[:, order], unit)
 
 
 def _step(weights: Weights, place: int) -> Lift:
