@@ -129,12 +129,12 @@ def image_step(compiled: bool) -> dict[str, Contender]:
     shape, paper = (32, 32, 1), BUDGETS["paper"]
 
     def conditioner(inputs: int, outputs: int) -> Any:
-        return ConvResidualNet(inputs, outputs, paper["hidden"], num_blocks=paper["blocks"])
+        return ConvResidualNet(inputs, outputs, paper.hidden, num_blocks=paper.blocks)
 
     stack = transforms.MultiscaleCompositeTransform(LEVELS)
     for height, width, channels in level_shapes(shape, LEVELS):
         layers = [transforms.SqueezeTransform()]
-        for _ in range(paper["couplings"]):
+        for _ in range(paper.couplings):
             mask = (torch.arange(channels) >= channels // 2).int()
             layers += [transforms.ActNorm(channels), _channel_mix(channels)]
             layers.append(_spline(mask, conditioner, 4))
@@ -154,7 +154,10 @@ class _Field(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         model: Any = trained_ffjord()[0]
-        self.layer, self.start = model.objective.flow.layers[0], model.read_weights()["flow"]["0"]
+        self.layer, self.start = (
+            model.objective.flow.layers[0],
+            model.parameters.read_weights()["flow"]["0"],
+        )
         self.weights = nn.ParameterList(map(torch.tensor, self.start.values()))
 
     def with_trace(self, time: Any, state: tuple[Any, ...]) -> tuple[Any, Any]:

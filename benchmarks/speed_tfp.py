@@ -89,7 +89,7 @@ def ffjord_step() -> dict[str, Contender]:
     """`tfb.FFJORD` with its own adaptive solver at its defaults, and our closed-form trace."""
     model, batch = trained_ffjord()
     layer: Any = model.objective.flow.layers[0]
-    w = mapped(tf.Variable, model.read_weights()["flow"]["0"])
+    w = mapped(tf.Variable, model.parameters.read_weights()["flow"]["0"])
 
     def backwards(time: tf.Tensor, state: Any) -> Any:
         return tuple(-part for part in layer.velocity_and_trace(TF, w, 1 - time, state[0]))

@@ -95,7 +95,9 @@ def make_stage(x, **settings):
 
 def make_trainer(stage, strategy=None, xla=False):
     strategy = strategy or tf.distribute.get_strategy()
-    return Trainer(stage.objective, stage.schedule.adam, stage.start, strategy, xla)
+    return Trainer(
+        stage.objective, stage.schedule.optimizer, stage.initial_variables, strategy, xla
+    )
 
 
 def shaken(weights, size=0.1):

@@ -110,7 +110,7 @@ class NeuralPCAFlow(keras.Model):
         self.objective = Objective(Stack(layers), block, tuple(terms), None, chunk_size)
 
         # Keras cannot see a bijector's variables, so it gets a wrapper of its own around each.
-        block_variables = as_variables(block.first_weights(np.random.default_rng(seed)))
+        block_variables = as_variables(block.initial_weights(np.random.default_rng(seed)))
         tree = {"flow": flow_variables, "block": block_variables}
         self._tree = Untracked(tree)
         self.learned = [keras_variable(name, value) for name, value in flatten(tree).items()]
@@ -119,7 +119,7 @@ class NeuralPCAFlow(keras.Model):
         ones = np.ones(self.features)
         first = BlockStatistics(0 * ones, ones, ones, np.eye(self.features), self.base_scale)
         self.frozen = [self._constant(name, value) for name, value in first._asdict().items()]
-        state = self.objective.start(DataStatistics(ones, ones, tail_sums(ones)))
+        state = self.objective.initial_state(DataStatistics(ones, ones, tail_sums(ones)))
         self._state = Untracked(mapped(partial(tf.Variable, trainable=False), state))
         self.measured = [keras_variable(*named) for named in flatten(self._state.value).items()]
         names = ["loss", *(term.name for term in terms if len(terms) > 1)]
@@ -207,7 +207,7 @@ class NeuralPCAFlow(keras.Model):
             options.setdefault("shuffle", False)  # or Keras warns that it cannot
         else:
             x = as_array(x)
-            batch_size = batch_size or max(128, 4 * self.block.fewest_rows)
+            batch_size = batch_size or max(128, 4 * self.block.min_batch_size)
             if validation_split and validation_data is None:
                 x, validation_data = np.split(x, [int(len(x) * (1 - validation_split))])
         steps = options.get("steps_per_epoch")
@@ -270,9 +270,9 @@ class NeuralPCAFlow(keras.Model):
         def decode(leading: tf.Tensor) -> tf.Tensor:
             return tf.reshape(self.decode(leading), [-1, self.features])
 
-        coded = Encoded(z, decode, block.log_prob(h) + log_det, z, batch=batch)
+        encoded = Encoded(z, decode, block.log_prob(h) + log_det, z, batch=batch)
         state = self._state.value
-        sums = {t.name: tf.reduce_sum(t(coded, state[t.name])) for t in self.objective.terms}
+        sums = {t.name: tf.reduce_sum(t(encoded, state[t.name])) for t in self.objective.terms}
         sums["loss"] = tf.add_n([term.weight * sums[term.name] for term in self.objective.terms])
         sums, rows = replica_sum([sums, tf.cast(tf.shape(x)[0], tf.float32)])
         return self._report({name: total / rows for name, total in sums.items()}, rows)
@@ -319,7 +319,7 @@ class NeuralPCAFlow(keras.Model):
         trained = [weight.value for weight in self.trainable_weights]
         gradients, terms, _ = self.objective.gradients(self._tree.value, trained, state, batch, xla)
         terms["rows"] = tf.cast(tf.shape(batch["clean"])[0], tf.float32)
-        counts = replica_sum(terms["rows"]) >= self.block.fewest_rows
+        counts = replica_sum(terms["rows"]) >= self.block.min_batch_size
 
         def if_counted(value: tf.Tensor) -> tf.Tensor:
             return tf.where(counts, value, tf.zeros_like(value))
@@ -347,7 +347,7 @@ class NeuralPCAFlow(keras.Model):
         """The reconstruction term is relative to those of PCA."""
         covariance = MomentPass(self._vectors, self.distribute_strategy)(data, steps).covariance
         ones = np.ones(self.features)
-        state = self.objective.start(
+        state = self.objective.initial_state(
             DataStatistics(ones, ones, tail_sums(principal_axes(covariance)[0]))
         )
         tf.nest.map_structure(
@@ -355,6 +355,10 @@ class NeuralPCAFlow(keras.Model):
         )
 
     # Weights, for the commands' own loop and for saving.
+
+    @property
+    def parameters(self) -> Self:
+        return self
 
     def read_weights(self) -> Weights:
         """Those of the flow under "flow", and of BatchNorm and any reflections under "block"."""

@@ -6,7 +6,7 @@ from helpers import curved, make_stage, shaken
 from scipy.integrate import solve_ivp
 from scipy.spatial.transform import Rotation
 
-from tfnpca._components.flows.outputs import refined
+from tfnpca._components.flows.outputs import refine_solver
 from tfnpca._components.selection import Scores, gain
 from tfnpca._core.statistics import Moments, nearest_rotation, principal_axes
 from tfnpca._layers.base import Initializer
@@ -48,7 +48,8 @@ def test_post_hoc_pca_decorrelates_and_orders_a_baselines_codes():
     x = curved(256)
     stage = make_stage(x, recipe="paper", variant="baseline", post_pca=True)
     covariance = np.cov(
-        stage.data.fitter.calibrated(stage, stage.start["weights"]).encode(x).T, bias=True
+        stage.data.fitter.calibrate(stage, stage.initial_variables["weights"]).encode(x).T,
+        bias=True,
     )
     np.testing.assert_allclose(
         covariance, np.diag(np.linalg.eigvalsh(np.corrcoef(x.T))[::-1]), atol=1e-3
@@ -84,6 +85,6 @@ def test_a_coarse_solver_is_refined_until_it_agrees_with_scipy():
     truth = solve_ivp(velocity, (1, 0), x.ravel(), rtol=1e-7, atol=1e-7).y[:, -1]
     coarse, fine = (
         np.abs(GraphLayer(layer).inverse_and_log_det(np, w, x)[0].ravel() - truth).mean()
-        for layer in (flow, *refined((flow,), {"0": w}, x))
+        for layer in (flow, *refine_solver((flow,), {"0": w}, x))
     )
     assert coarse > 0.01 and fine < 1e-3

@@ -76,7 +76,7 @@ def test_independent_columns_get_no_regression():
 def test_the_distance_term_is_the_stress_of_the_code():
     x = np.random.default_rng(0).normal(0, 10, (160, 5)).astype("f4")
     term = Distances(code_size=2)
-    state = term.start(DataStatistics(np.ones(5), np.ones(5), np.array([1.0, 1.0, 4.0])))
+    state = term.initial_state(DataStatistics(np.ones(5), np.ones(5), np.array([1.0, 1.0, 4.0])))
 
     def stress(z, clean):
         return float(term(Encoded(tf.constant(z), None, 0, z, 160, {"clean": clean}), state))

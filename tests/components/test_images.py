@@ -22,9 +22,7 @@ from tfnpca._saving.legacy.checkpoints import resumed
 from tfnpca._training.checkpoint import Checkpoints
 from tfnpca._training.loop import train
 from tfnpca._training.monitor import Monitor, Stopped
-from tfnpca._training.optimizer import Adam
 from tfnpca._training.run import Run
-from tfnpca._training.soap import Soap
 
 
 def grainy(count, side, channels=1):
@@ -73,7 +71,7 @@ def test_the_density_of_two_pixels_integrates_to_one_and_its_samples_follow_it()
     fitter = tiny_fitter(x)
     data = make_data(fitter, Rows.of(x))
     stage = PixelStage(fitter.levels, fitter.density_schedule, data, Run())
-    model = stage.calibrate(shaken(stage.start["weights"], 0.1), data.linear)
+    model = stage.calibrate(shaken(stage.initial_variables["weights"], 0.1), data.linear)
     line = (np.arange(-60, 210) + 0.5) / 30 - 0.5
     grid = np.stack(np.meshgrid(line, line), axis=-1).reshape(-1, 2)
     mass = np.exp(model.log_prob(grid.reshape(-1, 1, 2, 1))) / 30**2
@@ -104,7 +102,7 @@ def test_the_calibrated_components_invert_descend_and_decode_as_in_training(stan
     stage = ImageAutoencoderStage(
         fitter.autoencoder, fitter.coordinates, fitter.terms[:1], data, Run()
     )
-    weights, head = shaken(stage.start["weights"], 0.05), fitter.autoencoder.head
+    weights, head = shaken(stage.initial_variables["weights"], 0.05), fitter.autoencoder.head
     model = stage.calibrate(weights, Rows.of(x))
     z = model.encode(x)
     np.testing.assert_allclose(model.decode(z), x, atol=1e-6)
@@ -123,22 +121,6 @@ def test_the_calibrated_components_invert_descend_and_decode_as_in_training(stan
     assert 0.5 * errors[1] < errors[0] <= errors[1]  # centring the rest can only help
 
 
-def test_soap_is_adam_in_the_singular_vectors_of_the_gradient():
-    rng = np.random.default_rng(0)
-    gradient, weights = rng.normal(size=(3, 3)).astype("f4"), {"w": tf.zeros([3, 3])}
-    soap, adam = Soap(clip_norm=None), Adam(clip_norm=None)
-    state = soap.start({"w": gradient})
-    state |= mapped(np.asarray, soap.update(weights, state, {"w": gradient}, 0.1)[1])
-    state |= soap.refreshed(state)
-    left, values, right = np.linalg.svd(gradient)
-    np.testing.assert_allclose(np.abs(state["first"]["w"]), np.diag(0.1 * values[::-1]), atol=1e-5)
-
-    state |= adam.start({"w": gradient})
-    later = rng.normal(size=(3, 3)).astype("f4")
-    moved = soap.update(weights, state, {"w": later}, 0.1)[0]["w"]
-    np.testing.assert_allclose(moved, -0.1 * left @ np.sign(left.T @ later @ right.T) @ right, 1e-3)
-
-
 def test_a_stage_gives_the_same_weights_however_tensorflow_schedules_its_step():
     x = 100 * (grainy(300, side=3) > 60)
     fitter, settings = tiny_fitter(x), tf.config.optimizer.get_experimental_options()
@@ -152,7 +134,7 @@ def test_a_stage_gives_the_same_weights_however_tensorflow_schedules_its_step():
 
 def test_a_run_that_stops_in_each_stage_ends_as_an_unbroken_one(tmp_path):
     class Stopper(Monitor):
-        def stepped(self, step, terms):
+        def on_step(self, step, terms):
             self.stop_requested = step == 7
             stages.append("edges" in terms)
 

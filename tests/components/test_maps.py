@@ -110,7 +110,7 @@ def test_a_batch_too_small_to_repel_is_raised():
 @pytest.mark.parametrize("last_step", [70, 150])
 def test_a_run_that_is_stopped_in_either_phase_resumes_to_the_same_map(model, tmp_path, last_step):
     class Stopper(Monitor):
-        def stepped(self, step, terms):
+        def on_step(self, step, terms):
             self.stop_requested = step == last_step
 
     x, path = clusters(500)[0], tmp_path / "checkpoint.npz"
@@ -129,10 +129,10 @@ def test_a_run_that_is_stopped_in_either_phase_resumes_to_the_same_map(model, tm
 
 def test_two_replicas_give_the_same_gradient_as_one(mirrored):
     stage, found = make_stage(clusters(200)[0], neighbors=5, components=2, batch_size=32), []
-    stage.start["weights"] = shaken(stage.start["weights"], 0.02)
+    stage.initial_variables["weights"] = shaken(stage.initial_variables["weights"], 0.02)
     for strategy in (None, mirrored):
         trainer = make_trainer(stage, strategy)
-        trainer.step(0, stage.batch(0, trainer), rate=1e-3)
+        trainer.step(0, stage.batch(0), rate=1e-3)
         found.append(
             np.concatenate([*map(np.ravel, flatten(trainer.read("adam", "first")).values())])
         )

@@ -92,7 +92,7 @@ def test_the_shortcut_is_exact_even_far_from_zero(fitted, offset):
 
 def test_a_second_fit_of_the_same_shape_traces_nothing_and_repeats_the_first(fitted):
     NeuralPCA(2, max_steps=100, random_state=1).fit(sheet(700, 2))
-    with mock.patch.object(Trainer, "_everywhere", side_effect=AssertionError):
+    with mock.patch.object(Trainer, "_distributed_step", side_effect=AssertionError):
         again = NeuralPCA(2, max_steps=400, random_state=0).fit(X)
     np.testing.assert_array_equal(again.transform(NEW), fitted.transform(NEW))
 

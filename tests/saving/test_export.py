@@ -175,9 +175,9 @@ def test_large_colour_images_take_a_step_and_invert_from_the_export(tmp_path):
     grain = np.random.default_rng(0).integers(0, 64, (900, 16, 16, 3), dtype=np.uint8)
     x = blobs(900, side=16, channels=3) // 2 + grain
     stage = make_stage(x, batch_size=32)
-    stage.start["weights"] = shaken(stage.start["weights"], 0.01)
+    stage.initial_variables["weights"] = shaken(stage.initial_variables["weights"], 0.01)
     trainer = make_trainer(stage)
-    assert trainer.step(0, stage.batch(0, trainer), 1e-3)["finite"]
+    assert trainer.step(0, stage.batch(0), 1e-3).is_finite
     export(stage.calibrate(trainer.read("weights")), tmp_path / "model", {})
     served = tf.saved_model.load(str(tmp_path / "model"))
     z = served.encode(x[:8])

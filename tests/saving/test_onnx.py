@@ -88,7 +88,7 @@ def test_a_mixture_of_any_width(columns, tmp_path):
 def test_the_default_image_model(tmp_path):
     x = blobs(300, side=12)
     stage, model = make_stage(x), NeuralPCA(5, max_steps=0).fit(x)
-    flow = stage.calibrate(shaken(stage.start["weights"], 0.02))
+    flow = stage.calibrate(shaken(stage.initial_variables["weights"], 0.02))
     model._model = flow
     for method in METHODS:
         assert_matches(model, method, x[:20].astype("f4"), tmp_path / "model.onnx")

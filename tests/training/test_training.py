@@ -26,15 +26,15 @@ from tfnpca._training.batches import Batches
 from tfnpca._training.checkpoint import Checkpoints
 from tfnpca._training.losses.descriptor import Descriptor
 from tfnpca._training.monitor import Monitor, Stopped
-from tfnpca._training.optimizer import Adam, Schedule
 from tfnpca._training.run import Run
+from tfnpca._training.schedule import AdamSettings, Schedule
 from tfnpca._training.variants import VARIANTS
 
 BRIEF = {"flow": (ContinuousFlow(3, hidden=8, training_steps=1),)}
 
 
 def one_step(stage, trainer):
-    return trainer.step(0, stage.batch(0, trainer), rate=1e-3)
+    return trainer.step(0, stage.batch(0), rate=1e-3)
 
 
 def vector(tree):
@@ -44,7 +44,7 @@ def vector(tree):
 def test_the_untrained_flow_gives_scikit_learns_codes():
     x = curved(300) * [1, 10, 100] + 1000
     stage = make_stage(x, flow="ffjord")
-    codes = stage.calibrate(stage.start["weights"], Rows.of(x)).encode(x)
+    codes = stage.calibrate(stage.initial_variables["weights"], Rows.of(x)).encode(x)
     expected = PCA().fit_transform(x)
     np.testing.assert_allclose(codes / expected.std(0), expected / expected.std(0), atol=2e-3)
 
@@ -53,7 +53,7 @@ def test_the_untrained_image_flow_gives_scikit_learns_codes():
     x = blobs(200, channels=3)
     stage = make_stage(x)
     x = stage._data.training.take().astype(float)
-    codes = stage.calibrate(stage.start["weights"]).encode(x)[:, :4]
+    codes = stage.calibrate(stage.initial_variables["weights"]).encode(x)[:, :4]
     expected = PCA(4).fit_transform(x.reshape(len(x), -1))
     np.testing.assert_allclose(codes / expected.std(0), expected / expected.std(0), atol=0.01)
 
@@ -80,7 +80,7 @@ def test_two_replicas_give_the_same_update_to_the_images_density(mirrored):
 
 def check_replicas(stage, xla, mirrored):
     results = []
-    stage.start["weights"] = shaken(stage.start["weights"], 0.02)
+    stage.initial_variables["weights"] = shaken(stage.initial_variables["weights"], 0.02)
     for strategy in (None, mirrored):
         trainer = make_trainer(stage, strategy, xla and strategy is not None)
         terms = one_step(stage, trainer)
@@ -99,8 +99,8 @@ def test_the_gradient_goes_through_both_public_bijectors(settings):
     stage.objective = replace(stage.objective, flow=Stack())
     for bijector in (BatchNormBijector, PCABijector):
         with mock.patch.object(bijector, "_inverse", lambda _, y: y * np.nan):
-            assert not one_step(stage, make_trainer(stage))["finite"]
-    assert one_step(stage, make_trainer(stage))["finite"]
+            assert not one_step(stage, make_trainer(stage)).is_finite
+    assert one_step(stage, make_trainer(stage)).is_finite
 
 
 def test_adam_and_its_schedule_are_keras_and_the_cosines():
@@ -110,7 +110,7 @@ def test_adam_and_its_schedule_are_keras_and_the_cosines():
         np.random.default_rng(0),
     )
     adam, reference = (
-        Adam(clip_norm=1.0),
+        AdamSettings(clip_norm=1.0),
         keras.optimizers.Adam(0.1, 0.9, 0.99, 1e-8, global_clipnorm=1),
     )
     state = adam.start(ours)
@@ -124,10 +124,12 @@ def test_adam_and_its_schedule_are_keras_and_the_cosines():
 
 def test_chunked_and_whole_batch_gradients_agree():
     found, stage = [], make_stage(blobs(100, side=4), recipe="paper", batch_size=70)
-    stage.start["weights"] = shaken(stage.start["weights"], 0.2)
+    stage.initial_variables["weights"] = shaken(stage.initial_variables["weights"], 0.2)
     flow = stage.objective.flow.layers[0]
     stage.objective = replace(stage.objective, flow=Stack((replace(flow, layers=flow.layers[:1]),)))
-    stage.start["weights"]["flow"]["0"] = {"0": stage.start["weights"]["flow"]["0"]["0"]}
+    stage.initial_variables["weights"]["flow"]["0"] = {
+        "0": stage.initial_variables["weights"]["flow"]["0"]["0"]
+    }
     for chunk_size in (None, 16):
         stage.objective = replace(stage.objective, chunk_size=chunk_size)
         one_step(stage, trainer := make_trainer(stage))
@@ -141,10 +143,12 @@ def test_each_variants_loss_is_its_models_likelihood(variant):
     """With one batch in the data, the frozen statistics are that batch's own."""
     x = curved(64)
     stage = make_stage(x, recipe="paper", variant=variant, batch_size=64, steps=1)
-    weights = shaken(stage.start["weights"])
-    state, batch = tf.nest.map_structure(tf.constant, [stage.start["state"], stage.batch(0)])
+    weights = shaken(stage.initial_variables["weights"])
+    state, batch = tf.nest.map_structure(
+        tf.constant, [stage.initial_variables["state"], stage.batch(0)]
+    )
     terms = stage.objective.gradients(weights, {"none": tf.ones([])}, state, batch)[1]
-    model = stage.data.fitter.calibrated(stage, weights)
+    model = stage.data.fitter.calibrate(stage, weights)
     assert -np.mean(model.log_prob(x)) / 3 == pytest.approx(float(terms["loss"]), rel=1e-3)
     rotation = model.weights["2"]["rotation"]
     np.testing.assert_allclose(rotation @ rotation.T, np.eye(3), atol=1e-10)
@@ -165,7 +169,7 @@ def test_a_batch_is_a_function_of_the_seed_and_the_step():
 
 def test_a_bad_batch_changes_nothing_and_persistent_ones_stop_the_run(monkeypatch, tmp_path):
     class Watcher(Monitor):
-        def stepped(self, step, terms):
+        def on_step(self, step, terms):
             losses.append(terms["loss"])
 
     def poisoned(self, *arguments):
@@ -204,11 +208,11 @@ def test_impossible_settings_are_refused_with_the_reason(shape, settings, messag
 
 def test_the_shape_terms_give_way_when_the_error_is_above_pcas_and_resume_so(tmp_path, monkeypatch):
     class Watcher(Monitor):
-        def stepped(self, step, terms):
+        def on_step(self, step, terms):
             weights[step] = (terms["loss"] - terms["error_over_pca"]) / terms["edges"]
             self.stop_requested = step == 7
 
-        def validated(self, step, values):
+        def on_validation(self, step, values):
             above[step] = max(values.values()) > 1
 
     weights, above, path = {}, {}, tmp_path / "checkpoint.npz"

@@ -7,8 +7,8 @@ from tfnpca._core.rows import Rows
 from tfnpca._core.specs import Spec
 from tfnpca._core.splitting import Split
 from tfnpca._layers.flow_model import FlowModel
-from tfnpca._training.optimizer import Schedule
 from tfnpca._training.run import Run
+from tfnpca._training.schedule import Schedule
 
 MIN_ROWS = 100  # to train an image model or a chosen flow; fewer cannot tell a gain from noise
 

@@ -11,7 +11,7 @@ from tfnpca._core.specs import Weights
 from tfnpca._layers.flow_model import FlowModel
 from tfnpca._training.loop import Stage
 from tfnpca._training.monitor import Monitor
-from tfnpca._training.optimizer import Schedule
+from tfnpca._training.schedule import Schedule
 from tfnpca._training.trainer import Trainer
 
 _VALIDATIONS = 8
@@ -57,7 +57,7 @@ class ValidatedStage(Stage):
 
     def __init__(self, schedule: Schedule, monitor: Monitor) -> None:
         self.schedule, self._monitor = schedule, monitor
-        self.notes = {"best_step": 0, "best_gain": 0.0}
+        self.progress = {"best_step": 0, "best_gain": 0.0}
 
     def scores(self, weights: Weights) -> Scores:
         raise NotImplementedError
@@ -70,21 +70,21 @@ class ValidatedStage(Stage):
         """What the monitor hears of, besides the errors."""
         return {}
 
-    def review(self, step: int, trainer: Trainer) -> bool:
+    def after_step(self, step: int, trainer: Trainer) -> bool:
         if step * _VALIDATIONS % self.schedule.steps >= _VALIDATIONS:
             return False
         scores = self.scores(weights := trainer.read("weights"))
-        if (found := self.gain_of(scores)) > self.notes["best_gain"]:
-            self.notes |= {"best_step": step, "best_gain": found, "best": weights}
+        if (found := self.gain_of(scores)) > self.progress["best_gain"]:
+            self.progress |= {"best_step": step, "best_gain": found, "best": weights}
         ratios = scores.errors.mean(axis=0) / np.maximum(self.baseline.errors.mean(axis=0), 1e-300)
         # Of several k, the first is the slowest to pass PCA, whatever the other terms do.
         for term in self.objective.terms if ratios[min(1, len(ratios) - 1) :].max() > 1 else ():
             weight = trainer.read("state", term.name)["weight"] * term.backoff
             trainer.write({"state": {term.name: {"weight": weight}}})
         values = {f"error_over_pca_{k}": float(r) for k, r in zip(self.ks, ratios, strict=True)}
-        self._monitor.validated(step, values | self.logged(scores))
+        self._monitor.on_validation(step, values | self.logged(scores))
         return False
 
-    def finish(self, trainer: Trainer) -> Weights:
-        trainer.write({"weights": self.notes.get("best", {})})
+    def final_weights(self, trainer: Trainer) -> Weights:
+        trainer.write({"weights": self.progress.get("best", {})})
         return trainer.read("weights")

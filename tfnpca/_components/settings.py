@@ -6,7 +6,7 @@ from typing import Any, TypedDict
 
 from tfnpca._core.errors import InputError
 from tfnpca._core.rows import Rows, check_width
-from tfnpca._training.optimizer import Schedule
+from tfnpca._training.schedule import Schedule
 
 RECIPES = ("default", "paper")
 FLOWS = ("auto", "spline", "ffjord")

@@ -146,9 +146,9 @@ class PCAAutoencoder(Transformer):
         settings = deferred.autoencoder_descent.Settings(
             *(getattr(self, field.name) for field in fields(deferred.autoencoder_descent.Settings))
         )
-        result = deferred.autoencoder_descent.Descender(
-            rows, prepare, settings, draw_seed(self.random_state), report
-        ).run(count)
+        result = deferred.autoencoder_descent.train(
+            rows, prepare, count, settings, draw_seed(self.random_state), report
+        )
         signs = np.sign(np.sum(orient(result.kernels[0]) * result.kernels[0], axis=0))
         encoder, decoder = (result.kernels[i] * signs for i in (0, -1))
         directions = encoder / np.linalg.norm(encoder, axis=0)

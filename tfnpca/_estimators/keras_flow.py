@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tfnpca._components.flows.stage import as_flow
+from tfnpca._components.flows.stage import as_bijector
 from tfnpca._layers.external import UserFlow
 from tfnpca._layers.flow_density import FlowDensity
 from tfnpca._layers.flow_model import BlockStatistics
@@ -28,7 +28,7 @@ def keras_flow(model: Model, variant: str) -> NeuralPCAFlow:
     scaler = model.scaler
     units = {"mean": scaler.offset, "variance": np.ones(scaler.features), "scale": 1 / scaler.unit}
     numbered = {str(place): w for place, w in enumerate([units, *own])}
-    bijector = as_flow((BatchNorm(), *flow), numbered, scaler.padded)
+    bijector = as_bijector((BatchNorm(), *flow), numbered, scaler.padded)
     block = BlockStatistics(
         **weights[str(len(flow))], **weights[str(len(flow) + 1)], base_scale=base_scale
     )
@@ -36,6 +36,6 @@ def keras_flow(model: Model, variant: str) -> NeuralPCAFlow:
     trained_on = None if variant == "baseline" else base_scale
     result = NeuralPCAFlow(bijector, scaler.padded, variant=variant, base_scale=trained_on)
     if result.block.batch_norm:  # so that further training starts from this model
-        result.write_weights({"block": {"log_scale": np.log(block.scale).astype("f4")}})
-    result.freeze(block)
+        result.parameters.write_weights({"block": {"log_scale": np.log(block.scale).astype("f4")}})
+    result.parameters.freeze(block)
     return result

@@ -13,14 +13,15 @@ import numpy as np
 import tensorflow as tf
 
 from tfnpca._core.tensorflow_arrays import graph
-from tfnpca._training.optimizer import Adam, Schedule
+from tfnpca._training.optimizers import Adam
 from tfnpca._training.repeatable import ordered_sums
+from tfnpca._training.schedule import AdamSettings, Schedule
 
 Weights = list[Any]
 Loss = Callable[[Weights, tf.Tensor, tf.Tensor, tf.Tensor], tf.Tensor]  # weights, x, y, step
 
 _ROUNDS = 15
-_ADAM = Adam(clip_norm=None)
+_ADAM = Adam(AdamSettings(clip_norm=None))
 
 
 def two_layers(inputs: int, hidden: int, outputs: int, rng: np.random.Generator) -> Weights:
@@ -76,7 +77,7 @@ def train(
     size, each = min(sizes[1], len(x)), math.ceil(sizes[0] / _ROUNDS)
     rates = Schedule(each * _ROUNDS, size, 4e-3, warmup_steps=0).rates().reshape(_ROUNDS, each)
     named = {str(i): weight for i, weight in enumerate(weights)}
-    state, best, best_merit = (named, _ADAM.start(named)), weights, -np.inf
+    state, best, best_merit = (named, _ADAM.initial_state(named)), weights, -np.inf
     for i in range(_ROUNDS):
         batches = np.array([rng.choice(len(x), size, False) for _ in range(each)], np.int32)
         state = _round(loss, len(named))(*state, x, y, batches, rates[i], i * each)

@@ -36,7 +36,7 @@ class AfterEpoch(keras.callbacks.Callback):
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         if logs["loss"] == 0:
             raise InputError(
-                f"No batch had the {self.model.block.fewest_rows} rows that its statistics "
+                f"No batch had the {self.model.block.min_batch_size} rows that its statistics "
                 "need. Use larger batches, and at least that many rows."
             )
         self.on_test_begin()

@@ -1,4 +1,6 @@
-"""The steps of one stage, with checkpoints between them."""
+"""The training loop. It takes a `Stage`, and knows no model."""
+
+from abc import ABC, abstractmethod
 
 import tensorflow as tf
 
@@ -6,79 +8,116 @@ from tfnpca._core.errors import TrainingError
 from tfnpca._core.specs import Weights
 from tfnpca._training.monitor import Stopped
 from tfnpca._training.objective import Objective
-from tfnpca._training.optimizer import Schedule
 from tfnpca._training.run import Run
-from tfnpca._training.trainer import Trainer
+from tfnpca._training.schedule import Schedule
+from tfnpca._training.trainer import Trainer, cached_trainer
 
-_MAX_BAD_STEPS = 25
+_MAX_SKIPPED_STEPS = 25  # in a row; then the run has diverged, and not just met a bad batch
 _MIN_XLA_STEPS = 100  # a shorter run ends before compiling would have paid off
 
 
-class Stage:
-    """What a recipe gives the loop.
+class Stage(ABC):
+    """One thing to train: its loss, its first weights and its batches.
+
+    A subclass sets the attributes and gives `batch`. It may override the other methods to
+    validate, to stop early, or to keep other weights than the last.
 
     Attributes:
-        start: The first `weights` and `state`.
-        notes: Arrays and numbers that the stage must remember. Checkpoints hold them.
+        name: Its key in a checkpoint, which holds all the stages of a fit.
+        objective: The flow and the loss terms.
+        schedule: The number of steps, the learning rate and the optimizer.
+        initial_variables: The first "weights" of the objective, and its first "state".
+        progress: A tree of whatever the stage must remember between steps, such as its best
+            weights. Checkpoints hold it, and a resumed run gets it back.
+        compiles: Whether XLA may be used.
     """
 
-    compiles = True  # whether XLA may be used
     name: str
     objective: Objective
     schedule: Schedule
-    start: Weights
-    notes: Weights
+    initial_variables: Weights
+    progress: Weights
+    compiles = True
 
-    def batch(self, step: int, trainer: Trainer) -> Weights:
-        """The global batch for the step after `step` steps."""
-        raise NotImplementedError
+    @abstractmethod
+    def batch(self, step: int) -> Weights:
+        """The batch that follows `step` steps, for all the replicas.
 
-    def rate(self, step: int) -> float:
-        """The learning rate for the step after `step` steps."""
+        It may depend only on `step` and on `progress`, so that a run resumes exactly.
+        """
+
+    def learning_rate(self, step: int) -> float:
+        """The learning rate that follows `step` steps."""
         return self.schedule.rate(step)
 
-    def review(self, step: int, trainer: Trainer) -> bool:
-        """Called after `step` steps. True ends the stage early."""
+    def after_step(self, step: int, trainer: Trainer) -> bool:
+        """Called when `step` steps are done. Returns whether to end the stage early."""
         return False
 
-    def finish(self, trainer: Trainer) -> Weights:
-        """The weights to keep."""
+    def final_weights(self, trainer: Trainer) -> Weights:
+        """The weights that `train` returns."""
         return trainer.read("weights")
 
 
 def train(stage: Stage, run: Run) -> Weights:
-    """Runs the stage, from its checkpoint if it has one.
+    """Trains the stage, from its checkpoint if it has one, and returns its final weights.
+
+    A step whose loss or gradient is not finite is skipped.
 
     Raises:
-        Stopped: The monitor asked for a stop, and the state has been saved.
+        Stopped: The monitor asked for a stop. The checkpoint has been saved.
+        TrainingError: Too many steps in a row were skipped.
     """
-    schedule, monitor, checkpoints = stage.schedule, run.monitor, run.checkpoints
-    saved = checkpoints.stages.get(stage.name, {}) if checkpoints else {}
-    step, done = int(saved.get("step", 0)), bool(saved.get("done", not schedule.steps))
-    stage.notes |= saved.get("notes", {})
-    bad_steps = 0
-    xla = stage.compiles and schedule.steps >= _MIN_XLA_STEPS
+    schedule = stage.schedule
     strategy = run.strategy or tf.distribute.get_strategy()
-    with Trainer.lent(stage.objective, schedule.adam, stage.start, strategy, xla) as trainer:
-        trainer.write(saved.get("variables", {}))
-        monitor.started(step, schedule.steps)
-        while not done:
-            batch = stage.batch(step, trainer)
-            terms = trainer.step(step, batch, stage.rate(step), monitor.stop_requested)
-            step, bad_steps = step + 1, 0 if terms.pop("finite") else bad_steps + 1
-            stop, failed = terms.pop("stop") > 0, bad_steps >= min(_MAX_BAD_STEPS, schedule.steps)
-            monitor.stepped(step, terms)
-            done = (not failed and stage.review(step, trainer)) or step == schedule.steps
-            if checkpoints and (stop or failed or done or checkpoints.due()):
-                state = {"step": step, "done": done, "notes": stage.notes}
-                checkpoints.save(stage.name, state | {"variables": trainer.read()})
-            if failed:
-                raise TrainingError(
-                    f"The loss or its gradient was not finite for {bad_steps} steps in a row, "
-                    f"up to step {step}. Those steps were skipped, so the weights are the last "
-                    "good ones. Lower the learning rate, or look for extreme values in the data."
-                )
-            if stop:
+    xla = stage.compiles and schedule.steps >= _MIN_XLA_STEPS
+    with cached_trainer(
+        stage.objective, schedule.optimizer, stage.initial_variables, strategy, xla
+    ) as trainer:
+        step, is_done = _restore(stage, trainer, run)
+        run.monitor.on_start(step, schedule.steps)
+        skipped = 0
+        while not is_done:
+            batch = stage.batch(step)
+            rate = stage.learning_rate(step)
+            result = trainer.step(step, batch, rate, run.monitor.stop_requested)
+            step += 1
+            run.monitor.on_step(step, result.terms)
+
+            skipped = 0 if result.is_finite else skipped + 1
+            has_diverged = skipped >= min(_MAX_SKIPPED_STEPS, schedule.steps)
+            ends_early = not has_diverged and stage.after_step(step, trainer)
+            is_done = ends_early or step == schedule.steps
+
+            is_last = is_done or has_diverged or result.stop_requested
+            if run.checkpoints and (is_last or run.checkpoints.due()):
+                run.checkpoints.save(stage.name, _snapshot(stage, trainer, step, is_done))
+            if has_diverged:
+                raise _divergence_error(skipped, step)
+            if result.stop_requested:
                 raise Stopped(step)
-        monitor.finished()
-        return stage.finish(trainer)
+        run.monitor.on_finish()
+        return stage.final_weights(trainer)
+
+
+def _snapshot(stage: Stage, trainer: Trainer, step: int, is_done: bool) -> Weights:
+    """What a checkpoint holds of one stage."""
+    return {"step": step, "done": is_done, "notes": stage.progress, "variables": trainer.read()}
+
+
+def _restore(stage: Stage, trainer: Trainer, run: Run) -> tuple[int, bool]:
+    """Loads any snapshot of the stage. Returns the steps taken, and whether the stage is done."""
+    snapshot = run.checkpoints.stages.get(stage.name) if run.checkpoints else None
+    if not snapshot:
+        return 0, stage.schedule.steps == 0
+    stage.progress |= snapshot.get("notes", {})
+    trainer.write(snapshot.get("variables", {}))
+    return int(snapshot["step"]), bool(snapshot["done"])
+
+
+def _divergence_error(skipped: int, step: int) -> TrainingError:
+    return TrainingError(
+        f"The loss or its gradient was not finite for {skipped} steps in a row, up to step {step}. "
+        "Those steps were skipped, so the weights are the last good ones. Lower the learning "
+        "rate, or look for extreme values in the data."
+    )

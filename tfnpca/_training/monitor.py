@@ -21,16 +21,16 @@ class Monitor:
 
     stop_requested = False
 
-    def started(self, step: int, steps: int) -> None:
+    def on_start(self, step: int, steps: int) -> None:
         """Training begins, or resumes, after `step` of `steps` steps."""
 
-    def stepped(self, step: int, terms: dict[str, float]) -> None:
+    def on_step(self, step: int, terms: dict[str, float]) -> None:
         """A step is done."""
 
-    def validated(self, step: int, values: dict[str, float]) -> None:
+    def on_validation(self, step: int, values: dict[str, float]) -> None:
         """The weights were measured on held-out rows."""
 
-    def finished(self) -> None:
+    def on_finish(self) -> None:
         """The last step is done."""
 
 
@@ -39,10 +39,10 @@ class ProgressMonitor(Monitor):
 
     _bar: Any = None
 
-    def started(self, step: int, steps: int) -> None:
+    def on_start(self, step: int, steps: int) -> None:
         self._bar, self._steps = None, steps
 
-    def stepped(self, step: int, terms: dict[str, float]) -> None:
+    def on_step(self, step: int, terms: dict[str, float]) -> None:
         loss = f"loss {terms['loss']:.4f}"
         if self._bar is None:  # the first step includes compiling, so the clock starts after it
             plain: dict[str, Any] = {"bar_format": _LINE, "mininterval": 20, "maxinterval": 60}
@@ -55,7 +55,7 @@ class ProgressMonitor(Monitor):
         self._bar.set_postfix_str(loss, refresh=False)
         self._bar.update()
 
-    def finished(self) -> None:
+    def on_finish(self) -> None:
         if self._bar is not None:
             self._bar.close()
 

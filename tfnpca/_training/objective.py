@@ -41,8 +41,15 @@ class Objective(Spec):
     def needs_probe(self) -> bool:
         return any(isinstance(layer, ContinuousFlow) for layer in self.flow.layers)
 
-    def start(self, setting: DataStatistics) -> Weights:
-        return {t.name: t.start(setting) | {"weight": np.float32(t.weight)} for t in self.terms}
+    @property
+    def flow_compiles(self) -> bool:
+        return all(layer.compiles for layer in self.flow.layers)
+
+    def initial_state(self, statistics: DataStatistics) -> Weights:
+        return {
+            t.name: t.initial_state(statistics) | {"weight": np.float32(t.weight)}
+            for t in self.terms
+        }
 
     def draw(self, rng: np.random.Generator) -> Weights:
         assert self.batch_size
@@ -64,11 +71,11 @@ class Objective(Spec):
             return self._flow("forward", w, out.decode(cut), _probe(batch), xla)
 
         size = self.batch_size or replica_sum(tf.cast(tf.shape(h)[0], tf.float32))
-        coded = Encoded(out.z, decode, out.log_prob + log_det, out.white, size, batch)
-        rows = {t.name: t(coded, state[t.name]) + tf.zeros_like(h[:, 0]) for t in self.terms}
+        encoded = Encoded(out.z, decode, out.log_prob + log_det, out.whitened, size, batch)
+        rows = {t.name: t(encoded, state[t.name]) + tf.zeros_like(h[:, 0]) for t in self.terms}
         terms = {name: tf.reduce_sum(values) / size for name, values in rows.items()}
         terms["loss"] = tf.add_n([state[name]["weight"] * terms[name] for name in rows])
-        following = {t.name: t.next_state(coded, state[t.name], rows[t.name]) for t in self.terms}
+        following = {t.name: t.next_state(encoded, state[t.name], rows[t.name]) for t in self.terms}
         return terms, following
 
     def gradients(

@@ -44,14 +44,14 @@ class PCABlock(TrainingBlock, tag="pca_block"):
     rotation: str
 
     @property
-    def fewest_rows(self) -> int:
+    def min_batch_size(self) -> int:
         """In a batch, for its statistics."""
         return self.features + 1 if self.rotation == "batch" else 1 + self.batch_norm
 
     def compiles(self) -> bool:
         return self.rotation != "batch" or self.features <= _MAX_XLA_EIGH
 
-    def first_weights(self, rng: np.random.Generator) -> Weights:
+    def initial_weights(self, rng: np.random.Generator) -> Weights:
         w: Weights = {"log_scale": np.zeros(self.features, "f4")} if self.batch_norm else {}
         if self.rotation == "householder":
             groups = np.array_split(range(self.features), -(-self.features // _MAX_REFLECTED))

@@ -1,148 +1,261 @@
-"""The variables of a stage, and the step that changes them."""
+"""The variables of a stage, and the graph of one training step.
 
-from collections.abc import Iterator
+The variables form one tree, which checkpoints hold as it is:
+
+    weights   of the flow and of the block; those in float32 are trained
+    state     of the block and of each loss term, with the term's weight in the loss
+    adam      the optimizer's
+
+Each replica has its own copy. All apply the same summed gradient, so the copies stay equal.
+"""
+
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
+from tfnpca._core.arrays import Array
 from tfnpca._core.errors import InputError
 from tfnpca._core.replicas import replica_sum
 from tfnpca._core.specs import Weights, flatten, mapped, nest
 from tfnpca._core.tensorflow_arrays import graph, traced
 from tfnpca._training.objective import Objective
-from tfnpca._training.optimizer import Adam
+from tfnpca._training.optimizers import make_optimizer
 from tfnpca._training.repeatable import ordered_sums
+from tfnpca._training.schedule import AdamSettings
 
-_idle: dict[Any, "Trainer"] = {}  # compiled for earlier fits, the oldest first
-_KEPT = 4
+# Workers compare their step numbers modulo this, so that a sum in float32 is exact.
+_STEP_MODULUS = 4096
+_MAX_CACHED_TRAINERS = 4
+
+
+class StepResult(NamedTuple):
+    """What one step reports.
+
+    Attributes:
+        terms: The mean of each loss term by its name, and their weighted sum as "loss".
+        is_finite: If false, the step was skipped.
+        stop_requested: Whether any worker asked to stop.
+    """
+
+    terms: dict[str, float]
+    is_finite: bool
+    stop_requested: bool
 
 
 class Trainer:
-    """Holds `weights`, `state` and `adam`. Each replica updates its own copy by the same sums.
+    """Holds a stage's variables, and trains them on one batch at a time.
 
-    Weights in float32 are trained. A weight that is already a variable is used as it is.
+    Args:
+        objective: The loss. It must have a batch size.
+        optimizer: The optimizer's settings.
+        initial_variables: The first "weights" and "state". A `tf.Variable` among them is used as
+            it is, and not copied.
+        strategy: Spreads each batch over its replicas.
+        xla: Whether to compile as much of the step as XLA can take.
     """
 
     def __init__(
-        self, objective: Objective, adam: Adam, start: Weights, strategy: Any, xla: bool
+        self,
+        objective: Objective,
+        optimizer: AdamSettings,
+        initial_variables: Weights,
+        strategy: tf.distribute.Strategy,
+        xla: bool,
     ) -> None:
-        self._objective, self._adam, self._strategy = objective, adam, strategy
-        self._replicas = strategy.num_replicas_in_sync
         assert objective.batch_size
+        self._objective = objective
+        self._optimizer = make_optimizer(optimizer)
+        self._strategy = strategy
+        self._replicas = strategy.num_replicas_in_sync
         self._batch_size = objective.batch_size
         if self._batch_size < self._replicas:
             raise InputError(f"The batch is too small to feed {self._replicas} replicas.")
-        weights = flatten(start["weights"])
-        trained = {k: w for k, w in weights.items() if _is_trained(w)}
-        with strategy.scope():
-            self._variables = mapped(_variable, start | {"adam": adam.start(trained)})
-        self._flat, self._trained = flatten(self._variables), list(trained)
-        self._xla_flow = xla and all(layer.compiles for layer in objective.flow.layers)
-        whole = self._xla_flow and self._replicas == 1 and objective.block.compiles()
-        self._xla_flow &= not whole
-        self._propose = graph(self._proposal, xla=True) if xla and not whole else self._proposal
-        self._on_replica = graph(self._advance, xla=True) if whole else self._advance
-        self._step: Any = None
-        self._names: list[str] = []
 
-    @classmethod
-    @contextmanager
-    def lent(
-        cls, objective: Objective, adam: Adam, start: Weights, strategy: Any, xla: bool
-    ) -> Iterator["Trainer"]:
-        """A trainer at `start`. One that is compiled for the same shapes is used again."""
-        key = objective, adam, strategy, xla, *((k, v.shape) for k, v in flatten(start).items())
-        trainer = _idle.pop(key, None) or cls(objective, adam, start, strategy, xla)
-        weights = flatten(start["weights"])
-        trainer.write(start | {"adam": adam.start({k: weights[k] for k in trainer._trained})})
-        yield trainer
-        _idle[key] = trainer
-        for old in list(_idle)[:-_KEPT]:
-            _idle.pop(old, None)
+        weights = flatten(initial_variables["weights"])
+        self._trained_names = [name for name, weight in weights.items() if _is_trained(weight)]
+        with strategy.scope():
+            self._variables = mapped(_as_variable, self._with_optimizer_state(initial_variables))
+        self._flat_variables = flatten(self._variables)
+
+        # XLA cannot span replicas. Where it cannot take the whole step, it takes the flow and
+        # the optimizer's update one by one.
+        flow_compiles = xla and objective.flow_compiles
+        step_compiles = flow_compiles and self._replicas == 1 and objective.block.compiles()
+        self._compiles_flow_alone = flow_compiles and not step_compiles
+        self._run_update = self._updated_values
+        self._run_replica_step = self._replica_step
+        if step_compiles:
+            self._run_replica_step = graph(self._replica_step, xla=True)
+        elif xla:
+            self._run_update = graph(self._updated_values, xla=True)
+
+        # Both are set when the first batch is traced.
+        self._traced_step: tf.types.experimental.ConcreteFunction | None = None
+        self._output_names: list[str] = []
+
+    # The variables
 
     def read(self, *path: str) -> Weights:
-        """The values under a path such as `"state", "block"`."""
+        """The values under a path such as `"state", "block"`, or all of them."""
         branch = self._variables
         for key in path:
             branch = branch.get(key, {})
         return mapped(lambda variable: np.asarray(variable.numpy()), branch)
 
-    def averaged(self) -> Weights:
-        """The weights, with Adam's running averages in place of the trained ones."""
+    def write(self, values: Weights) -> None:
+        """Assigns any part of the tree."""
+        for name, value in flatten(values).items():
+            variable = self._flat_variables[name]
+            variable.assign(tf.cast(value, variable.dtype))
+
+    def reset(self, initial_variables: Weights) -> None:
+        """Starts again from these weights and this state, with a fresh optimizer."""
+        self.write(self._with_optimizer_state(initial_variables))
+
+    def averaged_weights(self) -> Weights:
+        """The weights, with the optimizer's running averages in place of the trained ones."""
         return nest(flatten(self.read("weights")) | self.read("adam", "average"))
 
-    def write(self, values: Weights) -> None:
-        for name, value in flatten(values).items():
-            self._flat[name].assign(tf.cast(value, self._flat[name].dtype))
+    def _trained(self, weights: Weights) -> Weights:
+        """Those of the weights that are trained, by their dotted names."""
+        flat = flatten(weights)
+        return {name: flat[name] for name in self._trained_names}
 
-    def _proposal(
-        self, now: Weights, gradients: Weights, state: Weights, loss: Any, rate: Any
-    ) -> Any:
-        """The next values, which are the present ones if anything is not finite."""
-        weights = flatten(now["weights"])
-        trained = {name: weights[name] for name in self._trained}
-        moved, moments, norm = self._adam.update(trained, now["adam"], gradients, rate)
-        for name, weight in trained.items():  # such as the masks of an autoregressive network
-            if constraint := getattr(weight, "constraint", None):
-                moved[name] = constraint(moved[name])
-        sums = [tf.cast(tf.reduce_sum(value), tf.float32) for value in flatten(state).values()]
-        finite = tf.reduce_all(tf.math.is_finite([loss, norm, *sums]))
-        old, new = flatten(now), flatten({"weights": moved, "adam": moments, "state": state})
-        return {name: tf.where(finite, value, old[name]) for name, value in new.items()}, finite
+    def _with_optimizer_state(self, variables: Weights) -> Weights:
+        trained = self._trained(variables["weights"])
+        return variables | {"adam": self._optimizer.initial_state(trained)}
 
-    def _advance(self, batch: Weights, signals: tf.Tensor) -> tf.Tensor:
-        now = mapped(lambda v: v if v.trainable else tf.convert_to_tensor(v), self._variables)
-        flat, find = flatten(now["weights"]), partial(self._objective.gradients, xla=self._xla_flow)
-        trained = {name: flat[name] for name in self._trained}
-        gradients, terms, state = find(now["weights"], trained, now["state"], batch)
-        terms |= {"stop": signals[1], "index": signals[2]}
-        gradients, terms = replica_sum([gradients, terms])
-        values, finite = self._propose(now, gradients, state, terms["loss"], signals[0])
-        for name, value in values.items():
-            self._flat[name].assign(value)
-        self._names = [*terms, "finite"]
-        return tf.stack([*terms.values(), tf.cast(finite, tf.float32)])
+    # One step
 
-    def _everywhere(self, names: list[str], signals: tf.Tensor, *arrays: tf.Tensor) -> tf.Tensor:
-        def shard(context: Any) -> Weights:
-            size, place = self._batch_size, context.replica_id_in_sync_group
-            start, stop = (i * size // self._replicas for i in (place, place + 1))
+    def step(self, index: int, batch: Weights, rate: float, stop: bool = False) -> StepResult:
+        """Trains on one batch.
+
+        Args:
+            index: How many steps came before.
+            batch: The rows of all the replicas.
+            rate: The learning rate.
+            stop: Whether this worker asks to stop. All hear of it, so they stop at the same step.
+        """
+        if self._optimizer.needs_refresh(index):
+            self.write({"adam": self._optimizer.refresh(self.read("adam"))})
+
+        # The scalars go in as one tensor and come out as one, since each tensor has an overhead.
+        scalars = np.array([rate, stop, index % _STEP_MODULUS], np.float32)
+        inputs = [tf.constant(array) for array in (scalars, *batch.values())]
+        with ordered_sums():
+            if self._traced_step is None:
+                self._traced_step = traced(partial(self._distributed_step, list(batch)), *inputs)
+            values = self._traced_step(*inputs).numpy().tolist()
+
+        outputs = dict(zip(self._output_names, values, strict=True))
+        if outputs.pop("index") != index % _STEP_MODULUS * self._replicas:
+            raise InputError("The workers are at different steps: all must see the chief's folder.")
+        is_finite = bool(outputs.pop("finite"))
+        stop_requested = outputs.pop("stop") > 0
+        return StepResult(outputs, is_finite, stop_requested)
+
+    def _distributed_step(
+        self, names: list[str], scalars: tf.Tensor, *arrays: tf.Tensor
+    ) -> tf.Tensor:
+        """Gives each replica its shard of the batch, whose `arrays` have these `names`."""
+
+        def shard(context: tf.distribute.experimental.ValueContext) -> Weights:
+            replica = context.replica_id_in_sync_group
+            start = replica * self._batch_size // self._replicas
+            stop = (replica + 1) * self._batch_size // self._replicas
             return {name: x[start:stop] for name, x in zip(names, arrays, strict=True)}
 
         shards = self._strategy.experimental_distribute_values_from_function(shard)
-        call = tf.autograph.experimental.do_not_convert(partial(self._on_replica))
-        results = self._strategy.run(call, (shards, signals))
+        replica_step = tf.autograph.experimental.do_not_convert(partial(self._run_replica_step))
+        results = self._strategy.run(replica_step, (shards, scalars))
         return self._strategy.experimental_local_results(results)[0]
 
-    def step(self, index: int, batch: Weights, rate: float, stop: bool = False) -> dict[str, float]:
-        """Trains on one global batch.
+    def _replica_step(self, batch: Weights, scalars: tf.Tensor) -> tf.Tensor:
+        """Finds the gradient on one shard, sums it over the replicas, and updates the variables."""
+        rate, stop, index = tf.unstack(scalars)
+        current = mapped(_value_to_watch, self._variables)
+        gradients, terms, state = self._objective.gradients(
+            current["weights"],
+            self._trained(current["weights"]),
+            current["state"],
+            batch,
+            xla=self._compiles_flow_alone,
+        )
+        outputs = terms | {"stop": stop, "index": index}
+        gradients, outputs = replica_sum([gradients, outputs])
 
-        Returns:
-            The loss and its terms; `finite`, which is 0 if the step was skipped; and `stop`, which
-            is positive if any worker passed `stop`.
-        """
-        if self._adam.due(index):
-            self.write({"adam": self._adam.refreshed(self.read("adam"))})
-        inputs = [*map(tf.constant, (np.array([rate, stop, index % 4096], "f4"), *batch.values()))]
-        with ordered_sums():
-            if self._step is None:
-                self._step = traced(partial(self._everywhere, list(batch)), *inputs)
-            values = self._step(*inputs).numpy().tolist()
-        terms = dict(zip(self._names, values, strict=True))
-        if terms.pop("index") != index % 4096 * self._replicas:
-            raise InputError("The workers are at different steps: all must see the chief's folder.")
-        return terms
+        values, is_finite = self._run_update(current, gradients, state, outputs["loss"], rate)
+        for name, value in values.items():
+            self._flat_variables[name].assign(value)
+        outputs["finite"] = tf.cast(is_finite, tf.float32)
+        self._output_names = list(outputs)
+        return tf.stack(list(outputs.values()))
+
+    def _updated_values(
+        self, current: Weights, gradients: Weights, state: Weights, loss: tf.Tensor, rate: tf.Tensor
+    ) -> tuple[Weights, tf.Tensor]:
+        """The variables' next values, and whether all was finite. If not, none changes."""
+        trained = self._trained(current["weights"])
+        update = self._optimizer.update(trained, current["adam"], gradients, rate)
+        for name, weight in trained.items():
+            constraint = getattr(weight, "constraint", None)
+            if constraint:  # such as the masks of an autoregressive network
+                update.weights[name] = constraint(update.weights[name])
+
+        state_sums = [tf.cast(tf.reduce_sum(x), tf.float32) for x in flatten(state).values()]
+        is_finite = tf.reduce_all(tf.math.is_finite([loss, update.gradient_norm, *state_sums]))
+        old = flatten(current)
+        new = flatten({"weights": update.weights, "adam": update.state, "state": state})
+        values = {name: tf.where(is_finite, value, old[name]) for name, value in new.items()}
+        return values, is_finite
 
 
-def _is_trained(weight: Any) -> bool:
-    return bool(weight.trainable if isinstance(weight, tf.Variable) else weight.dtype == "f4")
+_idle_trainers: dict[Hashable, Trainer] = {}  # from earlier fits, the oldest first
 
 
-def _variable(value: Any) -> tf.Variable:
+@contextmanager
+def cached_trainer(
+    objective: Objective,
+    optimizer: AdamSettings,
+    initial_variables: Weights,
+    strategy: tf.distribute.Strategy,
+    xla: bool,
+) -> Iterator[Trainer]:
+    """Lends a `Trainer`. An earlier fit's is reset and used again if its graph suits this one."""
+    shapes = tuple((name, value.shape) for name, value in flatten(initial_variables).items())
+    key = (objective, optimizer, strategy, xla, shapes)
+    trainer = _idle_trainers.pop(key, None)
+    if trainer is None:
+        trainer = Trainer(objective, optimizer, initial_variables, strategy, xla)
+    trainer.reset(initial_variables)
+    yield trainer
+    _idle_trainers[key] = trainer
+    for old_key in list(_idle_trainers)[:-_MAX_CACHED_TRAINERS]:
+        _idle_trainers.pop(old_key, None)
+
+
+def _is_trained(weight: Array) -> bool:
+    if isinstance(weight, tf.Variable):
+        return bool(weight.trainable)
+    return bool(weight.dtype == "f4")
+
+
+def _as_variable(value: Array) -> tf.Variable:
+    """A variable that each replica assigns by itself."""
     if isinstance(value, tf.Variable):
         return value
-    local = {"synchronization": tf.VariableSynchronization.ON_READ, "trainable": False}
-    return tf.Variable(value, aggregation=tf.VariableAggregation.ONLY_FIRST_REPLICA, **local)
+    return tf.Variable(
+        value,
+        trainable=False,
+        synchronization=tf.VariableSynchronization.ON_READ,
+        aggregation=tf.VariableAggregation.ONLY_FIRST_REPLICA,
+    )
+
+
+def _value_to_watch(variable: tf.Variable) -> tf.Variable | tf.Tensor:
+    """A user's bijector reads its own variables, so the tape must watch those and not a copy."""
+    return variable if variable.trainable else tf.convert_to_tensor(variable)

@@ -37,31 +37,31 @@ class RunMonitor(ProgressMonitor):
         self._step = 0
         self.signal = 0
 
-    def started(self, step: int, steps: int) -> None:
+    def on_start(self, step: int, steps: int) -> None:
         if step:
             note(f"Resuming after step {step:,}.")
         if self._logs is not None:
             self._writer = tf.summary.create_file_writer(str(self._logs))
         self._training, self._step = True, step
-        super().started(step, steps)
+        super().on_start(step, steps)
 
     def _log(self, group: str, step: int, values: dict[str, float]) -> None:
         with self._writer.as_default(step):
             for name, value in values.items():
                 tf.summary.scalar(f"{group}/{name}", value)
 
-    def stepped(self, step: int, terms: dict[str, float]) -> None:
+    def on_step(self, step: int, terms: dict[str, float]) -> None:
         self._step = step
-        super().stepped(step, terms)
+        super().on_step(step, terms)
         if step == 1 or step % _LOG_EVERY == 0:
             self._log("training", step, terms)
 
-    def validated(self, step: int, values: dict[str, float]) -> None:
+    def on_validation(self, step: int, values: dict[str, float]) -> None:
         self._log("validation", step, values)
 
-    def finished(self) -> None:
+    def on_finish(self) -> None:
         self._training = False
-        super().finished()
+        super().on_finish()
         if self.stop_requested:  # it came during the last validation, which has been saved
             raise Stopped(self._step)
         note("Calibrating.")
@@ -79,7 +79,7 @@ class RunMonitor(ProgressMonitor):
         try:
             yield
         finally:
-            ProgressMonitor.finished(self)
+            ProgressMonitor.on_finish(self)
             self._writer.close()
             for number, handler in previous.items():
                 signal.signal(number, handler)

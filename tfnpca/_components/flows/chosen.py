@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from tfnpca._components.base import MIN_ROWS, Fit, Fitter
-from tfnpca._components.flows.outputs import refined
-from tfnpca._components.flows.stage import FlowStage, as_flow
+from tfnpca._components.flows.outputs import refine_solver
+from tfnpca._components.flows.stage import FlowStage, as_bijector
 from tfnpca._components.linear import linear_model
 from tfnpca._components.metrics import bits_per_dimension, doubling
 from tfnpca._components.outcome import Outcome, summarize
@@ -31,9 +31,9 @@ from tfnpca._layers.flow_model import FlowModel
 from tfnpca._layers.scaler import ColumnStatistics
 from tfnpca._training.loop import train
 from tfnpca._training.losses.reconstruction import Reconstruction
-from tfnpca._training.optimizer import Schedule
 from tfnpca._training.pca_block import principal_block
 from tfnpca._training.run import Run
+from tfnpca._training.schedule import Schedule
 from tfnpca._training.warm_start import WarmStart
 from tfnpca.keras_model import NeuralPCAFlow
 
@@ -45,7 +45,7 @@ _SEPARATED = 8
 _VARIANCE_RATIO = 2.0
 
 
-def fewest_rows(features: int) -> int:
+def min_batch_size(features: int) -> int:
     """In a batch. Its rotation needs more rows than features, and is too noisy with barely more."""
     return 2 * features + 2
 
@@ -57,7 +57,7 @@ def chosen_flow_fitter(
     steps = min(max(200, rows * 8 // min(max(n, 8), 20)), 4000) if rows >= max(MIN_ROWS, n) else 0
     batch_size = 128 if rows < 5000 else 256
     schedule = settings.applied_to(Schedule(steps, batch_size))
-    schedule = replace(schedule, batch_size=max(schedule.batch_size, fewest_rows(n)))
+    schedule = replace(schedule, batch_size=max(schedule.batch_size, min_batch_size(n)))
     if bijector is None:
         layer = ContinuousFlow(n) if settings.flow == "ffjord" else spline_couplings(n)
         return ChosenFlowFitter(
@@ -82,10 +82,10 @@ class ChosenFlowFitter(Fitter, tag="chosen_flow"):
     flow: tuple[Layer, ...]
     bijector: Any = field(default=None, repr=False)
 
-    def first_weights(self, data: TrainingData, rng: np.random.Generator) -> Weights:
+    def initial_weights(self, data: TrainingData, rng: np.random.Generator) -> Weights:
         return Stack(self.flow).init(Initializer(rng))
 
-    def first_spreads(self, data: TrainingData) -> np.ndarray:
+    def initial_scales(self, data: TrainingData) -> np.ndarray:
         """BatchNorm's scale starts at each column's own, so that the components are PCA's."""
         scaler = data.scaler
         variances = data.statistics.moments.variance / scaler.unit**2 + scaler.noise_variance
@@ -98,14 +98,14 @@ class ChosenFlowFitter(Fitter, tag="chosen_flow"):
             return summarize(data, linear, run)
         stage = ValidatedFlowStage(self, data, run)
         weights = train(stage, run)
-        if not (kept_step := int(stage.notes["best_step"])):
+        if not (kept_step := int(stage.progress["best_step"])):
             warn_linear("no checkpoint clearly beat it on the held-out rows")
             return summarize(data, linear, run)
 
         is_table = len(rows.shape) == 1
         x = rows.sample(20_000 if is_table else 512).take().astype(float)
         few = data.scaler.transform(x[:: 1 + len(x) // 512])
-        flow = refined(stage.objective.flow.layers, weights["flow"], few)
+        flow = refine_solver(stage.objective.flow.layers, weights["flow"], few)
         validated = stage.calibrate(weights)
         model = stage.calibrate(weights, rows, flow)
         if run.warm_start:
@@ -123,7 +123,7 @@ def _earlier_flow(warm_start: WarmStart) -> tuple[Any, np.ndarray]:
     layers = model.layers[: model.block]
     scale = model.weights[str(model.block)]["scale"]
     if not isinstance(layers[0], UserFlow):
-        return as_flow(layers, model.weights, (model.scaler.features,)), scale
+        return as_bijector(layers, model.weights, (model.scaler.features,)), scale
     if not hasattr(layers[0].flow, "bijector"):
         raise InputError("A loaded model cannot train its custom flow again. Turn warm_start off.")
     return copy.deepcopy(layers[0].flow.bijector), scale
@@ -142,12 +142,12 @@ class ValidatedFlowStage(FlowStage, ValidatedStage):
         scaler = data.scaler
         shape = (scaler.features,)
         flow = fitter.bijector
-        spreads = fitter.first_spreads(data)
+        spreads = fitter.initial_scales(data)
         if run.warm_start and not run.warm_start.model.linear:
             flow, spreads = _earlier_flow(run.warm_start)
         elif flow is None:
-            first = fitter.first_weights(data, np.random.default_rng([fitter.seed, 0]))
-            flow = as_flow(fitter.flow, first, shape)
+            first = fitter.initial_weights(data, np.random.default_rng([fitter.seed, 0]))
+            flow = as_bijector(fitter.flow, first, shape)
 
         self._unit = spreads.max()  # the data's scales may be far from 1, which float32 needs
         model = NeuralPCAFlow(
@@ -157,12 +157,14 @@ class ValidatedFlowStage(FlowStage, ValidatedStage):
             reconstruction=RECONSTRUCTION,
             components=fitter.components,
         )
-        model.write_weights({"block": {"log_scale": np.log(spreads / self._unit).astype("f4")}})
+        model.parameters.write_weights(
+            {"block": {"log_scale": np.log(spreads / self._unit).astype("f4")}}
+        )
         FlowStage.__init__(self, model, data, fitter.schedule, fitter.seed)
         ValidatedStage.__init__(self, fitter.schedule, run.monitor)
 
         terms = [term for term in self.objective.terms if isinstance(term, Reconstruction)]
-        self.ks = doubling(terms[0].top if terms else 1)
+        self.ks = doubling(terms[0].max_k if terms else 1)
         self.baseline = score(data.baseline, data.validation, self.ks)
         self._few = data.training.sample(max(10_000, 10 * scaler.features))
         if len(self._few) < len(data.training):
@@ -177,12 +179,12 @@ class ValidatedFlowStage(FlowStage, ValidatedStage):
     ) -> FlowModel:
         """Freezes the block on dequantised rows: by default, a sample of the training rows."""
         flow = flow or self.objective.flow.layers
-        moments = self.moments(flow, weights, rows or self._few)
+        moments = self.output_moments(flow, weights, rows or self._few)
         scale = self._unit * np.exp(weights["block"]["log_scale"], dtype=float)
         multiplier = scale / np.sqrt(np.maximum(moments.variance, 1e-20))
-        self.model.write_weights(weights)
-        self.model.freeze(principal_block(moments.mean, moments.covariance, multiplier))
-        return self.model.as_model(self.data.scaler).with_flow(flow)
+        self.model.parameters.write_weights(weights)
+        self.model.parameters.freeze(principal_block(moments.mean, moments.covariance, multiplier))
+        return self.model.parameters.as_model(self.data.scaler).with_flow(flow)
 
     def scores(self, weights: Weights) -> Scores:
         return score(self.calibrate(weights), self.data.validation, self.ks)

@@ -17,7 +17,7 @@ _TOLERANCE = 1e-3  # in the mean log-det and, in the flow's units, the mean posi
 _MAX_STEPS = 768
 
 
-def refined(flow: tuple[Layer, ...], weights: Weights, x: np.ndarray) -> tuple[Layer, ...]:
+def refine_solver(flow: tuple[Layer, ...], weights: Weights, x: np.ndarray) -> tuple[Layer, ...]:
     """Doubles a continuous flow's steps until a solver twice as fine agrees on the rows `x`.
 
     Training can learn to exploit a coarse solver's error.

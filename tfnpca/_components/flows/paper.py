@@ -1,14 +1,14 @@
 """The method as Li and Hooi publish it: one stage, on likelihood alone, and no validation."""
 
 import math
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from tfnpca._components.base import Fit, Fitter
-from tfnpca._components.flows.outputs import flow_outputs, refined
-from tfnpca._components.flows.stage import FlowStage, as_flow
+from tfnpca._components.flows.outputs import flow_outputs, refine_solver
+from tfnpca._components.flows.stage import FlowStage, as_bijector
 from tfnpca._components.outcome import Outcome, summarize
 from tfnpca._components.settings import FitSettings
 from tfnpca._components.training_data import TrainingData
@@ -23,17 +23,22 @@ from tfnpca._layers.base import Initializer, Layer, Stack
 from tfnpca._layers.external import ContinuousFlow
 from tfnpca._layers.flow_model import FlowModel
 from tfnpca._training.loop import train
-from tfnpca._training.optimizer import Adam, Schedule
 from tfnpca._training.pca_block import principal_block
 from tfnpca._training.run import Run
+from tfnpca._training.schedule import AdamSettings, Schedule
 from tfnpca._training.variants import SMALLEST_SCALE, VARIANTS
 from tfnpca.keras_model import NeuralPCAFlow
 
 LEVELS = 3
-BUDGETS = {
-    "paper": {"couplings": 7, "hidden": 96, "blocks": 3},
-    "small": {"couplings": 2, "hidden": 32, "blocks": 1},
-}
+
+
+class MultiscaleSize(NamedTuple):
+    couplings: int
+    hidden: int
+    blocks: int
+
+
+BUDGETS = {"paper": MultiscaleSize(7, 96, 3), "small": MultiscaleSize(2, 32, 1)}
 
 
 def padded_shape(shape: tuple[int, ...], levels: int = LEVELS) -> tuple[int, ...]:
@@ -47,7 +52,7 @@ def paper_fitter(settings: FitSettings, shape: tuple[int, ...], rows: int) -> "P
     padded, chunk_size, smallest = padded_shape(shape), None, SMALLEST_SCALE
     n = math.prod(padded)
     if len(shape) == 3:
-        flow: Layer = architectures.multiscale(padded, LEVELS, **BUDGETS[settings.budget])
+        flow: Layer = architectures.multiscale(padded, LEVELS, *BUDGETS[settings.budget])
         values, chunk_size = {"steps": 100_000, "batch_size": 1800, "learning_rate": 5e-4}, 100
         if (
             settings.budget == "small"
@@ -63,7 +68,9 @@ def paper_fitter(settings: FitSettings, shape: tuple[int, ...], rows: int) -> "P
     ):  # more steps fit the density better, but mix the arms in the first component
         values, smallest = {"steps": 1500, "batch_size": 100}, math.sqrt(0.1)
     settings.check(padded, rows)
-    schedule = settings.applied_to(Schedule(**values, warmup_steps=0, adam=Adam(0.999, None)))
+    schedule = settings.applied_to(
+        Schedule(**values, warmup_steps=0, optimizer=AdamSettings(0.999, None))
+    )
     batch_norm, rotation, isotropic = VARIANTS[settings.variant]
     if rotation == "batch" and min(schedule.batch_size, rows) <= n:
         raise InputError(
@@ -98,13 +105,13 @@ class PaperFitter(Fitter, tag="paper"):
     chunk_size: int | None
     post_pca: bool
 
-    def first_weights(self, data: TrainingData, rng: np.random.Generator) -> Weights:
+    def initial_weights(self, data: TrainingData, rng: np.random.Generator) -> Weights:
         return Stack(self.flow).init(Initializer(rng))
 
     def stage(self, data: TrainingData) -> FlowStage:
         rng = np.random.default_rng([self.seed, 0])
         model = NeuralPCAFlow(
-            as_flow(self.flow, self.first_weights(data, rng), self.padded),
+            as_bijector(self.flow, self.initial_weights(data, rng), self.padded),
             self.padded,
             variant=self.variant,
             base_scale=np.linspace(1, self.smallest_scale, data.scaler.features),
@@ -113,19 +120,19 @@ class PaperFitter(Fitter, tag="paper"):
         )
         stage = FlowStage(model, data, self.schedule, self.seed)
         if len(self.padded) == 3:  # ActNorm starts from the first batch
-            first = stage.start["weights"]["flow"]
+            first = stage.initial_variables["weights"]["flow"]
             settled = mapped(lambda w: TF.asarray(w, "float32"), first)
             Stack(self.flow).init_from_batch(
                 TF, settled, tf.constant(_noisy(stage, 0)[: self.chunk_size])
             )
             settled = tf.nest.map_structure(lambda w, new: np.asarray(new, w.dtype), first, settled)
-            stage.start["weights"]["flow"] = settled
+            stage.initial_variables["weights"]["flow"] = settled
         return stage
 
-    def calibrated(self, stage: FlowStage, weights: Weights) -> FlowModel:
+    def calibrate(self, stage: FlowStage, weights: Weights) -> FlowModel:
         """Freezes the statistics over the batches of the last epoch, as in the paper."""
         model, rows, scaler = stage.model, stage.data.rows, stage.data.scaler
-        flow = refined(self.flow, weights["flow"], scaler.transform(rows.sample(512).take()))
+        flow = refine_solver(self.flow, weights["flow"], scaler.transform(rows.sample(512).take()))
         count = max(1, min(self.schedule.steps, len(rows) // self.schedule.batch_size))
         last = (_noisy(stage, step) for step in range(max(self.schedule.steps, count))[-count:])
         batches = spool(h[np.newaxis] for h in flow_outputs(flow, weights["flow"], last))
@@ -136,14 +143,14 @@ class PaperFitter(Fitter, tag="paper"):
                 moments.add(h)
             gain = block.scale / np.sqrt(block.variance)
             block = principal_block(moments.mean, moments.covariance, gain)
-        model.write_weights(weights)
-        model.freeze(block)
-        return model.as_model(scaler).with_flow(flow)
+        model.parameters.write_weights(weights)
+        model.parameters.freeze(block)
+        return model.parameters.as_model(scaler).with_flow(flow)
 
     def fit(self, rows: Rows, split: Split, run: Run) -> Fit:
         data = TrainingData(self, rows, split, self.padded)
         stage = self.stage(data)
-        model = self.calibrated(stage, train(stage, run))
+        model = self.calibrate(stage, train(stage, run))
         return summarize(data, Outcome(model, model, self.schedule.steps), run)
 
 

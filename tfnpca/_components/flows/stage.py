@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -15,12 +14,12 @@ from tfnpca._layers.base import Initializer, Layer
 from tfnpca._layers.external import UserFlow
 from tfnpca._training.batches import Batches
 from tfnpca._training.loop import Stage
-from tfnpca._training.optimizer import Schedule
+from tfnpca._training.schedule import Schedule
 from tfnpca.bijectors._from_layers import Chain, trainable_bijector
 from tfnpca.keras_model import NeuralPCAFlow
 
 
-def as_flow(layers: tuple[Layer, ...], weights: Weights, shape: tuple[int, ...]) -> Chain:
+def as_bijector(layers: tuple[Layer, ...], weights: Weights, shape: tuple[int, ...]) -> Chain:
     """The layers as a bijector with new variables. The weights go by each layer's place."""
     parts = enumerate(layers)
     return Chain([trainable_bijector(layer, weights.get(str(i), {}), shape) for i, layer in parts])
@@ -37,18 +36,18 @@ class FlowStage(Stage):
         self.model = model
         self.data = data
         self.schedule = schedule
-        self.notes = {}
+        self.progress = {}
         self.objective = replace(model.objective, batch_size=schedule.batch_size)
         self._batches = Batches(len(data.training), schedule.batch_size, seed)
-        weights = model.read_weights()
+        weights = model.parameters.read_weights()
         for place, layer in enumerate(self.objective.flow.layers):
             if isinstance(layer, UserFlow):  # it reads its own variables, so those are trained
                 weights["flow"][str(place)] = layer.init(Initializer(np.random.default_rng(0)))
-        state = self.objective.start(data.loss_statistics())
+        state = self.objective.initial_state(data.loss_statistics())
         state["block"] = {"base_scale": model.base_scale.astype("f4")}
-        self.start = {"weights": weights, "state": state}
+        self.initial_variables = {"weights": weights, "state": state}
 
-    def batch(self, step: int, trainer: Any = None) -> Weights:
+    def batch(self, step: int) -> Weights:
         rng = self._batches.rng(step)
         return self.data.batch(self._batches.positions(step), rng) | self.objective.draw(rng)
 
@@ -57,7 +56,7 @@ class FlowStage(Stage):
         rng = np.random.default_rng(0)
         return (scaler.transform(x) + scaler.draw_noise(len(x), rng) for x in rows.chunks())
 
-    def moments(self, layers: tuple[Layer, ...], weights: Weights, rows: Rows) -> Moments:
+    def output_moments(self, layers: tuple[Layer, ...], weights: Weights, rows: Rows) -> Moments:
         """Of the flow's outputs."""
         moments = Moments(self.data.scaler.features)
         for h in flow_outputs(layers, weights.get("flow", {}), self.dequantised(rows)):

@@ -23,7 +23,6 @@ from tfnpca._training.losses.neighbours import Neighbours
 from tfnpca._training.losses.whiteness import Whiteness
 from tfnpca._training.objective import Objective, TrainingBlock
 from tfnpca._training.run import Run
-from tfnpca._training.trainer import Trainer
 
 
 def principal_basis(data: TrainingData, leading: int) -> tuple[np.ndarray, np.ndarray]:
@@ -100,18 +99,20 @@ class ImageAutoencoderStage(ValidatedStage):
         ):
             weights[name] = (level - scaler.offset) / scaler.unit
         spread = np.sqrt(np.diag(read.T @ data.covariance @ read)[: layer.head])
-        setting = data.loss_statistics(self._described.shape[1])
-        state = self.objective.start(setting._replace(unit=setting.unit[: layer.head]))
+        statistics = data.loss_statistics(self._described.shape[1])
+        state = self.objective.initial_state(
+            statistics._replace(unit=statistics.unit[: layer.head])
+        )
         state["block"] = {"spread": spread.astype("f4")}
-        self.start = {"weights": {"flow": {"0": weights}}, "state": state}
+        self.initial_variables = {"weights": {"flow": {"0": weights}}, "state": state}
 
         self.ks = doubling(min(fitter.components or layer.head, layer.head))
         self.baseline = self._errors(data.baseline)
 
-    def batch(self, step: int, trainer: Trainer) -> Weights:
+    def batch(self, step: int) -> Weights:
         positions, rng = self._batches.positions(step), self._batches.rng(step)
         batch = self._data.batch(positions, rng) | self.objective.draw(rng)
-        return batch | {"described": np.asarray(self._described[positions])}
+        return batch | {"descriptors": np.asarray(self._described[positions])}
 
     def _errors(self, model: FlowModel) -> Scores:
         """The density has its own stage, so it counts for nothing here."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from sklearn.isotonic import isotonic_regression
 
-from tfnpca._components.flows.stage import FlowStage, as_flow
+from tfnpca._components.flows.stage import FlowStage, as_bijector
 from tfnpca._components.metrics import bits_per_dimension, log_probs
 from tfnpca._components.outcome import Outcome
 from tfnpca._components.training_data import TrainingData
@@ -19,9 +19,9 @@ from tfnpca._layers.flow_model import FlowModel
 from tfnpca._layers.graph import GraphLayer
 from tfnpca._layers.pixel_flow import PixelFlow, PixelLevel
 from tfnpca._training.loop import train
-from tfnpca._training.optimizer import Schedule
 from tfnpca._training.pca_block import principal_block
 from tfnpca._training.run import Run
+from tfnpca._training.schedule import Schedule
 from tfnpca._training.trainer import Trainer
 from tfnpca.keras_model import NeuralPCAFlow
 
@@ -81,7 +81,7 @@ class PixelStage(FlowStage):
         weights = self._layer.init(Initializer(np.random.default_rng([seed, 8])))
         weights["knots"] = knots / scaler.unit[0]
         weights["offset"] = (scaler.offset - data.statistics.low.min()) / scaler.unit
-        flow = as_flow((self._layer,), {"0": weights}, scaler.shape)
+        flow = as_bijector((self._layer,), {"0": weights}, scaler.shape)
         model = NeuralPCAFlow(flow, scaler.shape, variant="baseline")
         super().__init__(model, data, schedule, seed + 1)
 
@@ -94,7 +94,7 @@ class PixelStage(FlowStage):
         values, log_dets = map(np.concatenate, zip(*found, strict=True))
         return values, log_dets
 
-    def review(self, step: int, trainer: Trainer) -> bool:
+    def after_step(self, step: int, trainer: Trainer) -> bool:
         if step * _VALIDATIONS % self.schedule.steps < _VALIDATIONS:
             weights, scaler = trainer.read("weights"), self.data.scaler
             h, log_det = self._outputs(weights, self.data.validation)
@@ -102,28 +102,28 @@ class PixelStage(FlowStage):
                 Gaussian(0, 0).log_prob(NUMPY, {"scale": np.ones(scaler.features)}, h) + log_det
             )
             bits = bits_per_dimension(log_prob - scaler.log_volume, scaler.features)
-            if bits < self.notes.get("best_bits", np.inf):
-                self.notes |= {"best_bits": bits, "best": weights}
-            self._monitor.validated(step, {"bits_per_dimension": bits})
+            if bits < self.progress.get("best_bits", np.inf):
+                self.progress |= {"best_bits": bits, "best": weights}
+            self._monitor.on_validation(step, {"bits_per_dimension": bits})
         return False
 
-    def finish(self, trainer: Trainer) -> Weights:
-        trainer.write({"weights": self.notes.get("best", {})})
+    def final_weights(self, trainer: Trainer) -> Weights:
+        trainer.write({"weights": self.progress.get("best", {})})
         return trainer.read("weights")
 
     def calibrate(self, weights: Weights, model: FlowModel) -> FlowModel:
         """`model` with this density. BatchNorm and the rotation take up any correlation left."""
         scaler = self.data.scaler
-        moments = self.moments(
+        moments = self.output_moments(
             (GraphLayer(self._layer),), weights, self.data.training.sample(_CALIBRATION_ROWS)
         )
         block = principal_block(moments.mean, moments.covariance, np.ones(scaler.features))
         # The rows that gave the axes exaggerate how their variances differ. Held-out rows do not.
         z = (self._outputs(weights, self.data.validation)[0] - block.mean) @ block.rotation
         scale = np.sqrt(isotonic_regression(np.square(z).mean(axis=0), increasing=False))
-        self.model.write_weights(weights)
-        self.model.freeze(block._replace(base_scale=scale))
-        paper = self.model.as_model(scaler)
+        self.model.parameters.write_weights(weights)
+        self.model.parameters.freeze(block._replace(base_scale=scale))
+        paper = self.model.parameters.as_model(scaler)
         density = FlowDensity(0, 0, Stack(paper.layers), self._layer.bins * scaler.features)
         own = {"flow": {str(i): paper.weights[str(i)] for i in range(3)}, "scale": scale}
         return replace(model, density=density, weights=model.weights | {"density": own})

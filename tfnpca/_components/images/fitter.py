@@ -26,9 +26,8 @@ from tfnpca._training.losses.descriptor import Descriptor
 from tfnpca._training.losses.neighbours import Neighbours
 from tfnpca._training.losses.reconstruction import Reconstruction
 from tfnpca._training.losses.whiteness import Whiteness
-from tfnpca._training.optimizer import Schedule
 from tfnpca._training.run import Run
-from tfnpca._training.soap import Soap
+from tfnpca._training.schedule import Schedule, SoapSettings
 
 
 class ImageFitter(Fitter, tag="images"):
@@ -48,7 +47,7 @@ class ImageFitter(Fitter, tag="images"):
         if self.autoencoder.head:
             stage = ImageAutoencoderStage(self.autoencoder, self.coordinates, self.terms, data, run)
             weights = train(stage, run)
-            if kept_step := int(stage.notes["best_step"]):
+            if kept_step := int(stage.progress["best_step"]):
                 model, validated = stage.calibrate(weights, rows), stage.calibrate(weights)
                 outcome = Outcome(model, validated, kept_step)
         if not outcome.kept_step:
@@ -63,7 +62,7 @@ def image_fitter(settings: FitSettings, shape: tuple[int, ...], rows: int) -> Im
     seen, named = min(n, head + 192), settings.components and min(settings.components, head)
     steps = min(4000, max(300, rows // 8)) if rows >= max(MIN_ROWS, n) else 0
     schedule = settings.applied_to(
-        Schedule(steps, 256, 5e-3, adam=Soap(clip_norm=2.0, weight_decay=0.1))
+        Schedule(steps, 256, 5e-3, optimizer=SoapSettings(clip_norm=2.0, weight_decay=0.1))
     )
     # On textures the last two terms can cost more error than the flow gains, so they back off.
     terms = (
@@ -76,7 +75,7 @@ def image_fitter(settings: FitSettings, shape: tuple[int, ...], rows: int) -> Im
         math.ceil(schedule.steps / 3),
         settings.batch_size or 64,
         schedule.learning_rate,
-        adam=Soap(weight_decay=0.05, widest=256),
+        optimizer=SoapSettings(weight_decay=0.05, widest=256),
     )
     manifold = _manifold(shape, head, seen)
     return ImageFitter(
@@ -99,7 +98,9 @@ def _reconstruction(head: int, named: int | None, steps: int) -> Reconstruction:
     """
     first = float(np.clip(128 / max(steps, 1), 0.032, 0.12)), 0.13, 0.04, 0.065
     share = 0.5 if named else 0.1
-    return Reconstruction(top=head, offset=5, top_share=share, named=named, first_shares=first)
+    return Reconstruction(
+        max_k=head, offset=5, favoured_share=share, favoured_k=named, first_shares=first
+    )
 
 
 def _manifold(shape: tuple[int, ...], head: int, seen: int) -> ImageAutoencoder:

@@ -200,3 +200,14 @@ class Descender:
             if np.linalg.norm(left, axis=1).max() < self._settings.tol * size:
                 return True
         return False
+
+
+def train(
+    rows: Rows,
+    prepare: Callable[[np.ndarray], np.ndarray],
+    components: int,
+    settings: Settings,
+    seed: int,
+    on_epoch: Callable[[int, float], None],
+) -> Descent:
+    return Descender(rows, prepare, settings, seed, on_epoch).run(components)

@@ -18,8 +18,8 @@ from tfnpca._core import deferred
 from tfnpca._core.errors import warn_linear
 from tfnpca._core.rows import Rows
 from tfnpca._core.splitting import Split
-from tfnpca._training.optimizer import Adam, Schedule
 from tfnpca._training.run import Run
+from tfnpca._training.schedule import AdamSettings, Schedule
 
 
 class Effort(NamedTuple):
@@ -50,7 +50,7 @@ class Settings:
     smallest_batch: int = 16
     learning_rate: float = 0.006
     warmup_steps: int = 30
-    adam: Adam = Adam(clip_norm=1.0, weight_decay=0.05, average_decay=0.97)  # noqa: RUF009
+    adam: AdamSettings = AdamSettings(clip_norm=1.0, weight_decay=0.05, average_decay=0.97)  # noqa: RUF009
     fewest_rows: int = 40
 
 

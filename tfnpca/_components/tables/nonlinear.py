@@ -60,20 +60,20 @@ def fit_components(
     stage = make_stage(data, flow, training, whole, neighbours, run)
     weights = train(stage, run)["flow"]["0"]
 
-    if "accepted" in stage.notes:
+    if "accepted" in stage.progress:
         steps = stage.last_step
-        validated = finished(training, flow.with_weights(stage.notes["accepted"]), seed)
+        validated = finished(training, flow.with_weights(stage.progress["accepted"]), seed)
         final = finished(whole, flow.with_weights(weights), seed)
     else:  # the regressions alone may still gain, but they make no map
-        steps = int(stage.notes["search_steps"])
+        steps = int(stage.progress["search_steps"])
         validated = None if neighbours else finished(training, None, seed)
         final = validated and finished(whole, None, seed)
     if validated and final:
         return Outcome(final.model, validated.model, steps, final.variances)
     return (
         f"on {len(data.validation):,} held-out rows, the "
-        f"{'map' if neighbours else 'nonlinear model'} had {stage.notes['error_ratio']:.2f} of its "
-        f"error at k = {flow.code_size}, and showed no clear gain"
+        f"{'map' if neighbours else 'nonlinear model'} had {stage.progress['error_ratio']:.2f} "
+        f"of its error at k = {flow.code_size}, and showed no clear gain"
     )
 
 

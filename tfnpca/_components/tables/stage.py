@@ -28,7 +28,7 @@ from tfnpca._training.losses.neighbours import Neighbours
 from tfnpca._training.losses.reconstruction import Reconstruction
 from tfnpca._training.monitor import Monitor
 from tfnpca._training.objective import Objective, TrainingBlock
-from tfnpca._training.optimizer import Schedule
+from tfnpca._training.schedule import Schedule
 from tfnpca._training.trainer import Trainer
 
 
@@ -78,14 +78,14 @@ class StageRows(NamedTuple):
 
 def loss_terms(flow: CoordinateFlow, batch_size: int, is_map: bool) -> tuple[LossTerm, ...]:
     terms: list[LossTerm] = [
-        Reconstruction(top=flow.width - 1),
+        Reconstruction(max_k=flow.width - 1),
         Distances(SETTINGS.distances, code_size=flow.code_size),
     ]
     if is_map:
         together = Neighbours(
             SETTINGS.neighbours,
             ks=(flow.code_size,),
-            reach=SETTINGS.reach,
+            bandwidth=SETTINGS.reach,
             sharpness=1.0,
             pairs=plain_pairs(batch_size),
         )
@@ -104,12 +104,12 @@ class Centred(TrainingBlock):
             return tf.pad(leading, [[0, 0], [0, h.shape[1] - leading.shape[1]]]) + mean
 
         z = h - mean
-        return Encoded(z, decode, log_prob=0.0, white=z)
+        return Encoded(z, decode, log_prob=0.0, whitened=z)
 
 
 class AutoencoderStage(Stage):
-    """Its `notes` have the best validation `gain` and the `best_step` that had it. Once the search
-    is over they have its `search_steps`, and the `accepted` weights if there are any.
+    """Its `progress` has the best validation `gain` and the `best_step` that had it. Once the
+    search is over it has the `search_steps`, and the `accepted` weights if there are any.
 
     Args:
         linear_errors: PCA's error at each k from 0, in the coordinates' units.
@@ -137,13 +137,13 @@ class AutoencoderStage(Stage):
         self._known = Rows.of(rows.training).sample(SETTINGS.known_rows).take()
         self._training_batches = Batches(rows.training, flow.code_size, neighbours)
         self.schedule = schedule
-        self.notes = {"gain": -np.inf, "best_step": 0, "error_ratio": 1.0}
+        self.progress = {"gain": -np.inf, "best_step": 0, "error_ratio": 1.0}
 
         terms = loss_terms(flow, schedule.batch_size, is_map=neighbours is not None)
         self.objective = Objective(Stack((flow.layer,)), Centred(), terms, schedule.batch_size)
         ones = np.ones(flow.width)
-        state = self.objective.start(DataStatistics(ones, ones, linear_errors))
-        self.start = {"weights": {"flow": {"0": flow.weights}}, "state": state}
+        state = self.objective.initial_state(DataStatistics(ones, ones, linear_errors))
+        self.initial_variables = {"weights": {"flow": {"0": flow.weights}}, "state": state}
 
     @cached_property
     def _all_batches(self) -> Batches:
@@ -151,47 +151,52 @@ class AutoencoderStage(Stage):
 
     @property
     def _is_searching(self) -> bool:
-        return "search_steps" not in self.notes
+        return "search_steps" not in self.progress
 
     @property
     def last_step(self) -> int:
         """Once the search is over. The decay is as much shorter as the search was."""
         longest = self._longest_search
-        return round(self.schedule.steps * int(self.notes["search_steps"]) / longest)
+        return round(self.schedule.steps * int(self.progress["search_steps"]) / longest)
 
     @property
     def _longest_search(self) -> int:
         return max(1, round(SETTINGS.search_share * self.schedule.steps))
 
-    def rate(self, step: int) -> float:
-        rate = self.schedule.warmed_rate(step)
+    def learning_rate(self, step: int) -> float:
+        rate = self.schedule.rate_before_decay(step)
         if self._is_searching:
             return rate
-        return rate * (self.last_step - step) / (self.last_step - int(self.notes["search_steps"]))
+        return (
+            rate * (self.last_step - step) / (self.last_step - int(self.progress["search_steps"]))
+        )
 
-    def batch(self, step: int, trainer: Trainer) -> Weights:
+    def batch(self, step: int) -> Weights:
         batches = self._training_batches if self._is_searching else self._all_batches
         rng = np.random.default_rng([self._seed, 2, step])
-        return batches.draw(rng, self.schedule.batch_size, float(self.notes["error_ratio"]))
+        return batches.draw(rng, self.schedule.batch_size, float(self.progress["error_ratio"]))
 
-    def review(self, step: int, trainer: Trainer) -> bool:
+    def after_step(self, step: int, trainer: Trainer) -> bool:
         if not self._is_searching:
             return step >= self.last_step
         is_last = step >= self._longest_search
         if step % SETTINGS.validation_interval and not is_last:
             return False
-        weights = trainer.averaged()["flow"]["0"]
+        weights = trainer.averaged_weights()["flow"]["0"]
         comparison = self._compared(step, weights)
-        distances = SETTINGS.distances * min(self.notes["error_ratio"], 1.0)
+        distances = SETTINGS.distances * min(self.progress["error_ratio"], 1.0)
         trainer.write({"state": {Distances.name: {"weight": distances}}})
-        if comparison.gain > self.notes["gain"] + SETTINGS.progress * self.notes["error_ratio"]:
-            self.notes |= {"gain": comparison.gain, "best_step": step}
+        if (
+            comparison.gain
+            > self.progress["gain"] + SETTINGS.progress * self.progress["error_ratio"]
+        ):
+            self.progress |= {"gain": comparison.gain, "best_step": step}
         patience = max(SETTINGS.patience * self.schedule.steps, SETTINGS.least_patience)
-        if not is_last and step - self.notes["best_step"] < patience:
+        if not is_last and step - self.progress["best_step"] < patience:
             return False
-        self.notes["search_steps"] = step
+        self.progress["search_steps"] = step
         if comparison.is_accepted:
-            self.notes["accepted"] = weights
+            self.progress["accepted"] = weights
         return not comparison.is_accepted or step >= self.last_step
 
     def _compared(self, step: int, weights: Weights) -> Comparison:
@@ -211,16 +216,16 @@ class AutoencoderStage(Stage):
             errors.append(np.sum((decoded - x) ** 2, axis=1) + self._rows.unread)
             linear_errors.append(np.sum(x[:, k:] ** 2, axis=1) + self._rows.unread)
         changes = relative_changes(np.transpose(errors), np.transpose(linear_errors))
-        self.notes["error_ratio"] = 1 + changes[:, -1].mean()
-        values = {f"error_over_pca_{size}": self.notes["error_ratio"]}
+        self.progress["error_ratio"] = 1 + changes[:, -1].mean()
+        values = {f"error_over_pca_{size}": self.progress["error_ratio"]}
         if self._neighbours is None:
-            self._monitor.validated(step, values)
+            self._monitor.on_validation(step, values)
             # The code must gain, and the smaller k must not lose more than that.
             return Comparison(changes.mean(axis=1, keepdims=True), changes[:, -1])
 
         kept = self._neighbours_kept(known[:, :size], z[:, :size])
         linear_kept = self._neighbours_kept(self._known[:, :size], x[:, :size])
-        self._monitor.validated(step, values | {"neighbours_kept": kept.mean()})
+        self._monitor.on_validation(step, values | {"neighbours_kept": kept.mean()})
         lost = (linear_kept - kept) / max(kept.mean(), linear_kept.mean(), 1e-9)
         return Comparison(lost[:, None], lost + changes[:, -1])
 

@@ -82,7 +82,7 @@ def run(args: argparse.Namespace) -> tuple[str, list[Section], dict[str, Any]]:
     few = small and args.experiment == "mnist"
     variants = ["neural-pca", "baseline"] if few else list(reversed(VARIANTS))
     if not small:
-        hours = _seconds_per_step(plan, **sizes) * steps * len(variants) * seeds / 3600
+        hours = _seconds_per_step(plan, *sizes) * steps * len(variants) * seeds / 3600
         note(
             f"{len(variants) * seeds} runs of {steps:,} steps will take at least "
             f"{hours:,.1f} hours ({hours / 24:,.1f} days) on one of this machine's devices."
@@ -98,7 +98,7 @@ def run(args: argparse.Namespace) -> tuple[str, list[Section], dict[str, Any]]:
     size = "×".join(map(str, plan.padded[:2]))
     text = (
         f"Each variant had {steps:,} steps of {batch:,} images at {size}, with "
-        f"{sizes['couplings']} couplings of {sizes['hidden']} channels on each of {LEVELS} levels. "
+        f"{sizes.couplings} couplings of {sizes.hidden} channels on each of {LEVELS} levels. "
         "The paper has 100,000 steps of 1,800 at 32×32, with 7 couplings of 96 channels. "
         f"Seeds: {seeds}. The later sections show seed 0."
     )

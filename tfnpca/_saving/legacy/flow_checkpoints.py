@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tfnpca._components.flows.chosen import ChosenFlowFitter, fewest_rows
+from tfnpca._components.flows.chosen import ChosenFlowFitter, min_batch_size
 from tfnpca._components.flows.paper import PaperFitter, padded_shape
 from tfnpca._components.flows.stage import FlowStage
 from tfnpca._components.images.autoencoder_stage import principal_basis
@@ -26,8 +26,8 @@ from tfnpca._saving.legacy.migration import (
     named,
     old_flow,
 )
-from tfnpca._training.optimizer import Adam, Schedule
 from tfnpca._training.pca_block import PCABlock
+from tfnpca._training.schedule import AdamSettings, Schedule
 from tfnpca._training.variants import VARIANTS, Variant
 
 Basics = tuple[int, bool, int | None]  # the first fields of every plan
@@ -61,7 +61,7 @@ def _first_weights(
 
 
 class OldPaperFitter(PaperFitter, tag="format_3_paper"):
-    def first_weights(self, data: TrainingData, rng: np.random.Generator) -> Weights:
+    def initial_weights(self, data: TrainingData, rng: np.random.Generator) -> Weights:
         return _first_weights(self.flow, data, rng)
 
 
@@ -70,10 +70,10 @@ class OldJointFitter(ChosenFlowFitter, tag="format_3_joint"):
 
     spreads: tuple[float, ...] = ()
 
-    def first_spreads(self, data: TrainingData) -> np.ndarray:
-        return np.asarray(super().first_spreads(data) * self.spreads)
+    def initial_scales(self, data: TrainingData) -> np.ndarray:
+        return np.asarray(super().initial_scales(data) * self.spreads)
 
-    def first_weights(self, data: TrainingData, rng: np.random.Generator) -> Weights:
+    def initial_weights(self, data: TrainingData, rng: np.random.Generator) -> Weights:
         return _first_weights(self.flow, data, rng)
 
 
@@ -87,7 +87,7 @@ def _joint_plan(
 ) -> Json:
     running = stage["variables"]["state"]["block"]
     spreads = np.sqrt(np.diag(running["second"]) - running["first"] ** 2)
-    schedule = replace(schedule, batch_size=max(schedule.batch_size, fewest_rows(len(spreads))))
+    schedule = replace(schedule, batch_size=max(schedule.batch_size, min_batch_size(len(spreads))))
     return dict(to_json(OldJointFitter(*basics, schedule, flow, spreads=tuple(spreads.tolist()))))
 
 
@@ -118,7 +118,7 @@ def from_format_3(plan: Json, stages: Weights) -> tuple[Json, Weights]:
 def from_config(header: Json, arrays: Arrays, shape: tuple[int, ...]) -> tuple[Json, Weights]:
     """Formats 1 and 2 have a flat config for a plan, and their arrays have no names."""
     c, progress = header["identity"], header["progress"]
-    adam = Adam(c["second_moment_decay"], c["clip_norm"], c["weight_decay"])
+    adam = AdamSettings(c["second_moment_decay"], c["clip_norm"], c["weight_decay"])
     schedule = Schedule(c["steps"], c["batch_size"], c["learning_rate"], c["warmup_steps"], adam)
     basics = c["seed"], c["standardize"], c["components"]
     is_paper = c["recipe"] == "paper"
@@ -128,7 +128,7 @@ def from_config(header: Json, arrays: Arrays, shape: tuple[int, ...]) -> tuple[J
     block: Weights = {"log_scale": np.float32()}
     if is_paper:
         rng = np.random.default_rng(0)
-        block = PCABlock(math.prod(shape), c["batch_norm"], c["rotation"]).first_weights(rng)
+        block = PCABlock(math.prod(shape), c["batch_norm"], c["rotation"]).initial_weights(rng)
     weights = flatten({"flow": first_weights(flow), "block": block})
     names = [name for name, w in weights.items() if w is not None and w.dtype == "f4"]
     order = [f"weights.{name}" for name in names] + ["adam.count"]

@@ -16,13 +16,13 @@ class DataStatistics(NamedTuple):
         unit: The frame's, which turns the flow's units into the data's.
         error_scale: Turns the flow's units into those of errors.
         linear_errors: Linear PCA's summed squared error, for k from 0 to n.
-        described: The width of the rows' descriptors.
+        descriptor_size: The width of the rows' descriptors.
     """
 
     unit: np.ndarray
     error_scale: np.ndarray
     linear_errors: np.ndarray
-    described: int = 0
+    descriptor_size: int = 0
 
 
 class Encoded(NamedTuple):
@@ -31,15 +31,15 @@ class Encoded(NamedTuple):
     Attributes:
         z: The components.
         decode: From any number of leading ones back to the model's input.
-        white: The components over the base's scale.
+        whitened: The components over the base's scale.
         batch: `clean` rows in the flow's units, their `noise`, and whatever the terms drew.
     """
 
     z: Array
     decode: Callable[[Array], Array]
     log_prob: Any
-    white: Array
-    size: int = 0
+    whitened: Array
+    batch_size: int = 0
     batch: Any = None
 
 
@@ -50,7 +50,7 @@ class LossTerm(Spec):
     weight: float = 1.0
     backoff: float = 1.0
 
-    def start(self, setting: DataStatistics) -> Weights:
+    def initial_state(self, statistics: DataStatistics) -> Weights:
         """The first state. Constants from the data go here, so that a graph serves any data."""
         return {}
 
@@ -58,9 +58,9 @@ class LossTerm(Spec):
         """Random values to add to a batch."""
         return {}
 
-    def __call__(self, coded: Encoded, own: Weights) -> Array:
+    def __call__(self, encoded: Encoded, state: Weights) -> Array:
         """Each row's loss, or one for all. `own` is this term's state."""
         raise NotImplementedError
 
-    def next_state(self, coded: Encoded, own: Weights, loss: Array) -> Weights:
+    def next_state(self, encoded: Encoded, state: Weights, loss: Array) -> Weights:
         return {}

@@ -25,17 +25,19 @@ class Descriptor(LossTerm, tag="edges"):
     name = "edges"
     ks: tuple[int, ...] = (2, 4, 8, 16, 32, 64)
 
-    def start(self, setting: DataStatistics) -> Weights:
-        return {"cross": np.zeros((len(setting.unit), setting.described), "f4")}
+    def initial_state(self, statistics: DataStatistics) -> Weights:
+        return {"cross": np.zeros((len(statistics.unit), statistics.descriptor_size), "f4")}
 
-    def __call__(self, coded: Encoded, own: Weights) -> tf.Tensor:
-        target = coded.batch["described"]
-        slopes = own["cross"]  # for white inputs, least squares is their covariance with the target
+    def __call__(self, encoded: Encoded, state: Weights) -> tf.Tensor:
+        target = encoded.batch["descriptors"]
+        slopes = state["cross"]
         counts = Counter(self.ks).items()
-        misses = [n * tf.square(coded.white[:, :k] @ slopes[:k] - target) for k, n in counts]
+        misses = [n * tf.square(encoded.whitened[:, :k] @ slopes[:k] - target) for k, n in counts]
         return tf.reduce_sum(tf.add_n(misses), axis=1) / len(self.ks)
 
-    def next_state(self, coded: Encoded, own: Weights, loss: tf.Tensor) -> Weights:
-        total = replica_sum(tf.matmul(coded.white, coded.batch["described"], transpose_a=True))
-        rate = (1 - _DECAY) * min(1.0, coded.size / 128)
-        return {"cross": (1 - rate) * own["cross"] + rate / coded.size * total}
+    def next_state(self, encoded: Encoded, state: Weights, loss: tf.Tensor) -> Weights:
+        total = replica_sum(
+            tf.matmul(encoded.whitened, encoded.batch["descriptors"], transpose_a=True)
+        )
+        rate = (1 - _DECAY) * min(1.0, encoded.batch_size / 128)
+        return {"cross": (1 - rate) * state["cross"] + rate / encoded.batch_size * total}

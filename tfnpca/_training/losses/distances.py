@@ -19,16 +19,16 @@ class Distances(LossTerm):
     name = "distances"
     code_size: int = 1
 
-    def start(self, setting: DataStatistics) -> Weights:
-        errors = setting.linear_errors.astype(np.float32)
+    def initial_state(self, statistics: DataStatistics) -> Weights:
+        errors = statistics.linear_errors.astype(np.float32)
         return {"unit": errors[self.code_size], "softening": _SOFTENING * errors[0]}
 
-    def __call__(self, coded: Encoded, own: Weights) -> tf.Tensor:
+    def __call__(self, encoded: Encoded, state: Weights) -> tf.Tensor:
         def distances(x: tf.Tensor) -> tf.Tensor:
-            x = replica_rows(x)[: coded.size // 4]
+            x = replica_rows(x)[: encoded.batch_size // 4]
             norms = tf.reduce_sum(x * x, axis=1)
             squared = norms[:, None] + norms - 2 * tf.matmul(x, x, transpose_b=True)
-            return tf.sqrt(tf.maximum(squared, 0.0) + own["softening"])
+            return tf.sqrt(tf.maximum(squared, 0.0) + state["softening"])
 
-        change = distances(coded.z[:, : self.code_size]) - distances(coded.batch["clean"])
-        return tf.reduce_mean(tf.square(change)) / own["unit"]
+        change = distances(encoded.z[:, : self.code_size]) - distances(encoded.batch["clean"])
+        return tf.reduce_mean(tf.square(change)) / state["unit"]

@@ -10,8 +10,8 @@ from tfnpca._training.losses.base import DataStatistics, Encoded, LossTerm
 class Likelihood(LossTerm, tag="likelihood"):
     name = "nats_per_dimension"
 
-    def start(self, setting: DataStatistics) -> Weights:
-        return {"log_unit": np.float32(np.log(setting.unit).mean())}
+    def initial_state(self, statistics: DataStatistics) -> Weights:
+        return {"log_unit": np.float32(np.log(statistics.unit).mean())}
 
-    def __call__(self, coded: Encoded, own: Weights) -> tf.Tensor:
-        return own["log_unit"] - coded.log_prob / coded.z.shape[1]
+    def __call__(self, encoded: Encoded, state: Weights) -> tf.Tensor:
+        return state["log_unit"] - encoded.log_prob / encoded.z.shape[1]

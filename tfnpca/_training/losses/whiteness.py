@@ -16,11 +16,13 @@ class Whiteness(LossTerm, tag="whiteness"):
 
     name = "whiteness"
 
-    def __call__(self, coded: Encoded, own: Weights) -> tf.Tensor:
-        weights = np.r_[1, np.arange(1, coded.white.shape[1] + 1) ** -0.5].astype("f4")
-        u = tf.concat([tf.ones_like(coded.white[:, :1]), coded.white], axis=1) * np.sqrt(weights)
+    def __call__(self, encoded: Encoded, state: Weights) -> tf.Tensor:
+        weights = np.r_[1, np.arange(1, encoded.whitened.shape[1] + 1) ** -0.5].astype("f4")
+        u = tf.concat([tf.ones_like(encoded.whitened[:, :1]), encoded.whitened], axis=1) * np.sqrt(
+            weights
+        )
         squares, moments = tf.square(u), replica_sum(tf.matmul(u, u, transpose_a=True))
         # Each row's products with all the others; its product with itself would be the bias.
         products = tf.reduce_sum(u @ moments * u, axis=1) - tf.reduce_sum(squares, axis=1) ** 2
         trace = tf.reduce_sum(squares * weights, axis=1)
-        return products / (coded.size - 1) - 2 * trace + np.sum(weights**2)
+        return products / (encoded.batch_size - 1) - 2 * trace + np.sum(weights**2)
