@@ -13,7 +13,8 @@ import tensorflow as tf
 from helpers import blobs, curved, finish, make_stage, make_trainer, shaken, start
 from sklearn.decomposition import PCA
 
-from tfnpca import BatchNormBijector, NeuralPCA, PCABijector, _files, load
+from tfnpca import BatchNormBijector, NeuralPCA, PCABijector, load
+from tfnpca._core import files
 from tfnpca._layers.density import Gaussian
 from tfnpca._saving.saved_model import export
 from training.train import main
@@ -160,13 +161,13 @@ def test_a_mount_point_is_refused_before_any_work(tmp_path, monkeypatch, capsys)
 
 
 def test_without_an_atomic_swap_an_interrupted_replacement_is_recovered(tmp_path, monkeypatch):
-    monkeypatch.setattr(_files, "_exchange", lambda *_: False)
+    monkeypatch.setattr(files, "_exchange", lambda *_: False)
     (tmp_path / ".previous-model").mkdir()
     (tmp_path / ".previous-model" / "old").touch()
-    with pytest.raises(KeyboardInterrupt), _files.atomic_folder(tmp_path / "model"):
+    with pytest.raises(KeyboardInterrupt), files.atomic_folder(tmp_path / "model"):
         raise KeyboardInterrupt
     assert (tmp_path / "model" / "old").exists()
-    with _files.atomic_folder(tmp_path / "model") as partial:
+    with files.atomic_folder(tmp_path / "model") as partial:
         (partial / "new").touch()
     assert [path.name for path in sorted(tmp_path.rglob("*"))] == ["model", "new"]
 
