@@ -18,8 +18,8 @@ from tfnpca.__main__ import main
 from tfnpca._columns.layout import Layout
 from tfnpca._core.rows import Rows
 from tfnpca._core.splitting import Split
-from tfnpca._density.clustering import Estimator, MixtureSettings
-from tfnpca._density.table import _table
+from tfnpca._density.clustering import MixtureEstimator, MixtureSettings
+from tfnpca._density.training_table import TrainingTable
 
 pytestmark = pytest.mark.filterwarnings("ignore:The model is linear", "ignore:These columns are")
 
@@ -87,8 +87,8 @@ def test_no_unique_row_is_in_the_folder_the_pickle_or_the_onnx_file(tmp_path):
 def test_each_component_sums_up_ten_distinct_rows():
     rng = np.random.default_rng(0)
     x = np.vstack([curved(700), rng.normal(9, 0.5, (4, 3)), np.tile([[-9.0, 9, 9]], (12, 1))])
-    table = _table(x, Layout((None,) * 3), Split.of(Rows.of(x), 0))
-    estimator = Estimator(table, MixtureSettings(), seed=0)
+    table = TrainingTable.of(x, Layout((None,) * 3), Split.of(Rows.of(x), 0))
+    estimator = MixtureEstimator(table, MixtureSettings(), seed=0)
     for size in estimator.sizes()[1:]:
         clusters = estimator.clusters(size)
         assert clusters.counts.sum() == len(x) and clusters.counts.min() >= 10

@@ -1,5 +1,6 @@
-"""How surprising each cell is, given the rest of its row."""
+"""Each cell's contribution to an anomaly: how surprising it is, given the rest of its row."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from tfnpca._density.batching import BATCH_VALUES, in_batches
 from tfnpca._density.missing import likeliest_categories
 from tfnpca._density.mixture import Mixture, log_sum_exp, student_constant
 
-_FARTHEST = 1e6  # standard deviations; one cell further out would round the others' share away
+_MAX_DEVIATIONS = 1e6  # one cell further out would round the others' share away
 
 
 class Contributions(NamedTuple):
@@ -28,29 +29,30 @@ class Contributions(NamedTuple):
 
 def contributions(mixture: Mixture, x: np.ndarray) -> Contributions:
     """Of any number of rows, which may have missing values."""
-    whole = in_batches(lambda rows: _completed(mixture, rows), mixture, x)
-    numeric = mixture.layout.numeric
-    reach = _FARTHEST * mixture.unit
-    whole[:, numeric] = whole[:, numeric].clip(mixture.centre - reach, mixture.centre + reach)
-    sharpness = _precision_diagonals(mixture)
+    layout = mixture.layout
+    complete = in_batches(partial(_imputed_by_one_component, mixture), mixture, x)
+    limit = _MAX_DEVIATIONS * mixture.unit
+    numbers = complete[:, layout.numeric]
+    complete[:, layout.numeric] = numbers.clip(mixture.centre - limit, mixture.centre + limit)
+    precisions = _precision_diagonals(mixture)
 
-    expected = np.empty_like(whole)
-    surprise = np.empty_like(whole)
-    size = max(1, BATCH_VALUES // (mixture.components * x.shape[1]))
-    for start in range(0, len(x), size):
-        rows = slice(start, start + size)
-        numbers = _of_numbers(mixture, whole[rows], sharpness)
-        categories = _of_categories(mixture, whole[rows])
-        expected[rows] = mixture.layout.joined(NUMPY, numbers.expected, list(categories.expected.T))
-        surprise[rows] = mixture.layout.joined(NUMPY, numbers.surprise, list(categories.surprise.T))
+    expected = np.empty_like(complete)
+    surprise = np.empty_like(complete)
+    batch_size = max(1, BATCH_VALUES // (mixture.components * x.shape[1]))
+    for start in range(0, len(x), batch_size):
+        rows = slice(start, start + batch_size)
+        numeric = _of_numbers(mixture, complete[rows], precisions)
+        categorical = _of_categories(mixture, complete[rows])
+        expected[rows] = layout.joined(NUMPY, numeric.expected, list(categorical.expected.T))
+        surprise[rows] = layout.joined(NUMPY, numeric.surprise, list(categorical.surprise.T))
     return Contributions(expected, np.where(np.isnan(x), 0, surprise))
 
 
-def _completed(mixture: Mixture, x: np.ndarray) -> np.ndarray:
+def _imputed_by_one_component(mixture: Mixture, x: np.ndarray) -> np.ndarray:
     """With what each row's likeliest component expects. The mean of several may fit none."""
     if not np.isnan(x).any():
         return x
-    conditional = mixture.given(NUMPY, x)
+    conditional = mixture.conditional(NUMPY, x)
     component = conditional.log_joint.argmax(axis=0)
     numbers = mixture.unscaled(NUMPY, conditional.means[component, np.arange(len(x))])
     codes = likeliest_categories(mixture, mixture.log_tables[:, component].T)
@@ -66,47 +68,62 @@ def _precision_diagonals(mixture: Mixture) -> np.ndarray:
     return np.asarray(across + along)
 
 
-def _of_numbers(mixture: Mixture, x: np.ndarray, sharpness: np.ndarray) -> Contributions:
-    """Leaving one number out of a Student-t changes its squared distance in closed form."""
+def _of_numbers(mixture: Mixture, x: np.ndarray, precisions: np.ndarray) -> Contributions:
+    """Leaves out each number in turn, which changes a Student-t's distance in closed form.
+
+    The "rest" is the row without that number. Arrays of three axes are
+    `[components, rows, numeric]`.
+    """
     scaled = mixture.scaled(NUMPY, x)
-    count = scaled.shape[1]
-    if not count:
+    dimensions = scaled.shape[1]
+    if not dimensions:
         return Contributions(scaled, scaled)
-    white, distance = mixture.distances(NUMPY, scaled)
-    pull = white @ mixture.whiten.mT  # the precision times the residual
+    dof = mixture.dof
+    precisions = precisions[:, None]
+
+    # Under each component: a number less its mean given the rest, and the distance of the rest.
+    whitened, distance = mixture.mahalanobis(NUMPY, scaled)
+    gradient = whitened @ mixture.whiten.mT  # of half the squared distance
     if mixture.axes is not None:
-        pull = scaled + (pull - scaled @ mixture.axes) @ mixture.axes.T
-    sharpness = sharpness[:, None]
-    miss = pull / sharpness  # each number less its mean, given the others
-    rest = np.maximum(distance[:, :, None] - pull * miss, 0)
+        gradient = scaled + (gradient - scaled @ mixture.axes) @ mixture.axes.T
+    residuals = gradient / precisions
+    rest_distance = np.maximum(distance[:, :, None] - gradient * residuals, 0)
 
-    height = mixture.log_categories(NUMPY, x, missing=False) + mixture.log_det[:, None]
-    log_row = height + student_constant(mixture.dof, count)
-    log_row = log_sum_exp(NUMPY, log_row + mixture.log_student(NUMPY, distance, count))
-    logs = height[:, :, None] + student_constant(mixture.dof, count - 1) - np.log(sharpness) / 2
-    logs = logs + mixture.log_student(NUMPY, rest, count - 1)
-    log_rest = log_sum_exp(NUMPY, logs)
+    # The density of a number given the rest is that of the row over that of the rest.
+    log_common = mixture.log_categories(NUMPY, x, missing=False) + mixture.log_det[:, None]
+    row_joint = log_common + student_constant(dof, dimensions)
+    row_joint = row_joint + mixture.log_kernel(NUMPY, distance, dimensions)
+    rest_joint = log_common[:, :, None] + student_constant(dof, dimensions - 1)
+    rest_joint = rest_joint - np.log(precisions) / 2
+    rest_joint = rest_joint + mixture.log_kernel(NUMPY, rest_distance, dimensions - 1)
+    log_rest = log_sum_exp(NUMPY, rest_joint)
+    log_density = log_sum_exp(NUMPY, row_joint)[:, None] - log_rest
 
-    shares = np.exp(logs - log_rest)
-    mean_miss = np.sum(shares * miss, axis=0)
-    within = (mixture.dof + rest) / (mixture.dof + count - 3) / sharpness
-    variance = np.sum(shares * (within + np.square(miss - mean_miss)), axis=0)
-    surprise = -2 * (log_row[:, None] - log_rest) - np.log(2 * np.pi * variance)
-    expected = mixture.centre + mixture.unit * (scaled - mean_miss)
+    # Its mean and variance under the whole mixture, by the law of total variance.
+    responsibilities = np.exp(rest_joint - log_rest)
+    mean_residual = np.sum(responsibilities * residuals, axis=0)
+    within = (dof + rest_distance) / (dof + dimensions - 3) / precisions
+    between = np.square(residuals - mean_residual)
+    variance = np.sum(responsibilities * (within + between), axis=0)
+
+    surprise = -2 * log_density - np.log(2 * np.pi * variance)
+    expected = mixture.centre + mixture.unit * (scaled - mean_residual)
     return Contributions(expected, np.maximum(surprise, 0))
 
 
 def _of_categories(mixture: Mixture, x: np.ndarray) -> Contributions:
+    """Leaves out each category in turn, which takes one term from each component's log-density."""
     layout = mixture.layout
     outcomes = layout.outcomes(NUMPY, x)
+    log_joint = mixture.log_joint(NUMPY, x)
     probabilities = np.empty((len(x), layout.sizes.sum()))
     surprise = np.empty(outcomes.shape)
-    log_joint = mixture.log_joint(NUMPY, x)
-    for place, span in enumerate(layout.spans):
-        logs = log_joint - mixture.log_tables[outcomes[:, place]].T
-        shares = np.exp(logs - log_sum_exp(NUMPY, logs))
-        probabilities[:, span] = shares.T @ np.exp(mixture.log_tables[span]).T
-        own = probabilities[np.arange(len(x)), outcomes[:, place]]
-        surprise[:, place] = 2 * np.log(probabilities[:, span].max(axis=1) / own)
+    for column, span in enumerate(layout.spans):
+        rest_joint = log_joint - mixture.log_tables[outcomes[:, column]].T
+        responsibilities = np.exp(rest_joint - log_sum_exp(NUMPY, rest_joint))
+        probabilities[:, span] = responsibilities.T @ np.exp(mixture.log_tables[span]).T
+        of_observed = probabilities[np.arange(len(x)), outcomes[:, column]]
+        of_likeliest = probabilities[:, span].max(axis=1)
+        surprise[:, column] = 2 * np.log(of_likeliest / of_observed)
     expected = np.reshape(likeliest_categories(mixture, probabilities), outcomes.T.shape)
     return Contributions(expected.T, surprise)

@@ -1,42 +1,49 @@
-"""Missing values under a mixture: their imputation, and batches of rows that lack about as many."""
+"""Imputes missing values from a mixture, given the rest of their rows."""
 
 import numpy as np
 
 from tfnpca._core.arrays import NUMPY, Array, ArrayNamespace
 from tfnpca._density.batching import in_batches
 from tfnpca._density.margins import Margins
-from tfnpca._density.mixture import Mixture
-
-
-def expected_cells(
-    xp: ArrayNamespace, mixture: Mixture, margins: Margins, x: Array
-) -> tuple[Array, Array]:
-    """The numbers, with each missing one's mean within its range, and the outcomes' probabilities.
-
-    Known numbers keep every bit. Only the probabilities of missing categories have a meaning.
-    """
-    means, probabilities = mixture.expectations(xp, x)
-    numbers = mixture.layout.numbers(xp, x)
-    return xp.where(xp.equal(numbers, numbers), numbers, margins.clipped(xp, means)), probabilities
-
-
-def likeliest_categories(mixture: Mixture, probabilities: np.ndarray) -> list[np.ndarray]:
-    """For each categorical column, from `[rows, outcomes]`. A column with no category gives -1."""
-    codes = []
-    for span in mixture.layout.spans:
-        best = probabilities[:, span].argmax(axis=1)
-        codes.append(np.where(best == span.stop - span.start - 1, -1.0, best))
-    return codes
+from tfnpca._density.mixture import UNSEEN, Mixture
 
 
 def imputed(mixture: Mixture, margins: Margins, x: np.ndarray) -> np.ndarray:
     """The rows with each missing number's mean, and each missing category's mode."""
 
-    def batch(rows: np.ndarray) -> np.ndarray:
-        if not np.isnan(rows).any():
+    def impute_batch(rows: np.ndarray) -> np.ndarray:
+        is_missing = np.isnan(rows)
+        if not is_missing.any():
             return rows
         numbers, probabilities = expected_cells(NUMPY, mixture, margins, rows)
-        filled = mixture.layout.joined(NUMPY, numbers, likeliest_categories(mixture, probabilities))
-        return np.where(np.isnan(rows), filled, rows)
+        codes = likeliest_categories(mixture, probabilities)
+        return np.where(is_missing, mixture.layout.joined(NUMPY, numbers, codes), rows)
 
-    return in_batches(batch, mixture, x)
+    return in_batches(impute_batch, mixture, x)
+
+
+def expected_cells(
+    xp: ArrayNamespace, mixture: Mixture, margins: Margins, x: Array
+) -> tuple[Array, Array]:
+    """What the mixture expects of each row's missing cells.
+
+    Returns:
+        numbers: `[rows, numeric]`. A missing one gets its mean, clipped to its column's range.
+            Known ones keep every bit.
+        probabilities: `[rows, outcomes]`. Only those of missing categories have a meaning.
+    """
+    means, probabilities = mixture.expectations(xp, x)
+    numbers = mixture.layout.numbers(xp, x)
+    is_known = xp.equal(numbers, numbers)
+    return xp.where(is_known, numbers, margins.clipped(xp, means)), probabilities
+
+
+def likeliest_categories(mixture: Mixture, probabilities: np.ndarray) -> list[np.ndarray]:
+    """A vector of codes for each categorical column, from `[rows, outcomes]` probabilities."""
+    codes = []
+    for span in mixture.layout.spans:
+        likeliest = probabilities[:, span].argmax(axis=1)
+        # The last outcome is the unseen one. It wins only in a column with no category.
+        is_unseen = likeliest == span.stop - span.start - 1
+        codes.append(np.where(is_unseen, UNSEEN, likeliest))
+    return codes
