@@ -50,9 +50,9 @@ def impute_training_rows(
         mixture = m_step(draw(mixture, x), folds)
 
     all_rows = Rows.of(rows.array)
-    imputed = spool(draw(mixture, chunk) for chunk in all_rows.chunks())
+    complete = spool(draw(mixture, chunk) for chunk in all_rows.chunks())
     is_missing = spool(np.isnan(chunk) for chunk in all_rows.chunks())
-    return replace(rows, array=imputed, gaps=is_missing)
+    return replace(rows, array=complete, imputed=is_missing)
 
 
 def _validation_folds_by_round(

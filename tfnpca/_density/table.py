@@ -93,7 +93,7 @@ def fit_density(
     rows = rows.subset(sampled)
     split = split.subset(sampled)
     complete = rows.take().reshape(len(rows), -1).astype(float)
-    observed = complete if rows.gaps is None else np.where(rows.missing(), np.nan, complete)
+    observed = complete if rows.imputed is None else np.where(rows.missing(), np.nan, complete)
     table = TrainingTable.of(observed, layout, split).imputed_as(complete)
 
     validation_folds = usable_folds(split) if validate else []
