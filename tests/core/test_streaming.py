@@ -70,6 +70,6 @@ def test_the_peak_memory_of_reading_and_fitting_does_not_follow_the_rows(
     monkeypatch.setattr("tfnpca._core.rows._CHUNK_VALUES", 1)
     # Validation holds up to 2,000 rows, so these tests leave it out.
     monkeypatch.setattr("tfnpca._components.base._HELD_OUT_SHARE", 0)
-    monkeypatch.setattr("tfnpca._density.training_table._MAX_ROWS", 900)  # the density takes a sample
+    monkeypatch.setattr("tfnpca._density.training_table._MAX_ROWS", 900)  # it takes a sample
     small, large = peak(1200), peak(4800)
     assert large - small < 3600 * 256 * 8 / 4  # a quarter of the added rows as float64
