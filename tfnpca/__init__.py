@@ -1,7 +1,10 @@
-"""Nonlinear PCA that inverts exactly."""
+"""Nonlinear PCA that inverts exactly.
+
+`NeuralPCA` stands in for scikit-learn's PCA, and `NeuralPCAFlow` is the Neural-PCA paper's model
+for Keras. A fit starts at `NeuralPCA.fit`, and its stages are listed in `_model/pipeline.py`.
+"""
 
 from contextlib import suppress
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 from tfnpca._core import deferred
@@ -15,8 +18,7 @@ if TYPE_CHECKING:
     from tfnpca._estimators.neural_pca import NeuralPCA
     from tfnpca._estimators.scoring import rank_score
     from tfnpca._evaluation.builder import report
-    from tfnpca.bijectors._batch_norm import BatchNormBijector
-    from tfnpca.bijectors._pca import PCABijector
+    from tfnpca.bijectors import BatchNormBijector, PCABijector
     from tfnpca.keras_model import NeuralPCAFlow
 
 __all__ = [
@@ -36,36 +38,37 @@ __all__ = [
 ]
 __version__ = "0.1.0"
 
-# Imported on first use: TensorFlow takes seconds to load, and `--help` must not wait for it.
-_HOMES = {
-    "BatchNormBijector": "bijectors._batch_norm",
-    "PCABijector": "bijectors._pca",
-    "NeuralPCA": "_estimators.neural_pca",
-    "NeuralPCAFlow": "keras_model",
-    "PCAAutoencoder": "_estimators.autoencoder",
-    "load": "_estimators.loading",
-    "rank_score": "_estimators.scoring",
-    "report": "_evaluation.builder",
+# Each is imported on first use: TensorFlow takes seconds to load, and `--help` must not wait.
+_SUBMODULES = ("bijectors", "flows", "plot")
+_MODULE_OF = {
+    "BatchNormBijector": "tfnpca.bijectors",
+    "PCABijector": "tfnpca.bijectors",
+    "NeuralPCA": "tfnpca._estimators.neural_pca",
+    "NeuralPCAFlow": "tfnpca.keras_model",
+    "PCAAutoencoder": "tfnpca._estimators.autoencoder",
+    "load": "tfnpca._estimators.loading",
+    "rank_score": "tfnpca._estimators.scoring",
+    "report": "tfnpca._evaluation.builder",
 }
 
 
-def _find(name: str) -> object:
-    if name not in _HOMES:
+def _public_object(name: str) -> object:
+    if name not in _MODULE_OF:
         raise AttributeError(f"module 'tfnpca' has no attribute {name!r}")
-    return getattr(deferred.load(f"tfnpca.{_HOMES[name]}", task=name), name)
-
-
-keep_old_names(_find)
+    return getattr(deferred.load(_MODULE_OF[name], task=name), name)
 
 
 def __getattr__(name: str) -> object:
-    if name in ("bijectors", "flows", "plot"):
+    if name in _SUBMODULES:
         return deferred.load(f"tfnpca.{name}", task=f"tfnpca.{name}")
-    if name == "PCAAutoencoder":  # naming it lets Keras open a saved `model_`, where there is Keras
-        with suppress(ModuleNotFoundError):
-            import_module("tfnpca._components.linear_autoencoder.network")
-    return _find(name)
+    if name == "PCAAutoencoder":  # registers its network, so that Keras can open a saved `model_`
+        with suppress(deferred.MissingPackage):
+            deferred.load("tfnpca._components.linear_autoencoder.network", task=name)
+    return _public_object(name)
 
 
 def __dir__() -> list[str]:
     return [*__all__, "__version__"]
+
+
+keep_old_names(_public_object)

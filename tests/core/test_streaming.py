@@ -64,7 +64,7 @@ def test_the_peak_memory_of_reading_and_fitting_does_not_follow_the_rows(
             found = tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
-        np.testing.assert_allclose(fit.record.mean, x.mean(axis=0).ravel())
+        np.testing.assert_allclose(fit.summary.mean, x.mean(axis=0).ravel())
         return found
 
     monkeypatch.setattr("tfnpca._core.rows._CHUNK_VALUES", 1)

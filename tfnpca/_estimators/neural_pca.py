@@ -190,7 +190,7 @@ class NeuralPCA(Explaining):
             warm_start=self._warm_start(settings, columns),
         )
         result = fit_model(fitter, rows, columns, run)
-        self._adopt(result.model, result.record, np.result_type(rows.array.dtype, "f4").name)
+        self._adopt(result.model, result.summary, np.result_type(rows.array.dtype, "f4").name)
         if len(rows.shape) == 1 and result.model.is_calibrated:
             self.held_out_p_values_ = result.held_out_p_values(rows.array)
 

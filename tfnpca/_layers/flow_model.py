@@ -182,12 +182,16 @@ class FlowModel:
         h, log_det = stack.inverse_and_log_det(xp, weights, xp.asarray(scaled, dtype))
         score = partial(self.density.log_prob, xp, self.cast("density", dtype))
         log_prob = in_chunks(score, h, self.density.width) if xp is NUMPY else score(h)
-        return self.scaler.penalised_log_prob(
-            xp.asarray(log_prob + log_det, np.float64), penalty, xp
-        )
+        of_scaled = xp.asarray(log_prob + log_det, np.float64)
+        return self.scaler.penalised_log_prob(of_scaled, penalty, xp)
 
     def _flow_sample(
-        self, weights: Weights, random: Random, count: Array, temperature: Array, dtype: DType
+        self,
+        weights: Weights,
+        random: Random,
+        count: Array | int,
+        temperature: Array | float,
+        dtype: DType,
     ) -> Array:
         """Draws from the density, which has these `weights`."""
         assert self.density

@@ -1,5 +1,6 @@
-"""A model as TFP's objects."""
+"""A model as TFP's objects: an estimator's `distribution_` and `bijector_`."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any, cast
@@ -12,7 +13,7 @@ from tensorflow_probability.python.distributions import transformed_distribution
 from tfnpca._core.specs import Weights
 from tfnpca._core.tensorflow_arrays import TF, TF_IN_BLOCKS, StatelessGenerator
 from tfnpca._layers.base import Initializer, Stack
-from tfnpca._layers.density import Gaussian
+from tfnpca._layers.density import Density, Gaussian
 from tfnpca._layers.external import UserFlow
 from tfnpca._layers.graph import GraphDensity
 from tfnpca._layers.scaler import Scaler
@@ -20,50 +21,166 @@ from tfnpca._model.model import Model
 from tfnpca.bijectors._batch_norm import BatchNormBijector
 from tfnpca.bijectors._from_layers import Chain, as_bijector, as_variables
 
-_FEW = 1024  # rows
+_MAX_UNBLOCKED_ROWS = 1024  # more go through the density in blocks, to bound their memory
+
+
+def distribution(
+    model: Model, variables: Weights, dtype: str
+) -> tfp.distributions.TransformedDistribution:
+    """The model's density. Its bijector leads from the components to the (padded) data.
+
+    Args:
+        model: One that takes plain numbers, as `Model.plain` does.
+        variables: From `layer_variables`.
+        dtype: Of the bijector.
+    """
+    scaler = model.scaler
+    parts = []
+    if len(scaler.padded) > 1:
+        parts.append(tfp.bijectors.Reshape(scaler.padded, [scaler.features]))
+    mean = tf.constant(scaler.offset, dtype)
+    variance = tf.constant(np.ones(scaler.features), dtype)
+    parts.append(BatchNormBijector(mean, variance, tf.constant(1 / scaler.unit, dtype)))
+    for layer, weights in Stack(model.layers).parts(variables):
+        parts.append(as_bijector(layer, weights, dtype))
+    bijector = ModelBijector(parts)
+    bijector.scaler = scaler
+    if isinstance(model.density, Gaussian):
+        return _on_gaussian(tf.constant(model.spread, dtype), bijector)
+    return ModelDistribution(ComponentDistribution(model, dtype), bijector)
+
+
+def layer_variables(model: Model) -> Weights:
+    """The weights of the model's layers as variables. Those that were trained are trainable."""
+    weights = {name: tree for name, tree in model.weights.items() if name.isdecimal()}
+    variables = as_variables(weights)
+    if isinstance(model.layers[0], UserFlow):  # a user's bijector has variables already
+        variables["0"] = model.layers[0].init(Initializer(np.random.default_rng(0)))
+    return variables
+
+
+class ModelBijector(Chain):
+    """The chain of a model's scaler and layers. Unlike TFP's, it takes either float dtype."""
+
+    scaler: Scaler | None = None
+
+    def _in_own_dtype(
+        self, method: Callable[..., tf.Tensor], value: tf.Tensor, *args: Any, **kwargs: Any
+    ) -> tf.Tensor:
+        dtype = next(part.dtype for part in self.bijectors if part.dtype)
+        if not tf.is_tensor(value) or not value.dtype.is_floating or value.dtype == dtype:
+            return method(value, *args, **kwargs)
+        return tf.cast(method(tf.cast(value, dtype), *args, **kwargs), value.dtype)
+
+    def forward(self, x: tf.Tensor, *args: Any, **kwargs: Any) -> tf.Tensor:
+        return self._in_own_dtype(super().forward, x, *args, **kwargs)
+
+    def inverse(self, y: tf.Tensor, *args: Any, **kwargs: Any) -> tf.Tensor:
+        return self._in_own_dtype(super().inverse, y, *args, **kwargs)
+
+    def forward_log_det_jacobian(self, x: tf.Tensor, *args: Any, **kwargs: Any) -> tf.Tensor:
+        return self._in_own_dtype(super().forward_log_det_jacobian, x, *args, **kwargs)
+
+    def inverse_log_det_jacobian(self, y: tf.Tensor, *args: Any, **kwargs: Any) -> tf.Tensor:
+        return self._in_own_dtype(super().inverse_log_det_jacobian, y, *args, **kwargs)
+
+
+class ModelDistribution(transformed_distribution._TransformedDistribution):
+    """Moves far rows in before they overflow the bijector, as `Model.log_prob` does.
+
+    Its parent is what `TransformedDistribution` gives for parts that are not composite tensors.
+    """
+
+    def __reduce__(self) -> tuple[Callable[..., object], tuple[object, ...]]:
+        if isinstance(self.distribution, ComponentDistribution):
+            return type(self), (self.distribution, self.bijector)
+        return _on_gaussian, (self.distribution.stddev(), self.bijector)  # TFP's does not unpickle
+
+    def _prob(self, y: tf.Tensor, **kwargs: Any) -> tf.Tensor:
+        return tf.exp(self._log_prob(y, **kwargs))
+
+    def _log_prob(self, y: tf.Tensor, **kwargs: Any) -> tf.Tensor:
+        if y.dtype != self.dtype:  # a sampler's state keeps its own dtype, and wants it back
+            log_prob = self._log_prob(tf.cast(y, self.dtype), **kwargs)
+            return tf.cast(log_prob, y.dtype) if y.dtype.is_floating else log_prob
+        scaler = getattr(self.bijector, "scaler", None)
+        if scaler is None:  # a user's `copy` with another bijector
+            return super()._log_prob(y, **kwargs)
+
+        y = y + tf.zeros(self.event_shape, y.dtype)  # broadcasts it to whole events
+        near, penalty = _moved_in(scaler, y)
+        log_prob = super()._log_prob(near, **kwargs)
+        of_scaled = tf.cast(log_prob, tf.float64) + scaler.log_volume
+        penalty = tf.reshape(penalty, tf.shape(log_prob))
+        return tf.cast(scaler.penalised_log_prob(of_scaled, penalty, TF), y.dtype)
+
+
+def _moved_in(scaler: Scaler, y: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """`y` with its far rows moved in and the others exactly as they are, and each row's penalty."""
+    scaled, penalty = scaler.transform_bounded(tf.reshape(y, [-1, *scaler.padded]), TF)
+    moved = tf.cast(scaled * scaler.unit + scaler.offset, y.dtype)
+    vectors = tf.where(penalty[:, None] > 1, moved, tf.reshape(y, tf.shape(moved)))
+    return tf.ensure_shape(tf.reshape(vectors, tf.shape(y)), y.shape), penalty
+
+
+def _on_gaussian(scale: tf.Tensor, bijector: tfp.bijectors.Bijector) -> ModelDistribution:
+    return ModelDistribution(tfp.distributions.MultivariateNormalDiag(scale_diag=scale), bijector)
 
 
 def _on_tensorflow(model: Model) -> Model:
     return replace(model, xp=TF)
 
 
-class _Components(tfp.distributions.Distribution):
-    """The components' density, where the model has one of the data that does not depend on them."""
+class ComponentDistribution(tfp.distributions.Distribution):
+    """The density of the components, for a model whose density is of the data and not of them.
 
-    def __init__(self, model: Model, dtype: Any, name: str = "components") -> None:
-        parameters = {"model": model, "dtype": dtype, "name": name}
-        kind = tfp.distributions.FULLY_REPARAMETERIZED  # it has no variables of its own
-        super().__init__(tf.as_dtype(dtype), kind, False, True, parameters, name=name)
-        self._get = partial(_on_tensorflow, model)  # out of the tracker's sight
+    It follows by the change of variables, so the bijector takes it back to the model's own.
+    """
 
-    def _for(self, rows: int | None) -> Model:
-        """Many rows go in blocks, to bound their memory. XLA cannot differentiate that loop."""
-        model = self._get()
-        if tf.__internal__.get_enclosing_xla_context() or rows is None or rows <= _FEW:
+    def __init__(self, model: Model, dtype: tf.DType | str, name: str = "components") -> None:
+        super().__init__(
+            dtype=tf.as_dtype(dtype),
+            reparameterization_type=tfp.distributions.FULLY_REPARAMETERIZED,  # it has no variables
+            validate_args=False,
+            allow_nan_stats=True,
+            parameters={"model": model, "dtype": dtype, "name": name},
+            name=name,
+        )
+        # Behind a function, or `tf.Module` would wrap each of its dictionaries to track it.
+        self._model = partial(_on_tensorflow, model)
+
+    def _model_for(self, rows: int | None) -> Model:
+        """Many rows go in blocks, but not under XLA, which cannot differentiate that loop."""
+        model = self._model()
+        is_compiled = tf.__internal__.get_enclosing_xla_context()
+        if is_compiled or rows is None or rows <= _MAX_UNBLOCKED_ROWS:
             return model
-        density = model.density and cast(Any, GraphDensity(model.density))
+        density = cast(Density, GraphDensity(model.density)) if model.density else None
         return replace(model, density=density, xp=TF_IN_BLOCKS)
 
     @classmethod
-    def _parameter_properties(cls, dtype: tf.DType, num_classes: Any = None) -> dict[str, Any]:
+    def _parameter_properties(
+        cls, dtype: tf.DType, num_classes: int | None = None
+    ) -> dict[str, tfp.util.ParameterProperties]:
         return {}
 
     def _event_shape(self) -> tf.TensorShape:
-        return tf.TensorShape([self._get().scaler.features])
+        return tf.TensorShape([self._model().scaler.features])
 
     def _event_shape_tensor(self) -> tf.Tensor:
         return tf.constant(self._event_shape().as_list())
 
     def _log_prob(self, z: tf.Tensor) -> tf.Tensor:
-        model = self._for(z.shape[:-1].num_elements())
-        x = model.decode(tf.cast(tf.reshape(z, [-1, model.scaler.features]), tf.float64))
-        found = model.log_prob(x) - model.log_det(x)
-        return tf.reshape(tf.cast(found, z.dtype), tf.shape(z)[:-1])
+        model = self._model_for(z.shape[:-1].num_elements())
+        vectors = tf.cast(tf.reshape(z, [-1, model.scaler.features]), tf.float64)
+        x = model.decode(vectors)
+        log_prob = model.log_prob(x) - model.log_det(x)
+        return tf.reshape(tf.cast(log_prob, z.dtype), tf.shape(z)[:-1])
 
-    def _sample_n(self, n: tf.Tensor, seed: Any = None) -> tf.Tensor:
+    def _sample_n(self, n: tf.Tensor, seed: tf.Tensor | int | None = None) -> tf.Tensor:
         random = StatelessGenerator(tfp.random.sanitize_seed(seed), tf.float64)
-        model = self._for(tf.get_static_value(n))
-        x = model.sample(random, n, 1.0, tf.float64, snap=False)
+        model = self._model_for(tf.get_static_value(n))
+        x = model.sample(random, n, temperature=1.0, dtype=tf.float64, snap=False)
         return tf.cast(model.encode(x), self.dtype)
 
     def _default_event_space_bijector(self) -> tfp.bijectors.Bijector:
@@ -74,92 +191,4 @@ class _Components(tfp.distributions.Distribution):
 
     def _stddev(self) -> tf.Tensor:
         """That of the fitted rows' components."""
-        return tf.constant(self._get().spread, self.dtype)
-
-
-class _Framed(Chain):
-    """A model's own chain, which ends in the units of its `frame`. It takes either float dtype."""
-
-    scaler: Scaler | None = None
-
-    def _in_own_dtype(self, method: Any, value: Any, *args: Any, **kwargs: Any) -> tf.Tensor:
-        own = next(part.dtype for part in self.bijectors if part.dtype)
-        if not tf.is_tensor(value) or not value.dtype.is_floating or value.dtype == own:
-            return method(value, *args, **kwargs)
-        return tf.cast(method(tf.cast(value, own), *args, **kwargs), value.dtype)
-
-    def forward(self, x: Any, *args: Any, **kwargs: Any) -> tf.Tensor:
-        return self._in_own_dtype(super().forward, x, *args, **kwargs)
-
-    def inverse(self, y: Any, *args: Any, **kwargs: Any) -> tf.Tensor:
-        return self._in_own_dtype(super().inverse, y, *args, **kwargs)
-
-    def forward_log_det_jacobian(self, x: Any, *args: Any, **kwargs: Any) -> tf.Tensor:
-        return self._in_own_dtype(super().forward_log_det_jacobian, x, *args, **kwargs)
-
-    def inverse_log_det_jacobian(self, y: Any, *args: Any, **kwargs: Any) -> tf.Tensor:
-        return self._in_own_dtype(super().inverse_log_det_jacobian, y, *args, **kwargs)
-
-
-class _Finite(transformed_distribution._TransformedDistribution):
-    """Draws far rows in before they overflow a model's chain, as `Model.log_prob` does.
-
-    Its parent is what `TransformedDistribution` gives for parts that are not composite tensors.
-    """
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        if isinstance(self.distribution, _Components):
-            return type(self), (self.distribution, self.bijector)
-        return _on_gaussian, (self.distribution.stddev(), self.bijector)  # TFP's does not unpickle
-
-    def _prob(self, y: tf.Tensor, **kwargs: Any) -> tf.Tensor:
-        return tf.exp(self._log_prob(y, **kwargs))
-
-    def _log_prob(self, y: tf.Tensor, **kwargs: Any) -> tf.Tensor:
-        if y.dtype != self.dtype:  # a sampler's state keeps its own dtype, and wants it back
-            found = self._log_prob(tf.cast(y, self.dtype), **kwargs)
-            return tf.cast(found, y.dtype) if y.dtype.is_floating else found
-        if (
-            scaler := getattr(self.bijector, "scaler", None)
-        ) is None:  # a copy has another bijector
-            return super()._log_prob(y, **kwargs)
-        y = y + tf.zeros(self.event_shape, y.dtype)
-        units, price = scaler.transform_bounded(tf.reshape(y, [-1, *scaler.padded]), TF)
-        near = tf.cast(units * scaler.unit + scaler.offset, y.dtype)
-        near = tf.where(price[:, None] > 1, near, tf.reshape(y, tf.shape(near)))
-        found = super()._log_prob(tf.ensure_shape(tf.reshape(near, tf.shape(y)), y.shape), **kwargs)
-        inside = tf.cast(found, tf.float64) + scaler.log_volume
-        return tf.cast(
-            scaler.penalised_log_prob(inside, tf.reshape(price, tf.shape(found)), TF), y.dtype
-        )
-
-
-def _on_gaussian(scale: tf.Tensor, bijector: tfp.bijectors.Bijector) -> _Finite:
-    return _Finite(tfp.distributions.MultivariateNormalDiag(scale_diag=scale), bijector)
-
-
-def layer_variables(model: Model) -> Weights:
-    """The weights of the model's layers. Those that were trained are trainable."""
-    own = {name: w for name, w in model.weights.items() if name.isdecimal()}
-    variables = as_variables(own)
-    if isinstance(model.layers[0], UserFlow):  # it reads its own
-        variables["0"] = model.layers[0].init(Initializer(np.random.default_rng(0)))
-    return variables
-
-
-def distribution(
-    model: Model, variables: Weights, dtype: str
-) -> tfp.distributions.TransformedDistribution:
-    """Its bijector leads from the components to the (padded) data."""
-    scaler = model.scaler
-    moments = scaler.offset, np.ones(scaler.features), 1 / scaler.unit
-    chain = (
-        [tfp.bijectors.Reshape(scaler.padded, [scaler.features])] if len(scaler.padded) > 1 else []
-    )
-    chain.append(BatchNormBijector(*(tf.constant(value, dtype) for value in moments)))
-    chain += [as_bijector(*part, dtype) for part in Stack(model.layers).parts(variables)]
-    bijector = _Framed(chain)
-    bijector.scaler = scaler
-    if isinstance(model.density, Gaussian):
-        return _on_gaussian(tf.constant(model.spread, dtype), bijector)
-    return _Finite(_Components(model, dtype), bijector)
+        return tf.constant(self._model().spread, self.dtype)

@@ -1,4 +1,4 @@
-"""What a model's components say of rows as the user has them: their errors, and the loadings."""
+"""What a model's components say of a user's rows: their errors, and the loadings."""
 
 import numpy as np
 
@@ -8,42 +8,43 @@ from tfnpca._model.model import Model
 
 
 def reconstruction_error(model: Model, x: np.ndarray, count: int) -> np.ndarray:
-    """Each row's mean squared error over its known cells, with `count` components."""
-    plain, known = model.plain, model.expand(x)
-    rebuilt = plain.decode(model.encode(x)[:, :count])
-    squares = np.square((rebuilt - known) / model.error_unit, dtype=float).reshape(len(x), -1)
-    return np.asarray(np.nansum(squares, axis=1) / np.maximum(np.sum(squares == squares, 1), 1))
+    """`[rows]`: the mean squared error over each row's known values, with `count` components."""
+    reconstructed = model.plain.decode(model.encode(x)[:, :count])
+    residuals = (reconstructed - model.expand(x)) / model.error_unit
+    squares = np.square(residuals, dtype=float).reshape(len(x), -1)
+    known = np.sum(~np.isnan(squares), axis=1)
+    return np.asarray(np.nansum(squares, axis=1) / np.maximum(known, 1))
 
 
 def loadings(model: Model, count: int) -> np.ndarray:
-    """`[count, features]`, in the units of errors, for each unit of a component.
+    """`[count, features]`: each feature's change, in the units of errors, per unit of a component.
 
-    They are the slopes that the fit measured. A component that has none gets the line between the
+    They are the slopes that the fit measured. A component that has none gets the slope between the
     rows that it decodes to, one standard deviation to either side of the centre.
     """
-    plain = model.plain
     if model.linear:
         return model.axes(count).T
-    measured = model.weights.get("facts", {}).get("slopes", np.empty((0, model.error_unit.size)))
-
-    def secants(places: np.ndarray) -> np.ndarray:
-        steps = (places[:, None] == np.arange(count)) * model.spread[:count]
-        change = (plain.decode(steps) - plain.decode(-steps)) / model.error_unit
-        return np.asarray(change.reshape(len(places), -1) / (2 * model.spread[places, None]))
-
+    measured = model.measurements.get("slopes", np.empty((0, model.error_unit.size)))
     if len(measured) >= count:
-        return np.asarray(measured[:count].copy())
-    rest = in_chunks(secants, np.arange(len(measured), count), plain.scaler.features)
-    return np.concatenate([measured, rest])
+        return measured[:count].copy()
+
+    def secants(components: np.ndarray) -> np.ndarray:
+        steps = (components[:, None] == np.arange(count)) * model.spread[:count]
+        change = (model.plain.decode(steps) - model.plain.decode(-steps)) / model.error_unit
+        distance = 2 * model.spread[components, None]
+        return np.asarray(change.reshape(len(components), -1) / distance)
+
+    unmeasured = np.arange(len(measured), count)
+    return np.concatenate([measured, in_chunks(secants, unmeasured, model.scaler.features)])
 
 
 def plain_rows(model: Model, rows: Rows) -> Rows:
-    """The rows as `model.plain` takes them, with their gaps filled and marked."""
+    """The rows as `model.plain` takes them, with their missing values imputed and marked."""
     if model.schema is None:
         return rows
-    whole = spool(model.complete(x.astype(float)) for x in rows.chunks())
-    gaps = spool(np.isnan(model.expand(x)) for x in rows.chunks())
-    return Rows(whole, np.arange(len(rows)), gaps, model.schema.is_indicator)
+    complete = spool(model.complete(x.astype(float)) for x in rows.chunks())
+    imputed = spool(np.isnan(model.expand(x)) for x in rows.chunks())
+    return Rows(complete, np.arange(len(rows)), imputed, model.schema.is_indicator)
 
 
 def linear_like(model: Model, rows: Rows) -> Model:

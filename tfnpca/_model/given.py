@@ -1,8 +1,8 @@
-"""The cells that a user fixes in every sample."""
+"""Checks the `given` argument of `sample`: the values that a user fixes in every row."""
 
 import math
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 from tfnpca._columns.schema import CategoricalColumn
@@ -12,34 +12,44 @@ from tfnpca._model.model import Model
 
 
 def given_cells(
-    model: Model, given: Mapping[Any, Any], names: Sequence[str] | None
+    model: Model, given: Mapping[Any, object], names: Sequence[str] | None
 ) -> dict[int, float]:
-    """By position, and with each category's index. `given` is by a column's name or position."""
+    """Each given column's position, with its value as the model takes it.
+
+    Args:
+        model: The model to sample from.
+        given: Numbers and categories, by their column's name or position.
+        names: The columns', if they have any.
+    """
     if not isinstance(given, Mapping):
         raise InputError(f"given must map columns to values, got a {type(given).__name__}.")
     if given and len(model.shape) != 1:
         raise InputError("Cells can be given only for a table, and this model is of images.")
-    categorical = {one.column: one for one in model.schema.categorical} if model.schema else {}
+    categorical = {}
+    if model.schema:
+        categorical = {column.column: column for column in model.schema.categorical}
     cells = {}
     for key, value in given.items():
-        column = _position(key, list(names or ()), model.shape[0])
-        is_category = column in categorical
-        cells[column] = (
-            _index(key, value, categorical[column]) if is_category else _number(key, value)
-        )
+        position = _position(key, list(names or ()), model.shape[0])
+        if position in categorical:
+            cells[position] = _category_index(key, value, categorical[position])
+        else:
+            cells[position] = _number(key, value)
     return cells
 
 
-def _position(key: Any, names: list[str], count: int) -> int:
-    if key in names:
+def _position(key: Hashable, names: list[str], count: int) -> int:
+    if isinstance(key, str) and key in names:
         return names.index(key)
     if isinstance(key, numbers.Integral) and -count <= int(key) < count:
         return int(key) % count
-    choice = f"a position from 0 to {count - 1}" + f", or a name: {listed(names)}" * bool(names)
-    raise InputError(f"given has {key!r}, which is no column. Give {choice}.")
+    choices = f"a position from 0 to {count - 1}"
+    if names:
+        choices += f", or a name: {listed(names)}"
+    raise InputError(f"given has {key!r}, which is no column. Give {choices}.")
 
 
-def _index(key: Any, value: Any, column: CategoricalColumn) -> float:
+def _category_index(key: Hashable, value: object, column: CategoricalColumn) -> float:
     index = CategoryIndex(column.categories).find(value)
     if index < 0:
         known = listed(column.categories)
@@ -47,7 +57,7 @@ def _index(key: Any, value: Any, column: CategoricalColumn) -> float:
     return index
 
 
-def _number(key: Any, value: Any) -> float:
+def _number(key: Hashable, value: Any) -> float:
     try:
         number = float(value)
     except (TypeError, ValueError):

@@ -1,16 +1,22 @@
-"""A change of units, a list of layers that has BatchNorm and a rotation, and a density."""
+"""A fitted model as data: the components of a `FlowModel`, a table's schema, and the mixture.
+
+The components give `encode` and `decode`. The mixture gives the density of a table, and with it
+imputation, p-values, contributions and samples. An image model or a chosen flow has a `density` of
+its own, which then scores and samples in the mixture's place.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Self
 
 import numpy as np
 
 from tfnpca._columns.layout import Layout
 from tfnpca._columns.schema import Schema
-from tfnpca._core.arrays import NUMPY, Array
+from tfnpca._components.summary import MEASUREMENTS
+from tfnpca._core.arrays import NUMPY, Array, DType, Random
 from tfnpca._core.errors import InputError
 from tfnpca._core.rows import chunk_rows, working_dtype
 from tfnpca._density import batching, missing, sampling
@@ -21,32 +27,38 @@ from tfnpca._density.p_values import empirical_p_values, expected_log_probs, mic
 from tfnpca._layers.flow_model import FlowModel
 from tfnpca._model.indicators import IndicatorDensity
 
-_HOTTEST = 100
-_MATCHED_DRAWS, _MATCHED_CELLS = 20_000, 2**20  # from which the draws' quantiles are read
+_MAX_TEMPERATURE = 100
+
+# The quantiles of the model's own samples are read from this many, or from fewer if they are wide.
+_MAX_DRAWS = 20_000
+_MIN_DRAWS = 100
+_MAX_DRAWN_CELLS = 2**20
+
+_GRAPH_BATCH_VALUES = 8 * batching.BATCH_VALUES  # a graph's loop costs more for each turn
 
 
 @dataclass(frozen=True, eq=False)
 class Model(FlowModel):
-    """Encodes, decodes, scores and samples in the data's own units. The dtype follows the input.
+    """Takes and gives rows as the user has them, with a number for each category.
+
+    Its `weights` also hold the mixture's under "mixture", the columns' quantiles under "margins",
+    and under `MEASUREMENTS` the held-out rows' "scores" and the loadings' "slopes".
 
     Attributes:
-        density: One that reads the layers' output, or None if the mixture is the density.
-        weights: Each layer's under its place in the list, and others under "density", "mixture"
-            and "margins". Under "facts" are the held-out `scores` and the loadings' `slopes`.
-        spread: The components' standard deviations, with the training noise.
-        xp: The array library.
-        columns: Of a table that has labels or may have gaps. The frame is then that of its
-            indicators.
-        dof: That of the mixture. It is None in the middle of a fit, when there is none yet.
+        schema: Of a table that has categories or may have missing values. The scaler and the
+            layers then take its features, with indicators in place of each category.
+        dof: The mixture's degrees of freedom, or None if it has no mixture.
     """
 
     schema: Schema | None = None
     dof: float | None = None
 
     @classmethod
-    def around(cls, flow: FlowModel, schema: Schema | None = None) -> "Model":
+    def around(cls, flow: FlowModel, schema: Schema | None = None) -> Self:
         """The components of `flow`, as yet without a mixture."""
         return cls(flow.scaler, flow.layers, flow.density, flow.weights, flow.spread, schema=schema)
+
+    # Its parts
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -54,24 +66,12 @@ class Model(FlowModel):
         return (self.schema.count,) if self.schema else self.scaler.shape
 
     @cached_property
-    def plain(self) -> "Model":
-        """The same model, on indicators in place of labels."""
-        return self._without_columns() if self.schema else self
-
-    def _without_columns(self) -> "Model":
-        assert self.schema
-        if self.density or not self.schema.categorical:
-            return replace(self, schema=None)
-        density = IndicatorDensity.of(self.mixture, self.schema, self.scaler)
-        return replace(self, schema=None, density=density, dof=None)
-
-    @cached_property
     def layout(self) -> Layout:
-        return self.schema.layout if self.schema else Layout((None,) * math.prod(self.shape))
+        return (self.schema or Schema(math.prod(self.shape))).layout
 
     @property
     def mixture(self) -> Mixture:
-        """What imputes and explains the rows, as vectors, whichever density scores them."""
+        """It imputes and explains rows, as vectors, whichever density scores them."""
         assert self.dof is not None
         return Mixture(self.layout, self.dof, **self.cast("mixture", np.float64))
 
@@ -79,103 +79,108 @@ class Model(FlowModel):
     def margins(self) -> Margins:
         return Margins(**self.cast("margins", np.float64))
 
-    def for_graphs(self) -> "Model":
-        """With anything changed that a graph would not run as it is."""
-        return self
+    @property
+    def measurements(self) -> Mapping[str, np.ndarray]:
+        """What the fit measured and did not train."""
+        return self.weights.get(MEASUREMENTS, {})
 
-    def with_mixture(self, mixture: Mixture) -> "Model":
+    def with_mixture(self, mixture: Mixture) -> Self:
         return replace(self, dof=mixture.dof, weights=self.weights | {"mixture": mixture.weights()})
 
-    def with_margins(self, margins: Margins) -> "Model":
+    def with_margins(self, margins: Margins) -> Self:
         return replace(self, weights=self.weights | {"margins": dict(vars(margins))})
 
-    def expand(self, x: Array) -> Array:
-        return self.schema.expand(self.xp, x) if self.schema else x
+    def with_held_out_scores(self, scores: np.ndarray) -> Self:
+        """With these ascending scores for `p_values` to compare with."""
+        measurements = {**self.measurements, "scores": scores}
+        return replace(self, weights=self.weights | {MEASUREMENTS: measurements})
 
-    def contract(self, x: Array) -> Array:
-        return self.schema.contract(self.xp, x) if self.schema else x
+    @cached_property
+    def plain(self) -> "Model":
+        """The same model, taking complete rows with indicators in place of categories."""
+        return self._without_schema() if self.schema else self
 
-    def _may_lack(self, x: Array) -> bool:
-        """Whether a value may be missing. A graph looks for one only if the fit was told to."""
-        return bool(
-            np.isnan(x).any() if self.xp is NUMPY else self.schema and self.schema.allows_missing
-        )
+    def _without_schema(self) -> "Model":
+        assert self.schema
+        if self.density or not self.schema.categorical:
+            return replace(self, schema=None)
+        density = IndicatorDensity.of(self.mixture, self.schema, self.scaler)
+        return replace(self, schema=None, density=density, dof=None)
 
-    def _vectors(self, x: Array) -> Array:
-        """The rows as the mixture takes them."""
-        return self.xp.reshape(self.xp.asarray(x, np.float64), (-1, math.prod(self.shape)))
+    def for_graphs(self) -> "Model":
+        """The model as a SavedModel runs it. Only that of an old format differs."""
+        return self
 
-    def _in_batches(self, function: Callable[[Array], Array], x: Array) -> Array:
-        """`function` of `_vectors`, in batches that bound the mixture's memory."""
-        mixture = self.mixture
-        if self.xp is NUMPY:
-            return batching.in_batches(function, mixture, self._vectors(x))
-        cost = mixture.row_cost(mixture.rank if self._may_lack(x) else 0)
-        return self.xp.in_blocks(function, self._vectors(x), 1 + 8 * batching.BATCH_VALUES // cost)
-
-    def complete(self, x: Array) -> Array:
-        """The rows as the frame takes them, with the mean of each missing number or indicator."""
-        if not self._may_lack(x):
-            return self.expand(x)
-        xp = self.xp
-
-        def batch(rows: Array) -> Array:
-            features = self.expand(rows)
-            if not self._may_lack(rows):
-                return features
-            means, probabilities = missing.expected_cells(xp, self.mixture, self.margins, rows)
-            if self.schema and self.schema.categorical:
-                means = self.schema.expand_probabilities(xp, means, probabilities)
-            return xp.where(xp.equal(features, features), features, means)
-
-        return xp.asarray(xp.reshape(self._in_batches(batch, x), (-1, *self.scaler.shape)), x.dtype)
+    # Components
 
     def encode(self, x: Array) -> Array:
-        """All the components of `[rows, *shape]`."""
+        """`[rows, features]`: all the components of `[rows, *shape]`."""
         return super().encode(self.complete(x))
 
     def decode(self, z: Array) -> Array:
-        """The data for any number of leading components."""
+        """The rows for any number of leading components."""
         return self.contract(super().decode(z))
 
+    def expand(self, x: Array) -> Array:
+        """Each category becomes its indicators."""
+        return self.schema.expand(self.xp, x) if self.schema else x
+
+    def contract(self, x: Array) -> Array:
+        """The reverse of `expand`."""
+        return self.schema.contract(self.xp, x) if self.schema else x
+
+    def complete(self, x: Array) -> Array:
+        """`expand`, with its conditional mean in each missing number or indicator."""
+        if not self._may_have_missing(x):
+            return self.expand(x)
+        features = self._in_batches(self._complete_batch, x)
+        return self.xp.asarray(self.xp.reshape(features, (-1, *self.scaler.shape)), x.dtype)
+
+    def _complete_batch(self, rows: Array) -> Array:
+        xp = self.xp
+        features = self.expand(rows)
+        if not self._may_have_missing(rows):
+            return features
+        means, probabilities = missing.expected_cells(xp, self.mixture, self.margins, rows)
+        if self.schema and self.schema.categorical:
+            means = self.schema.expand_probabilities(xp, means, probabilities)
+        is_known = xp.equal(features, features)
+        return xp.where(is_known, features, means)
+
+    # Density
+
     def log_prob(self, x: Array) -> Array:
-        """Of the known cells. It is finite for any finite row."""
+        """`[rows]`: the log-density of the known values. It is finite for any finite row."""
         if self.density:
             return super().log_prob(x)
 
-        def batch(rows: Array) -> Array:
-            return self.mixture.log_prob(self.xp, rows, missing=self._may_lack(rows))
+        def of_batch(rows: Array) -> Array:
+            return self.mixture.log_prob(self.xp, rows, missing=self._may_have_missing(rows))
 
-        return self.xp.asarray(self._in_batches(batch, x), x.dtype)
+        return self.xp.asarray(self._in_batches(of_batch, x), x.dtype)
 
     def impute(self, x: np.ndarray) -> np.ndarray:
-        """Each missing number gets its mean, and each missing category its mode."""
-        filled = missing.imputed(self.mixture, self.margins, self._vectors(x))
-        return filled.reshape(x.shape).astype(x.dtype)
+        """Each missing number gets its conditional mean, and each missing category its mode."""
+        imputed = missing.imputed(self.mixture, self.margins, self._vectors(x))
+        return imputed.reshape(x.shape).astype(x.dtype)
 
     @property
     def has_contributions(self) -> bool:
+        """False only for some models of old formats."""
         return True
 
     def contributions(self, x: np.ndarray) -> Contributions:
         return contributions(self.mixture, self._vectors(x))
 
+    # p-values
+
     @property
     def is_calibrated(self) -> bool:
-        return len(self.weights.get("facts", {}).get("scores", [])) >= 2
+        return len(self.measurements.get("scores", ())) >= 2
 
-    def p_values(self, x: Array) -> Array:
-        """The share of held-out rows whose log-density is lower."""
-        if not self.is_calibrated:
-            raise InputError(
-                "This model has no scores of held-out rows to compare with: it is from an earlier "
-                "release, of the paper's recipe for images, or fitted on too few rows. Call its "
-                "calibrate method with some normal rows."
-            )
-        return self._p_values(x)
-
-    def _p_values(self, x: Array) -> Array:
-        return empirical_p_values(self.weights["facts"]["scores"], self.scores(x), self.xp)
+    def calibrated(self, scores: np.ndarray) -> Self:
+        """The same model, whose p-values compare a row with the normal rows of these `scores`."""
+        return self.with_held_out_scores(microaggregated(scores))
 
     def scores(self, x: Array) -> Array:
         """The log-densities that p-values rank, in float64. A missing value lowers none."""
@@ -185,50 +190,72 @@ class Model(FlowModel):
             return expected_log_probs(self.mixture, self._vectors(x))
         return self.mixture.log_prob(self.xp, self._vectors(x))  # a graph takes complete rows
 
-    def calibrated(self, scores: np.ndarray) -> "Model":
-        """The same model, whose p-values compare a row with the normal rows of these `scores`."""
-        facts = self.weights.get("facts", {}) | {"scores": microaggregated(scores)}
-        return replace(self, weights=self.weights | {"facts": facts})
+    def p_values(self, x: Array) -> Array:
+        """`[rows]`: the share of held-out rows whose score is lower."""
+        if not self.is_calibrated:
+            raise InputError(
+                "This model has no scores of held-out rows to compare with: it is from an earlier "
+                "release, of the paper's recipe for images, or fitted on too few rows. Call its "
+                "calibrate method with some normal rows."
+            )
+        return self._p_values(x)
+
+    def _p_values(self, x: Array) -> Array:
+        return empirical_p_values(self.measurements["scores"], self.scores(x), self.xp)
+
+    # Samples. To snap a draw is to make it a valid row: in each column's range and on its grid.
 
     @property
     def snaps_by_default(self) -> bool:
         """A table's samples are valid rows, and an image's are the density's own draws."""
         return len(self.shape) == 1 and "margins" in self.weights
 
-    def sample(self, random: Any, count: Any, temperature: Any, dtype: Any, *, snap: bool) -> Array:
-        """`random` is like NumPy's `Generator`. With `snap`, the draws become valid rows."""
+    def samples(
+        self,
+        count: int,
+        seed: int,
+        temperature: float = 1.0,
+        *,
+        snap: bool | None = None,
+        given: Mapping[int, float] | None = None,
+    ) -> Iterator[np.ndarray]:
+        """Seeded samples, a chunk at a time. `given` fixes the value of some columns."""
+        if not 0 <= temperature <= _MAX_TEMPERATURE:
+            raise InputError(
+                f"The temperature must be from 0 to {_MAX_TEMPERATURE}, not {temperature}."
+            )
+        if snap is None:
+            snap = self.snaps_by_default
+        rng = np.random.default_rng(seed)
+        dtype = np.dtype(working_dtype(self.scaler.shape))
+        for start in range(0, count, self._rows_per_draw):
+            size = min(self._rows_per_draw, count - start)
+            if given:
+                yield self.sample_given(given, rng, size, temperature, snap=snap)
+            else:
+                yield self.sample(rng, size, temperature, dtype, snap=snap)
+
+    def sample(
+        self,
+        random: Random,
+        count: Array | int,
+        temperature: Array | float,
+        dtype: DType,
+        *,
+        snap: bool,
+    ) -> Array:
+        """`[count, *shape]`: one chunk of samples, in any array library."""
         xp = self.xp
         if self.density:
-            w = self.cast("density", dtype)
-            x = self._flow_sample(w, random, count, temperature, dtype)
+            x = self._flow_sample(self.cast("density", dtype), random, count, temperature, dtype)
         else:
-            mixture = self._sampled_mixture(snap=snap)
+            mixture = self._mixture_to_sample(snap=snap)
             noise = sampling.draw_noise(xp, mixture, random, count, temperature)
-            draw = partial(sampling.draw_rows, xp, mixture)
-            x = draw(noise) if xp is NUMPY else xp.in_blocks(draw, noise, self._sample_rows)
+            x = self._in_draws(partial(sampling.draw_rows, xp, mixture), noise)
         if snap:
-            valid = partial(sampling.snap_rows, xp, self.layout, self.margins)
-            x = self._vectors(x)
-            x = valid(x) if xp is NUMPY else xp.in_blocks(valid, x, self._sample_rows)
+            snapped = partial(sampling.snap_rows, xp, self.layout, self.margins)
+            x = self._in_draws(snapped, self._vectors(x))
         return xp.asarray(xp.reshape(x, (-1, *self.shape)), dtype)
-
-    def _sampled_mixture(self, *, snap: bool) -> Mixture:
-        if not snap:
-            return self.mixture
-        return self.kept("sharp", lambda: sampling.without_noise(self.xp, self.mixture))
-
-    @property
-    def _sample_rows(self) -> int:
-        """How many rows to draw at a time."""
-        width = self.density.width if self.density else self.mixture.rank**2 // 4
-        return chunk_rows(self.scaler.features + width)
-
-    def matched(self, margins: Margins) -> Margins:
-        """With the map that takes this model's draws to the margins."""
-        count = int(np.clip(_MATCHED_CELLS // math.prod(self.shape), 100, _MATCHED_DRAWS))
-        model = self if self.density else self.with_mixture(self._sampled_mixture(snap=True))
-        draws = np.concatenate(list(model.samples(count, seed=0, snap=False)))
-        return margins.matched_to(self.layout.numbers(NUMPY, draws))
 
     def sample_given(
         self,
@@ -242,35 +269,55 @@ class Model(FlowModel):
         """Rows of a table from the mixture, with the `given` value in each of some columns."""
         x = np.full((count, *self.shape), np.nan)
         x[:, list(given)] = list(given.values())
-        mixture = self._sampled_mixture(snap=snap)
+        mixture = self._mixture_to_sample(snap=snap)
         if not snap:
             return self._in_batches(partial(sampling.draw_missing, mixture, rng, temperature), x)
         margins = self.margins
-        if self.density:  # the saved map is that of its own draws
-            margins = self.kept(
-                "margins", lambda: replace(self, density=None).matched(self.margins)
-            )
+        if self.density:  # the saved margins are matched to its draws, and not to the mixture's
+            margins = self.kept("margins", lambda: replace(self, density=None).matched(margins))
         draw = partial(sampling.draw_valid_missing, mixture, margins, rng, temperature)
         return self._in_batches(draw, x)
 
-    def samples(
-        self,
-        count: int,
-        seed: int,
-        temperature: float = 1.0,
-        *,
-        snap: bool | None = None,
-        given: Mapping[int, float] | None = None,
-    ) -> Iterator[np.ndarray]:
-        """Seeded samples, a chunk at a time."""
-        if not 0 <= temperature <= _HOTTEST:
-            raise InputError(f"The temperature must be from 0 to {_HOTTEST}, not {temperature}.")
-        snap = self.snaps_by_default if snap is None else snap
-        rng = np.random.default_rng(seed)
-        dtype = np.dtype(working_dtype(self.scaler.shape))
-        for start in range(0, count, self._sample_rows):
-            size = min(self._sample_rows, count - start)
-            if given:
-                yield self.sample_given(given, rng, size, temperature, snap=snap)
-            else:
-                yield self.sample(rng, size, temperature, dtype, snap=snap)
+    def matched(self, margins: Margins) -> Margins:
+        """`margins`, with the monotone map of each column that takes this model's draws to them."""
+        count = int(np.clip(_MAX_DRAWN_CELLS // math.prod(self.shape), _MIN_DRAWS, _MAX_DRAWS))
+        model = self if self.density else self.with_mixture(self._mixture_to_sample(snap=True))
+        draws = np.concatenate(list(model.samples(count, seed=0, snap=False)))
+        return margins.matched_to(self.layout.numbers(NUMPY, draws))
+
+    def _mixture_to_sample(self, *, snap: bool) -> Mixture:
+        """Draws that will be snapped to a grid do without the noise that stands for rounding."""
+        if not snap:
+            return self.mixture
+        return self.kept("without noise", lambda: sampling.without_noise(self.xp, self.mixture))
+
+    # Bounding the memory
+
+    @property
+    def _rows_per_draw(self) -> int:
+        width = self.density.width if self.density else self.mixture.rank**2 // 4
+        return chunk_rows(self.scaler.features + width)
+
+    def _in_draws(self, function: Callable[[Array], Array], x: Array) -> Array:
+        """`function` of the rows. A graph divides them here, as `samples` does for NumPy."""
+        if self.xp is NUMPY:
+            return function(x)
+        return self.xp.in_blocks(function, x, self._rows_per_draw)
+
+    def _in_batches(self, function: Callable[[Array], Array], x: Array) -> Array:
+        """`function` of the rows' vectors, in batches that bound the mixture's memory."""
+        mixture = self.mixture
+        if self.xp is NUMPY:
+            return batching.in_batches(function, mixture, self._vectors(x))
+        row_cost = mixture.row_cost(mixture.rank if self._may_have_missing(x) else 0)
+        return self.xp.in_blocks(function, self._vectors(x), 1 + _GRAPH_BATCH_VALUES // row_cost)
+
+    def _vectors(self, x: Array) -> Array:
+        """The rows as the mixture takes them: flat, and in float64."""
+        return self.xp.reshape(self.xp.asarray(x, np.float64), (-1, math.prod(self.shape)))
+
+    def _may_have_missing(self, x: Array) -> bool:
+        """A graph cannot look, so it allows for missing values only if the fit did."""
+        if self.xp is NUMPY:
+            return bool(np.isnan(x).any())
+        return bool(self.schema and self.schema.allows_missing)

@@ -1,38 +1,54 @@
-"""A whole fit: the rows to use, their split, the components, the density and its calibration."""
+"""A whole fit, as a list of stages. `NeuralPCA.fit` and the train command both call `fit_model`.
+
+    schema → rows to use → split → imputation → components → density → calibration → model
+
+The schema comes from the caller, which knows the DataFrame or the file (`_columns/categories.py`).
+"""
 
 import math
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from tfnpca._columns.layout import Layout
 from tfnpca._columns.outliers import without_outliers
 from tfnpca._columns.schema import Schema
 from tfnpca._components.base import Fitter
 from tfnpca._components.choice import choose_fitter
 from tfnpca._components.settings import FitSettings
 from tfnpca._components.summary import FitSummary
-from tfnpca._core.arrays import NUMPY
-from tfnpca._core.errors import DataWarning, InputError
-from tfnpca._core.names import listed
-from tfnpca._core.rows import Rows, in_chunks, spool
+from tfnpca._core.rows import Rows, in_chunks
 from tfnpca._core.splitting import Split
 from tfnpca._density.clustering import GAUSSIANS, ONE_GAUSSIAN, MixtureSettings
 from tfnpca._density.stochastic_em import impute_training_rows
 from tfnpca._density.table import TableDensity, fit_density
-from tfnpca._layers.scaler import check_magnitudes
+from tfnpca._layers.flow_model import FlowModel
 from tfnpca._model.model import Model
+from tfnpca._model.training_rows import observed_rows, with_indicators
 from tfnpca._training.run import Run
+
+if TYPE_CHECKING:
+    from tensorflow_probability.python.bijectors import Bijector
+
+_SPLIT_STREAM = 6  # with the seed, it gives the split random numbers of its own
 
 
 class Result(NamedTuple):
-    """The model, linear PCA on the same rows, the record, and the `rows` that had the `density`."""
+    """What `fit_model` returns.
+
+    Attributes:
+        model: The fitted model.
+        linear: Linear PCA of the same rows, to compare it with.
+        summary: What the fit measured.
+        rows: The rows that were used, with any missing value imputed.
+        density: The model's mixture, with its cross-validation on those rows.
+    """
 
     model: Model
     linear: Model
-    record: FitSummary
+    summary: FitSummary
     rows: Rows
     density: TableDensity
 
@@ -41,116 +57,108 @@ class Result(NamedTuple):
         p_values = np.empty(x.shape[0])
         fitted = self.rows.index[self.density.sampled]
         p_values[fitted] = self.density.held_out_p_values()
-        others = Rows.of(x).without(fitted)
-        for part in others.parts():
-            p_values[part.index] = in_chunks(self.model.p_values, part.take(), self.model.row_cost)
+        for unseen in Rows.of(x).without(fitted).parts():
+            values = unseen.take()
+            p_values[unseen.index] = in_chunks(self.model.p_values, values, self.model.row_cost)
         return p_values
-
-
-def fitter_for(
-    settings: FitSettings, rows: Rows, columns: Schema | None, flow: object = None
-) -> Fitter:
-    """Beside labels, which have no units, the numbers are always standardised."""
-    if columns is None or not columns.categorical:
-        return choose_fitter(settings, rows.shape, len(rows), flow)
-    return choose_fitter(
-        replace(settings, standardize=True), columns.feature_columns.shape, len(rows), flow
-    )
 
 
 def fit_model(
     fitter: Fitter,
     rows: Rows,
-    columns: Schema | None,
+    schema: Schema | None,
     run: Run,
     split_of: Callable[[Rows, list[int]], Split] = Split.of,
 ) -> Result:
-    """Fits `rows`, whose categories are numbered as `columns` has them."""
-    schema = columns or Schema(math.prod(rows.shape))
-    is_table = len(rows.shape) == 1
-    density_settings = (
-        MixtureSettings() if is_table else GAUSSIANS
-    )  # heavy tails would spoil sampled images
-    if (
-        not fitter.schedule.steps and not schema.categorical
-    ):  # categories depend only on a component
-        density_settings = ONE_GAUSSIAN
+    """Fits the components and the density.
 
+    Args:
+        fitter: How to fit the components, from `fitter_for`.
+        rows: A table or images. A category is its number in `schema`, and a missing value is NaN.
+        schema: Of a table that has categories or may have missing values. Otherwise None.
+        run: The monitor, the checkpoints, the devices, and any model to start from.
+        split_of: Gives the split of some rows for a seed. A run of an old format brings its own.
+    """
+    layout = (schema or Schema(math.prod(rows.shape))).layout
+    settings = _mixture_settings(fitter, rows, layout)
+
+    # 1. Leave out the rows that are empty, or hold an outlier such as a typing error.
     has_missing = False
-    if columns:
-        rows, has_missing = _observed(rows, run.columns)
-    if is_table and fitter.drops_outliers and fitter.schedule.steps:
-        rows = without_outliers(rows, schema.layout.numeric, run.columns)
-    features = _expanded(rows, schema)
-    split = split_of(features, [fitter.seed, 6])
+    if schema:
+        rows, has_missing = observed_rows(rows, run.columns)
+    if _is_table(rows) and fitter.drops_outliers and fitter.schedule.steps:
+        rows = without_outliers(rows, layout.numeric, run.columns)
+
+    # 2. Choose the rows to hold out, once for every later stage.
+    features = with_indicators(rows, schema)
+    split = split_of(features, [fitter.seed, _SPLIT_STREAM])
+
+    # 3. Draw a value for each missing one, since the components need complete rows.
     if has_missing:
-        rows = impute_training_rows(rows, schema.layout, split, density_settings, fitter.seed)
-        features = _expanded(rows, schema)
+        rows = impute_training_rows(rows, layout, split, settings, fitter.seed)
+        features = with_indicators(rows, schema)
 
-    flow, linear, record = fitter.fit(features, split, run)
+    # 4. Fit the components. Images and chosen flows get their density here too.
+    flow, linear, summary = fitter.fit(features, split, run)
+    if schema:  # only the mixture gives a category a probability, and leaves a missing value out
+        flow = replace(flow, density=None)
 
-    # Only the mixture gives a category a probability, and integrates a missing value out.
-    model = Model.around(replace(flow, density=None) if columns else flow, columns)
-    if model.density and not is_table:  # the mixture will only impute and explain pixels
-        density = fit_density(rows, schema.layout, split, ONE_GAUSSIAN, fitter.seed, validate=False)
-    else:
-        density = fit_density(rows, schema.layout, split, density_settings, fitter.seed)
-    return Result(_with_density(model, density), Model.around(linear), record, rows, density)
+    # 5. Fit the mixture, and score each row by a mixture that has not seen it.
+    density = _fit_mixture(flow, rows, layout, split, settings, fitter.seed)
+
+    # 6. Calibrate the p-values by those scores, and the samples by the columns' margins.
+    model = _calibrated_model(flow, schema, density)
+    return Result(model, Model.around(linear), summary, rows, density)
+
+
+def fitter_for(
+    settings: FitSettings, rows: Rows, schema: Schema | None, flow: "Bijector | None" = None
+) -> Fitter:
+    """The fitter for these rows. `flow` is a user's own bijector."""
+    if schema is None or not schema.categorical:
+        return choose_fitter(settings, rows.shape, len(rows), flow)
+    settings = replace(settings, standardize=True)  # categories have no units to compare with
+    return choose_fitter(settings, schema.feature_columns.shape, len(rows), flow)
 
 
 def refitted_density(model: Model, x: np.ndarray) -> TableDensity:
     """A density like the model's, cross-validated on these rows of a table."""
-    density_settings = ONE_GAUSSIAN if model.dof == ONE_GAUSSIAN.dof else MixtureSettings()
+    settings = ONE_GAUSSIAN if model.dof == ONE_GAUSSIAN.dof else MixtureSettings()
     rows = Rows.of(x)
     split = Split.of(Rows.of(model.expand(x)), seed=0)
-    if np.isnan(x).any():
-        # A column that these rows never have can only be taken from the model.
-        if (is_empty := np.isnan(x).all(axis=0)).any():
+    is_missing = np.isnan(x)
+    if is_missing.any():
+        is_empty = is_missing.all(axis=0)
+        if is_empty.any():  # a column that these rows never have can only come from the model
             rows = Rows.of(np.where(is_empty, model.impute(x), x))
-        rows = impute_training_rows(rows, model.layout, split, density_settings, seed=0)
-    return fit_density(rows, model.layout, split, density_settings, seed=0)
+        rows = impute_training_rows(rows, model.layout, split, settings, seed=0)
+    return fit_density(rows, model.layout, split, settings, seed=0)
 
 
-def _with_density(model: Model, density: TableDensity) -> Model:
-    model = model.with_mixture(density.fitted.mixture)
+def _is_table(rows: Rows) -> bool:
+    return len(rows.shape) == 1
+
+
+def _mixture_settings(fitter: Fitter, rows: Rows, layout: Layout) -> MixtureSettings:
+    # With no steps the model is PCA and one Gaussian, unless it has categories. Those depend on
+    # the numbers only through the mixture's components, so they need several.
+    if not fitter.schedule.steps and not len(layout.categorical):
+        return ONE_GAUSSIAN
+    return MixtureSettings() if _is_table(rows) else GAUSSIANS  # heavy tails spoil sampled images
+
+
+def _fit_mixture(
+    flow: FlowModel, rows: Rows, layout: Layout, split: Split, settings: MixtureSettings, seed: int
+) -> TableDensity:
+    if flow.density and not _is_table(rows):  # the mixture will only impute and explain pixels
+        return fit_density(rows, layout, split, ONE_GAUSSIAN, seed, validate=False)
+    return fit_density(rows, layout, split, settings, seed)
+
+
+def _calibrated_model(flow: FlowModel, schema: Schema | None, density: TableDensity) -> Model:
+    model = Model.around(flow, schema).with_mixture(density.fitted.mixture)
     if len(density.scores):
-        facts = model.weights.get("facts", {}) | {"scores": density.scores}
-        model = replace(model, weights=model.weights | {"facts": facts})
+        model = model.with_held_out_scores(density.scores)
     is_table = len(model.shape) == 1
-    return model.with_margins(
-        model.matched(density.margins) if is_table else density.margins.ends()
-    )
-
-
-def _expanded(rows: Rows, columns: Schema) -> Rows:
-    """The rows as the components take them, with indicators in place of labels."""
-    if not columns.categorical:
-        return rows
-    array = spool(columns.expand(NUMPY, x) for x in Rows.of(rows.array).chunks())
-    gaps = rows.imputed
-    if gaps is not None:
-        gaps = spool(marks[:, columns.feature_columns] for marks in Rows.of(gaps).chunks())
-    return Rows(array, rows.index, gaps, columns.is_indicator)
-
-
-def _observed(rows: Rows, names: Sequence[str] | None) -> tuple[Rows, bool]:
-    """The rows in which something is known, and whether they have any gap."""
-    known, counts = np.zeros(rows.shape, bool), []
-    for x in rows.chunks():
-        known |= (seen := ~np.isnan(x)).any(axis=0)
-        counts.append(seen.sum(axis=1))
-        check_magnitudes(np.max(np.abs(x), axis=0, where=seen, initial=0))
-    if not known.all():
-        empty = [repr(names[j]) if names else j + 1 for j in np.flatnonzero(~known).tolist()]
-        raise InputError(
-            f"No cell of these columns is known in the rows to fit, so nothing can fill them: "
-            f"{listed(empty)}. Leave them out."
-        )
-    cells = np.concatenate(counts)
-    if not cells.all():
-        message = "No cell of these rows is known, so the fit leaves them out"
-        found = listed(rows.index[cells == 0] + 1)
-        warnings.warn(f"{message}: {found}. Rows count from 1.", DataWarning, stacklevel=2)
-    if np.count_nonzero(cells) < 2:
-        raise InputError("Fitting needs at least 2 rows in which a cell is known.")
-    return rows.subset(cells > 0), bool((cells[cells > 0] < len(known)).any())
+    margins = model.matched(density.margins) if is_table else density.margins.ends()
+    return model.with_margins(margins)

@@ -1,45 +1,56 @@
-"""A table's code on NumPy, without the work that only the later components need.
+"""A fast path for `transform`: a table's leading components on NumPy, without the later ones.
 
-The code comes from one thin product and the encoder. The whole of `encode` also has four wide
-products, the decoder and the regressions.
+The leading components come from one thin product and the encoder. All of `Model.encode` also has
+four wide products, the decoder and the regressions, and takes two to four times as long
+(`python -m benchmarks serving`).
 """
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from tfnpca._core.arrays import NUMPY
+from tfnpca._core.arrays import NUMPY, ArrayNamespace
 from tfnpca._core.specs import Weights, mapped
 from tfnpca._layers.scaler import as_vectors
 from tfnpca._layers.subspace import Subspace
 from tfnpca._layers.tables import Autoencoder, TableComponents
 from tfnpca._model.model import Model
 
+_MIN_ROW_COST = 2048  # keeps a chunk's hidden layers in the CPU's cache
+
+
+class _Folded(NamedTuple):
+    """`(x - origin) @ into + bias` goes into the encoder, and `* scale + shift` follows it."""
+
+    origin: np.ndarray
+    into: np.ndarray
+    bias: np.ndarray
+    encoder: Weights
+    scale: np.ndarray
+    shift: np.ndarray
+
 
 @dataclass(frozen=True, eq=False)
 class Shortcut:
-    """`(x - origin) @ into + bias` goes into the encoder, and `* scale + shift` follows it.
+    """Gives the components that are the autoencoder's code. It has `weights` for each dtype."""
 
-    There are weights for each dtype.
-    """
-
-    xp: ClassVar[Any] = np
+    xp: ClassVar[ArrayNamespace] = NUMPY
     model: Model
     autoencoder: Autoencoder
-    weights: dict[np.dtype, Weights]
+    weights: dict[np.dtype, _Folded]
 
     @property
     def row_cost(self) -> int:
-        return max(2048, self.model.scaler.features)
+        return max(_MIN_ROW_COST, self.model.scaler.features)
 
     def encode(self, x: np.ndarray) -> np.ndarray:
-        w = self.weights[x.dtype]
+        weights = self.weights[x.dtype]
         vectors = as_vectors(self.model.complete(x), self.model.scaler.padded)
-        coordinates = (vectors - w["origin"]) @ w["into"] + w["bias"]
-        code = self.autoencoder.code(NUMPY, w["flow"], coordinates)
-        return np.asarray(code * w["scale"] + w["shift"])
+        coordinates = (vectors - weights.origin) @ weights.into + weights.bias
+        code = self.autoencoder.code(NUMPY, weights.encoder, coordinates)
+        return np.asarray(code * weights.scale + weights.shift)
 
 
 def shortcut(model: Model, count: int) -> Model | Shortcut:
@@ -70,7 +81,8 @@ def _folded(model: Model, flow: Autoencoder) -> Shortcut:
     weights = {}
     for dtype in map(np.dtype, ("f4", "f8")):
         origin = scaler.offset.astype(dtype)
-        bias = (origin - scaler.offset) @ into
-        w = {"origin": origin, "into": into, "bias": bias, "scale": scale, "shift": shift}
-        weights[dtype] = mapped(partial(np.asarray, dtype=dtype), w | {"flow": inner["flow"]})
+        bias = (origin - scaler.offset) @ into  # what rounding the origin has lost
+        cast = partial(np.asarray, dtype=dtype)
+        encoder = mapped(cast, inner["flow"])
+        weights[dtype] = _Folded(origin, cast(into), cast(bias), encoder, cast(scale), cast(shift))
     return Shortcut(model, flow, weights)

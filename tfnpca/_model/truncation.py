@@ -1,11 +1,25 @@
 """`transform` and `inverse_transform`, for the estimators and for every export."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 
-from tfnpca._core.arrays import Array
+from tfnpca._core.arrays import Array, ArrayNamespace
+
+
+class Encoder(Protocol):
+    """Gives the components of rows, in descending order."""
+
+    @property
+    def xp(self) -> ArrayNamespace: ...
+    def encode(self, x: Array, /) -> Array: ...
+
+
+class EncoderDecoder(Encoder, Protocol):
+    """Also gives the rows for any number of leading components."""
+
+    def decode(self, z: Array, /) -> Array: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,12 +34,15 @@ class Truncation:
     count: int | None = None
     unit: np.ndarray | None = None
 
-    def transform(self, model: Any, x: Array) -> Array:
+    def transform(self, model: Encoder, x: Array) -> Array:
         z = model.encode(x)[:, : self.count]
-        return z if self.unit is None else z / model.xp.asarray(self.unit[: self.count], z.dtype)
+        if self.unit is None:
+            return z
+        return z / model.xp.asarray(self.unit[: self.count], z.dtype)
 
-    def inverse_transform(self, model: Any, z: Array) -> Array:
+    def inverse_transform(self, model: EncoderDecoder, z: Array) -> Array:
         """Takes any number of leading components."""
         if self.unit is not None:
-            z = z * model.xp.asarray(self.unit, z.dtype)[: model.xp.shape(z)[1]]
+            count = model.xp.shape(z)[1]
+            z = z * model.xp.asarray(self.unit, z.dtype)[:count]
         return model.decode(z)

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from tfnpca._core.arrays import NUMPY
 from tfnpca._core.errors import InputError
 from tfnpca._core.specs import FORMAT_VERSION, flatten, from_json, nest, to_json
 from tfnpca._layers.external import UserFlow
+from tfnpca._layers.flow_model import FlowModel
 from tfnpca._layers.scaler import Scaler
 from tfnpca._model.model import Model
 from tfnpca._saving.legacy.migration import upgrade
@@ -19,13 +19,14 @@ from tfnpca._saving.legacy.model import LegacyModel
 from tfnpca._saving.manifest import Manifest, read_manifest
 
 WEIGHTS = "weights.npz"
-_FRAME_ARRAYS = ("offset", "unit", "noise", "error_unit")
+_SCALER_ARRAYS = ("offset", "unit", "noise", "error_unit")
 
 Arrays = dict[str, np.ndarray]
 
 
 def dismantle(model: Model) -> tuple[Manifest, Arrays]:
-    scaler = {name: getattr(model.scaler, name) for name in _FRAME_ARRAYS}
+    """The model's settings as JSON, and its arrays by name. Every key is part of the format."""
+    scaler = {name: getattr(model.scaler, name) for name in _SCALER_ARRAYS}
     description = {
         "format_version": FORMAT_VERSION,
         "kind": "neural_pca",
@@ -45,21 +46,29 @@ def dismantle(model: Model) -> tuple[Manifest, Arrays]:
 def assemble(description: Manifest, arrays: Arrays, flow: Any = None) -> Model:
     """The reverse of `dismantle`. `flow` is what a `UserFlow` layer runs."""
     tree = nest(arrays)
-    columns = from_json(description.get("table"))
+    schema = from_json(description.get("table"))
     padded = tuple(description["padded_shape"])
-    scaler = Scaler(padded if columns else tuple(description["shape"]), padded, **tree["frame"])
-    layers = from_json(description["layers"])
-    layers = tuple(replace(x, flow=flow) if isinstance(x, UserFlow) else x for x in layers)
-    density = from_json(description["density"])
-    parts = scaler, layers, density, tree["layers"], tree["spread"], NUMPY, columns
+    shape = padded if schema else tuple(description["shape"])  # a schema's scaler takes indicators
+    layers = tuple(
+        replace(layer, flow=flow) if isinstance(layer, UserFlow) else layer
+        for layer in from_json(description["layers"])
+    )
+    components = FlowModel(
+        scaler=Scaler(shape, padded, **tree["frame"]),
+        layers=layers,
+        density=from_json(description["density"]),
+        weights=tree["layers"],
+        spread=tree["spread"],
+    )
     if "mixture" in description:
-        return Model(*parts, dof=description["mixture"]["dof"])
-    return LegacyModel(*parts, conditional=from_json(description.get("conditional")))
+        return replace(Model.around(components, schema), dof=description["mixture"]["dof"])
+    conditional = from_json(description.get("conditional"))
+    return replace(LegacyModel.around(components, schema), conditional=conditional)
 
 
 @contextmanager
 def interpreting(folder: Path | None = None) -> Iterator[None]:
-    """Blames the folder's manifest, or else a pickle, for a name that is absent or unknown."""
+    """Says that the folder's manifest, or else a pickle, has a name that is absent or unknown."""
     try:
         yield
     except (KeyError, TypeError) as error:
@@ -81,4 +90,5 @@ def read_saved(folder: Path) -> tuple[Manifest, Arrays]:
 
 
 def runs_on_numpy(manifest: Manifest) -> bool:
+    """Whether the model applies without TensorFlow."""
     return all(layer.portable for layer in from_json(manifest.get("layers", [])))

@@ -43,8 +43,10 @@ def write_manifest(folder: Path, description: Manifest) -> None:
 
 def _parse(folder: Path) -> Manifest:
     if not folder.is_dir():
-        file = " It is a file: open a pickled model with pickle or joblib." * folder.is_file()
-        raise InputError(f"There is no model folder at {folder}.{file}")
+        message = f"There is no model folder at {folder}."
+        if folder.is_file():
+            message += " It is a file: open a pickled model with pickle or joblib."
+        raise InputError(message)
     if not (folder / MANIFEST).is_file():
         raise InputError(f"{folder} is not a tfnpca model: it has no {MANIFEST}.")
     try:
@@ -80,6 +82,7 @@ def read_manifest(folder: Path) -> Manifest:
 
 
 def is_taken(folder: Path) -> bool:
+    """Whether anything but an empty folder is there."""
     return folder.exists() and (not folder.is_dir() or any(folder.iterdir()))
 
 

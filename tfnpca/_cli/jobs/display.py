@@ -94,7 +94,7 @@ def error_table(ks: Sequence[int], ours: Any, linear: Any, name: str = "Neural-P
 
 
 def show_result(result: Result, test: Rows) -> None:
-    record, scaler, asked = result.record, result.model.scaler, result.record.identity
+    record, scaler, asked = result.summary, result.model.scaler, result.summary.identity
     if result.model.linear:
         print("The model is linear PCA.")
     elif record.ks:

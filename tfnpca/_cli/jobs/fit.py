@@ -65,7 +65,7 @@ def train(
                 if folder.chief:
                     folder.check_output(folder.overwrite)
                     note("Exporting.")
-                    extras["record"] = asdict(result.record)
+                    extras["record"] = asdict(result.summary)
                     export(result.model, folder.output, extras, Truncation(settings.components))
                     folder.remember_data(args.data or args.data_dir)
                     show_result(result, dataset.test)

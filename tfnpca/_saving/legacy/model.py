@@ -40,7 +40,7 @@ class LegacyModel(Model):
     def snaps_by_default(self) -> bool:
         return False
 
-    def _without_columns(self) -> Model:
+    def _without_schema(self) -> Model:
         return replace(self, schema=None)
 
     def for_graphs(self) -> Model:
@@ -62,7 +62,7 @@ class LegacyModel(Model):
     def _filled(self, x: Array) -> tuple[Array, Array]:
         """The rows as the frame takes them, and the log-density of what has filled their gaps."""
         x = self.expand(x)
-        return fill_gaps(self, x) if self._may_lack(x) else (x, 0.0)
+        return fill_gaps(self, x) if self._may_have_missing(x) else (x, 0.0)
 
     def complete(self, x: Array) -> Array:
         return self._filled(x)[0]
