@@ -1,7 +1,6 @@
-"""Which recipe a request gets. Those that need TensorFlow are imported when they are chosen."""
+"""Which fitter a fit gets. One that needs TensorFlow is imported only if it is chosen."""
 
 import math
-from typing import Any
 
 from tfnpca._components.base import Fitter
 from tfnpca._components.settings import FitSettings
@@ -11,17 +10,30 @@ from tfnpca._core import deferred
 
 
 def choose_fitter(
-    settings: FitSettings, shape: tuple[int, ...], rows: int, bijector: Any = None
+    settings: FitSettings, shape: tuple[int, ...], rows: int, bijector: object = None
 ) -> Fitter:
-    """The plan for `rows` rows of `shape`. `bijector` is a user's own flow."""
+    """Chooses a fitter, and its sizes and schedule, without reading any data.
+
+    Args:
+        settings: What the user asked for.
+        shape: Of one row: `(columns,)`, or `(height, width, channels)`.
+        rows: How many there are.
+        bijector: The user's own flow, if any.
+
+    Raises:
+        InputError: The settings do not suit such data.
+    """
     if settings.recipe == "paper":
         return deferred.paper.paper_fitter(settings, shape, rows)
     settings.check(shape, rows)
-    is_default = settings.flow == "auto" or (settings.flow == "spline" and len(shape) == 3)
-    if not is_default or bijector is not None:  # the default density of images is a spline flow
+
+    is_image = len(shape) == 3
+    # The default density of images is a spline flow, so asking for one changes nothing.
+    is_default_flow = settings.flow == "auto" or (settings.flow == "spline" and is_image)
+    if bijector is not None or not is_default_flow:
         return deferred.chosen_flow.chosen_flow_fitter(settings, math.prod(shape), rows, bijector)
-    if is_wide(shape, rows):
-        wide_rank(shape[0], rows, settings.components)  # refuses too many at once
-    if len(shape) == 3 and not settings.neighbors:  # a map takes images as a table of pixels
+    if is_image and not settings.neighbors:  # a map takes images as a table of pixels
         return deferred.image_fitter.image_fitter(settings, shape, rows)
+    if is_wide(shape, rows):
+        wide_rank(shape[0], rows, settings.components)  # it refuses too many components
     return table_fitter(settings, rows)

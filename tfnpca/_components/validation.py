@@ -9,11 +9,28 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import rankdata
 
-_CLEAR_LOSS = 2.0  # in standard errors
-_LEAST_GAIN = 0.005  # a share of the baseline's loss; less is not worth a nonlinear model
-_SLACK = 0.05  # a share of the baseline's loss, which one part may give up for a gain in the whole
-_NEGLIGIBLE = 1e-9  # of the largest error: the baseline is exact there, up to rounding
-_MAX_AUTOCORRELATION = 0.99
+
+@dataclass(frozen=True)
+class Settings:
+    """What counts as a gain, and what as a loss.
+
+    Attributes:
+        least_gain: A share of the baseline's loss. Less is not worth a nonlinear model.
+        slack: The share of the baseline's loss that one part may give up for a gain in the total.
+        clear_loss: The standard errors by which a part must exceed that, to count as worse.
+        negligible: A share of the baseline's largest error. Below it the baseline is exact, up to
+            rounding.
+        max_autocorrelation: Keeps the number of independent rows above zero.
+    """
+
+    least_gain: float = 0.005
+    slack: float = 0.05
+    clear_loss: float = 2.0
+    negligible: float = 1e-9
+    max_autocorrelation: float = 0.99
+
+
+SETTINGS = Settings()
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +51,7 @@ class Comparison:
 
     @property
     def gain(self) -> float:
+        """How much lower the total is, on average."""
         return -float(self.total.mean())
 
     @property
@@ -41,25 +59,34 @@ class Comparison:
         """Whether the total is clearly lower, and no part is clearly higher."""
         if len(self.total) < 2 or not np.isfinite(np.c_[self.total, self.changes]).all():
             return False
-        if any(_lower_bound(part, _CLEAR_LOSS) > _SLACK for part in self.changes.T):
-            return False
-        gains = -self.total - _LEAST_GAIN
+        return not self._any_part_loses() and self._total_gains()
+
+    def _any_part_loses(self) -> bool:
+        bounds = (_lower_bound(part, SETTINGS.clear_loss) for part in self.changes.T)
+        return any(bound > SETTINGS.slack for bound in bounds)
+
+    def _total_gains(self) -> bool:
+        gains = -self.total - SETTINGS.least_gain
+        if self._is_clearly_positive(gains):
+            return True
         # One far row can decide the mean of a few. So it is also enough that the ranks show a gain,
         # as in Wilcoxon's test, unless the mean then shows a loss.
         signed_ranks = np.sign(gains) * rankdata(np.abs(gains))
-        most_rows_gain = _lower_bound(signed_ranks, self.margin) > 0
-        mean_loses = _lower_bound(-gains, self.margin) > 0
-        return _lower_bound(gains, self.margin) > 0 or (most_rows_gain and not mean_loses)
+        return self._is_clearly_positive(signed_ranks) and not self._is_clearly_positive(-gains)
+
+    def _is_clearly_positive(self, values: np.ndarray) -> bool:
+        return _lower_bound(values, self.margin) > 0
 
 
 def relative_changes(errors: np.ndarray, baseline: np.ndarray) -> np.ndarray:
-    """Of `[rows, ks]` errors, over the baseline's mean. A k at which it is exact is left out."""
+    """`[rows, ks]` errors less the baseline's, over its mean. A k where it is exact is left out."""
     means = baseline.mean(axis=0)
-    counts = means > _NEGLIGIBLE * means.max()
-    return np.asarray((errors - baseline)[:, counts] / means[counts])
+    has_error = means > SETTINGS.negligible * means.max()
+    return np.asarray((errors - baseline)[:, has_error] / means[has_error])
 
 
 def _lower_bound(values: np.ndarray, standard_errors: float) -> float:
+    """On their mean."""
     return float(values.mean()) - standard_errors * _standard_error(values)
 
 
@@ -69,6 +96,6 @@ def _standard_error(values: np.ndarray) -> float:
     scatter = centred @ centred
     if not scatter:
         return 0.0
-    correlation = np.clip(centred[1:] @ centred[:-1] / scatter, 0, _MAX_AUTOCORRELATION)
+    correlation = np.clip(centred[1:] @ centred[:-1] / scatter, 0, SETTINGS.max_autocorrelation)
     independent_rows = len(values) * (1 - correlation) / (1 + correlation)
     return float(np.sqrt(scatter / (len(values) - 1) / independent_rows))

@@ -1,4 +1,10 @@
-"""Linear PCA of a wide table, without its covariance: a thin SVD, or a randomised one."""
+"""The leading principal axes of a wide table, without its covariance.
+
+They come from a thin SVD of the rows if those are few, and from a randomised SVD otherwise.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
@@ -6,89 +12,124 @@ import scipy.sparse
 
 from tfnpca._core.errors import InputError
 from tfnpca._core.rows import MAX_SQUARE, Rows
-from tfnpca._core.statistics import distance_to_span, orient
-from tfnpca._layers.density import Gaussian
-from tfnpca._layers.flow_model import FlowModel
-from tfnpca._layers.linear import BatchNorm
-from tfnpca._layers.scaler import ColumnStatistics, Scaler
-from tfnpca._layers.wide import Reflections
+from tfnpca._core.statistics import orient
 
-_MAX_THIN_ROWS, _MAX_THIN_CELLS = 2048, 2**25
-_RANK, _SPARE, _POWER_STEPS = 128, 16, 5
-_MAX_AXES_CELLS = 2**27  # a gigabyte
+
+@dataclass(frozen=True)
+class Settings:
+    """When a table is wide, and how its axes are found.
+
+    Attributes:
+        narrow_columns: A table with no more columns than this is never wide.
+        thin_rows: The most rows for a thin SVD, which finds every axis that they have.
+        thin_values: The most values for one, since it holds them all in memory.
+        rank: How many axes a randomised SVD finds, or twice the components.
+        oversampling: It follows this many more, which makes those more accurate.
+        power_iterations: Each reads the rows twice.
+        axes_values: The most values in all the axes: a gigabyte.
+    """
+
+    narrow_columns: int = 256
+    thin_rows: int = 2048
+    thin_values: int = 2**25
+    rank: int = 128
+    oversampling: int = 16
+    power_iterations: int = 5
+    axes_values: int = 2**27
+
+
+SETTINGS = Settings()
+
+
+class LeadingAxes(NamedTuple):
+    """A part of a table's spectrum.
+
+    Attributes:
+        axes: `[features, rank]`, orthonormal.
+        variances: `[rank]`, along each.
+        is_complete: Whether the rows vary along no other axis.
+    """
+
+    axes: np.ndarray
+    variances: np.ndarray
+    is_complete: bool
 
 
 def is_wide(shape: tuple[int, ...], rows: int) -> bool:
-    return len(shape) == 1 and shape[0] > min(MAX_SQUARE, max(256, 2 * rows))
+    """Whether a table has twice as many columns as rows, or too many for a square matrix."""
+    return len(shape) == 1 and shape[0] > min(MAX_SQUARE, max(SETTINGS.narrow_columns, 2 * rows))
 
 
 def wide_rank(features: int, rows: int, components: int | None) -> int:
-    """How many principal axes are found: all that the rows have, if they are few."""
-    if rows <= _MAX_THIN_ROWS and rows * features <= _MAX_THIN_CELLS:
+    """How many principal axes are found: all that the rows have, if they are few.
+
+    Raises:
+        InputError: The axes for so many components would not fit in memory.
+    """
+    if rows <= SETTINGS.thin_rows and rows * features <= SETTINGS.thin_values:
         return max(rows - 1, 1)
-    rank = min(max(_RANK, 2 * (components or 0)), rows - 1, features - 1)
-    if rank * features > _MAX_AXES_CELLS:
+    rank = min(max(SETTINGS.rank, 2 * (components or 0)), rows - 1, features - 1)
+    if rank * features > SETTINGS.axes_values:
         raise InputError(
             f"With {features:,} columns and {rows:,} rows, the limit is "
-            f"{_MAX_AXES_CELLS // features // 2:,} components."
+            f"{SETTINGS.axes_values // features // 2:,} components."
         )
     return rank
 
 
-def _randomised(rows: Rows, mean: np.ndarray, unit: np.ndarray, count: int) -> np.ndarray:
-    """The standardised rows, projected onto about their `count` leading left singular vectors.
+def leading_axes(
+    rows: Rows, mean: np.ndarray, unit: np.ndarray, components: int | None
+) -> LeadingAxes:
+    """The first `wide_rank` principal axes of `(rows - mean) / unit`."""
+    rank = wide_rank(len(mean), len(rows), components)
+    is_complete = rank >= len(rows) - 1
+    if is_complete:
+        x = (rows.take() - mean) / unit
+    else:
+        x = _sketch(_Standardized(rows, mean, unit), rank + SETTINGS.oversampling)
+    axes, singular_values, _ = scipy.linalg.svd(x.T, full_matrices=False, overwrite_a=True)
+    variances = np.square(singular_values[:rank]) / len(rows)
+    return LeadingAxes(orient(axes[:, :rank]), variances, is_complete)
 
-    After Halko, Martinsson and Tropp (2011). Sparse rows are never made dense, nor centred.
+
+class _Standardized:
+    """The matrix `(rows - mean) / unit`. It is never formed, so sparse rows stay sparse."""
+
+    def __init__(self, rows: Rows, mean: np.ndarray, unit: np.ndarray) -> None:
+        self.features = len(mean)
+        self._rows = rows
+        self._mean = mean
+        self._unit = unit[:, None]
+        self._sparse = rows.array[rows.index] if scipy.sparse.issparse(rows.array) else None
+
+    def times(self, axes: np.ndarray) -> np.ndarray:
+        """`[rows, n]`, from `[features, n]`."""
+        axes = axes / self._unit
+        if self._sparse is not None:
+            return np.asarray(self._sparse @ axes - self._mean @ axes)
+        return np.concatenate([(x - self._mean) @ axes for x in self._rows.chunks()])
+
+    def transposed_times(self, codes: np.ndarray) -> np.ndarray:
+        """`[features, n]`, from `[rows, n]`."""
+        if self._sparse is not None:
+            product = self._sparse.T @ codes - np.outer(self._mean, codes.sum(axis=0))
+            return np.asarray(product / self._unit)
+        product = np.zeros((self.features, codes.shape[1]))
+        start = 0
+        for x in self._rows.chunks():
+            product += (x - self._mean).T @ codes[start : start + len(x)]
+            start += len(x)
+        return product / self._unit
+
+
+def _sketch(matrix: _Standardized, count: int) -> np.ndarray:
+    """`[count, features]`: the matrix, projected onto about its leading left singular vectors.
+
+    This is the power iteration of Halko, Martinsson and Tropp (2011). scikit-learn's
+    `randomized_svd` would need the centred matrix in memory.
     """
-    sparse = rows.array[rows.index] if scipy.sparse.issparse(rows.array) else None
-
-    def right(axes: np.ndarray) -> np.ndarray:
-        axes = axes / unit[:, None]
-        if sparse is not None:
-            return np.asarray(sparse @ axes - mean @ axes)
-        return np.concatenate([(x - mean) @ axes for x in rows.chunks()])
-
-    def left(codes: np.ndarray) -> np.ndarray:
-        if sparse is not None:
-            return np.asarray(
-                (sparse.T @ codes - np.outer(mean, codes.sum(axis=0))) / unit[:, None]
-            )
-        total, stop = np.zeros((len(mean), codes.shape[1])), 0
-        for x in rows.chunks():
-            total += (x - mean).T @ codes[stop : (stop := stop + len(x))]
-        return total / unit[:, None]
-
-    axes = np.random.default_rng(0).standard_normal((len(mean), count))
-    for _ in range(_POWER_STEPS):
-        axes = left(scipy.linalg.qr(right(axes), mode="economic")[0])
+    axes = np.random.default_rng(0).standard_normal((matrix.features, count))
+    for _ in range(SETTINGS.power_iterations):
+        basis, _ = scipy.linalg.qr(matrix.times(axes), mode="economic")
+        axes = matrix.transposed_times(basis)
     return axes.T
-
-
-def wide_model(
-    rows: Rows, summary: ColumnStatistics, scaler: Scaler, rank: int
-) -> tuple[FlowModel, np.ndarray]:
-    """As `linear_model`. Components beyond `rank` are in no order, and share what is left."""
-    n, mean, unit = scaler.features, summary.moments.mean, scaler.error_unit
-    thin = rank >= len(rows) - 1
-    rank = min(rank, max(len(rows) - 1, 1))
-    x = (rows.take() - mean) / unit if thin else _randomised(rows, mean, unit, rank + _SPARE)
-    axes, singular, _ = scipy.linalg.svd(x.T, full_matrices=False, overwrite_a=True)
-    axes, values = orient(axes[:, :rank]), np.square(singular[:rank]) / len(rows)
-    rest = 0 if thin else max(np.sum(summary.moments.variance / unit**2) - values.sum(), 0)
-    eigenvalues = np.r_[values, np.full(n - rank, min(rest / (n - rank), values[-1]))]
-
-    noise = scaler.noise_variance * scaler.error_scale**2
-    variances = eigenvalues + np.r_[noise @ axes**2, np.full(n - rank, noise.mean())]
-    if thin and (span := int(np.sum(values > 1e-12 * values[0]))):
-        variances[span:] += distance_to_span(variances[:span]) / (n - span)
-    spread = np.sqrt(np.maximum.accumulate(variances[::-1])[::-1])
-    moments = {"mean": (mean - scaler.offset) / scaler.unit, "variance": np.ones(n)}
-    rotation = Reflections.onto(axes, np.result_type(rows.array.dtype, "f4"))
-    weights = {
-        "0": moments | {"scale": scaler.error_scale},
-        "1": rotation,
-        "density": {"scale": spread},
-    }
-    return FlowModel(
-        scaler, (BatchNorm(), Reflections()), Gaussian(0, 2), weights, spread
-    ), eigenvalues

@@ -73,7 +73,7 @@ class ImageAutoencoderStage(ValidatedStage):
         terms = tuple(
             term for term in terms if size >= 4 or not isinstance(term, Neighbours | Whiteness)
         )
-        self._described = describe(rows, data.training_statistics, "patches")
+        self._described = describe(rows, data.training_statistics)
         paired = any(isinstance(term, Neighbours) for term in terms)
         neighbours = most_alike(self._described) if paired else None
         self._batches = Batches(len(rows), size, fitter.seed, neighbours)

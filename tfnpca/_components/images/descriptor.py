@@ -1,48 +1,82 @@
-"""A fixed, label-free description of each image, and the images most like each other by it.
+"""A fixed descriptor of each image, learnt without labels, and the images most alike by it.
 
-It guides training, and is no part of the saved model.
+Two loss terms use it to guide training. It is no part of the saved model.
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import tensorflow as tf
 from sklearn.preprocessing import normalize
 
-from tfnpca._components.images.features import PatchFeatures, edges
+from tfnpca._components.images.features import PatchFeatures
 from tfnpca._core.neighbours import nearest_rows
 from tfnpca._core.rows import Rows, spool
 from tfnpca._core.statistics import principal_axes
 from tfnpca._core.tensorflow_arrays import traced
 from tfnpca._layers.scaler import ColumnStatistics
 
-_WIDTH = 64  # principal components of the features
-_NEIGHBOURS = 10
-_BLOCK = 128  # images whose feature maps are held at once
+
+@dataclass(frozen=True)
+class Settings:
+    """The descriptor's size, and how many images each step reads.
+
+    Attributes:
+        width: How many principal components of the features it keeps.
+        neighbours: How many are found for each image.
+        pattern_images: The sample that the features' patterns are learnt from.
+        pca_images: The sample that gives the features' principal axes.
+        block_images: How many images' feature maps are held at once.
+    """
+
+    width: int = 64
+    neighbours: int = 10
+    pattern_images: int = 500
+    pca_images: int = 10_000
+    block_images: int = 128
 
 
-def describe(rows: Rows, summary: ColumnStatistics, kind: str) -> np.ndarray:
-    """Each row's leading components of the features, half whitened, with a total variance of 1."""
-    low, span = summary.low.min(), max(summary.high.max() - summary.low.min(), 1e-30)
+SETTINGS = Settings()
 
-    def levels(x: np.ndarray) -> tf.Tensor:
-        return tf.constant((x - low) / span, tf.float32)
-
-    chosen = edges if kind == "edges" else PatchFeatures(levels(rows.sample(500).take()))
-    compute = traced(chosen, tf.TensorSpec([None, *rows.shape]))
-
-    def features(of: Rows) -> Iterator[np.ndarray]:
-        for start in range(0, len(of), _BLOCK):
-            yield compute(levels(of.take(slice(start, start + _BLOCK)))).numpy()
-
-    sample = np.concatenate(list(features(rows.sample(10_000))))
-    values, axes = principal_axes(np.cov(sample, rowvar=False))
-    centre, spread = sample.mean(axis=0), np.sqrt(np.maximum(values[:_WIDTH], 0) + 1e-12)
-    projection = (axes[:, :_WIDTH] / np.sqrt(spread * spread.sum())).astype("f4")
-    # TensorFlow's product, since NumPy's threads would spin against it from block to block.
-    return spool(tf.matmul(block - centre, projection).numpy() for block in features(rows))
+# Blank images have no range of levels, and their features no variance.
+_SMALLEST_RANGE = 1e-30
+_SMALLEST_VARIANCE = 1e-12
 
 
-def most_alike(described: np.ndarray) -> np.ndarray:
-    """For each row, the positions of the rows nearest to it by the cosine."""
-    return nearest_rows(normalize(described), _NEIGHBOURS)
+def describe(images: Rows, statistics: ColumnStatistics) -> np.ndarray:
+    """`[images, width]`: the leading principal components of their `PatchFeatures`.
+
+    They are halfway to whitened, with a total variance of 1.
+    """
+    darkest = statistics.low.min()
+    level_range = max(statistics.high.max() - darkest, _SMALLEST_RANGE)
+
+    def from_0_to_1(rows: Rows) -> tf.Tensor:
+        return tf.constant((rows.take() - darkest) / level_range, tf.float32)
+
+    patch_features = PatchFeatures(from_0_to_1(images.sample(SETTINGS.pattern_images)))
+    features_of = traced(patch_features, tf.TensorSpec([None, *images.shape]))
+
+    def feature_blocks(rows: Rows) -> Iterator[np.ndarray]:
+        for start in range(0, len(rows), SETTINGS.block_images):
+            block = rows.subset(slice(start, start + SETTINGS.block_images))
+            yield features_of(from_0_to_1(block)).numpy()
+
+    sample = np.concatenate(list(feature_blocks(images.sample(SETTINGS.pca_images))))
+    mean = sample.mean(axis=0)
+    projection = _half_whitening(sample)
+    # The product is TensorFlow's, since NumPy's threads would spin against its own between blocks.
+    return spool(tf.matmul(block - mean, projection).numpy() for block in feature_blocks(images))
+
+
+def most_alike(descriptors: np.ndarray) -> np.ndarray:
+    """`[images, neighbours]`: the positions of the images nearest to each, by the cosine."""
+    return nearest_rows(normalize(descriptors), SETTINGS.neighbours)
+
+
+def _half_whitening(features: np.ndarray) -> np.ndarray:
+    """`[features, width]`: it gives each component a variance in proportion to its old spread."""
+    variances, axes = principal_axes(np.cov(features, rowvar=False))
+    spread = np.sqrt(variances[: SETTINGS.width] + _SMALLEST_VARIANCE)
+    return np.asarray(axes[:, : SETTINGS.width] / np.sqrt(spread * spread.sum()), "f4")

@@ -1,102 +1,140 @@
-"""Label-free features of an image's shape and texture. Images run from 0 to 1."""
+"""Features of an image's shape and texture, learnt without labels. Images run from 0 to 1."""
 
+import math
 import warnings
+from dataclasses import dataclass
 
 import numpy as np
 import tensorflow as tf
+from numpy.lib.stride_tricks import sliding_window_view
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import normalize
 
 from tfnpca._core.statistics import principal_axes
 
-_PATTERNS = 32
-_PATCHES = 30_000  # to learn the patterns from
-_FLAT = 2e-3  # a patch of less variance than this counts as fainter, and is not blown up
-_THRESHOLD = 0.5
+
+@dataclass(frozen=True)
+class Settings:
+    """The patterns, and the features that are made with them.
+
+    Attributes:
+        patterns: How many are learnt.
+        patches: How many random patches they are learnt from.
+        patch_side: In pixels. An image with a side below `small_image` gets `small_patch_side`.
+        flat_variance: A patch with less counts as fainter, and is not blown up to a variance of 1.
+        whitening_ridge: Added to the patches' eigenvalues, so that whitening magnifies no noise.
+        iterations: Of k-means.
+        threshold: A pattern occurs where its match with the normalised patch is above this.
+        cells: The matches are averaged on a grid with this many cells to a side.
+        coarse_side: The coarse copy has about this many pixels on its longer side.
+        coarse_weight: The coarse copy's total standard deviation, beside 1 for the patterns.
+    """
+
+    patterns: int = 32
+    patches: int = 30_000
+    patch_side: int = 5
+    small_patch_side: int = 3
+    small_image: int = 20
+    flat_variance: float = 2e-3
+    whitening_ridge: float = 0.1
+    iterations: int = 10
+    threshold: float = 0.5
+    cells: int = 4
+    coarse_side: int = 14
+    coarse_weight: float = 0.5
 
 
-def _lift(images: tf.Tensor) -> tf.Tensor:
-    return tf.sqrt(tf.maximum(images - 1e-5, 0.0))  # or the root would magnify rounding at 0
-
-
-def _flat(part: tf.Tensor) -> tf.Tensor:
-    return tf.reshape(part, [tf.shape(part)[0], -1])
+SETTINGS = Settings()
+_BLACK = 1e-5  # any level below it counts as 0, where a square root would magnify rounding
+_TINY = 1e-9  # keeps the weights finite and positive for blank images
 
 
 class PatchFeatures:
-    """Where each of a few common patterns occurs, on a grid of 4×4 cells, and a coarse copy.
+    """Where in an image each of a few common patterns occurs, and a coarse copy of the image.
 
     The patterns are k-means centres of whitened patches, after Coates, Lee and Ng (2011).
 
     Args:
-        sample: Images to learn the patterns from.
+        sample: `[images, height, width, channels]`, to learn the patterns from.
     """
 
     def __init__(self, sample: tf.Tensor) -> None:
         height, width, channels = sample.shape[1:]
-        side = 5 if min(height, width) >= 20 else 3
-        self._patch = min(side, height), min(side, width)
-        self._cell = [
-            -(-(n - p + 1) // 4) for n, p in zip((height, width), self._patch, strict=True)
-        ]
-        self._coarse = max(1, round(max(height, width) / 14))
-        patterns = _common_patterns(_random_patches(_lift(sample).numpy(), self._patch))
-        self._kernel = patterns.reshape(*self._patch, channels, -1).astype("f4")
-        self._weights = [1.0, 0.5]
-        spreads = (np.sqrt(np.var(part, axis=0).sum()) + 1e-9 for part in self._parts(sample))
-        self._weights = [w / float(s) for w, s in zip(self._weights, spreads, strict=True)]
+        is_small = min(height, width) < SETTINGS.small_image
+        side = SETTINGS.small_patch_side if is_small else SETTINGS.patch_side
+        self._patch = (min(side, height), min(side, width))
+        positions = (height - self._patch[0] + 1, width - self._patch[1] + 1)
+        self._cell = [math.ceil(count / SETTINGS.cells) for count in positions]
+        self._coarse_pixel = max(1, round(max(height, width) / SETTINGS.coarse_side))
 
-    def _parts(self, images: tf.Tensor) -> list[tf.Tensor]:
-        lifted = _lift(images)
-        mean, square = (
-            tf.nn.avg_pool2d(tf.reduce_mean(power, -1, keepdims=True), self._patch, 1, "VALID")
-            for power in (lifted, tf.square(lifted))
-        )
-        match = tf.nn.conv2d(lifted, self._kernel, 1, "VALID")
-        found = tf.nn.relu(match * tf.math.rsqrt(square - mean**2 + _FLAT) - _THRESHOLD)
-        pooled = tf.sqrt(tf.nn.avg_pool2d(found, self._cell, self._cell, "SAME"))
-        return [_flat(pooled), _flat(tf.nn.avg_pool2d(lifted, self._coarse, self._coarse, "SAME"))]
+        sample = _gamma_corrected(sample)
+        patterns = _common_patterns(_random_patches(sample.numpy(), self._patch))
+        self._kernel = patterns.reshape(*self._patch, channels, -1).astype("f4")
+        self._pattern_weight = 1 / _total_spread(self._pattern_counts(sample))
+        self._coarse_weight = SETTINGS.coarse_weight / _total_spread(self._coarse_copy(sample))
 
     def __call__(self, images: tf.Tensor) -> tf.Tensor:
-        pairs = zip(self._weights, self._parts(images), strict=True)
-        return tf.concat([weight * part for weight, part in pairs], axis=1)
+        """`[images, features]`."""
+        images = _gamma_corrected(images)
+        patterns = self._pattern_weight * self._pattern_counts(images)
+        coarse = self._coarse_weight * self._coarse_copy(images)
+        return tf.concat([patterns, coarse], axis=1)
+
+    def _pattern_counts(self, images: tf.Tensor) -> tf.Tensor:
+        """The root of each pattern's mean match in each cell."""
+        mean = self._patch_means(images)
+        variance = self._patch_means(tf.square(images)) - mean**2
+        products = tf.nn.conv2d(images, self._kernel, 1, "VALID")
+        matches = products * tf.math.rsqrt(variance + SETTINGS.flat_variance)
+        occurrences = tf.nn.relu(matches - SETTINGS.threshold)
+        return _flattened(tf.sqrt(tf.nn.avg_pool2d(occurrences, self._cell, self._cell, "SAME")))
+
+    def _patch_means(self, images: tf.Tensor) -> tf.Tensor:
+        grey = tf.reduce_mean(images, axis=-1, keepdims=True)
+        return tf.nn.avg_pool2d(grey, self._patch, 1, "VALID")
+
+    def _coarse_copy(self, images: tf.Tensor) -> tf.Tensor:
+        return _flattened(tf.nn.avg_pool2d(images, self._coarse_pixel, self._coarse_pixel, "SAME"))
+
+
+def _gamma_corrected(images: tf.Tensor) -> tf.Tensor:
+    """The square root, which brings out the dark parts."""
+    return tf.sqrt(tf.maximum(images - _BLACK, 0.0))
+
+
+def _flattened(maps: tf.Tensor) -> tf.Tensor:
+    return tf.reshape(maps, [tf.shape(maps)[0], -1])
+
+
+def _total_spread(features: tf.Tensor) -> float:
+    return float(np.sqrt(np.var(features, axis=0).sum()) + _TINY)
 
 
 def _random_patches(images: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """Flat patches of zero mean and a variance of at most 1."""
-    windows = np.lib.stride_tricks.sliding_window_view(images, (*size, images.shape[-1]), (1, 2, 3))
-    where = np.random.default_rng(0).integers(windows.shape[:3], size=(_PATCHES, 3))
-    patches = windows[tuple(where.T)].reshape(_PATCHES, -1).astype(np.float64)
+    """`[patches, values]`, each with a mean of 0 and a variance of at most 1."""
+    windows = sliding_window_view(images, (*size, images.shape[-1]), axis=(1, 2, 3))
+    draws = np.random.default_rng(0).integers(windows.shape[:3], size=(SETTINGS.patches, 3))
+    image, top, left = draws.T
+    patches = windows[image, top, left].reshape(SETTINGS.patches, -1).astype(np.float64)
     patches -= patches.mean(axis=1, keepdims=True)
-    return np.asarray(patches / np.sqrt(patches.var(axis=1, keepdims=True) + _FLAT))
+    spread = np.sqrt(patches.var(axis=1, keepdims=True) + SETTINGS.flat_variance)
+    return np.asarray(patches / spread)
 
 
 def _common_patterns(patches: np.ndarray) -> np.ndarray:
-    """K-means on the sphere. The columns take in the whitening, and ignore a patch's mean."""
-    values, axes = principal_axes(patches.T @ patches / len(patches))
-    whiten = axes / np.sqrt(values + 0.1) @ axes.T
-    directions, lengths = normalize(patches @ whiten, return_norm=True)
-    means = KMeans(_PATTERNS, init="random", n_init=1, max_iter=10, random_state=0)
-    with warnings.catch_warnings(
-        action="ignore", category=ConvergenceWarning
-    ):  # few distinct patches
-        centres = normalize(means.fit(directions, sample_weight=lengths + 1e-9).cluster_centers_)
-    patterns = whiten @ centres.T
-    return np.asarray(patterns - patterns.mean(axis=0))
+    """`[values, patterns]`, by k-means on the sphere of whitened patches.
 
-
-def edges(images: tf.Tensor) -> tf.Tensor:
-    """Edge strength in 8 directions on a grid of about 7×7 cells, and a coarse copy of the image.
-
-    After Dalal and Triggs (2005). Runs that began in format 1 use it.
+    Each column takes in the whitening and ignores a patch's mean, so it applies to raw pixels.
     """
-    cell, lifted = max(2, round(max(images.shape[1:3]) / 7)), _lift(images)
-    grey = tf.pad(tf.reduce_mean(lifted, axis=-1), [[0, 0], [1, 1], [1, 1]])
-    across = grey[:, 1:-1, 2:] - grey[:, 1:-1, :-2]
-    down = grey[:, 2:, 1:-1] - grey[:, :-2, 1:-1]
-    signed = tf.stack([across, down, (across + down) * 0.5**0.5, (across - down) * 0.5**0.5], -1)
-    pooled = tf.nn.avg_pool2d(tf.nn.relu(tf.concat([signed, -signed], -1)), cell, cell, "SAME")
-    pooled = tf.sqrt(pooled / (0.1 + tf.norm(pooled, axis=-1, keepdims=True)))
-    coarse = tf.nn.avg_pool2d(lifted, cell // 2, cell // 2, "SAME")
-    return tf.concat([_flat(pooled), _flat(coarse) * (0.5 / images.shape[-1] ** 0.5)], axis=1)
+    variances, axes = principal_axes(patches.T @ patches / len(patches))
+    whitening = axes / np.sqrt(variances + SETTINGS.whitening_ridge) @ axes.T
+    directions, lengths = normalize(patches @ whitening, return_norm=True)
+    k_means = KMeans(
+        SETTINGS.patterns, init="random", n_init=1, max_iter=SETTINGS.iterations, random_state=0
+    )
+    # It warns if the images have fewer distinct patches than there are patterns.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        k_means.fit(directions, sample_weight=lengths + _TINY)
+    patterns = whitening @ normalize(k_means.cluster_centers_).T
+    return np.asarray(patterns - patterns.mean(axis=0))
