@@ -1,6 +1,14 @@
-"""Opens what formats 1 to 3 saved, and applies it. Nothing here fits a model.
+"""Opens what formats 1 to 3 saved, and applies it. No other code depends on how this works.
 
-`migration.py` and `checkpoints.py` bring a description or a checkpoint to today's format.
-`model.py` applies an old model, whose density (`pool.py`, `sieved.py`), conditionals and p-values
-are not today's. It imports each layer here, so that a manifest can name it.
+To today's format:
+    migration.py, tags.py, flows.py    a model's description and arrays
+    pickles.py, estimator_state.py     a pickle's class names and attributes
+    checkpoints.py                     a checkpoint, by flow_checkpoints.py or table_checkpoints.py
+    reading.py, splits.py              the rows that a checkpoint or a model is bound to
+
+What today's fits no longer make, so that an old model gives the results that it gave:
+    model.py                           the model
+    ensemble.py, resampled.py          its densities
+    conditional.py, ensemble_conditional.py    its imputation and contributions
+    affine_couplings.py, linear_pixel_flow.py, marginal.py, subspace.py    its layers
 """

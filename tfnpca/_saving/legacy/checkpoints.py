@@ -18,17 +18,17 @@ def resumed(path: Path, shape: tuple[int, ...], *, writes: bool) -> Checkpoints:
     if header["format_version"] == FORMAT_VERSION:
         return Checkpoints(path, header, nest(arrays), writes)
     if header["format_version"] == 3:
-        plan, stages = _from_format_3(with_tags(header["plan"]), nest(arrays))
+        fitter, stages = _from_format_3(with_tags(header["plan"]), nest(arrays))
     else:
-        plan, stages = flow_checkpoints.from_config(header, arrays, shape)
+        fitter, stages = flow_checkpoints.from_config(header, arrays, shape)
     identity = upgrade_identity(header["identity"], header["format_version"])
-    header = {"identity": identity, "plan": plan, "old_validation": True}
+    header = {"identity": identity, "plan": fitter, "old_validation": True}
     return Checkpoints(path, header, stages, writes)
 
 
-def _from_format_3(plan: Json, stages: Weights) -> tuple[Json, Weights]:
-    if plan["kind"] in ("joint", "paper"):
-        return flow_checkpoints.from_format_3(plan, stages)
-    if plan["kind"] in ("tables", "maps"):
-        return table_checkpoints.from_format_3(plan, stages)
-    return plan, stages
+def _from_format_3(fitter: Json, stages: Weights) -> tuple[Json, Weights]:
+    if fitter["kind"] in ("joint", "paper"):
+        return flow_checkpoints.from_format_3(fitter, stages)
+    if fitter["kind"] in ("tables", "maps"):
+        return table_checkpoints.from_format_3(fitter, stages)
+    return fitter, stages

@@ -1,24 +1,26 @@
-"""Some cells of a row, given the others: what fills a gap, and what blames a cell.
+"""Some values of a row given the others: what imputes a value, and gives its contribution.
 
-Rows are in the flow's units, in float64, and a gap is NaN.
+Rows are in the scaler's units, in float64, and a missing value is NaN.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from tfnpca._core.arrays import Array, ArrayNamespace
+from tfnpca._core.arrays import NUMPY, Array, ArrayNamespace
 from tfnpca._core.specs import Spec, Weights
 
+_BATCH_VALUES = 2**20  # at a time, which stay in the CPU's cache
 
-class Gaps(NamedTuple):
-    """Where the gaps of some rows are. Each row has as many slots as the one with the most gaps.
+
+class MissingValues(NamedTuple):
+    """Where some rows lack values. Each row has as many slots as the one that lacks the most.
 
     Attributes:
-        known: The rows, with zero in the gaps.
-        mask: `[rows, n]`, 1 in a gap.
+        known: The rows, with zero for each missing value.
+        mask: `[rows, n]`, 1 for a missing value.
         columns: `[rows, slots]`, the column of each slot.
-        used: `[rows, slots]`, 1 where the slot holds a gap.
+        used: `[rows, slots]`, 1 where the slot holds a missing value.
     """
 
     known: Array
@@ -27,8 +29,9 @@ class Gaps(NamedTuple):
     used: Array
 
     @classmethod
-    def of(cls, xp: ArrayNamespace, x: Array) -> "Gaps":
-        n, missing = x.shape[1], xp.not_equal(x, x)
+    def of(cls, xp: ArrayNamespace, x: Array) -> "MissingValues":
+        n = x.shape[1]
+        missing = xp.not_equal(x, x)
         flags = xp.asarray(missing, np.int32)
         counts = xp.sum(flags, axis=1)
         slots = xp.maximum(xp.max(counts), 1)
@@ -43,8 +46,8 @@ class Gaps(NamedTuple):
             xp.equal(self.columns[:, None], self.columns[:, :, None]), self.mask.dtype
         )
 
-    def filled(self, xp: ArrayNamespace, values: Array) -> Array:
-        """The rows with `values`, `[rows, slots]`, in their gaps."""
+    def imputed(self, xp: ArrayNamespace, values: Array) -> Array:
+        """The rows with `values`, `[rows, slots]`, for their missing ones."""
         slots = xp.maximum(xp.cumsum(xp.asarray(self.mask, np.int32), axis=1) - 1, 0)
         return self.known + self.mask * along_rows(xp, values[None], slots)[0]
 
@@ -56,38 +59,39 @@ def along_rows(xp: ArrayNamespace, x: Array, index: Array) -> Array:
     return xp.take(xp.reshape(x, (xp.shape(x)[0], -1)), starts + index, axis=1)
 
 
-class Surprise(NamedTuple):
+class CellScores(NamedTuple):
     """For each cell, given the rest of its row.
 
     Attributes:
         expected: Its mean.
-        blame: Its squared distance from that, in standard deviations, if its density is Gaussian.
+        contribution: Its squared distance from that, in standard deviations, if its density is Gaussian.
             In general, `-2 log density - log(2π variance)`, and at least 0.
-        gain: The log-density that the row would gain by the cell's swap, or 0 without swaps.
+        swap_gain: The log-density that the row would gain by the cell's swap, or 0 without swaps.
     """
 
     expected: np.ndarray
-    blame: np.ndarray
-    gain: np.ndarray
+    contribution: np.ndarray
+    swap_gain: np.ndarray
 
 
 class Swaps(NamedTuple):
-    """For each row and indicator, the move of the row's label onto it.
+    """For each row and indicator, the move of the row's category onto it.
 
-    The indicator rises by `up`, and the one at `own` falls by `down`. Both are 0 for a number.
+    The indicator rises by `up`, and the one at `current` falls by `down`. Both are 0 for a number.
     """
 
     up: np.ndarray
-    own: np.ndarray
+    current: np.ndarray
     down: np.ndarray
 
     def change(self, pull: np.ndarray, diagonal: np.ndarray, cross: np.ndarray) -> np.ndarray:
         """In some squared distances `r @ precision @ r` of each row, as `[rows, some, n]`.
 
         In that shape, `pull` is `r @ precision`, `diagonal` the precision's, and `cross` its
-        entries between each indicator and its `own`.
+        entries between each indicator and its `current`.
         """
-        own, down = self.own[:, None], self.down[:, None]
+        own = self.current[:, None]
+        down = self.down[:, None]
         own_pull, own_diagonal = (np.take_along_axis(a, own, axis=2) for a in (pull, diagonal))
         fixed = self.up**2 * diagonal + down**2 * own_diagonal - 2 * self.up * down * cross
         return np.asarray(2 * (self.up * pull - down * own_pull) + fixed)
@@ -95,19 +99,19 @@ class Swaps(NamedTuple):
 
 class Conditional(Spec):
     def cost(self, slots: int) -> int:
-        """How many values the arrays of `fill` hold for each row. For 0, those of `surprise`."""
+        """How many values the arrays of `impute` hold for each row. For 0, those of `score_cells`."""
         raise NotImplementedError
 
     def prepared(self, xp: ArrayNamespace, w: Weights) -> Weights:
         """The weights as the other methods take them."""
         return w
 
-    def fill(self, xp: ArrayNamespace, w: Weights, x: Array) -> tuple[Array, Array]:
-        """The rows with each gap's expected value, and the log-density of just those values."""
+    def impute(self, xp: ArrayNamespace, w: Weights, x: Array) -> tuple[Array, Array]:
+        """The rows with each missing value's mean, and the log-density of just those values."""
         raise NotImplementedError
 
-    def surprise(self, w: Weights, x: np.ndarray, swaps: Swaps | None = None) -> Surprise:
-        """Of rows without gaps."""
+    def score_cells(self, w: Weights, x: np.ndarray, swaps: Swaps | None = None) -> CellScores:
+        """Of complete rows."""
         raise NotImplementedError
 
 
@@ -123,17 +127,16 @@ class Factors(Conditional, tag="format_3_factors"):
     def cost(self, slots: int) -> int:
         return self.features + 2 * (slots + 1) * self.rank
 
-    def fill(self, xp: ArrayNamespace, w: Weights, x: Array) -> tuple[Array, Array]:
-        gaps, loadings = Gaps.of(xp, x), w["loadings"]
-        white = (gaps.known - w["mean"]) / w["noise"] * (1 - gaps.mask)
-        hidden = xp.take(loadings, gaps.columns, axis=0) * gaps.used[:, :, None]
+    def impute(self, xp: ArrayNamespace, w: Weights, x: Array) -> tuple[Array, Array]:
+        missing = MissingValues.of(xp, x)
+        loadings = w["loadings"]
+        white = (missing.known - w["mean"]) / w["noise"] * (1 - missing.mask)
+        hidden = xp.take(loadings, missing.columns, axis=0) * missing.used[:, :, None]
         # Woodbury's identity gives the solution in two forms. The one that is likely smaller runs.
-        h, taken = (
-            (white @ loadings @ w["covariance"])[:, :, None],
-            w["covariance"] @ xp.matrix_transpose(hidden),
-        )
+        h = (white @ loadings @ w["covariance"])[:, :, None]
+        taken = w["covariance"] @ xp.matrix_transpose(hidden)
         if self.features <= 4 * self.rank:
-            left = gaps.identity(xp) - hidden @ taken
+            left = missing.identity(xp) - hidden @ taken
             h = h + taken @ xp.linalg.solve(left, hidden @ h)
         else:
             left = np.eye(self.rank) - taken @ hidden
@@ -141,19 +144,37 @@ class Factors(Conditional, tag="format_3_factors"):
         expected = w["mean"] + w["noise"] * (h[:, :, 0] @ xp.transpose(loadings))
         log_det = xp.linalg.slogdet(left)[1]
         each = xp.log(w["noise"] * float(np.sqrt(2 * np.pi)))
-        return gaps.known + gaps.mask * expected, log_det / 2 - xp.sum(gaps.mask * each, axis=1)
+        return missing.known + missing.mask * expected, log_det / 2 - xp.sum(
+            missing.mask * each, axis=1
+        )
 
-    def surprise(self, w: Weights, x: np.ndarray, swaps: Swaps | None = None) -> Surprise:
-        white, back = (x - w["mean"]) / w["noise"], w["covariance"] @ w["loadings"].T
+    def score_cells(self, w: Weights, x: np.ndarray, swaps: Swaps | None = None) -> CellScores:
+        white = (x - w["mean"]) / w["noise"]
+        back = w["covariance"] @ w["loadings"].T
         pull = white - white @ w["loadings"] @ back
         sharpness = 1 - np.einsum("ij,ji->i", w["loadings"], back)
-        gain = np.zeros_like(x)
+        swap_gain = np.zeros_like(x)
         if swaps:
-            cross = -np.einsum("ijk,kj->ij", w["loadings"][swaps.own], back)
-            cross += swaps.own == np.arange(self.features)
+            cross = -np.einsum("ijk,kj->ij", w["loadings"][swaps.current], back)
+            cross += swaps.current == np.arange(self.features)
             white_swaps = Swaps(
-                swaps.up / w["noise"], swaps.own, swaps.down / w["noise"][swaps.own]
+                swaps.up / w["noise"], swaps.current, swaps.down / w["noise"][swaps.current]
             )
             change = white_swaps.change(pull[:, None], sharpness[None, None], cross[:, None])
-            gain = change[:, 0] / -2
-        return Surprise(x - w["noise"] * pull / sharpness, np.square(pull) / sharpness, gain)
+            swap_gain = change[:, 0] / -2
+        return CellScores(x - w["noise"] * pull / sharpness, np.square(pull) / sharpness, swap_gain)
+
+
+def impute_in_batches(
+    conditional: Conditional, w: Weights, x: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """`conditional.impute` on NumPy, in groups of rows that lack about as many values."""
+    counts = np.isnan(x).sum(axis=1)
+    waiting = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+    imputed = x.copy()
+    log_prob = np.zeros(len(x))
+    while len(waiting):
+        size = max(1, _BATCH_VALUES // conditional.cost(int(counts[waiting[0]])))
+        rows, waiting = np.split(waiting, [size])
+        imputed[rows], log_prob[rows] = conditional.impute(NUMPY, w, x[rows])
+    return imputed, log_prob

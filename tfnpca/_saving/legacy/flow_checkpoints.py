@@ -30,7 +30,7 @@ from tfnpca._training.pca_block import PCABlock
 from tfnpca._training.schedule import AdamSettings, Schedule
 from tfnpca._training.variants import VARIANTS, Variant
 
-Basics = tuple[int, bool, int | None]  # the first fields of every plan
+Basics = tuple[int, bool, int | None]  # the first fields of every fitter
 
 # Shares of the range of grey levels: crowded near black, where the density changes fastest.
 _GREY_KNOTS = np.array([0.01, 0.035, 0.1, 0.25, 0.5, 0.8, 1.0])
@@ -39,11 +39,9 @@ _GREY_KNOTS = np.array([0.01, 0.035, 0.1, 0.25, 0.5, 0.8, 1.0])
 def _knots(data: TrainingData) -> np.ndarray:
     """`Marginal`'s. An image's darkest and brightest levels get pieces of their own."""
     scaler = data.scaler
-    low, high, width = (
-        data.training_statistics.low.min(),
-        data.training_statistics.high.max(),
-        scaler.noise.max(),
-    )
+    low = data.training_statistics.low.min()
+    high = data.training_statistics.high.max()
+    width = scaler.noise.max()
     darkest = low + width * np.array([-0.5, -0.25, 0.25, 0.5])
     greys = darkest[-1] + max(high - low - width, width) * _GREY_KNOTS
     found = np.concatenate([darkest, greys, [greys[-1] + width]])
@@ -82,7 +80,7 @@ def _variant(batch_norm: bool, rotation: str, smallest_scale: float) -> str:
     return next(name for name, variant in VARIANTS.items() if variant == wanted)
 
 
-def _joint_plan(
+def _joint_fitter(
     basics: Basics, schedule: Schedule, flow: tuple[Layer, ...], stage: Weights
 ) -> Json:
     running = stage["variables"]["state"]["block"]
@@ -103,32 +101,44 @@ def _joint_stage(stage: Weights) -> Weights:
     return stage | {"notes": notes, "variables": kept}
 
 
-def from_format_3(plan: Json, stages: Weights) -> tuple[Json, Weights]:
-    basics = plan["seed"], plan["standardize"], plan["components"]
-    schedule, flow, block = from_json(plan["schedule"]), from_json(plan["flow"]), plan["block"]
+def from_format_3(fitter: Json, stages: Weights) -> tuple[Json, Weights]:
+    basics = fitter["seed"], fitter["standardize"], fitter["components"]
+    schedule = from_json(fitter["schedule"])
+    flow = from_json(fitter["flow"])
+    block = fitter["block"]
     (stage,) = stages.values()
-    if plan["kind"] == "joint":
-        return _joint_plan(basics, schedule, flow, stage), {FlowStage.name: _joint_stage(stage)}
+    if fitter["kind"] == "joint":
+        return _joint_fitter(basics, schedule, flow, stage), {FlowStage.name: _joint_stage(stage)}
     variant = _variant(block["batch_norm"], block["rotation"], block["smallest_scale"])
-    settings: list[Any] = [variant, block["smallest_scale"], plan["chunk_size"], plan["post_pca"]]
-    paper = OldPaperFitter(*basics, schedule, tuple(plan["padded"]), flow, *settings)
+    settings: list[Any] = [
+        variant,
+        block["smallest_scale"],
+        fitter["chunk_size"],
+        fitter["post_pca"],
+    ]
+    paper = OldPaperFitter(*basics, schedule, tuple(fitter["padded"]), flow, *settings)
     return to_json(paper), {FlowStage.name: stage}
 
 
 def from_config(header: Json, arrays: Arrays, shape: tuple[int, ...]) -> tuple[Json, Weights]:
-    """Formats 1 and 2 have a flat config for a plan, and their arrays have no names."""
-    c, progress = header["identity"], header["progress"]
-    adam = AdamSettings(c["second_moment_decay"], c["clip_norm"], c["weight_decay"])
-    schedule = Schedule(c["steps"], c["batch_size"], c["learning_rate"], c["warmup_steps"], adam)
-    basics = c["seed"], c["standardize"], c["components"]
-    is_paper = c["recipe"] == "paper"
-    shape = padded_shape(shape, c["levels"]) if is_paper else shape
-    flow = old_flow(c, shape)
+    """Formats 1 and 2 have a flat config for a fitter, and their arrays have no names."""
+    config = header["identity"]
+    progress = header["progress"]
+    adam = AdamSettings(config["second_moment_decay"], config["clip_norm"], config["weight_decay"])
+    schedule = Schedule(
+        config["steps"], config["batch_size"], config["learning_rate"], config["warmup_steps"], adam
+    )
+    basics = config["seed"], config["standardize"], config["components"]
+    is_paper = config["recipe"] == "paper"
+    shape = padded_shape(shape, config["levels"]) if is_paper else shape
+    flow = old_flow(config, shape)
 
     block: Weights = {"log_scale": np.float32()}
     if is_paper:
         rng = np.random.default_rng(0)
-        block = PCABlock(math.prod(shape), c["batch_norm"], c["rotation"]).initial_weights(rng)
+        block = PCABlock(
+            math.prod(shape), config["batch_norm"], config["rotation"]
+        ).initial_weights(rng)
     weights = flatten({"flow": first_weights(flow), "block": block})
     names = [name for name, w in weights.items() if w is not None and w.dtype == "f4"]
     order = [f"weights.{name}" for name in names] + ["adam.count"]
@@ -140,11 +150,11 @@ def from_config(header: Json, arrays: Arrays, shape: tuple[int, ...]) -> tuple[J
     stage = nest(flatten(stage | {"notes": progress | {"best": best}, "variables": variables}))
 
     if not is_paper:
-        plan = _joint_plan(basics, schedule, flow, stage)
-        return plan, {FlowStage.name: _joint_stage(stage)}
-    smallest = 1.0 if c["base"] == "isotropic" else c["smallest_base_scale"]
-    variant = _variant(c["batch_norm"], c["rotation"], smallest)
-    settings: list[Any] = [variant, smallest, c["chunk_size"], c["post_pca"]]
+        fitter = _joint_fitter(basics, schedule, flow, stage)
+        return fitter, {FlowStage.name: _joint_stage(stage)}
+    smallest = 1.0 if config["base"] == "isotropic" else config["smallest_base_scale"]
+    variant = _variant(config["batch_norm"], config["rotation"], smallest)
+    settings: list[Any] = [variant, smallest, config["chunk_size"], config["post_pca"]]
     return to_json(OldPaperFitter(*basics, schedule, shape, flow, *settings)), {
         FlowStage.name: stage
     }

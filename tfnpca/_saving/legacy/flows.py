@@ -21,7 +21,8 @@ def ordered_couplings(
     if features == 1:
         return Marginal(1)
     maps = [Monotone(None, reach)] * affine + [Monotone(Spline(bins), reach)] * splines
-    pairs, network = zip(cycle(coupling_masks(features)), maps), Dense(hidden, gain=0.5)
+    pairs = zip(cycle(coupling_masks(features)), maps)
+    network = Dense(hidden, gain=0.5)
     return Couplings(tuple(Coupling.of(keep, network, monotone) for keep, monotone in pairs))
 
 
@@ -30,7 +31,8 @@ def pixel_layers(shape: tuple[int, ...], hidden: int, couplings: int) -> tuple[L
     row, column, channel = np.indices(shape).reshape(3, -1)
     masks = [pattern % 2 == 0 for pattern in (row + column + channel, column, row)]
     masks = [side for keep in masks if not keep.all() for side in (keep, ~keep)][:couplings]
-    network, affine = Dense(hidden, gain=0.3), Monotone(None, max_log_scale=1.5)
+    network = Dense(hidden, gain=0.3)
+    affine = Monotone(None, max_log_scale=1.5)
     mixing = Couplings(tuple(Coupling.of(keep, network, affine) for keep in masks))
     return (Marginal(math.prod(shape)), mixing) if masks else (Marginal(math.prod(shape)),)
 

@@ -8,15 +8,15 @@ from tfnpca._core.arrays import Array, ArrayNamespace
 from tfnpca._core.specs import Weights
 from tfnpca._core.tensorflow_arrays import StatelessGenerator
 from tfnpca._layers.graph import GraphDensity, run_as_graph
-from tfnpca._saving.legacy.sieved import TRIES, Attempt
+from tfnpca._saving.legacy.resampled import TRIES, Attempt
 
 _PASSED = 1024  # rows in a block
 _LONE_TRIES = 4
 
 
 class GraphConditional(GraphDensity):
-    def fill(self, xp: ArrayNamespace, w: Weights, x: Array) -> Any:
-        return run_as_graph(self.density.fill, xp, w, x)
+    def impute(self, xp: ArrayNamespace, w: Weights, x: Array) -> Any:
+        return run_as_graph(self.density.impute, xp, w, x)
 
 
 def _at(random: StatelessGenerator, turn: tf.Tensor) -> StatelessGenerator:
@@ -30,7 +30,8 @@ def first_passed(attempt: Attempt, random: StatelessGenerator, count: Any) -> An
     TFP's auto-batched joints ask for a lone row, in thousands of copies of this at once.
     """
     room, tries = (1, _LONE_TRIES) if tf.get_static_value(count) == 1 else (_PASSED, TRIES)
-    blocks, size = tf.maximum(1, (count + room - 1) // room), tf.minimum(count, room)
+    blocks = tf.maximum(1, (count + room - 1) // room)
+    size = tf.minimum(count, room)
 
     def block(number: tf.Tensor) -> tf.Tensor:
         own = _at(random, number)
@@ -43,7 +44,7 @@ def first_passed(attempt: Attempt, random: StatelessGenerator, count: Any) -> An
             return turn + 1, ends[-1], tf.tensor_scatter_nd_update(kept, places[:, None], rows)
 
         first = more(tf.constant(0), tf.constant(0), None)
-        return tf.while_loop(lambda _, filled, __: filled < size, more, first)[2][:-1]
+        return tf.while_loop(lambda _, imputed, __: filled < size, more, first)[2][:-1]
 
     found = tf.map_fn(block, tf.range(blocks), fn_output_signature=random.dtype)
     return tf.reshape(found, [-1, found.shape[2]])[:count]

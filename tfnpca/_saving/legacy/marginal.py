@@ -30,7 +30,8 @@ class Marginal(Layer, tag="format_2_marginal"):
 
     def _pieces(self, xp: ArrayNamespace, w: Weights) -> tuple[Array, Array, Array]:
         """The start of each piece in the data and in the latent space, and its log-slope."""
-        knots, log_slopes = w["knots"], self.own_rate * w["own"] + self.shared_rate * w["shared"]
+        knots = w["knots"]
+        log_slopes = self.own_rate * w["own"] + self.shared_rate * w["shared"]
         ends = xp.cumsum(xp.exp(log_slopes) * (knots[1:] - knots[:-1]), axis=0)
         levels = xp.concat([xp.zeros_like(ends[:1]), ends[:-1]], axis=0)
         fixed = 2 * self.pieces // 3  # one knot stays put, so a stretch moves only its own side

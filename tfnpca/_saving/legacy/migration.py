@@ -23,21 +23,29 @@ Arrays = dict[str, np.ndarray]
 _ASKED = "recipe variant seed standardize components steps batch_size learning_rate post_pca"
 
 
-def old_flow(c: Json, shape: tuple[int, ...]) -> tuple[Layer, ...]:
-    kind, n, from_pca = c["architecture"], math.prod(shape), c["rotation"] == "running"
+def old_flow(config: Json, shape: tuple[int, ...]) -> tuple[Layer, ...]:
+    kind = config["architecture"]
+    n = math.prod(shape)
+    from_pca = config["rotation"] == "running"
     if kind in ("identity", "custom"):
         return (UserFlow(),) if kind == "custom" else ()
     if kind == "multiscale":
-        sizes = (c[name] for name in ("levels", "couplings", "hidden", "blocks", "bins"))
+        sizes = (config[name] for name in ("levels", "couplings", "hidden", "blocks", "bins"))
         return (multiscale(shape, *sizes),)
     if kind == "continuous":
-        steps = c["training_solver_steps"], c["solver_steps"]
-        return (ContinuousFlow(n, c["hidden"], from_pca, *steps),)
-    leading = c["subspace"] if from_pca and n > 2 * c["subspace"] else n
-    counts = c["couplings"] - c["spline_couplings"], c["spline_couplings"]
-    inner = flows.ordered_couplings(leading, c["hidden"], *counts, c["reach"], c["bins"])
-    pixels = flows.pixel_layers(shape, c["hidden"], c["pixel_couplings"]) if kind == "image" else ()
-    last = flows.subspace(n, leading, c["outer_hidden"], inner) if from_pca else inner
+        steps = config["training_solver_steps"], config["solver_steps"]
+        return (ContinuousFlow(n, config["hidden"], from_pca, *steps),)
+    leading = config["subspace"] if from_pca and n > 2 * config["subspace"] else n
+    counts = config["couplings"] - config["spline_couplings"], config["spline_couplings"]
+    inner = flows.ordered_couplings(
+        leading, config["hidden"], *counts, config["reach"], config["bins"]
+    )
+    pixels = (
+        flows.pixel_layers(shape, config["hidden"], config["pixel_couplings"])
+        if kind == "image"
+        else ()
+    )
+    last = flows.subspace(n, leading, config["outer_hidden"], inner) if from_pca else inner
     return (*pixels, last) if n > 1 else (last,)
 
 
@@ -115,14 +123,16 @@ def _from_format_3(description: Json, arrays: Arrays) -> tuple[Json, Arrays]:
 
 def _from_config(description: Json, arrays: Arrays) -> tuple[Json, Arrays]:
     """Formats 1 and 2 hold a flat `config`, which the layers follow from, and unnamed weights."""
-    config, record = description["config"], description["record"]
+    config = description["config"]
+    record = description["record"]
     asked, settled = record["identity"], {"architecture", "solver_steps"}  # the fit changes these
     if any(config.get(k) != asked[k] for k in asked.keys() - settled if " " not in k):
         raise InputError("The model is damaged: the config in its manifest has been edited.")
     flow = old_flow(config, tuple(description["padded_shape"]))
     stored = by_position(arrays, "flow.")
     names = map("0.{}".format, range(len(stored))) if flow == (UserFlow(),) else first_weights(flow)
-    weights, spread = named(names, stored), arrays["block.base_scale"]
+    weights = named(names, stored)
+    spread = arrays["block.base_scale"]
     weights |= {f"{len(flow)}.{k}": arrays[f"block.{k}"] for k in ("mean", "variance", "scale")}
     weights |= {f"{len(flow) + 1}.rotation": arrays["block.rotation"], "density.scale": spread}
     scaler = {name: value for name, value in arrays.items() if name.startswith("frame.")}

@@ -60,12 +60,12 @@ def _bracketed(path: Path, reading: ReadSettings) -> list[str]:
 
 def _with_codes_merged(data: Data) -> Data:
     """`250` and `250.0` were one category, even among other text."""
-    labels = {j: list(map(as_category, names)) for j, names in categories_of(data).items()}
-    if labels == categories_of(data):
+    categories = {j: list(map(as_category, names)) for j, names in categories_of(data).items()}
+    if categories == categories_of(data):
         return data
-    values, labels = in_natural_order(data.values, labels)
+    values, categories = in_natural_order(data.values, categories)
     columns = data.columns or []
-    return replace(data, values=values, categories={columns[j]: x for j, x in labels.items()})
+    return replace(data, values=values, categories={columns[j]: x for j, x in categories.items()})
 
 
 def _without_ids(data: Data) -> Data:

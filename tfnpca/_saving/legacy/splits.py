@@ -45,7 +45,8 @@ def with_old_split(dataset: Dataset, kind: str) -> Dataset:
     count = count_test_rows(len(rows), source["test_share"])
     groups = duplicate_groups(rows) if kind == "grouped" and count else rows.index
     is_test = _held_out(groups, count, seed=0)
-    train, test = rows.subset(~is_test), rows.subset(is_test)
+    train = rows.subset(~is_test)
+    test = rows.subset(is_test)
     split = {"kind": kind, "train": len(train), "test": len(test)}
     source = source | {"split": split, "test_fingerprint": test.fingerprint}
     return replace(dataset, train=train, test=test, source=source)

@@ -10,12 +10,12 @@ from tfnpca._components.tables.fitter import TableFitter
 from tfnpca._components.training_data import TrainingData
 from tfnpca._core.specs import Weights, from_json, to_json
 from tfnpca._core.statistics import scaled
-from tfnpca._saving.legacy.lifting import Chart, Lift, Lifting
+from tfnpca._saving.legacy.affine_couplings import AffineCouplings, AffineStep, Embedding
 from tfnpca._training.run import Run
 
 _STAGE = "format_3"
 _FEWEST_STEPS = 100  # so that the running average of the weights, which is validated, can settle
-_RATE = 0.1  # of the plan's learning rate: the weights are trained, but not for today's losses
+_RATE = 0.1  # of the fitter's learning rate: the weights are trained, but not for today's losses
 _UNNAMED_CODE = 8
 
 
@@ -24,8 +24,9 @@ class OldTableFitter(TableFitter, tag="format_3_tables"):
         assert run.checkpoints
         weights = run.checkpoints.stages[_STAGE]
         steps = tuple(_step(weights[str(i)], i) for i in range(len(weights.keys() - {"turn"})))
-        code_size, width = steps[0].cut, steps[0].end
-        layer = Chart(steps, width - code_size) if "turn" in weights else Lifting(steps)
+        code_size = steps[0].cut
+        width = steps[0].end
+        layer = Embedding(steps, width - code_size) if "turn" in weights else AffineCouplings(steps)
 
         # The axes were the training rows'. Beyond the named ones, all the rows put them in order.
         axes = data.baseline.axes(data.baseline.ordered)
@@ -41,24 +42,25 @@ class OldTableFitter(TableFitter, tag="format_3_tables"):
         return CoordinateFlow(layer, weights, code_size, axes[:, order], unit)
 
 
-def _step(weights: Weights, place: int) -> Lift:
+def _step(weights: Weights, place: int) -> AffineStep:
     """Updates and predictions take turns."""
     is_update = place % 2 == 0
-    inputs, outputs = len(weights["into"]), len(weights["out"])
+    inputs = len(weights["into"])
+    outputs = len(weights["out"])
     hidden = tuple(weights[f"kernel{i}"].shape[1] for i in range(len(weights) - 3))
-    return Lift(is_update, outputs if is_update else inputs, inputs + outputs, hidden)
+    return AffineStep(is_update, outputs if is_update else inputs, inputs + outputs, hidden)
 
 
-def from_format_3(plan: dict[str, Any], stages: Weights) -> tuple[dict[str, Any], Weights]:
-    """The plan for the steps that were left, and the weights of the stage that ran last."""
+def from_format_3(fitter: dict[str, Any], stages: Weights) -> tuple[dict[str, Any], Weights]:
+    """The fitter for the steps that were left, and the weights of the stage that ran last."""
     stage = list(stages.values())[-1]
-    schedule = from_json(plan["schedule"])
+    schedule = from_json(fitter["schedule"])
     schedule = replace(
         schedule,
         steps=max(schedule.steps - int(stage["step"]), _FEWEST_STEPS),
         batch_size=max(schedule.batch_size, 16),
         learning_rate=_RATE * schedule.learning_rate,
     )
-    basics = plan["seed"], plan["standardize"], plan["components"]
-    upgraded = OldTableFitter(*basics, schedule, plan.get("neighbors"))
+    basics = fitter["seed"], fitter["standardize"], fitter["components"]
+    upgraded = OldTableFitter(*basics, schedule, fitter.get("neighbors"))
     return to_json(upgraded), {_STAGE: stage["variables"]["weights"]["flow"]["0"]}

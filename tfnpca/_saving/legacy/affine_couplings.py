@@ -9,7 +9,7 @@ from tfnpca._layers.linear import Affine
 from tfnpca._layers.networks import silu
 
 
-class Lift(Spec, tag="affine_coupling_step"):
+class AffineStep(Spec, tag="affine_coupling_step"):
     """One step, between the first `cut` coordinates and the others up to `end`.
 
     An update is `head * exp(tanh s(tail)) + u(tail)`, and a prediction is `tail + p(head)`.
@@ -37,15 +37,16 @@ class Lift(Spec, tag="affine_coupling_step"):
             guess = self._network(xp, w, head) * w["out"]
             return head, tail - guess if back else tail + guess, None
         shift, raw = split(xp, self._network(xp, w, tail), [self.cut] * 2, 1)
-        shift, log_scale = shift * w["out"], xp.tanh(raw)
+        shift = shift * w["out"]
+        log_scale = xp.tanh(raw)
         moved = (head - shift) * xp.exp(-log_scale) if back else head * xp.exp(log_scale) + shift
         return moved, tail, log_scale
 
 
-class Lifting(Layer, tag="affine_couplings"):
+class AffineCouplings(Layer, tag="affine_couplings"):
     """The first steps split off the head. Any that end within it order the head itself."""
 
-    steps: tuple[Lift, ...]
+    steps: tuple[AffineStep, ...]
 
     def inverse_and_log_det(
         self, xp: ArrayNamespace, w: Weights, x: Array, *, back: bool = False
@@ -67,7 +68,7 @@ class Lifting(Layer, tag="affine_couplings"):
         return self.inverse_and_log_det(xp, w, z, back=True)[0]
 
 
-class Chart(Lifting, tag="embedding"):
+class Embedding(AffineCouplings, tag="embedding"):
     """A map. Its head starts as the coordinates from `first` on, and a linear step comes last."""
 
     first: int = 0
@@ -75,7 +76,8 @@ class Chart(Lifting, tag="embedding"):
     def inverse_and_log_det(
         self, xp: ArrayNamespace, w: Weights, x: Array, *, back: bool = False
     ) -> Any:
-        k, n = self.steps[0].cut, self.steps[0].end
+        k = self.steps[0].cut
+        n = self.steps[0].end
         if back:
             head, tail = split(xp, x, [k, n - k], 1)
             x = xp.concat([Affine().forward(xp, w["turn"], head), tail], axis=1)

@@ -1,4 +1,4 @@
-"""A pool whose tries must pass a test to be samples: a resampled density (Bauer and Mnih, 2019)."""
+"""An ensemble whose tries must pass a test to be samples: a resampled density (Bauer and Mnih, 2019)."""
 
 from collections.abc import Callable
 from typing import Any, ClassVar
@@ -9,12 +9,13 @@ from tfnpca._core import deferred
 from tfnpca._core.arrays import NUMPY, Array, ArrayNamespace
 from tfnpca._core.specs import Weights
 from tfnpca._layers.base import split
-from tfnpca._saving.legacy.pool import Pool, log_sum_exp
+from tfnpca._saving.legacy.ensemble import Ensemble, log_sum_exp
 
 _TOUCHING = 4e-4  # a squared distance; any below it is about as good as none
 _STEEPNESS, _STEP = 1.5, 0.1  # of a fence; the step is in standard deviations of a column
 _POWER = 0.22  # of the squared distance, for each column
-_NEIGHBOURS, _LEAST_VARIANCE = 10, 0.02
+_NEIGHBOURS = 10
+_LEAST_VARIANCE = 0.02
 TRIES = 256  # at a time
 
 Attempt = Callable[[Any, int], tuple[Array, Array]]  # so many rows from a generator, and which pass
@@ -39,15 +40,15 @@ def overshoot(xp: ArrayNamespace, sieve: Weights, h: Array) -> Array:
     return _STEEPNESS * xp.log1p(beyond / _STEP)
 
 
-def dissent(xp: ArrayNamespace, sieve: Weights, h: Array, say: Array) -> Array:
-    """In nats for each cell, from its neighbours' values. `say` weighs each row's neighbours."""
-    total = xp.sum(say, axis=1, keepdims=True)
-    mean, square = (say @ cells / total for cells in (sieve["cells"], xp.square(sieve["cells"])))
+def disagreement(xp: ArrayNamespace, sieve: Weights, h: Array, weight: Array) -> Array:
+    """In nats for each cell, from its neighbours' values. `weight` weighs each row's neighbours."""
+    total = xp.sum(weight, axis=1, keepdims=True)
+    mean, square = (weight @ cells / total for cells in (sieve["cells"], xp.square(sieve["cells"])))
     return 2 / 3 * xp.log1p(xp.square(h - mean) / (square - mean * mean + _LEAST_VARIANCE) / 3)
 
 
 def log_chance(xp: ArrayNamespace, slack: Array, penalty: Array) -> Array:
-    """That of passing, for a try from a part with this slack."""
+    """That of passing, for a try from a member with this slack."""
     return xp.minimum(slack - penalty, 0.0)
 
 
@@ -59,15 +60,15 @@ def _first_passed(attempt: Attempt, random: np.random.Generator, count: int) -> 
     return np.array(kept[:count])
 
 
-class Sieved(Pool, tag="format_3_resampled_pool"):
-    """A try passes with the chance exp(slack - penalty), or surely. Each part has its own `slack`.
+class ResampledEnsemble(Ensemble, tag="format_3_resampled_pool"):
+    """A try passes with the chance exp(slack - penalty), or surely. Each member has its own `slack`.
 
     The weights under "sieve" give the penalty, from the `points` that were fitted. Those under
-    "tried" stand in for the pool's own: a part whose tries seldom pass is tried more often, and
+    "tried" stand in for the ensemble's: a member whose tries seldom pass is tried more often, and
     the heights allow for the tries that fail.
     """
 
-    uniforms: ClassVar[int] = Pool.uniforms + 1
+    uniforms: ClassVar[int] = Ensemble.uniforms + 1
     points: int = 0
 
     @property
@@ -77,19 +78,20 @@ class Sieved(Pool, tag="format_3_resampled_pool"):
     def penalty(self, xp: ArrayNamespace, w: Weights, h: Array) -> Array:
         """In nats: for the distance to the nearest fitted row, and for each cell that stands out.
 
-        A neighbour's say falls to nothing just beyond the last one, so that ties make no jumps.
+        A neighbour's weight falls to nothing just beyond the last one, so that ties make no jumps.
         """
-        sieve, last = w["sieve"], min(_NEIGHBOURS - 1, self.points // 2)
+        sieve = w["sieve"]
+        last = min(_NEIGHBOURS - 1, self.points // 2)
         squared = self.counted(xp, squared_distances(xp, sieve, h))
         near = xp.maximum(xp.partition(squared, last, axis=1)[:, : last + 1], 0.0) + _TOUCHING
-        say = xp.maximum(1.001 * near[:, last:] - _TOUCHING - squared, 0.0)
+        weight = xp.maximum(1.001 * near[:, last:] - _TOUCHING - squared, 0.0)
         distance = _POWER * xp.log(xp.min(near, axis=1, keepdims=True))
-        each = distance + overshoot(xp, sieve, h) + dissent(xp, sieve, h, say)
+        each = distance + overshoot(xp, sieve, h) + disagreement(xp, sieve, h, weight)
         return xp.sum(each * sieve["counts"], axis=1)
 
     def log_prob(self, xp: ArrayNamespace, w: Weights, h: Array) -> Array:
         log_chances = log_chance(xp, w["sieve"]["slack"][:, None], self.penalty(xp, w, h))
-        return log_sum_exp(xp, self.log_parts(xp, w | w["tried"], h) + log_chances, 0)
+        return log_sum_exp(xp, self.log_members(xp, w | w["tried"], h) + log_chances, 0)
 
     def for_draws(self, xp: ArrayNamespace, w: Weights) -> Weights:
         return super().for_draws(xp, w | w["tried"])
@@ -99,15 +101,18 @@ class Sieved(Pool, tag="format_3_resampled_pool"):
     ) -> Array:
         """That of tries which passed. Heat beyond 1 comes after the test, which would undo it."""
         temperature = xp.asarray(temperature, w["share"].dtype)
-        mild, one = xp.abs(temperature) < 1, xp.ones_like(temperature)
-        before, after = xp.where(mild, temperature, one), xp.where(mild, one, temperature)
+        mild = xp.abs(temperature) < 1
+        one = xp.ones_like(temperature)
+        before = xp.where(mild, temperature, one)
+        after = xp.where(mild, one, temperature)
 
         def attempt(random: Any, tries: int) -> tuple[Array, Array]:
-            noise = Pool.noise(self, xp, w, random, (tries, self.dims), before)
-            luck, noise = noise[:, 0], noise[:, 1:]
-            slack = xp.take(w["sieve"]["slack"], self.part(xp, w, noise[:, :1]), axis=0)
+            noise = Ensemble.noise(self, xp, w, random, (tries, self.dims), before)
+            uniform = noise[:, 0]
+            noise = noise[:, 1:]
+            slack = xp.take(w["sieve"]["slack"], self.member(xp, w, noise[:, :1]), axis=0)
             penalty = self.penalty(xp, w, self.draw(xp, w, noise))
-            return noise, xp.log1p(-luck) <= log_chance(xp, slack, penalty)
+            return noise, xp.log1p(-uniform) <= log_chance(xp, slack, penalty)
 
         if xp is NUMPY:
             noise = _first_passed(attempt, random, shape[0])

@@ -1,11 +1,11 @@
-"""A density that is a weighted pool of Student-t mixtures and kernel densities."""
+"""A density that is a weighted ensemble of Student-t mixtures and kernel densities."""
 
 from typing import Any, ClassVar
 
 import numpy as np
 
 from tfnpca._core.arrays import Array, ArrayNamespace
-from tfnpca._core.specs import Weights
+from tfnpca._core.specs import Weights, saved_as
 from tfnpca._density.mixture import student_constant
 from tfnpca._layers.base import split
 from tfnpca._layers.density import Density
@@ -21,13 +21,13 @@ def log_sum_exp(xp: ArrayNamespace, logs: Array, axis: int) -> Array:
     return xp.sum(top, axis=axis) + xp.log(xp.sum(xp.exp(xp.maximum(logs - top, -80.0)), axis=axis))
 
 
-class Pool(Density, tag="format_3_pool"):
-    """The pool covers the first `dims` coordinates, and one more Student-t any others.
+class Ensemble(Density, tag="format_3_pool"):
+    """The ensemble covers the first `dims` coordinates, and one more Student-t any others.
 
-    Each part has a `share`, a `dof` from `dofs`, and a matrix to `whiten`.
-    The first `len(means)` parts lie at their means. Each later one is a kernel on its own
+    Each member has a `share`, a `dof` from `dofs`, and a matrix to `whiten`.
+    The first `len(means)` members lie at their means. Each later one is a kernel on its own
     `centres`, whose squared lengths, once it has whitened them, are its `norms`.
-    If `blind`, a row gets nothing from a kernel at its own place, as if it had not been fitted.
+    With `leaves_one_out`, a row gets nothing from a kernel at its own place, as if it had not been fitted.
     """
 
     uniforms: ClassVar[int] = 2  # in a sample's noise
@@ -37,7 +37,7 @@ class Pool(Density, tag="format_3_pool"):
     centres: int
     dofs: tuple[float, ...]
     tail_dof: float
-    blind: bool = False
+    leaves_one_out: bool = saved_as("blind", False)
 
     @property
     def width(self) -> int:
@@ -45,17 +45,18 @@ class Pool(Density, tag="format_3_pool"):
 
     def counted(self, xp: ArrayNamespace, squared: Array) -> Array:
         """The squared distances to a kernel's centres, with any that do not count put far off."""
-        return xp.where(squared < 1e-6, 1e100, squared) if self.blind else squared
+        return xp.where(squared < 1e-6, 1e100, squared) if self.leaves_one_out else squared
 
-    def log_parts(self, xp: ArrayNamespace, w: Weights, head: Array) -> Array:
-        """`[parts, rows]`: the log of each part's share times its density."""
+    def log_members(self, xp: ArrayNamespace, w: Weights, head: Array) -> Array:
+        """`[members, rows]`: the log of each member's share times its density."""
         mixed = self.parts - self.kernels
         white = (head - w["means"][:, None]) @ w["whiten"][:mixed]
         logs = [
             log_student(xp, xp.sum(xp.square(white), axis=2), w["dof"][:mixed, None], self.dims)
         ]
         if self.kernels:
-            whiten, dof = w["whiten"][mixed:], w["dof"][mixed:, None, None]
+            whiten = w["whiten"][mixed:]
+            dof = w["dof"][mixed:, None, None]
             white = head @ whiten
             cross = white @ xp.matrix_transpose(whiten) @ xp.matrix_transpose(w["centres"])
             squared = xp.sum(white * white, axis=2, keepdims=True) + w["norms"][:, None] - 2 * cross
@@ -66,23 +67,23 @@ class Pool(Density, tag="format_3_pool"):
     def log_prob(self, xp: ArrayNamespace, w: Weights, h: Array) -> Array:
         rest = h.shape[1] - self.dims
         head, tail = split(xp, h / w["scale"], [self.dims, rest], 1)
-        pooled = log_sum_exp(xp, self.log_parts(xp, w, head), 0)
+        within = log_sum_exp(xp, self.log_members(xp, w, head), 0)
         beyond = log_student(xp, xp.sum(tail * tail, axis=1), self.tail_dof, rest)
         constant = float(student_constant(self.tail_dof, rest))
-        return pooled + beyond + constant - xp.sum(xp.log(w["scale"]))
+        return within + beyond + constant - xp.sum(xp.log(w["scale"]))
 
     def noise(
         self, xp: ArrayNamespace, w: Weights, random: Any, shape: Any, temperature: Any
     ) -> Array:
-        """The temperature scales a sample's distance from the centre of its part."""
+        """The temperature scales a sample's distance from the centre of its member."""
         dofs = np.array([*self.dofs, self.tail_dof])
         stretch = xp.sqrt(dofs / random.chisquare(dofs, (shape[0], len(dofs))))
         normal = super().noise(xp, w, random, shape, temperature)
         return xp.concat([random.random((shape[0], self.uniforms)), stretch, normal], axis=1)
 
-    def part(self, xp: ArrayNamespace, w: Weights, pick: Array) -> Array:
+    def member(self, xp: ArrayNamespace, w: Weights, choice: Array) -> Array:
         """Of each sample, from the first column of its noise."""
-        return xp.sum(xp.asarray(pick > xp.cumsum(w["share"], axis=0)[:-1], np.int32), axis=1)
+        return xp.sum(xp.asarray(choice > xp.cumsum(w["share"], axis=0)[:-1], np.int32), axis=1)
 
     def for_draws(self, xp: ArrayNamespace, w: Weights) -> Weights:
         """The weights that `noise` and `draw` take."""
@@ -90,13 +91,16 @@ class Pool(Density, tag="format_3_pool"):
 
     def draw(self, xp: ArrayNamespace, w: Weights, noise: Array) -> Array:
         sizes = [1, 1, len(self.dofs), 1, self.dims, w["scale"].shape[0] - self.dims]
-        pick, place, stretches, tail_stretch, head, tail = split(xp, noise, sizes, 1)
-        part = self.part(xp, w, pick)
-        mixed, centre = self.parts - self.kernels, xp.asarray(place[:, 0] * self.centres, np.int32)
-        centre = mixed + (part - mixed) * self.centres + xp.minimum(centre, self.centres - 1)
+        choice, place, stretches, tail_stretch, head, tail = split(xp, noise, sizes, 1)
+        member = self.member(xp, w, choice)
+        mixed = self.parts - self.kernels
+        centre = xp.asarray(place[:, 0] * self.centres, np.int32)
+        centre = mixed + (member - mixed) * self.centres + xp.minimum(centre, self.centres - 1)
         places = xp.concat([w["means"], xp.reshape(w["centres"], (-1, self.dims))], axis=0)
-        middle = xp.take(places, xp.where(part < mixed, part, centre), axis=0)
-        own = xp.equal(xp.take(w["dof"], part, axis=0)[:, None], xp.asarray(self.dofs, noise.dtype))
+        middle = xp.take(places, xp.where(member < mixed, member, centre), axis=0)
+        own = xp.equal(
+            xp.take(w["dof"], member, axis=0)[:, None], xp.asarray(self.dofs, noise.dtype)
+        )
         head = head * xp.sum(stretches * xp.asarray(own, noise.dtype), axis=1, keepdims=True)
-        head = middle + (head[:, None] @ xp.take(w["colour"], part, axis=0))[:, 0]
+        head = middle + (head[:, None] @ xp.take(w["colour"], member, axis=0))[:, 0]
         return xp.concat([head, tail * tail_stretch], axis=1) * w["scale"]
