@@ -18,9 +18,10 @@ from tfnpca._components.flows.chosen import ValidatedFlowStage
 from tfnpca._components.flows.paper import PaperFitter
 from tfnpca._components.images.autoencoder_stage import ImageAutoencoderStage
 from tfnpca._components.images.fitter import ImageFitter
+from tfnpca._components.outcome import Outcome
 from tfnpca._components.settings import FitSettings
 from tfnpca._components.tables import nonlinear
-from tfnpca._components.tables.autoencoder import new_flow, unread_error
+from tfnpca._components.tables.autoencoder import new_flow, unread_share
 from tfnpca._components.tables.fitter import TableFitter
 from tfnpca._components.training_data import TrainingData
 from tfnpca._core.rows import Rows
@@ -72,10 +73,10 @@ def make_data(fitter, rows, padded=None):
 
 def autoencoder_stage(data):
     fitter, rank = data.fitter, nonlinear.table_rank(data)
-    unread = unread_error(data.distinct_rows, bool(fitter.neighbors))
+    unread = unread_share(data.distinct_rows, bool(fitter.neighbors))
     flow = new_flow(data.linear, data.eigenvalues, rank, fitter.components, unread, fitter.seed)
-    samples = nonlinear.samples(data, flow, rank)
-    return nonlinear.make_stage(data, flow, *samples, fitter.neighbors, Run())
+    samples = nonlinear.read_samples(data, flow, rank)
+    return nonlinear.make_stage(data, flow, samples, fitter.neighbors, Run())
 
 
 def make_stage(x, **settings):
@@ -152,7 +153,7 @@ def autoregressive(count, memory, seed=0, columns=6):
 def density_only(x, **options):
     """A default fit that skips the components' stage."""
     with (
-        mock.patch.object(TableFitter, "components_of", return_value="no need"),
+        mock.patch.object(TableFitter, "fit_components", lambda _, data, run: Outcome.linear(data)),
         warnings.catch_warnings(action="ignore"),
     ):
         return NeuralPCA(random_state=0, **options).fit(x)

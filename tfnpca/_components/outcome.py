@@ -11,6 +11,7 @@ from tfnpca._components.metrics import errors, log_probs
 from tfnpca._components.settings import Identity
 from tfnpca._components.summary import MEASUREMENTS, FitSummary
 from tfnpca._components.training_data import TrainingData
+from tfnpca._core.errors import warn_linear
 from tfnpca._core.specs import Weights
 from tfnpca._layers.flow_model import FlowModel
 from tfnpca._training.run import Run
@@ -60,6 +61,13 @@ class Outcome(NamedTuple):
         """Without the model's density, so that the mixture takes its place."""
         weights = {name: tree for name, tree in self.model.weights.items() if name != "density"}
         return self._replace(model=replace(self.model, density=None, weights=weights))
+
+
+def linear_fallback(data: TrainingData, reason: str) -> Outcome:
+    """Linear PCA, with a warning that gives the reason. A single column could have had no other."""
+    if data.scaler.shape != (1,):
+        warn_linear(reason)
+    return Outcome.linear(data)
 
 
 def summarize(data: TrainingData, outcome: Outcome, run: Run) -> Fit:

@@ -1,6 +1,7 @@
 """The rows that a fitter works on: split for validation, scaled, and with their linear PCA."""
 
 import copy
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -94,10 +95,16 @@ class TrainingData:
         clean = self.scaler.transform(self.training.take(positions)).astype("f4")
         return {"clean": clean, "noise": self.scaler.draw_noise(len(clean), rng)}
 
-    def loss_statistics(self, descriptor_width: int = 0) -> DataStatistics:
+    def dequantised(self, rows: Rows) -> Iterator[np.ndarray]:
+        """Chunks of these rows in the flow's units, with noise that is the same at every call."""
+        rng = np.random.default_rng(0)
+        for x in rows.chunks():
+            yield self.scaler.transform(x) + self.scaler.draw_noise(len(x), rng)
+
+    def loss_statistics(self, descriptor_size: int = 0) -> DataStatistics:
         """What the loss terms are told of the data."""
         variances, _ = principal_axes(scaled(self.covariance, self.scaler.error_scale))
         linear_errors = tail_sums(variances)
         return DataStatistics(
-            self.scaler.unit, self.scaler.error_scale, linear_errors, descriptor_width
+            self.scaler.unit, self.scaler.error_scale, linear_errors, descriptor_size
         )

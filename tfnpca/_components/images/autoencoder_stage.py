@@ -1,22 +1,22 @@
-"""The component stage for images: an invertible autoencoder, trained to reconstruct from any k."""
+"""The stage that trains an image's components: an invertible autoencoder, for every k at once."""
 
-from dataclasses import fields, replace
+from dataclasses import fields
 
 import numpy as np
 import tensorflow as tf
 
-from tfnpca._components.flows.outputs import flow_outputs
+from tfnpca._components.images.calibration import Spectrum, calibrated
 from tfnpca._components.images.descriptor import describe, most_alike
+from tfnpca._components.linear import descending
 from tfnpca._components.metrics import doubling, errors
 from tfnpca._components.selection import Scores, ValidatedStage, gain
 from tfnpca._components.training_data import TrainingData
 from tfnpca._core.rows import Rows
 from tfnpca._core.specs import Weights
-from tfnpca._core.statistics import Moments, orient, principal_axes, scaled
+from tfnpca._core.statistics import principal_axes, scaled
 from tfnpca._layers.base import Initializer, Stack
-from tfnpca._layers.flow_model import BlockStatistics, FlowModel
+from tfnpca._layers.flow_model import FlowModel
 from tfnpca._layers.image_autoencoder import CodeOnly, ImageAutoencoder
-from tfnpca._layers.linear import Affine
 from tfnpca._training.batches import Batches
 from tfnpca._training.losses.base import Encoded, LossTerm
 from tfnpca._training.losses.neighbours import Neighbours
@@ -24,137 +24,154 @@ from tfnpca._training.losses.whiteness import Whiteness
 from tfnpca._training.objective import Objective, TrainingBlock
 from tfnpca._training.run import Run
 
-
-def principal_basis(data: TrainingData, leading: int) -> tuple[np.ndarray, np.ndarray]:
-    """The matrices that read the leading principal coordinates, and that write them back."""
-    gain = data.scaler.error_scale
-    values, axes = principal_axes(scaled(data.covariance, gain))
-    spread, axes = np.sqrt(values[:leading]), axes[:, :leading]
-    if len(data.scaler.shape) == 3:
-        # Halfway to whitened: the networks still see which of an image's components are large.
-        spread = 1.5 * np.sqrt(spread * gain[0])
-    return gain[:, None] * axes / spread, spread[:, None] * axes.T / gain
-
-
-def _earlier_weights(model: FlowModel, gain: np.ndarray) -> Weights:
-    """An image model's, without the whitening of its code, and for a frame with this gain."""
-    weights = model.weights["0"]
-    change = gain / model.scaler.error_scale
-    return weights | {
-        "inner": weights["inner"].get("0", {}),
-        "read": weights["read"] * change[:, None],
-        "write": weights["write"] / change,
-    }
+_SMALLEST_CONTRAST_BATCH = 4  # for the terms that compare a batch's rows with each other
+_CALIBRATION_ROWS = 4000  # for a checkpoint; the final model is calibrated on all the rows
+_COORDINATE_UNIT = 1.5  # the half-whitened coordinates are divided by this
+_WEIGHT_STREAM = 0  # of the seed's random numbers
 
 
 class Standardized(TrainingBlock):
     """Divides the code by the standard deviations that it starts with."""
 
     def __call__(self, w: Weights, state: Weights, h: tf.Tensor) -> Encoded:
+        def decode(z: tf.Tensor) -> tf.Tensor:
+            return z * state["spread"]
+
         z = h / state["spread"]
-        return Encoded(z, lambda cut: cut * state["spread"], 0.0, z)
+        return Encoded(z, decode, log_prob=0.0, whitened=z)
 
 
 class ImageAutoencoderStage(ValidatedStage):
+    """Trains the autoencoder, and keeps the checkpoint with the lowest validation error.
+
+    Args:
+        layer: The autoencoder.
+        coordinates: How many principal coordinates its encoder reads.
+        terms: Of the loss.
+        data: The images. Its fitter gives the schedule and the seed.
+        run: Gives the monitor, and any model to start from.
+    """
+
     name = "components"
 
     def __init__(
         self,
         layer: ImageAutoencoder,
-        seen: int,
+        coordinates: int,
         terms: tuple[LossTerm, ...],
         data: TrainingData,
         run: Run,
     ) -> None:
         super().__init__(data.fitter.schedule, run.monitor)
-        self._layer, self._data = layer, data
-        fitter, rows, scaler = data.fitter, data.training, data.scaler
-        size = fitter.schedule.batch_size
-        terms = tuple(
-            term for term in terms if size >= 4 or not isinstance(term, Neighbours | Whiteness)
-        )
-        self._described = describe(rows, data.training_statistics)
-        paired = any(isinstance(term, Neighbours) for term in terms)
-        neighbours = most_alike(self._described) if paired else None
-        self._batches = Batches(len(rows), size, fitter.seed, neighbours)
-        code = CodeOnly(*(getattr(layer, field.name) for field in fields(layer)))
-        self.objective = Objective(Stack((code,)), Standardized(), terms, size)
+        self._layer = layer
+        self._data = data
 
-        covariance = scaled(data.covariance, scaler.error_scale)
+        batch_size = self.schedule.batch_size
+        if batch_size < _SMALLEST_CONTRAST_BATCH:
+            terms = tuple(term for term in terms if not isinstance(term, Neighbours | Whiteness))
+        self.objective = Objective(Stack((_code_only(layer),)), Standardized(), terms, batch_size)
+
+        self._descriptors = describe(data.training, data.training_statistics)
+        is_paired = any(isinstance(term, Neighbours) for term in terms)
+        neighbours = most_alike(self._descriptors) if is_paired else None
+        self._batches = Batches(len(data.training), batch_size, data.fitter.seed, neighbours)
+
         if run.warm_start and not run.warm_start.model.linear:
-            earlier = run.warm_start.model
-            weights = _earlier_weights(earlier, scaler.error_scale)
-            self._axes = earlier.axes(scaler.features)
-            variances = np.sum(covariance @ self._axes * self._axes, axis=0)
-            self._values = np.maximum.accumulate(variances[::-1])[::-1]
+            weights, self._pca = _from_earlier_model(run.warm_start.model, data)
         else:
-            read, write = principal_basis(data, seen)
-            weights = layer.init(Initializer(np.random.default_rng([fitter.seed, 0])))
-            weights |= {"read": read, "write": write[: layer.head]}
-            self._values, self._axes = principal_axes(covariance)
-        read = weights["read"]
-        for name, level in (
-            ("low", data.statistics.low.min()),
-            ("high", data.statistics.high.max()),
-        ):
-            weights[name] = (level - scaler.offset) / scaler.unit
-        spread = np.sqrt(np.diag(read.T @ data.covariance @ read)[: layer.head])
-        statistics = data.loss_statistics(self._described.shape[1])
-        state = self.objective.initial_state(
-            statistics._replace(unit=statistics.unit[: layer.head])
-        )
-        state["block"] = {"spread": spread.astype("f4")}
+            weights, self._pca = _from_linear_pca(layer, coordinates, data)
+        weights |= _grey_range(data)
+        state = self._initial_state(weights["read"])
         self.initial_variables = {"weights": {"flow": {"0": weights}}, "state": state}
 
-        self.ks = doubling(min(fitter.components or layer.head, layer.head))
-        self.baseline = self._errors(data.baseline)
+        self.ks = doubling(min(data.fitter.components or layer.head, layer.head))
+        self.baseline = self._scores_of(data.baseline)
 
     def batch(self, step: int) -> Weights:
-        positions, rng = self._batches.positions(step), self._batches.rng(step)
+        positions = self._batches.positions(step)
+        rng = self._batches.rng(step)
         batch = self._data.batch(positions, rng) | self.objective.draw(rng)
-        return batch | {"descriptors": np.asarray(self._described[positions])}
-
-    def _errors(self, model: FlowModel) -> Scores:
-        """The density has its own stage, so it counts for nothing here."""
-        found = errors(model, self._data.held_out, self.ks)
-        return Scores(found, *np.zeros((2, len(found))))
+        return batch | {"descriptors": np.asarray(self._descriptors[positions])}
 
     def calibrate(self, weights: Weights, rows: Rows | None = None) -> FlowModel:
-        """Whitens the code, gives it PCA's variances, and rotates the rest to its principal axes.
-
-        Args:
-            weights: Those of the stage.
-            rows: Those that give the moments. By default, a sample of the training rows.
-        """
-        scaler, layer, w = self._data.scaler, self._layer, weights["flow"]["0"]
-        rows, k = rows or self._data.training.sample(4000), layer.head
-        moments, rng = Moments(scaler.features), np.random.default_rng(0)
-        inputs = (scaler.transform(x) + scaler.draw_noise(len(x), rng) for x in rows.chunks())
-        for h in flow_outputs((layer,), {"0": w}, inputs):
-            moments.add(h)
-        read, others = w["read"][:, :k], self._axes[:, k:]
-        rest, turn = principal_axes(
-            others.T @ scaled(moments.covariance, scaler.error_scale) @ others
-        )
-        variances = np.r_[np.maximum(self._values[:k], rest[0]), np.maximum(rest, 1e-12 * rest[0])]
-        # With Cholesky's factor each component is changed only by those before it.
-        factor = np.linalg.cholesky(read.T @ moments.covariance @ read + 1e-12 * np.eye(k)).T
-        size = np.sqrt(variances[:k]) / np.linalg.norm(w["write"] * scaler.error_scale, axis=1)
-        code = {"matrix": np.linalg.inv(factor) * size, "inverse": factor / size[:, None]}
-        code |= {"mean": moments.mean @ read, "log_det": np.log(size / np.diag(factor)).sum()}
-
-        rotation = np.hstack([self._axes[:, :k], orient(others @ turn)])
-        variance = np.maximum(np.square(rotation) @ variances / scaler.error_scale**2, 1e-20)
-        mean = moments.mean - moments.mean @ read @ w["write"]
-        block = BlockStatistics(
-            mean, variance, scaler.error_scale * np.sqrt(variance), rotation, np.sqrt(variances)
-        )
-        whitened = replace(layer, inner=Stack((layer.inner, Affine())))
-        w = w | {"inner": {"0": w.get("inner", {}), "1": code}}
-        return FlowModel.of(scaler, (whitened,), {"0": w}, block)
+        """The model with the stage's weights, measured on `rows` or else on some training rows."""
+        rows = rows or self._data.training.sample(_CALIBRATION_ROWS)
+        return calibrated(self._layer, weights["flow"]["0"], self._pca, self._data, rows)
 
     def scores(self, weights: Weights) -> Scores:
-        return self._errors(self.calibrate(weights))
+        return self._scores_of(self.calibrate(weights))
 
     def gain_of(self, scores: Scores) -> float:
-        return gain(scores, self.baseline, 1.0, self._layer.features)
+        return gain(scores, self.baseline, error_weight=1.0, features=self._layer.features)
+
+    def _scores_of(self, model: FlowModel) -> Scores:
+        """The density has its own stage, so it counts for nothing here."""
+        validation = self._data.validation
+        zeros = np.zeros(len(validation))
+        return Scores(errors(model, validation, self.ks), log_prob=zeros, clean_log_prob=zeros)
+
+    def _initial_state(self, read: np.ndarray) -> Weights:
+        """Of the loss terms, which see only the code, and of `Standardized`."""
+        code_size = self._layer.head
+        statistics = self._data.loss_statistics(self._descriptors.shape[1])
+        state = self.objective.initial_state(statistics._replace(unit=statistics.unit[:code_size]))
+        variances = np.diag(read.T @ self._data.covariance @ read)[:code_size]
+        return state | {"block": {"spread": np.sqrt(variances).astype("f4")}}
+
+
+def principal_basis(data: TrainingData, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The matrices that read the first principal coordinates of scaled rows, and write them back.
+
+    A table's coordinates are whitened. An image's go only halfway, so that the networks still see
+    which of them are large.
+
+    Returns:
+        `[features, count]` and `[count, features]`.
+    """
+    error_scale = data.scaler.error_scale
+    variances, axes = principal_axes(scaled(data.covariance, error_scale))
+    axes = axes[:, :count]
+    unit = np.sqrt(variances[:count])
+    if len(data.scaler.shape) == 3:
+        unit = _COORDINATE_UNIT * np.sqrt(unit * error_scale[0])
+    read = error_scale[:, None] * axes / unit
+    write = unit[:, None] * axes.T / error_scale
+    return read, write
+
+
+def _code_only(layer: ImageAutoencoder) -> CodeOnly:
+    return CodeOnly(**{field.name: getattr(layer, field.name) for field in fields(layer)})
+
+
+def _from_linear_pca(
+    layer: ImageAutoencoder, coordinates: int, data: TrainingData
+) -> tuple[Weights, Spectrum]:
+    """New weights, whose code is the first principal coordinates, and the axes of those."""
+    weights = layer.init(Initializer(np.random.default_rng([data.fitter.seed, _WEIGHT_STREAM])))
+    read, write = principal_basis(data, coordinates)
+    variances, axes = principal_axes(scaled(data.covariance, data.scaler.error_scale))
+    return weights | {"read": read, "write": write[: layer.head]}, Spectrum(variances, axes)
+
+
+def _from_earlier_model(model: FlowModel, data: TrainingData) -> tuple[Weights, Spectrum]:
+    """An image model's weights for today's scaler, and today's variances along its axes."""
+    earlier = model.weights["0"]
+    change = data.scaler.error_scale / model.scaler.error_scale
+    weights = earlier | {
+        "inner": earlier["inner"].get("0", {}),  # without the whitening that calibration added
+        "read": earlier["read"] * change[:, None],
+        "write": earlier["write"] / change,
+    }
+    axes = model.axes(data.scaler.features)
+    covariance = scaled(data.covariance, data.scaler.error_scale)
+    variances = np.sum(covariance @ axes * axes, axis=0)
+    return weights, Spectrum(descending(variances), axes)
+
+
+def _grey_range(data: TrainingData) -> Weights:
+    """The darkest and the brightest level in each pixel's units. The decoder is held to them."""
+    scaler = data.scaler
+    return {
+        "low": (data.statistics.low.min() - scaler.offset) / scaler.unit,
+        "high": (data.statistics.high.max() - scaler.offset) / scaler.unit,
+    }

@@ -1,25 +1,22 @@
-"""The default fit for images: components from an invertible autoencoder, then a density."""
+"""The fitter of images: components from an invertible autoencoder, and then a density."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
 from tfnpca._components.base import MIN_ROWS, Fit, Fitter
+from tfnpca._components.images import architecture
 from tfnpca._components.images.autoencoder_stage import ImageAutoencoderStage
 from tfnpca._components.images.density_stage import with_density
-from tfnpca._components.outcome import Outcome, summarize
+from tfnpca._components.outcome import Outcome, linear_fallback, summarize
 from tfnpca._components.settings import FitSettings
 from tfnpca._components.training_data import TrainingData
-from tfnpca._core.errors import warn_linear
 from tfnpca._core.rows import Rows
 from tfnpca._core.specs import saved_as
 from tfnpca._core.splitting import Split
-from tfnpca._layers.base import Stack
-from tfnpca._layers.coupling import Coupling, Couplings
-from tfnpca._layers.image_autoencoder import ConvolutionalDecoder, ImageAutoencoder
-from tfnpca._layers.networks import Dense
+from tfnpca._layers.image_autoencoder import ImageAutoencoder
 from tfnpca._layers.pixel_flow import PixelLevel
-from tfnpca._layers.spline import Monotone
 from tfnpca._training.loop import train
 from tfnpca._training.losses.base import LossTerm
 from tfnpca._training.losses.descriptor import Descriptor
@@ -31,7 +28,14 @@ from tfnpca._training.schedule import Schedule, SoapSettings
 
 
 class ImageFitter(Fitter, tag="images"):
-    """`schedule` is that of the components. The encoder reads `seen` principal coordinates."""
+    """Trains the components and the density apart, since one flow for both did neither well.
+
+    Attributes:
+        autoencoder: The components' layer, which trains on `schedule`.
+        coordinates: How many principal coordinates its encoder reads.
+        terms: Of its loss.
+        levels: Of the density's flow, which trains on `density_schedule`.
+    """
 
     autoencoder: ImageAutoencoder = saved_as("manifold")
     coordinates: int = saved_as("seen")
@@ -41,86 +45,138 @@ class ImageFitter(Fitter, tag="images"):
 
     def fit(self, rows: Rows, split: Split, run: Run) -> Fit:
         data = TrainingData(self, rows, split, warm_start=run.warm_start)
-        outcome = Outcome.linear(data)
         if not self.schedule.steps or not data.can_validate:
-            return summarize(data, outcome, run)
-        if self.autoencoder.head:
-            stage = ImageAutoencoderStage(self.autoencoder, self.coordinates, self.terms, data, run)
-            weights = train(stage, run)
-            if kept_step := int(stage.progress["best_step"]):
-                model, validated = stage.calibrate(weights, rows), stage.calibrate(weights)
-                outcome = Outcome(model, validated, kept_step)
-        if not outcome.kept_step:
-            warn_linear("no checkpoint clearly beat it on the held-out rows")
+            return summarize(data, Outcome.linear(data), run)
+        outcome = self.fit_components(data, run)
         outcome = with_density(outcome, self.levels, self.density_schedule, data, run)
         return summarize(data, outcome, run)
 
+    def fit_components(self, data: TrainingData, run: Run) -> Outcome:
+        """The best checkpoint's model, or else linear PCA with a warning."""
+        if self.autoencoder.head:  # an image of one pixel has no code
+            stage = ImageAutoencoderStage(self.autoencoder, self.coordinates, self.terms, data, run)
+            weights = train(stage, run)
+            if stage.best_step:
+                return Outcome(
+                    model=stage.calibrate(weights, data.rows),
+                    validated=stage.calibrate(weights),
+                    kept_step=stage.best_step,
+                )
+        return linear_fallback(data, "no checkpoint clearly beat it on the held-out rows")
+
+
+@dataclass(frozen=True)
+class Budget:
+    """How long the two stages train. They have the same learning rate.
+
+    Attributes:
+        images_per_step: The components get one step for so many training images.
+        fewest_steps: Of the components.
+        most_steps: Of the components. Many more would take over 15 minutes on two cores.
+        steps_per_density_step: The density gets one step for so many of those.
+    """
+
+    images_per_step: int = 8
+    fewest_steps: int = 300
+    most_steps: int = 4000
+    steps_per_density_step: int = 3
+    batch_size: int = 256
+    density_batch_size: int = 64
+    learning_rate: float = 5e-3
+
+
+@dataclass(frozen=True)
+class Losses:
+    """The components' loss terms. Reconstruction has a weight of 1.
+
+    Attributes:
+        k_offset: A row's k plus this is log-uniform, so more of it favours larger k.
+        asked_share: Of the rows, which keep just the components that the user asked for.
+        whole_code_share: Of the rows, which keep the whole code if the user asked for no number.
+        first_k_steps: k = 1 and k = 2 compete for one line of the plane, and people look at the
+            plane. So k = 1 gets only so many whole batches in a run, which keep it ahead of PCA.
+        first_k_shares: The least and the most of the rows that this may come to.
+        next_k_shares: Of the rows, which take k = 2, 3 and 4.
+        descriptor_ks: A k that is there twice counts double.
+        neighbours_ks: Likewise.
+        backoff: On textures the descriptor and the neighbours can cost more error than the flow
+            gains. So this multiplies their weights whenever the error is above PCA's.
+    """
+
+    k_offset: int = 5
+    asked_share: float = 0.5
+    whole_code_share: float = 0.1
+    first_k_steps: int = 128
+    first_k_shares: tuple[float, float] = (0.032, 0.12)
+    next_k_shares: tuple[float, ...] = (0.13, 0.04, 0.065)
+    whiteness_weight: float = 0.008
+    descriptor_weight: float = 0.75
+    descriptor_ks: tuple[int, ...] = (2, 4, 8, 16, 16, 16, 16, 16, 32, 32, 64, 64, 64, 64)
+    neighbours_weight: float = 0.09
+    neighbours_ks: tuple[int, ...] = (8, 16, 16, 16)
+    backoff: float = 0.1
+
+
+BUDGET = Budget()
+LOSSES = Losses()
+# On two cores, images need more progress from each step than Adam gives.
+OPTIMIZER = SoapSettings(clip_norm=2.0, weight_decay=0.1)
+DENSITY_OPTIMIZER = SoapSettings(weight_decay=0.05, widest=256)
+
 
 def image_fitter(settings: FitSettings, shape: tuple[int, ...], rows: int) -> ImageFitter:
-    n = math.prod(shape)
-    head = min(max(settings.components or 0, min(64, max(n // 2, 16))), n - 1)
-    seen, named = min(n, head + 192), settings.components and min(settings.components, head)
-    steps = min(4000, max(300, rows // 8)) if rows >= max(MIN_ROWS, n) else 0
-    schedule = settings.applied_to(
-        Schedule(steps, 256, 5e-3, optimizer=SoapSettings(clip_norm=2.0, weight_decay=0.1))
+    """The fitter for so many images of this shape."""
+    features = math.prod(shape)
+    code_size = architecture.choose_code_size(features, settings.components)
+    coordinates = architecture.choose_coordinates(features, code_size)
+
+    steps = _usual_steps(rows, features)
+    usual = Schedule(steps, BUDGET.batch_size, BUDGET.learning_rate, optimizer=OPTIMIZER)
+    schedule = settings.applied_to(usual)
+    density_schedule = Schedule(
+        steps=math.ceil(schedule.steps / BUDGET.steps_per_density_step),
+        batch_size=settings.batch_size or BUDGET.density_batch_size,
+        learning_rate=schedule.learning_rate,
+        optimizer=DENSITY_OPTIMIZER,
     )
-    # On textures the last two terms can cost more error than the flow gains, so they back off.
-    terms = (
-        _reconstruction(head, named, schedule.steps),
-        Whiteness(0.008),
-        Descriptor(0.75, backoff=0.1, ks=(2, 4, 8, *[16] * 5, *[32] * 2, *[64] * 4)),
-        Neighbours(0.09, backoff=0.1, ks=(8, *[16] * 3)),
-    )
-    density = Schedule(
-        math.ceil(schedule.steps / 3),
-        settings.batch_size or 64,
-        schedule.learning_rate,
-        optimizer=SoapSettings(weight_decay=0.05, widest=256),
-    )
-    manifold = _manifold(shape, head, seen)
     return ImageFitter(
-        settings.seed,
-        settings.standardize,
-        settings.components,
-        schedule,
-        manifold,
-        seen,
-        terms,
-        _scales(n),
-        density,
+        seed=settings.seed,
+        standardize=settings.standardize,
+        components=settings.components,
+        schedule=schedule,
+        autoencoder=architecture.autoencoder(shape, code_size, coordinates),
+        coordinates=coordinates,
+        terms=loss_terms(code_size, settings.components, schedule.steps),
+        levels=architecture.pixel_levels(features),
+        density_schedule=density_schedule,
     )
 
 
-def _reconstruction(head: int, named: int | None, steps: int) -> Reconstruction:
-    """k = 1 and k = 2 compete for the same line of the plane, and people look at the plane.
+def loss_terms(code_size: int, components: int | None, steps: int) -> tuple[LossTerm, ...]:
+    """What the autoencoder minimises."""
+    return (
+        _reconstruction(code_size, components, steps),
+        Whiteness(LOSSES.whiteness_weight),
+        Descriptor(LOSSES.descriptor_weight, LOSSES.backoff, ks=LOSSES.descriptor_ks),
+        Neighbours(LOSSES.neighbours_weight, LOSSES.backoff, ks=LOSSES.neighbours_ks),
+    )
 
-    So k = 1 gets few rows, but enough over the whole run to stay ahead of PCA.
-    """
-    first = float(np.clip(128 / max(steps, 1), 0.032, 0.12)), 0.13, 0.04, 0.065
-    share = 0.5 if named else 0.1
+
+def _usual_steps(rows: int, features: int) -> int:
+    """None at all with too few images, or with fewer than they have pixels."""
+    if rows < max(MIN_ROWS, features):
+        return 0
+    return int(np.clip(rows // BUDGET.images_per_step, BUDGET.fewest_steps, BUDGET.most_steps))
+
+
+def _reconstruction(code_size: int, components: int | None, steps: int) -> Reconstruction:
+    least_share, most_share = LOSSES.first_k_shares
+    first_share = float(np.clip(LOSSES.first_k_steps / max(steps, 1), least_share, most_share))
+    favoured_k = min(components, code_size) if components else None
     return Reconstruction(
-        max_k=head, offset=5, favoured_share=share, favoured_k=named, first_shares=first
+        max_k=code_size,
+        offset=LOSSES.k_offset,
+        favoured_k=favoured_k,
+        favoured_share=LOSSES.asked_share if favoured_k else LOSSES.whole_code_share,
+        first_shares=(first_share, *LOSSES.next_k_shares),
     )
-
-
-def _manifold(shape: tuple[int, ...], head: int, seen: int) -> ImageAutoencoder:
-    """The inner couplings split the code at ever smaller k, like a wavelet."""
-    index, affine = np.arange(head), Monotone(None, max_log_scale=0.8)
-    update = Coupling.of(np.arange(seen) >= head, Dense(192, gain=0.5), affine)
-    masks = [index >= k for k in (48, 32, 16, 12, 8, 4, 2, 1)]
-    masks = [side for keep in masks if 0 < keep.sum() < head for side in (keep, ~keep)]
-    couplings = tuple(Coupling.of(keep, Dense(128, gain=0.5), affine) for keep in masks)
-    inner = Couplings(couplings) if couplings else Stack()
-    retouch = ConvolutionalDecoder(shape, 40) if min(shape[:2]) >= 8 else None
-    decoder = Dense(192, gain=0.3)
-    return ImageAutoencoder(math.prod(shape), head, Couplings((update,)), inner, decoder, retouch)
-
-
-def _scales(pixels: int) -> tuple[PixelLevel, ...]:
-    """From the finest on, each takes three quarters of what is left. The last few go singly."""
-    scales = []
-    for groups, *networks in ((6, 64, 2, 32), (6, 128, 8, 48), *[(9, 128, 16, 64)] * 2):
-        if pixels > 16:
-            scales.append(PixelLevel(groups, 3 * pixels // (4 * groups), *networks))
-            pixels -= groups * scales[-1].size
-    return (PixelLevel(pixels, 1, 128, 32, 64), *scales[::-1])

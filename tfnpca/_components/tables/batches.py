@@ -1,6 +1,7 @@
-"""The rows of a training step: which components each keeps, and how it is perturbed.
+"""The rows of a training step: how each is perturbed, and how many components it keeps.
 
-A table has few rows for a network, which would learn them by heart. So no row is seen as it is.
+A table has few rows for a network, which would learn them by heart. So no row is seen as it is:
+each is moved towards a neighbour, as in mixup, and gets noise, as in a denoising autoencoder.
 """
 
 from dataclasses import dataclass
@@ -13,22 +14,23 @@ from tfnpca._core.specs import Weights
 
 @dataclass(frozen=True)
 class Sampling:
-    """How a batch is drawn.
+    """How a batch is drawn. Most of its rows keep exactly the code.
 
     Attributes:
         below_share: Of the rows, which keep only a part of the code.
-        beyond_share: Of the rows, which keep the code and some residuals. The others keep the code.
+        beyond_share: Of the rows, which keep the code and some residuals.
         least_ratio: That share falls with the error, but not below this part of itself.
         far_boost: A row is drawn in proportion to the root of 1 plus this times its squared length,
             over the mean. A few far rows often hold much of the error.
         blur: Over the root of the row count, this says how far a row moves towards a neighbour, and
-            how much noise it gets. More rows leave smaller gaps between them.
+            how much noise it gets. More rows lie closer together.
         mixing: The longest move towards a neighbour, as a share of the way and over the blur.
         noise: The largest, in standard deviations of the residuals and over the blur.
         scatter: The rows that keep residuals are thrown off the data by this many standard
             deviations on average. Decoding magnifies a dropped residual by the encoder's slope,
             and these rows keep that slope low wherever a new row may fall.
         neighbours: How many of a row's nearest it may move towards, unless the user names a number.
+        rows_per_neighbour: No row has more neighbours than the row count over this.
         rank_power: A neighbour's rank is a uniform draw to this power, so nearer ones are drawn
             more often, as UMAP weighs them more.
     """
@@ -42,6 +44,7 @@ class Sampling:
     noise: float = 0.35
     scatter: float = 0.5
     neighbours: int = 10
+    rows_per_neighbour: int = 4
     rank_power: int = 2
 
 
@@ -49,63 +52,78 @@ SAMPLING = Sampling()
 
 
 def plain_pairs(size: int) -> int:
-    """How many rows at the start of each half of a batch are not thrown off the data."""
-    return size // 2 - round(SAMPLING.beyond_share * (size // 2))
+    """How many rows at the start of each half of a batch are never thrown off the data."""
+    half = size // 2
+    return half - round(SAMPLING.beyond_share * half)
 
 
 class Batches:
-    """Draws from `x`, which is `[rows, width]` coordinates of distinct rows.
+    """Draws batches from some rows.
 
     Args:
+        x: `[rows, width]`, the coordinates of distinct rows.
+        code_size: How many of the autoencoder's outputs are its code.
         neighbours: With a number, the second half of a batch holds one of that many neighbours for
             each row of the first half.
+
+    Attributes:
+        neighbour_count: How many neighbours each row has here.
     """
 
     def __init__(self, x: np.ndarray, code_size: int, neighbours: int | None) -> None:
         self._x = x.astype("f4")
         self._code_size = code_size
         self._is_paired = neighbours is not None
-        self.neighbour_count = max(1, min(neighbours or SAMPLING.neighbours, len(x) // 4))
-        self._nearest = nearest_rows(self._x, self.neighbour_count)
         self._spread = self._x.std(axis=0)
-        lengths = np.sum(x**2, axis=1)
-        chances = np.sqrt(1 + SAMPLING.far_boost * lengths / lengths.mean())
-        self._thresholds = np.cumsum(chances)[:-1] / chances.sum()
+
+        most_neighbours = len(x) // SAMPLING.rows_per_neighbour
+        self.neighbour_count = max(1, min(neighbours or SAMPLING.neighbours, most_neighbours))
+        self._nearest = nearest_rows(self._x, self.neighbour_count)
+
+        squared_lengths = np.sum(x**2, axis=1)
+        odds = np.sqrt(1 + SAMPLING.far_boost * squared_lengths / squared_lengths.mean())
+        self._cumulative_odds = np.cumsum(odds)[:-1] / odds.sum()
+
         blur = min(1.0, SAMPLING.blur / np.sqrt(len(x)))
-        self._mixing = min(1.0, SAMPLING.mixing * blur)
-        self._noise = SAMPLING.noise * blur * np.sqrt(np.mean(self._spread[code_size:] ** 2))
+        residual_spread = np.sqrt(np.mean(self._spread[code_size:] ** 2))
+        self._longest_move = min(1.0, SAMPLING.mixing * blur)
+        self._largest_noise = SAMPLING.noise * blur * residual_spread
 
     def draw(self, rng: np.random.Generator, size: int, error_ratio: float) -> Weights:
-        """The model gets `clean + noise`, keeps `kept` components, and must give `clean` back.
+        """A batch. The model gets `clean + noise`, keeps `kept` components, and must give `clean`.
 
         Args:
+            rng: For every draw.
+            size: The rows in the batch.
             error_ratio: The code's present error over PCA's. The rows that keep residuals become
                 fewer with it, or they would come to outweigh the code.
         """
-        positions = np.searchsorted(self._thresholds, rng.random(size))
-        half = size // 2
-        if self._is_paired:
-            positions[half : 2 * half] = self._neighbours(rng, positions[:half])
-        rows = self._x[positions]
-        towards = self._x[self._neighbours(rng, positions)] - rows
-        rows += self._mixing * rng.random((size, 1)) * towards
-        noise = self._noise * rng.random((size, 1)) * rng.standard_normal(rows.shape)
+        rows = self._mixed_rows(rng, size)
+        noise = self._largest_noise * rng.random((size, 1)) * rng.standard_normal(rows.shape)
+        kept = self._kept_counts(rng, size, error_ratio)
 
-        kept = self._kept(rng, size, error_ratio)
         # Kept residuals hand their noise back, so in those rows it is part of the target.
         is_beyond = kept > self._code_size
-        distances = SAMPLING.scatter * rng.exponential(size=(is_beyond.sum(), 1))
-        directions = self._spread * rng.standard_normal((len(distances), rows.shape[1]))
-        rows[is_beyond] += noise[is_beyond] + distances * directions
+        rows[is_beyond] += noise[is_beyond] + self._scatter(rng, int(is_beyond.sum()))
         noise[is_beyond] = 0
         return {"clean": rows, "noise": noise.astype("f4"), "kept": kept}
 
-    def _neighbours(self, rng: np.random.Generator, positions: np.ndarray) -> np.ndarray:
-        """One for each row."""
+    def _mixed_rows(self, rng: np.random.Generator, size: int) -> np.ndarray:
+        """Random rows, each moved a random part of the way to a neighbour."""
+        positions = np.searchsorted(self._cumulative_odds, rng.random(size))
+        if self._is_paired:
+            half = size // 2
+            positions[half : 2 * half] = self._a_neighbour_of_each(rng, positions[:half])
+        rows = self._x[positions]
+        towards = self._x[self._a_neighbour_of_each(rng, positions)] - rows
+        rows += self._longest_move * rng.random((size, 1)) * towards
+        return np.asarray(rows)
+
+    def _a_neighbour_of_each(self, rng: np.random.Generator, positions: np.ndarray) -> np.ndarray:
         ranks = self._nearest.shape[1] * rng.random(len(positions)) ** SAMPLING.rank_power
         return np.asarray(self._nearest[positions, ranks.astype(int)])
 
-    def _kept(self, rng: np.random.Generator, size: int, error_ratio: float) -> np.ndarray:
+    def _kept_counts(self, rng: np.random.Generator, size: int, error_ratio: float) -> np.ndarray:
         """Below the code's size and beyond it, each doubling of k is drawn equally often."""
         code_size = self._code_size
         width = self._x.shape[1]
@@ -116,3 +134,9 @@ class Batches:
         is_below = rng.random(size) < SAMPLING.below_share
         kept = np.select([is_beyond, is_below], [beyond, below], code_size)
         return np.asarray(np.minimum(kept, width - 1), np.int32)
+
+    def _scatter(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """`[count, width]`: moves that throw rows off the data."""
+        distances = SAMPLING.scatter * rng.exponential(size=(count, 1))
+        directions = self._spread * rng.standard_normal((count, len(self._spread)))
+        return np.asarray(distances * directions)

@@ -10,29 +10,30 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfnpca._components.linear import descending
 from tfnpca._components.tables.autoencoder import CoordinateFlow
 from tfnpca._components.tables.coordinates import Coordinates
 from tfnpca._components.tables.regressions import fit_regressions
-from tfnpca._core.arrays import NUMPY
 from tfnpca._core.rows import in_chunks
-from tfnpca._core.specs import Weights, mapped
+from tfnpca._core.specs import Weights
 from tfnpca._layers.base import Stack
 from tfnpca._layers.flow_model import FlowModel
 from tfnpca._layers.tables import TableComponents
 
-_DESCENT = 1 + 1e-6  # each variance is at least this many times the next, so rounding keeps them
+_DESCENT = 1 + 1e-6  # each spread is at least this many times the next, so rounding keeps the order
 _SMALLEST_SPREAD = 1e-9  # in the coordinates' units
 _ROW_COST = 2048  # for `in_chunks`: about the values that the autoencoder holds for a row
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Some rows in the coordinates of a PCA that was fitted to their like.
+    """Some rows in principal coordinates.
 
     Attributes:
+        coordinates: The PCA that gave them.
         x: `[rows, coordinates.count]`.
-        folds: Each row's fold.
-        is_distinct: Marks one row of each group of near-duplicates.
+        folds: `[rows]`, each one's fold for cross-validation.
+        is_distinct: `[rows]`, marks one row of each group of near-duplicates.
     """
 
     coordinates: Coordinates
@@ -41,11 +42,13 @@ class Sample:
     is_distinct: np.ndarray
 
     def for_flow(self, flow: CoordinateFlow) -> np.ndarray:
-        """The leading coordinates, turned to the flow's axes."""
+        """`[rows, flow.width]`: the leading coordinates, turned to the flow's axes."""
         return np.asarray(self.x[:, : flow.width] @ self.coordinates.rotation_to(flow.axes))
 
 
 class Components(NamedTuple):
+    """A model, and the `[features]` variances of its components."""
+
     model: FlowModel
     variances: np.ndarray
 
@@ -53,36 +56,35 @@ class Components(NamedTuple):
 def finished(sample: Sample, flow: CoordinateFlow | None, seed: int) -> Components | None:
     """The model around a trained flow, or of regressions alone. None if it would be linear PCA."""
     coordinates = sample.coordinates
-    z = sample.x.copy()
-    weights: Weights = {}
-    if flow:
-        cast = mapped(lambda weight: weight.astype(float), flow.weights)
-        z[:, : flow.width] = in_chunks(
-            lambda x: flow.layer.inverse_and_log_det(NUMPY, cast, x)[0],
-            sample.for_flow(flow),
-            _ROW_COST,
-        )
-        weights = {"flow": flow.weights, "rotation": coordinates.rotation_to(flow.axes)}
-    weights["mean"] = z.mean(axis=0)
-
     code_size = flow.code_size if flow else 1
     width = flow.width if flow else 0
-    regressions, weights["regressions"], z = fit_regressions(
-        z - weights["mean"], sample.folds, code_size, width, seed
-    )
-    if not flow and not regressions.layers:
-        return None
+    weights: Weights = {}
 
-    later = coordinates.variances[coordinates.count :]
-    spread = np.maximum(z.std(axis=0), _SMALLEST_SPREAD)
-    wanted = _descending(spread, least=np.sqrt(later.max(initial=0)) / coordinates.unit)
-    weights["scale"] = wanted / spread
-    variances = np.r_[np.square(wanted * coordinates.unit), later]
-    layer = TableComponents(width, flow.layer if flow else Stack(), regressions)
+    z = sample.x.copy()
+    if flow:
+        z[:, :width] = in_chunks(flow.encode, sample.for_flow(flow), _ROW_COST)
+        weights["flow"] = flow.weights
+        weights["rotation"] = coordinates.rotation_to(flow.axes)
+    weights["mean"] = z.mean(axis=0)
+
+    regressions = fit_regressions(z - weights["mean"], sample.folds, code_size, width, seed)
+    if not flow and not regressions.stack.layers:
+        return None
+    weights["regressions"] = regressions.weights
+
+    later_variances = coordinates.variances[coordinates.count :]
+    later_spread = np.sqrt(later_variances.max(initial=0)) / coordinates.unit
+    spread = np.maximum(regressions.residuals.std(axis=0), _SMALLEST_SPREAD)
+    stretched = _strictly_descending(spread, least=later_spread)
+    weights["scale"] = stretched / spread
+
+    variances = np.r_[np.square(stretched * coordinates.unit), later_variances]
+    layer = TableComponents(width, flow.layer if flow else Stack(), regressions.stack)
     return Components(coordinates.model(layer, weights, variances), variances)
 
 
-def _descending(spread: np.ndarray, least: float) -> np.ndarray:
+def _strictly_descending(spread: np.ndarray, least: float) -> np.ndarray:
     """No component is shrunk to fit under an earlier one: the earlier one is stretched instead."""
-    from_the_end = np.maximum.accumulate(np.r_[least, spread[::-1]])[1:]
-    return np.asarray((from_the_end * _DESCENT ** np.arange(1, len(spread) + 1))[::-1])
+    places_from_end = np.arange(1, len(spread) + 1)
+    margins = (_DESCENT**places_from_end)[::-1]
+    return np.asarray(descending(np.maximum(spread, least)) * margins)

@@ -1,6 +1,6 @@
-"""The default components of a table, and of a map of a table or of images.
+"""The fitter of a table, and of a map of a table or of images.
 
-linear PCA → autoencoder on the leading coordinates → regressions on the others
+It loads TensorFlow only if there is something to train.
 """
 
 import math
@@ -10,19 +10,49 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from tfnpca._components.base import Fit, Fitter
-from tfnpca._components.outcome import Outcome, summarize
+from tfnpca._components.outcome import Outcome, linear_fallback, summarize
 from tfnpca._components.settings import FitSettings
 from tfnpca._components.tables.autoencoder import CoordinateFlow, earlier_flow
 from tfnpca._components.training_data import TrainingData
 from tfnpca._core import deferred
-from tfnpca._core.errors import warn_linear
 from tfnpca._core.rows import Rows
 from tfnpca._core.splitting import Split
 from tfnpca._training.run import Run
 from tfnpca._training.schedule import AdamSettings, Schedule
 
 
-class Effort(NamedTuple):
+class TableFitter(Fitter, tag="tables"):
+    """Fits the components alone. The density is a mixture, which is fitted afterwards.
+
+    Attributes:
+        neighbors: If given, the first two components are a map that keeps so many of each row's
+            neighbours near it.
+    """
+
+    takes_wide: ClassVar[bool] = True
+    neighbors: int | None = None
+
+    def fit(self, rows: Rows, split: Split, run: Run) -> Fit:
+        data = TrainingData(self, rows, split, warm_start=run.warm_start)
+        if not self.schedule.steps:
+            return summarize(data, Outcome.linear(data), run)
+        outcome = self.fit_components(data, run)
+        return summarize(data, outcome.for_mixture(), run)
+
+    def fit_components(self, data: TrainingData, run: Run) -> Outcome:
+        """The nonlinear model, or else linear PCA with a warning that says why."""
+        if data.distinct_rows < SETTINGS.fewest_rows or not data.can_validate:
+            reason = f"{data.distinct_rows} distinct rows are too few to tell a gain from noise"
+            return linear_fallback(data, reason)
+        flow = self.first_flow(data, run)
+        return deferred.nonlinear_table.fit_nonlinear(data, self.neighbors, flow, run)
+
+    def first_flow(self, data: TrainingData, run: Run) -> CoordinateFlow | None:
+        """An autoencoder to go on training. With None, training starts at linear PCA."""
+        return earlier_flow(run.warm_start) if run.warm_start else None
+
+
+class Budget(NamedTuple):
     """More rows repay more steps: `steps_per_root_row`, from `fewest_steps` to `most_steps`."""
 
     steps_per_root_row: int
@@ -35,71 +65,46 @@ class Effort(NamedTuple):
         return int(np.clip(steps, self.fewest_steps, self.most_steps))
 
 
+TABLE_BUDGET = Budget(steps_per_root_row=40, fewest_steps=500, most_steps=1000, batch_size=192)
+# A map's batch is larger, since the other rows in it are what a row is repelled from.
+MAP_BUDGET = Budget(steps_per_root_row=30, fewest_steps=700, most_steps=3000, batch_size=384)
+OPTIMIZER = AdamSettings(clip_norm=1.0, weight_decay=0.05, average_decay=0.97)
+
+
 @dataclass(frozen=True)
 class Settings:
-    """Of the whole fit.
+    """What a table and a map have in common.
 
     Attributes:
-        map: Its batch is larger, since the other rows in it are what a row is repelled from.
-        smallest_batch: Two of the losses compare the rows of a batch with each other.
+        smallest_batch: Whatever the user asks for, since two of the losses compare the rows of a
+            batch with each other.
         fewest_rows: Distinct ones. Fewer cannot tell a gain from noise.
     """
 
-    table: Effort = Effort(40, 500, 1000, batch_size=192)  # noqa: RUF009 (it is frozen)
-    map: Effort = Effort(30, 700, 3000, batch_size=384)  # noqa: RUF009
-    smallest_batch: int = 16
     learning_rate: float = 0.006
     warmup_steps: int = 30
-    adam: AdamSettings = AdamSettings(clip_norm=1.0, weight_decay=0.05, average_decay=0.97)  # noqa: RUF009
+    smallest_batch: int = 16
     fewest_rows: int = 40
 
 
 SETTINGS = Settings()
 
 
-def table_fitter(settings: FitSettings, rows: int) -> "TableFitter":
-    effort = SETTINGS.map if settings.neighbors else SETTINGS.table
-    schedule = settings.applied_to(
-        Schedule(
-            effort.steps(rows),
-            effort.batch_size,
-            SETTINGS.learning_rate,
-            SETTINGS.warmup_steps,
-            SETTINGS.adam,
-        )
+def table_fitter(settings: FitSettings, rows: int) -> TableFitter:
+    """The fitter for so many rows."""
+    budget = MAP_BUDGET if settings.neighbors else TABLE_BUDGET
+    usual = Schedule(
+        steps=budget.steps(rows),
+        batch_size=budget.batch_size,
+        learning_rate=SETTINGS.learning_rate,
+        warmup_steps=SETTINGS.warmup_steps,
+        optimizer=OPTIMIZER,
     )
-    schedule = replace(schedule, batch_size=max(schedule.batch_size, SETTINGS.smallest_batch))
+    schedule = settings.applied_to(usual)
     return TableFitter(
-        settings.seed, settings.standardize, settings.components, schedule, settings.neighbors
+        seed=settings.seed,
+        standardize=settings.standardize,
+        components=settings.components,
+        schedule=replace(schedule, batch_size=max(schedule.batch_size, SETTINGS.smallest_batch)),
+        neighbors=settings.neighbors,
     )
-
-
-class TableFitter(Fitter, tag="tables"):
-    """With `neighbors`, the first two components are a map that keeps that many together."""
-
-    takes_wide: ClassVar[bool] = True
-    neighbors: int | None = None
-
-    def fit(self, rows: Rows, split: Split, run: Run) -> Fit:
-        data = TrainingData(self, rows, split, warm_start=run.warm_start)
-        linear = Outcome.linear(data)
-        if not self.schedule.steps:
-            return summarize(data, linear, run)
-        found = self.components_of(data, run)
-        if isinstance(found, Outcome):
-            return summarize(data, found.for_mixture(), run)
-        if data.scaler.features > 1:
-            warn_linear(found)
-        return summarize(data, linear.for_mixture(), run)
-
-    def components_of(self, data: TrainingData, run: Run) -> Outcome | str:
-        """The nonlinear model, or the reason why there is none."""
-        if data.distinct_rows < SETTINGS.fewest_rows or not data.can_validate:
-            return f"{data.distinct_rows} distinct rows are too few to tell a gain from noise"
-        return deferred.nonlinear_table.fit_components(
-            data, self.neighbors, self.first_flow(data, run), run
-        )
-
-    def first_flow(self, data: TrainingData, run: Run) -> CoordinateFlow | None:
-        """One to go on training. None starts at linear PCA."""
-        return earlier_flow(run.warm_start) if run.warm_start else None

@@ -6,6 +6,7 @@ This is dimensionality reduction via regression (Laparra, Malo and Camps-Valls, 
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,48 +22,61 @@ class Settings:
     """Of each regression.
 
     Attributes:
-        features: Twice as many gain under 2%.
-        gain: The standard deviation of a feature's input. With less it would be nearly linear.
-        offset: That of its bias, which spreads the features' bends across the data.
+        features: How many random ones it has. Twice as many gain under 2%.
+        input_spread: The standard deviation of a feature's input. With less the feature would be
+            nearly linear.
+        offset_spread: That of its bias, which spreads the features' bends across the data.
         penalties: Those that cross-validation tries, over a feature's mean square.
-        caution: The share of the best gain that is given up for a larger penalty, which keeps the
+        tolerance: The share of the best gain that is given up for a larger penalty, which keeps the
             predictions for unusual rows small.
     """
 
     features: int = 128
-    gain: float = 2.0
-    offset: float = 1.4
-    caution: float = 0.1
+    input_spread: float = 2.0
+    offset_spread: float = 1.4
     penalties: tuple[float, ...] = tuple(np.geomspace(1e-2, 1e4, 13))
+    tolerance: float = 0.1
 
 
 SETTINGS = Settings()
+_FEATURE_STREAM = 3  # of the seed's random numbers
+
+
+class Regressions(NamedTuple):
+    """The accepted regressions as one layer, its weights, and what it leaves of the rows."""
+
+    stack: Stack
+    weights: Weights
+    residuals: np.ndarray
 
 
 def fit_regressions(
     z: np.ndarray, folds: np.ndarray, first_size: int, first_target: int, seed: int
-) -> tuple[Stack, Weights, np.ndarray]:
-    """The regressions, their weights, and the residuals that they leave of the centred rows `z`.
+) -> Regressions:
+    """Fits each regression to the residuals of those before it.
 
     Args:
-        folds: Each row's.
+        z: `[rows, components]`, centred.
+        folds: `[rows]`, each one's fold for cross-validation.
         first_size: The first regression reads this many components, and each next twice as many.
         first_target: The components before it stay as they are.
+        seed: Of the random features.
     """
-    rng = np.random.default_rng([seed, 3])
+    rng = np.random.default_rng([seed, _FEATURE_STREAM])
     layers: list[Regression] = []
     weights: Weights = {}
-    known = 0
+    earlier_size = 0
     size = first_size
     while max(size, first_target) < z.shape[1]:
-        layer = Regression(known, size, max(size, first_target))
-        if own := _fitted(layer, z, folds, rng):
-            z = layer.inverse_and_log_det(NUMPY, own, z)[0]
-            weights[str(len(layers))] = own
+        layer = Regression(earlier_size, size, max(size, first_target))
+        layer_weights = _fitted(layer, z, folds, rng)
+        if layer_weights:
+            z, _ = layer.inverse_and_log_det(NUMPY, layer_weights, z)
+            weights[str(len(layers))] = layer_weights
             layers.append(layer)
-        known = size
+        earlier_size = size
         size *= 2
-    return Stack(tuple(layers)), weights, z
+    return Regressions(Stack(tuple(layers)), weights, z)
 
 
 def _fitted(
@@ -77,26 +91,27 @@ def _fitted(
     mean = features.mean(axis=0)
     if layer.known:  # it can have no intercept, so its slopes are orthogonal to the features' mean
         projection = np.eye(len(mean)) - np.outer(mean, mean) / (mean @ mean)
-        features = features @ projection
+        slopes, predictions = _ridge(features @ projection, targets, folds)
+        weights |= {"slopes": projection @ slopes, "intercept": np.zeros(targets.shape[1])}
     else:
-        features = features - mean
+        slopes, predictions = _ridge(features - mean, targets, folds)
+        weights |= {"slopes": slopes, "intercept": -mean @ slopes}
+    return weights if _beats_no_prediction(predictions, targets) else None
 
-    slopes, predictions = _ridge(features, targets, folds)
+
+def _beats_no_prediction(predictions: np.ndarray, targets: np.ndarray) -> bool:
     errors = np.sum((predictions - targets) ** 2, axis=1, keepdims=True)
-    changes = relative_changes(errors, np.sum(targets**2, axis=1, keepdims=True))
-    if not changes.size or not Comparison(changes, changes[:, 0]).is_accepted:
-        return None
-    if layer.known:
-        return weights | {"slopes": projection @ slopes, "intercept": np.zeros(targets.shape[1])}
-    return weights | {"slopes": slopes, "intercept": -mean @ slopes}
+    baseline_errors = np.sum(targets**2, axis=1, keepdims=True)
+    changes = relative_changes(errors, baseline_errors)
+    return changes.size > 0 and Comparison(changes, changes[:, 0]).is_accepted
 
 
 def _random_features(spread: np.ndarray, rng: np.random.Generator) -> Weights:
     """Strong components count for more in them, by the root of their standard deviation."""
     shares = np.sqrt(spread / spread.sum())
     directions = rng.standard_normal((len(spread), SETTINGS.features)) * shares[:, None]
-    offsets = SETTINGS.offset * rng.standard_normal(SETTINGS.features)
-    return {"spread": spread, "directions": SETTINGS.gain * directions, "offsets": offsets}
+    offsets = SETTINGS.offset_spread * rng.standard_normal(SETTINGS.features)
+    return {"spread": spread, "directions": SETTINGS.input_spread * directions, "offsets": offsets}
 
 
 def _ridge(x: np.ndarray, y: np.ndarray, folds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -108,26 +123,26 @@ def _ridge(x: np.ndarray, y: np.ndarray, folds: np.ndarray) -> tuple[np.ndarray,
     gram = x.T @ x
     cross = x.T @ y
     penalties = np.mean(x**2) * np.array(SETTINGS.penalties)
-    candidates = []
-    losses = np.zeros(len(penalties))
+    paths = {}
+    losses = np.zeros(len(penalties))  # the squared error, less that of predicting nothing
     for fold in np.unique(folds):
-        held_x = x[folds == fold]
-        held_gram = held_x.T @ held_x
-        held_cross = held_x.T @ y[folds == fold]
-        slopes = _ridge_path(gram - held_gram, cross - held_cross, penalties)
-        losses += np.sum(slopes * (held_gram @ slopes - 2 * held_cross), axis=(1, 2))
-        candidates.append(slopes)
+        fold_x = x[folds == fold]
+        fold_gram = fold_x.T @ fold_x
+        fold_cross = fold_x.T @ y[folds == fold]
+        slopes = _ridge_path(gram - fold_gram, cross - fold_cross, penalties)
+        losses += np.sum(slopes * (fold_gram @ slopes - 2 * fold_cross), axis=(1, 2))
+        paths[fold] = slopes
 
-    # The losses are counted from that of no prediction. The safest of the nearly best is taken.
-    best = int(np.flatnonzero(losses <= losses.min() + SETTINGS.caution * abs(losses.min()))[-1])
+    is_nearly_best = losses <= losses.min() + SETTINGS.tolerance * abs(losses.min())
+    chosen = int(np.flatnonzero(is_nearly_best)[-1])  # the largest of those penalties
     predictions = np.empty_like(y)
-    for fold, slopes in zip(np.unique(folds), candidates, strict=True):
-        predictions[folds == fold] = x[folds == fold] @ slopes[best]
-    return _ridge_path(gram, cross, penalties[[best]])[0], predictions
+    for fold, slopes in paths.items():
+        predictions[folds == fold] = x[folds == fold] @ slopes[chosen]
+    return _ridge_path(gram, cross, penalties[[chosen]])[0], predictions
 
 
 def _ridge_path(gram: np.ndarray, cross: np.ndarray, penalties: np.ndarray) -> np.ndarray:
-    """`[penalties, features, targets]`."""
+    """`[penalties, features, targets]`: the slopes, from `x.T @ x` and `x.T @ y`."""
     values, vectors = np.linalg.eigh(gram)
     shrunk = (vectors.T @ cross) / (values + penalties[:, None])[:, :, None]
     return np.asarray(vectors @ shrunk)
