@@ -247,3 +247,12 @@ def test_a_format_3_model_is_evaluated_on_its_own_test_rows(pins, tmp_path, monk
     flags = [f"--data={pins}/765387d/missing.csv", f"--output={tmp_path}"]
     assert evaluate([str(pins / "765387d/missing"), *flags]) == 0
     assert "Caution" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("release", ["3f6843d", "765387d"])
+def test_the_public_bijectors_of_a_release_unpickle(release):
+    batch_norm, rotation = pickle.loads((RELEASED / f"{release}.bijectors.pickle").read_bytes())
+    x = np.array([[3, 8]], "f4")
+    np.testing.assert_allclose(batch_norm.inverse(x), [[3, 2]], rtol=1e-6)
+    np.testing.assert_allclose(batch_norm.inverse_log_det_jacobian(x, 1), np.log(0.5), rtol=1e-6)
+    np.testing.assert_allclose(rotation.inverse(x), [[8.2, 2.4]], rtol=1e-6)

@@ -1,7 +1,7 @@
 """Opens what formats 1 to 3 saved, and applies it. No other code depends on how this works.
 
 To today's format:
-    migration.py, tags.py, flows.py    a model's description and arrays
+    migration.py, tags.py, configs.py  a model's description and arrays
     pickles.py, estimator_state.py     a pickle's class names and attributes
     checkpoints.py                     a checkpoint, by flow_checkpoints.py or table_checkpoints.py
     reading.py, splits.py              the rows that a checkpoint or a model is bound to
@@ -9,6 +9,6 @@ To today's format:
 What today's fits no longer make, so that an old model gives the results that it gave:
     model.py                           the model
     ensemble.py, resampled.py          its densities
-    conditional.py, ensemble_conditional.py    its imputation and contributions
-    affine_couplings.py, linear_pixel_flow.py, marginal.py, subspace.py    its layers
+    *conditional.py                    its imputation and contributions
+    flows.py and the other files       its layers
 """

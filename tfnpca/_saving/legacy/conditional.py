@@ -64,7 +64,7 @@ class CellScores(NamedTuple):
 
     Attributes:
         expected: Its mean.
-        contribution: Its squared distance from that, in standard deviations, if its density is Gaussian.
+        contribution: Its squared distance from that, in standard deviations, for a Gaussian.
             In general, `-2 log density - log(2π variance)`, and at least 0.
         swap_gain: The log-density that the row would gain by the cell's swap, or 0 without swaps.
     """
@@ -99,7 +99,7 @@ class Swaps(NamedTuple):
 
 class Conditional(Spec):
     def cost(self, slots: int) -> int:
-        """How many values the arrays of `impute` hold for each row. For 0, those of `score_cells`."""
+        """How many values `impute` holds for each row. With no slots, those of `score_cells`."""
         raise NotImplementedError
 
     def prepared(self, xp: ArrayNamespace, w: Weights) -> Weights:
@@ -144,9 +144,8 @@ class Factors(Conditional, tag="format_3_factors"):
         expected = w["mean"] + w["noise"] * (h[:, :, 0] @ xp.transpose(loadings))
         log_det = xp.linalg.slogdet(left)[1]
         each = xp.log(w["noise"] * float(np.sqrt(2 * np.pi)))
-        return missing.known + missing.mask * expected, log_det / 2 - xp.sum(
-            missing.mask * each, axis=1
-        )
+        log_prob = log_det / 2 - xp.sum(missing.mask * each, axis=1)
+        return missing.known + missing.mask * expected, log_prob
 
     def score_cells(self, w: Weights, x: np.ndarray, swaps: Swaps | None = None) -> CellScores:
         white = (x - w["mean"]) / w["noise"]

@@ -27,7 +27,7 @@ class Ensemble(Density, tag="format_3_pool"):
     Each member has a `share`, a `dof` from `dofs`, and a matrix to `whiten`.
     The first `len(means)` members lie at their means. Each later one is a kernel on its own
     `centres`, whose squared lengths, once it has whitened them, are its `norms`.
-    With `leaves_one_out`, a row gets nothing from a kernel at its own place, as if it had not been fitted.
+    With `leaves_one_out`, a row gets nothing from a kernel at its own place.
     """
 
     uniforms: ClassVar[int] = 2  # in a sample's noise

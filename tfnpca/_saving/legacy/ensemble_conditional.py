@@ -70,7 +70,7 @@ class EnsembleConditional(Conditional, tag="format_3_pool_conditional"):
 
     @cached_property
     def _constants(self) -> np.ndarray:
-        """How each of the ensemble's `dofs` changes its constant, for each number of missing values."""
+        """How the constant of each of the `dofs` changes with the number of missing values."""
         table = [
             [student_constant(dof, known) for known in range(self.ensemble.dims, -1, -1)]
             for dof in self.ensemble.dofs
@@ -196,7 +196,7 @@ def _each_cell(
     whole = log_prob(squared)
     swapped = whole
     if swaps:
-        cross = group.precision[part[..., None], swaps.own[:, None], np.arange(n)]
+        cross = group.precision[part[..., None], swaps.current[:, None], np.arange(n)]
         swapped = log_prob(squared + swaps.change(pull, sharpness, cross))
     miss = pull / sharpness
     squared = np.maximum(squared - pull * miss, 0)

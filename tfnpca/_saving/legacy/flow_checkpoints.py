@@ -6,7 +6,6 @@ its weights, and goes on with today's block and terms.
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -17,15 +16,9 @@ from tfnpca._components.images.autoencoder_stage import principal_basis
 from tfnpca._components.training_data import TrainingData
 from tfnpca._core.specs import Weights, flatten, from_json, nest, to_json
 from tfnpca._layers.base import Layer, Stack
+from tfnpca._saving.legacy.configs import Arrays, by_position, first_weights, named, old_flow
 from tfnpca._saving.legacy.initializer import OldInitializer
-from tfnpca._saving.legacy.migration import (
-    Arrays,
-    Json,
-    by_position,
-    first_weights,
-    named,
-    old_flow,
-)
+from tfnpca._saving.legacy.tags import Json
 from tfnpca._training.pca_block import PCABlock
 from tfnpca._training.schedule import AdamSettings, Schedule
 from tfnpca._training.variants import VARIANTS, Variant
@@ -44,10 +37,10 @@ def _knots(data: TrainingData) -> np.ndarray:
     width = scaler.noise.max()
     darkest = low + width * np.array([-0.5, -0.25, 0.25, 0.5])
     greys = darkest[-1] + max(high - low - width, width) * _GREY_KNOTS
-    found = np.concatenate([darkest, greys, [greys[-1] + width]])
+    knots = np.concatenate([darkest, greys, [greys[-1] + width]])
     if len(scaler.shape) != 3:
-        found = np.linspace(low - width, high + width, len(found))
-    return np.asarray((found[:, None] - scaler.offset) / scaler.unit)
+        knots = np.linspace(low - width, high + width, len(knots))
+    return np.asarray((knots[:, None] - scaler.offset) / scaler.unit)
 
 
 def _first_weights(
@@ -110,13 +103,16 @@ def from_format_3(fitter: Json, stages: Weights) -> tuple[Json, Weights]:
     if fitter["kind"] == "joint":
         return _joint_fitter(basics, schedule, flow, stage), {FlowStage.name: _joint_stage(stage)}
     variant = _variant(block["batch_norm"], block["rotation"], block["smallest_scale"])
-    settings: list[Any] = [
+    paper = OldPaperFitter(
+        *basics,
+        schedule,
+        tuple(fitter["padded"]),
+        flow,
         variant,
         block["smallest_scale"],
         fitter["chunk_size"],
         fitter["post_pca"],
-    ]
-    paper = OldPaperFitter(*basics, schedule, tuple(fitter["padded"]), flow, *settings)
+    )
     return to_json(paper), {FlowStage.name: stage}
 
 
@@ -135,10 +131,8 @@ def from_config(header: Json, arrays: Arrays, shape: tuple[int, ...]) -> tuple[J
 
     block: Weights = {"log_scale": np.float32()}
     if is_paper:
-        rng = np.random.default_rng(0)
-        block = PCABlock(
-            math.prod(shape), config["batch_norm"], config["rotation"]
-        ).initial_weights(rng)
+        pca_block = PCABlock(math.prod(shape), config["batch_norm"], config["rotation"])
+        block = pca_block.initial_weights(np.random.default_rng(0))
     weights = flatten({"flow": first_weights(flow), "block": block})
     names = [name for name, w in weights.items() if w is not None and w.dtype == "f4"]
     order = [f"weights.{name}" for name in names] + ["adam.count"]
@@ -154,7 +148,7 @@ def from_config(header: Json, arrays: Arrays, shape: tuple[int, ...]) -> tuple[J
         return fitter, {FlowStage.name: _joint_stage(stage)}
     smallest = 1.0 if config["base"] == "isotropic" else config["smallest_base_scale"]
     variant = _variant(config["batch_norm"], config["rotation"], smallest)
-    settings: list[Any] = [variant, smallest, config["chunk_size"], config["post_pca"]]
-    return to_json(OldPaperFitter(*basics, schedule, shape, flow, *settings)), {
-        FlowStage.name: stage
-    }
+    paper = OldPaperFitter(
+        *basics, schedule, shape, flow, variant, smallest, config["chunk_size"], config["post_pca"]
+    )
+    return to_json(paper), {FlowStage.name: stage}

@@ -44,7 +44,7 @@ def first_passed(attempt: Attempt, random: StatelessGenerator, count: Any) -> An
             return turn + 1, ends[-1], tf.tensor_scatter_nd_update(kept, places[:, None], rows)
 
         first = more(tf.constant(0), tf.constant(0), None)
-        return tf.while_loop(lambda _, imputed, __: filled < size, more, first)[2][:-1]
+        return tf.while_loop(lambda _, filled, __: filled < size, more, first)[2][:-1]
 
     found = tf.map_fn(block, tf.range(blocks), fn_output_signature=random.dtype)
     return tf.reshape(found, [-1, found.shape[2]])[:count]

@@ -215,7 +215,7 @@ class LegacyModel(Model):
     ) -> Array:
         weights = self.cast("density", dtype)
         if for_draws := getattr(self.density, "for_draws", None):
-            weights = self.kept(("draws", dtype), partial(for_draws, self.xp, weights))
+            weights = self.kept(f"draws in {dtype}", partial(for_draws, self.xp, weights))
         features = self._flow_sample(weights, random, count, temperature, dtype)
         x = self.contract(features, sampled=True)
         return self._snapped(x) if snap else x

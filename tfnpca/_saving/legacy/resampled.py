@@ -1,4 +1,4 @@
-"""An ensemble whose tries must pass a test to be samples: a resampled density (Bauer and Mnih, 2019)."""
+"""A resampled density (Bauer and Mnih, 2019): a try must pass a test to be a sample."""
 
 from collections.abc import Callable
 from typing import Any, ClassVar
@@ -12,7 +12,8 @@ from tfnpca._layers.base import split
 from tfnpca._saving.legacy.ensemble import Ensemble, log_sum_exp
 
 _TOUCHING = 4e-4  # a squared distance; any below it is about as good as none
-_STEEPNESS, _STEP = 1.5, 0.1  # of a fence; the step is in standard deviations of a column
+_STEEPNESS = 1.5  # of a fence
+_STEP = 0.1  # of a fence, in standard deviations of a column
 _POWER = 0.22  # of the squared distance, for each column
 _NEIGHBOURS = 10
 _LEAST_VARIANCE = 0.02
@@ -61,7 +62,7 @@ def _first_passed(attempt: Attempt, random: np.random.Generator, count: int) -> 
 
 
 class ResampledEnsemble(Ensemble, tag="format_3_resampled_pool"):
-    """A try passes with the chance exp(slack - penalty), or surely. Each member has its own `slack`.
+    """A try passes with the chance exp(slack - penalty), or surely. Each member has a `slack`.
 
     The weights under "sieve" give the penalty, from the `points` that were fitted. Those under
     "tried" stand in for the ensemble's: a member whose tries seldom pass is tried more often, and
