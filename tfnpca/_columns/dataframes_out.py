@@ -1,188 +1,131 @@
-"""Puts a model's rows, or its imputed cells, back into a table of the user's own library."""
+"""Makes a table of decoded or sampled rows, with the fitted table's categories and types."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
-from itertools import compress
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 
-from tfnpca._columns.cells import (
-    arrow_with_cells,
-    as_booleans,
-    as_decimals,
-    as_integers,
-    like_known,
-)
-from tfnpca._columns.dataframes import Column, Table
+from tfnpca._columns.dataframes import UserData
 from tfnpca._columns.roles import NONE
-from tfnpca._columns.schema import CategoricalColumn, Schema
-
-
-def _labels(one: CategoricalColumn, codes: np.ndarray) -> list[Any]:
-    """A blank, and the code -1, become None."""
-    labels = [None if label == NONE else label for label in one.categories]
-    return np.array([*labels, None], object)[codes.astype(int)].tolist()
-
-
-def _as_type(values: np.ndarray, dtype: str) -> np.ndarray:
-    """Integers or booleans, if `dtype` names such and they fit: a given cell need not be whole."""
-    if re.match("(?i)bool", dtype) and np.isin(values, (0, 1)).all():
-        return values.astype(bool)
-    if name := re.match(r"(?i)u?int(8|16|32|64)", dtype):
-        with np.errstate(invalid="ignore"):
-            integers = values.astype(name[0].lower())
-        return integers if (integers == values).all() else values
-    return values
-
-
-def _pandas_column(values: np.ndarray, dtype: str, one: CategoricalColumn | None) -> Any:
-    import pandas as pd
-
-    if one is None:
-        typed = _as_type(values, dtype)
-        fits = typed is not values or re.match("(?i)float|double", dtype)
-        return pd.Series(typed, dtype=dtype if fits else None)
-    labels = _labels(one, values)
-    if one.dtype == "category":
-        categories = one.dtype_categories or [x for x in one.categories if x != NONE]
-        return pd.Series(labels, dtype=pd.CategoricalDtype(categories, one.ordered))
-    if None in labels and re.fullmatch(r"bool|u?int\d+", one.dtype):  # these hold no missing value
-        return pd.Series(labels, dtype=object).convert_dtypes()
-    return pd.Series(labels, dtype=one.dtype)
-
-
-def _narwhals_column(
-    values: np.ndarray, dtype: str, one: CategoricalColumn | None, library: Any
-) -> Any:
-    if one is None:
-        typed = _as_type(values, dtype)
-        series = nw.new_series("", typed, backend=library)
-        fits = typed is not values or dtype.startswith("Float")
-        return (series.cast(getattr(nw, dtype)) if fits else series).to_native()
-    series = nw.new_series("", _labels(one, values), backend=library)
-    if one.dtype == "Enum":
-        series = series.cast(nw.Enum(list(map(str, one.dtype_categories))))
-    elif one.dtype == "Categorical" and series.dtype == nw.String:
-        series = series.cast(nw.Categorical)
-    elif re.fullmatch(r"U?Int\d+|Float\d+", one.dtype):
-        series = series.cast(getattr(nw, one.dtype))
-    return series.to_native()
+from tfnpca._columns.schema import CategoricalColumn, Category, Schema
+from tfnpca._core.deferred import pandas as pd
 
 
 def as_table(
     x: np.ndarray,
-    columns: Schema | None,
+    schema: Schema | None,
     names: Sequence[str] | None,
     dtypes: Sequence[str],
     library: str,
-) -> Any:
-    """Rows with their labels: in a DataFrame if they have `names` and `library` is installed."""
-    categorical = {one.column: one for one in columns.categorical} if columns else {}
+) -> UserData:
+    """A model's rows, with categories in place of codes.
+
+    Args:
+        x: `[rows, columns]`.
+        schema: The model's.
+        names: Of the columns, if they have any.
+        dtypes: Of the columns, as `Column.dtype` names them. If empty, numbers stay floats.
+        library: That of the DataFrame to make.
+
+    Returns:
+        A DataFrame if there are `names` and `library` is installed, and otherwise an array.
+    """
+    categorical = categorical_by_position(schema)
     if names is None or not find_spec(library):
-        if not categorical:
-            return x
-        cells = x.astype(object)
-        for j, one in categorical.items():
-            cells[:, j] = _labels(one, x[:, j])
-        has_text = any(
-            isinstance(label, str | bool)
-            for one in categorical.values()
-            for label in one.categories
-        )
-        return cells if has_text else cells.astype(float)
+        return _as_array(x, categorical)
+
+    backend: Any = library  # narwhals' annotations want a literal
     series = {}
     for j, name in enumerate(names):
         dtype = dtypes[j] if dtypes else ""
-        if library == "pandas":
-            series[name] = _pandas_column(x[:, j], dtype, categorical.get(j))
+        if library == "pandas" and j in categorical:
+            series[name] = _pandas_categories(x[:, j], categorical[j])
+        elif library == "pandas":
+            series[name] = _pandas_numbers(x[:, j], dtype)
+        elif j in categorical:
+            series[name] = _narwhals_categories(x[:, j], categorical[j], backend).to_native()
         else:
-            series[name] = _narwhals_column(x[:, j], dtype, categorical.get(j), library)
-    backend: Any = library
+            series[name] = _narwhals_numbers(x[:, j], dtype, backend).to_native()
     return nw.from_dict(series, backend=backend).to_native()
 
 
-def _typed_like(column: Column, values: list[Any]) -> list[Any]:
-    """Imputed numbers or labels, as cells of the column's own type."""
-    dtype = column.source.dtype
-    if dtype == nw.Boolean:
-        return as_booleans(values)
-    if isinstance(values[0], str) or not column.is_typed_number:
-        return values
-    if dtype.is_integer():
-        return as_integers(values, type(dtype).__name__)
-    return as_decimals(values, dtype.scale) if dtype == nw.Decimal else list(map(float, values))
+def categorical_by_position(schema: Schema | None) -> dict[int, CategoricalColumn]:
+    if schema is None:
+        return {}
+    return {categorical.column: categorical for categorical in schema.categorical}
 
 
-def _pandas_with_cells(column: Column, rows: list[int], values: list[Any]) -> Any:
-    import pandas as pd
+def categories_for(codes: np.ndarray, column: CategoricalColumn) -> list[Category | None]:
+    """The category that each code stands for. It is None for a blank, and for `UNSEEN`."""
+    lookup = [None if category == NONE else category for category in column.categories]
+    lookup.append(None)  # UNSEEN is -1
+    return np.array(lookup, object)[codes.astype(int)].tolist()
 
-    series = column.source.to_native().copy()
-    if isinstance(series.dtype, pd.CategoricalDtype):
-        values = like_known(values, series.cat.categories.tolist())
-        new = [x for x in dict.fromkeys(values) if x not in series.cat.categories]
-        series = series.cat.add_categories(new) if new else series
-    elif column.is_typed_number and isinstance(values[0], str):
-        series = series.astype(object)  # pandas makes floats of a column of nothing but gaps
-    series.iloc[rows] = pd.array(_typed_like(column, values), dtype=series.dtype)
+
+def _as_array(x: np.ndarray, categorical: Mapping[int, CategoricalColumn]) -> np.ndarray:
+    """Of floats if every category is a number, and otherwise of objects."""
+    if not categorical:
+        return x
+    cells = x.astype(object)
+    needs_objects = False
+    for j, column in categorical.items():
+        cells[:, j] = categories_for(x[:, j], column)
+        needs_objects |= any(isinstance(category, str | bool) for category in column.categories)
+    return cells if needs_objects else cells.astype(float)
+
+
+def _as_discrete(values: np.ndarray, dtype: str) -> np.ndarray | None:
+    """As integers or booleans, if `dtype` names such and they fit. Otherwise None.
+
+    They may not fit, since a value that `sample` is given need not be whole.
+    """
+    if re.match("(?i)bool", dtype) and np.isin(values, (0, 1)).all():
+        return values.astype(bool)
+    integer_type = re.match(r"(?i)u?int(8|16|32|64)", dtype)
+    if not integer_type:
+        return None
+    with np.errstate(invalid="ignore"):
+        integers = values.astype(integer_type[0].lower())
+    return integers if (integers == values).all() else None
+
+
+def _pandas_numbers(values: np.ndarray, dtype: str) -> "pd.Series":
+    discrete = _as_discrete(values, dtype)
+    if discrete is not None:
+        return pd.Series(discrete, dtype=dtype)
+    is_float = re.match("(?i)float|double", dtype)
+    return pd.Series(values, dtype=dtype if is_float else None)
+
+
+def _pandas_categories(codes: np.ndarray, column: CategoricalColumn) -> "pd.Series":
+    cells = categories_for(codes, column)
+    if column.dtype == "category":
+        seen = [category for category in column.categories if category != NONE]
+        dtype = pd.CategoricalDtype(column.dtype_categories or seen, column.ordered)
+        return pd.Series(cells, dtype=dtype)
+    cannot_be_missing = re.fullmatch(r"bool|u?int\d+", column.dtype)
+    if cannot_be_missing and None in cells:
+        return pd.Series(cells, dtype=object).convert_dtypes()
+    return pd.Series(cells, dtype=column.dtype)
+
+
+def _narwhals_numbers(values: np.ndarray, dtype: str, backend: Any) -> nw.Series:
+    discrete = _as_discrete(values, dtype)
+    if discrete is not None:
+        return nw.new_series("", discrete, backend=backend).cast(getattr(nw, dtype))
+    series = nw.new_series("", values, backend=backend)
+    return series.cast(getattr(nw, dtype)) if dtype.startswith("Float") else series
+
+
+def _narwhals_categories(codes: np.ndarray, column: CategoricalColumn, backend: Any) -> nw.Series:
+    series = nw.new_series("", categories_for(codes, column), backend=backend)
+    if column.dtype == "Enum":
+        return series.cast(nw.Enum(list(map(str, column.dtype_categories))))
+    if column.dtype == "Categorical" and series.dtype == nw.String:
+        return series.cast(nw.Categorical)
+    if re.fullmatch(r"U?Int\d+|Float\d+", column.dtype):
+        return series.cast(getattr(nw, column.dtype))
     return series
-
-
-def _polars_with_cells(column: Column, rows: list[int], values: list[Any]) -> Any:
-    import polars as pl
-
-    cells = column.source.to_list()
-    for i, value in zip(rows, _typed_like(column, values), strict=True):
-        cells[i] = value
-    dtype = column.source.to_native().dtype
-    if isinstance(dtype, pl.Enum):
-        known = dtype.categories.to_list()
-        dtype = pl.Enum(list(dict.fromkeys([*known, *values])))
-    holds_them = dtype != pl.Null and not (column.is_typed_number and isinstance(values[0], str))
-    return pl.Series(str(column.name), cells, dtype if holds_them else None)
-
-
-def with_fills(
-    table: Table,
-    places: Sequence[int],
-    filled: np.ndarray,
-    gaps: np.ndarray,
-    columns: Schema | None,
-) -> Any:
-    """A copy of `table` whose columns at `places` have the `filled` cells in their `gaps`."""
-    categorical = {one.column: one for one in columns.categorical} if columns else {}
-    result = table.native
-    if table.library in ("numpy", "pandas"):
-        result = (
-            result.astype(object)
-            if not table.is_dataframe and result.dtype.kind == "U"
-            else result.copy()
-        )
-    elif table.library == "polars":
-        result = result.clone()
-    for j in np.flatnonzero(gaps.any(axis=0)).tolist():
-        place = places[j]
-        column = table.columns[place]
-        rows = np.flatnonzero(gaps[:, j]).tolist()
-        values = filled[rows, j].tolist()
-        if j in categorical:
-            values = _labels(categorical[j], filled[rows, j])
-            if not column.is_typed_number:
-                values = like_known(values, list(dict.fromkeys(column.cells)))
-            is_named = [value is not None for value in values]  # or the cell stays missing
-            rows = list(compress(rows, is_named))
-            values = list(compress(values, is_named))
-        if not rows:
-            continue
-        if not table.is_dataframe:
-            result[rows, place] = values
-        elif table.library == "pyarrow":
-            new = arrow_with_cells(column.source.to_native().combine_chunks(), rows, values)
-            result = result.set_column(place, result.field(place).with_type(new.type), new)
-        elif table.library == "polars":
-            result = result.with_columns(_polars_with_cells(column, rows, values))
-        else:
-            result.isetitem(place, _pandas_with_cells(column, rows, values))
-    return result

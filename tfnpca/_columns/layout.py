@@ -1,4 +1,8 @@
-"""Where a table's numbers and categories stand in a row."""
+"""Where a table's numbers and categories stand in a row, as the density needs to know it.
+
+The density gives a probability to each *outcome* of a categorical column: to each of its
+categories, and last to an unseen one. It holds the outcomes of all such columns side by side.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,47 +24,52 @@ class Layout:
 
     @cached_property
     def numeric(self) -> np.ndarray:
-        """The positions of the columns of numbers."""
+        """The positions of the numeric columns."""
         return np.flatnonzero([count is None for count in self.categories])
 
     @cached_property
     def categorical(self) -> np.ndarray:
-        """The positions of the columns of categories."""
+        """The positions of the categorical columns."""
         return np.flatnonzero([count is not None for count in self.categories])
 
     @cached_property
     def sizes(self) -> np.ndarray:
-        """The outcomes of each categorical column: its categories, and then the unseen one."""
+        """`[categorical columns]`: how many outcomes each has."""
         return np.array([count + 1 for count in self.categories if count is not None], int)
 
     @cached_property
     def starts(self) -> np.ndarray:
-        """Where each categorical column's outcomes begin, in the list of them all."""
+        """`[categorical columns]`: where each one's outcomes begin, among all the outcomes."""
         return np.asarray(np.cumsum(self.sizes) - self.sizes)
 
     @cached_property
     def spans(self) -> list[slice]:
-        """Each categorical column's outcomes, in the list of them all."""
+        """Each categorical column's outcomes, among all the outcomes."""
         pairs = zip(self.starts.tolist(), self.sizes.tolist(), strict=True)
         return [slice(start, start + size) for start, size in pairs]
 
     def numbers(self, xp: ArrayNamespace, x: Array) -> Array:
+        """`[rows, numeric columns]` of the rows `x`."""
         return xp.take(x, self.numeric, axis=1) if len(self.categorical) else x
 
-    def outcomes(self, xp: ArrayNamespace, x: Array) -> Array:
-        """Each category's place in the list of all outcomes. A missing one counts as unseen."""
-        codes = xp.take(x, self.categorical, axis=1)
-        unseen = xp.asarray(self.sizes - 1, np.float64)
-        known = xp.where(codes >= 0, xp.minimum(codes, unseen), unseen)
-        return xp.asarray(known + xp.asarray(self.starts, np.float64), np.int32)
-
     def codes(self, x: Array) -> list[Array]:
-        """A vector for each categorical column."""
+        """`[rows]` for each categorical column of `x`."""
         return [x[:, column] for column in self.categorical.tolist()]
 
+    def outcomes(self, xp: ArrayNamespace, x: Array) -> Array:
+        """`[rows, categorical columns]`: each code's place among all the outcomes.
+
+        A missing value counts as an unseen category.
+        """
+        codes = xp.take(x, self.categorical, axis=1)
+        unseen = xp.asarray(self.sizes - 1, np.float64)
+        within_column = xp.where(codes >= 0, xp.minimum(codes, unseen), unseen)
+        return xp.asarray(within_column + xp.asarray(self.starts, np.float64), np.int32)
+
     def joined(self, xp: ArrayNamespace, numbers: Array, codes: list[Array]) -> Array:
-        """Rows, from their numbers and a vector for each categorical column."""
+        """`[rows, columns]`: puts what `numbers` and `codes` give back in the table's order."""
         if not codes:
             return numbers
         side_by_side = xp.concat([numbers, *(code[:, None] for code in codes)], axis=1)
-        return xp.take(side_by_side, np.argsort(np.r_[self.numeric, self.categorical]), axis=1)
+        table_order = np.argsort(np.concatenate([self.numeric, self.categorical]))
+        return xp.take(side_by_side, table_order, axis=1)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
-from tfnpca._columns.dataframes import Name
+from tfnpca._columns.column import Name
 from tfnpca._saving.manifest import Manifest
 
 _ALWAYS_SAVED = ("columns", "source")
@@ -36,3 +36,13 @@ class DataInfo:
 
     def to_manifest(self) -> Manifest:
         return {key: value for key, value in vars(self).items() if value or key in _ALWAYS_SAVED}
+
+    @property
+    def has_users_names(self) -> bool:
+        """Whether `columns` came from the user's table, and so later tables must have them too.
+
+        Those of a named data set did not, nor did `column_1` and so on for a file with no header.
+        """
+        if not self.columns or "dataset" in (self.source or {}):
+            return False
+        return not all(name.startswith("column_") for name in self.columns)

@@ -1,41 +1,62 @@
-"""A fitted model's normalizing flow, as the Keras model that was trained."""
+"""Makes `NeuralPCA.flow_`: a fitted model's normalizing flow, as the Keras model that trains it."""
 
 import numpy as np
 
 from tfnpca._components.flows.stage import as_bijector
+from tfnpca._core.specs import Weights
 from tfnpca._layers.external import UserFlow
 from tfnpca._layers.flow_density import FlowDensity
 from tfnpca._layers.flow_model import BlockStatistics
 from tfnpca._layers.linear import BatchNorm
+from tfnpca._layers.scaler import Scaler
 from tfnpca._model.distribution import layer_variables
 from tfnpca._model.model import Model
 from tfnpca.keras_model import NeuralPCAFlow
 
 
 def keras_flow(model: Model, variant: str) -> NeuralPCAFlow:
-    """Its flow starts with the model's fixed change of units, so it takes the data as it is."""
-    layers, weights, base_scale = model.layers, model.weights, model.spread
-    if isinstance(model.density, FlowDensity):
+    """The flow starts with the model's scaler, so the Keras model takes the data as it is.
+
+    Args:
+        model: One whose layers are a flow and the PCA block, or whose density has such layers.
+        variant: The paper's variant that those layers were trained as.
+    """
+    if isinstance(model.density, FlowDensity):  # an image model's density is a flow of its own
         layers = model.density.flow.layers
         weights = model.weights["density"]["flow"]
         base_scale = model.weights["density"]["scale"]
         variant = "baseline"
-    *flow, _, _ = layers
-    own = [weights.get(str(place), {}) for place in range(len(flow))]
-    if flow and isinstance(flow[0], UserFlow):
-        own[0] = layer_variables(model)["0"]
+    else:
+        layers = model.layers
+        weights = model.weights
+        base_scale = model.spread
 
-    scaler = model.scaler
-    units = {"mean": scaler.offset, "variance": np.ones(scaler.features), "scale": 1 / scaler.unit}
-    numbered = {str(place): w for place, w in enumerate([units, *own])}
-    bijector = as_bijector((BatchNorm(), *flow), numbered, scaler.padded)
-    block = BlockStatistics(
-        **weights[str(len(flow))], **weights[str(len(flow) + 1)], base_scale=base_scale
+    # The last two layers are the PCA block, which the Keras model holds apart from its flow.
+    flow_layers = layers[:-2]
+    flow_weights = [weights.get(str(place), {}) for place in range(len(flow_layers))]
+    if flow_layers and isinstance(flow_layers[0], UserFlow):
+        flow_weights[0] = layer_variables(model)["0"]
+    batch_norm = weights[str(len(flow_layers))]
+    rotation = weights[str(len(flow_layers) + 1)]
+    block = BlockStatistics(**batch_norm, **rotation, base_scale=base_scale)
+
+    all_weights = [_as_batch_norm(model.scaler), *flow_weights]
+    by_place = {str(place): layer_weights for place, layer_weights in enumerate(all_weights)}
+    bijector = as_bijector((BatchNorm(), *flow_layers), by_place, model.scaler.padded)
+
+    result = NeuralPCAFlow(
+        bijector,
+        model.scaler.padded,
+        variant=variant,
+        base_scale=None if variant == "baseline" else base_scale,
     )
-
-    trained_on = None if variant == "baseline" else base_scale
-    result = NeuralPCAFlow(bijector, scaler.padded, variant=variant, base_scale=trained_on)
     if result.block.batch_norm:  # so that further training starts from this model
-        result.parameters.write_weights({"block": {"log_scale": np.log(block.scale).astype("f4")}})
+        log_scale = np.log(block.scale).astype(np.float32)
+        result.parameters.write_weights({"block": {"log_scale": log_scale}})
     result.parameters.freeze(block)
     return result
+
+
+def _as_batch_norm(scaler: Scaler) -> Weights:
+    """The weights of a frozen BatchNorm that changes units as the scaler does."""
+    return {"mean": scaler.offset, "variance": np.ones(scaler.features), "scale": 1 / scaler.unit}

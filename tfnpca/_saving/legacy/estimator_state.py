@@ -1,18 +1,20 @@
 """Brings the attributes of an estimator that was pickled in formats 1 to 3 to today's."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 from tfnpca._saving.legacy.migration import with_auto_flow, without_paths
 
-State = dict[str, Any]
+State: TypeAlias = dict[str, Any]  # an estimator's attributes by name, as a pickle holds them
+
+_EMPTY_CACHES = ("_variables", "_flows", "_networks")  # which held TensorFlow's objects
 
 
 def upgrade_state(state: State) -> State:
-    """A pickled estimator's attributes under today's names. Today's pass as they are.
+    """A copy of a pickled estimator's attributes, under today's names. Today's stay as they are.
 
     The model's description and arrays are left to `migration.upgrade`.
     """
-    state = dict(state)
+    state = {name: value for name, value in state.items() if name not in _EMPTY_CACHES}
     if "_origin" in state:
         data_info = dict(state.pop("_origin"))
         if data_info.get("source"):
