@@ -26,7 +26,9 @@ from tfnpca._saving.legacy.reading import open_as_released
 
 pytestmark = pytest.mark.filterwarnings("ignore::tfnpca.DataWarning")
 OPTIONS = {"categorical": "auto", "missing": "impute", "max_steps": 0, "random_state": 0}
-SIGNS, CODES, GRADES = ["+", "-"], ["250", "250.0", "V45"], ["low", "high"]
+SIGNS = ["+", "-"]
+CODES = ["250", "250.0", "V45"]
+GRADES = ["low", "high"]
 TYPES = {
     "id": pa.string(),
     "day": pa.date32(),
@@ -114,7 +116,7 @@ def types_of(frame):
     return list(frame.schema.types if isinstance(frame, pa.Table) else frame.dtypes)
 
 
-def assert_only_gaps_changed(before, after):
+def assert_only_missing_values_changed(before, after):
     for old, new in zip(before, after, strict=True):
         assert list(new) == list(TYPES)
         for name in TYPES:
@@ -132,18 +134,19 @@ def models():
 
 @pytest.fixture(scope="module")
 def folder(models, tmp_path_factory):
-    models["polars"].save(path := tmp_path_factory.mktemp("whole") / "m")
+    path = tmp_path_factory.mktemp("whole") / "m"
+    models["polars"].save(path)
     return path
 
 
 @pytest.mark.parametrize("library", LIBRARIES)
 @given(rows=ROWS)
-def test_impute_returns_every_known_cell_and_type_of_a_frame(models, library, rows):
+def test_impute_returns_every_known_cell_and_type_of_a_dataframe(models, library, rows):
     frame = LIBRARIES[library](as_arrow(rows))
     before = cells_of(frame)
-    filled = models[library].impute(frame)
-    assert type(filled) is type(frame) and types_of(filled) == types_of(frame)
-    assert_only_gaps_changed(before, cells_of(filled))
+    imputed = models[library].impute(frame)
+    assert type(imputed) is type(frame) and types_of(imputed) == types_of(frame)
+    assert_only_missing_values_changed(before, cells_of(imputed))
     assert cells_of(frame) == before
 
 
@@ -173,17 +176,19 @@ def written(path):
 @pytest.mark.parametrize("suffix", ["parquet", "xlsx", "csv", "tsv", "txt"])
 @given(rows=ROWS)
 def test_impute_writes_every_known_cell_and_type_of_a_file(folder, suffix, rows):
-    source, output = folder.with_name("in.parquet"), folder.with_name(f"out.{suffix}")
+    source = folder.with_name("in.parquet")
+    output = folder.with_name(f"out.{suffix}")
     pq.write_table(as_arrow(rows), source)
     assert main(["impute", str(folder), str(source), f"--output={output}", "--overwrite"]) == 0
-    assert_only_gaps_changed(rows, written(output))
+    assert_only_missing_values_changed(rows, written(output))
     assert suffix != "parquet" or pq.read_schema(output) == pq.read_schema(source)
 
 
 @given(rows=ROWS, place=st.integers(0, 12))
 def test_text_keeps_its_spelling_and_every_row_gets_a_result(folder, rows, place):
     rows = [*ordinary_rows(12)[:place], *rows, *ordinary_rows(12)[place:]]
-    source, output = folder.with_name("in.csv"), folder.with_name("out.csv")
+    source = folder.with_name("in.csv")
+    output = folder.with_name("out.csv")
     with source.open("w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, list(TYPES))
         writer.writeheader()
@@ -191,15 +196,16 @@ def test_text_keeps_its_spelling_and_every_row_gets_a_result(folder, rows, place
     flags = [str(folder), str(source), f"--output={output}", "--overwrite"]
     assert main(["impute", *flags]) == 0
     before, after = (pd.read_csv(p, dtype=str, keep_default_na=False) for p in (source, output))
-    is_filled = (before == "") & ~before.columns.isin(PASSED_THROUGH)
-    assert ((before != after) == is_filled).all(axis=None)
+    is_imputed = (before == "") & ~before.columns.isin(PASSED_THROUGH)
+    assert ((before != after) == is_imputed).all(axis=None)
     for command in ("encode", "score"):
         assert main([command, *flags]) == 0
         assert len(pd.read_csv(output)) == len(rows)
 
 
 def test_text_too_long_for_a_sheet_is_refused_and_not_cut(folder, tmp_path, capsys):
-    pq.write_table(as_arrow([{"comment": "a" * 40_000}]), source := tmp_path / "in.parquet")
+    source = tmp_path / "in.parquet"
+    pq.write_table(as_arrow([{"comment": "a" * 40_000}]), source)
     assert main(["impute", str(folder), str(source), f"--output={tmp_path}/out.xlsx"]) == 1
     assert "32,767 characters" in capsys.readouterr().err and list(tmp_path.iterdir()) == [source]
 
@@ -218,11 +224,11 @@ def test_samples_come_in_the_fitted_library(models, folder, library):
     np.testing.assert_allclose(model.transform(frame), models["pandas"].transform(frame))
 
 
-def test_a_filled_interval_is_an_interval():
+def test_an_imputed_interval_is_an_interval():
     frame = pd.DataFrame(curved(100), columns=list("abc")).assign(bin=lambda t: pd.cut(t.a, 3))
-    gappy = frame.assign(bin=frame.bin.mask(frame.index < 10))
-    filled = NeuralPCA(**OPTIONS).fit(frame).impute(gappy)
-    assert filled.bin.dtype == frame.bin.dtype and (filled.bin == frame.bin)[:10].mean() >= 0.8
+    incomplete = frame.assign(bin=frame.bin.mask(frame.index < 10))
+    imputed = NeuralPCA(**OPTIONS).fit(frame).impute(incomplete)
+    assert imputed.bin.dtype == frame.bin.dtype and (imputed.bin == frame.bin)[:10].mean() >= 0.8
 
 
 def test_pandas_na_is_missing_in_any_column():
@@ -270,7 +276,8 @@ def test_train_needs_no_flags(tmp_path, monkeypatch, capsys):
     assert "Seen again" not in Path("saved_models/t/manifest.json").read_text()
 
     assert main(["impute", "saved_models/t", "t.csv", "--output=whole.csv"]) == 0
-    before, after = pd.read_csv("t.csv"), pd.read_csv("whole.csv")
+    before = pd.read_csv("t.csv")
+    after = pd.read_csv("whole.csv")
     pd.testing.assert_frame_equal(after.drop(columns="x"), before.drop(columns="x"))
     np.testing.assert_allclose(after.x, model.impute(before.replace(-999, np.nan)).x)
     assert main(["evaluate", "saved_models/t", "--output=report"]) == 0
@@ -279,19 +286,19 @@ def test_train_needs_no_flags(tmp_path, monkeypatch, capsys):
 
     flags = ["train", "t.csv", "--na-values=-999", "--steps=0", "--output=raw"]
     assert main([*flags, "--no-standardize"]) == main([*flags, "--resume"]) == 0
-    assert not json.loads(Path("raw/manifest.json").read_text())["record"]["identity"][
-        "standardize"
-    ]
+    manifest = json.loads(Path("raw/manifest.json").read_text())
+    assert not manifest["record"]["identity"]["standardize"]
 
 
 def test_an_earlier_release_s_rows_are_found_as_it_read_them(tmp_path):
-    """It used counters and far-off values, and took dashes for gaps and (1) for text."""
+    """It used counters and far-off values, and took dashes for missing values and (1) for text."""
     lines = ["n,x,loss,kind,note,name", "0,-999,(1),a,,p"]
     lines += [
         f"{i},{i % 7},({i}),{['-', 'a', 'a', 'a', '1', '1.0'][i % 6]},{'' if i % 3 else 'z'},p{i}"
         for i in range(1, 30)
     ]
-    (path := tmp_path / "t.csv").write_text("\n".join(lines))
+    path = tmp_path / "t.csv"
+    path.write_text("\n".join(lines))
     data = open_as_released(path, {"missing": "impute", "categorical": "auto"}, 0).data
     assert data.columns == ["n", "x", "kind", "note"]
     assert data.categories == {"kind": ["1", "a"], "note": ["z"]}

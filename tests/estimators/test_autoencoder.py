@@ -1,3 +1,5 @@
+"""`PCAAutoencoder` learns the axes that scikit-learn's `PCA` computes."""
+
 import pickle
 
 import keras
@@ -98,5 +100,6 @@ def test_pickle_keras_and_savedmodel_all_give_it_back(tmp_path):
 
 def test_sparse_rows_give_the_axes_of_dense_ones():
     x = np.maximum(np.random.default_rng(0).normal(size=(200, 3)) * [5, 2, 1], 0)
-    model = PCAAutoencoder(1, random_state=0).fit(rows := scipy.sparse.csr_array(x))
+    rows = scipy.sparse.csr_array(x)
+    model = PCAAutoencoder(1, random_state=0).fit(rows)
     np.testing.assert_allclose(model.principal_axes(rows)[0], PCA(1).fit(x).components_, atol=1e-3)

@@ -61,7 +61,7 @@ def test_a_row_that_is_common_among_discrete_ones_is_no_alarm():
     np.testing.assert_allclose(model.p_values([[1, 1], [0, 0]]), [rarest, 1], atol=0.003)
 
 
-def test_missing_cells_and_categories_are_calibrated_too():
+def test_missing_values_and_categories_are_calibrated_too():
     frame = pd.DataFrame(worn(900, 4), columns=list("abc")).assign(line=np.resize(list("xyz"), 900))
     frame.loc[::4, "b"] = np.nan
     model = NeuralPCA(missing="impute", categorical="auto", max_steps=0, random_state=0).fit(

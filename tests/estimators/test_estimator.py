@@ -3,6 +3,7 @@
 import copy
 import pickle
 import random
+import re
 
 import numpy as np
 import pandas as pd
@@ -38,10 +39,8 @@ def test_scikit_learns_own_checks():
 @pytest.mark.parametrize("options", [{"n_components": 8}, {"n_components": 0.9, "whiten": True}])
 def test_with_no_steps_it_is_pca(options):
     x = load_digits().data
-    ours, theirs = (
-        NeuralPCA(max_steps=0, **options).fit(x),
-        PCA(svd_solver="full", **options).fit(x),
-    )
+    ours = NeuralPCA(max_steps=0, **options).fit(x)
+    theirs = PCA(svd_solver="full", **options).fit(x)
     np.testing.assert_allclose(ours.transform(x), theirs.transform(x), atol=1e-5)
     assert error(ours, x) == pytest.approx(error(theirs, x))
     names = "mean n_components explained_variance explained_variance_ratio singular_values"
@@ -53,8 +52,8 @@ def test_with_no_steps_it_is_pca(options):
 
 def test_with_no_steps_the_density_is_the_gaussians():
     gaussian = multivariate_normal(NEW.mean(0), np.cov(NEW.T, bias=True))
-    found = NeuralPCA(max_steps=0, standardize=True).fit(NEW).score_samples(NEW)
-    np.testing.assert_allclose(found, gaussian.logpdf(NEW), atol=1e-4)
+    scores = NeuralPCA(max_steps=0, standardize=True).fit(NEW).score_samples(NEW)
+    np.testing.assert_allclose(scores, gaussian.logpdf(NEW), atol=1e-4)
 
 
 def test_it_beats_pca_on_curved_data_and_knows_by_how_much(trained):
@@ -97,15 +96,16 @@ def test_rows_far_outside_stay_finite_unlikely_and_invertible(trained):
 
 def test_the_density_has_its_gradient_at_its_own_samples(trained):
     density = trained.distribution_
-    x, step = density.sample(3, seed=1), np.array([0, 1e-6, 0])
+    x = density.sample(3, seed=1)
+    step = np.array([0, 1e-6, 0])
     with tf.GradientTape() as tape:
         tape.watch(x)
         log_prob = density.log_prob(x)
     ends = [trained.score_samples(x.numpy() + move) for move in (step, -step)]
     np.testing.assert_allclose(tape.gradient(log_prob, x)[:, 1], np.subtract(*ends) / 2e-6, 1e-3)
     np.testing.assert_allclose(density.copy().log_prob(x), log_prob)
-    for twin in (trained.bijector_.copy(), copy.deepcopy(trained.bijector_)):
-        np.testing.assert_allclose(twin.inverse(x), trained.bijector_.inverse(x))
+    for other in (trained.bijector_.copy(), copy.deepcopy(trained.bijector_)):
+        np.testing.assert_allclose(other.inverse(x), trained.bijector_.inverse(x))
     assert len(density.trainable_variables) > 3
     np.testing.assert_allclose(tf.function(lambda given: given.log_prob(x))(density), log_prob)
     assert trained.bijector_ != NeuralPCA(max_steps=0).fit(NEW).bijector_
@@ -115,7 +115,8 @@ def test_images_go_in_and_come_back(monkeypatch):
     x = blobs(400, side=6) // 2 + np.random.default_rng(0).integers(0, 16, (400, 6, 6, 1), "u1")
     plan = tiny_fitter(x, hidden=64, steps=150, components=2)
     monkeypatch.setattr("tfnpca._components.images.fitter.image_plan", lambda *_: plan)
-    model, flat = NeuralPCA(2, random_state=0).fit(x), x.reshape(400, -1)
+    model = NeuralPCA(2, random_state=0).fit(x)
+    flat = x.reshape(400, -1)
     assert model.n_steps_ > 0 and error(model, x) < error(PCA(2).fit(flat), flat)
     assert model.sample(3).shape == model.distribution_.sample(3).shape == (3, 6, 6, 1)
     np.testing.assert_allclose(model.inverse_transform(model.bijector_.inverse(x)), x, atol=0.05)
@@ -133,10 +134,26 @@ def test_a_failed_fit_changes_nothing(monkeypatch):
     with pytest.raises(ValueError, match="n_components"):
         model.fit(second[["x", "y"]])
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(NeuralPCA, "_adopt", interrupted)
+        patch.setattr(NeuralPCA, "_set_model", interrupted)
         model.fit(second)
     assert pickle.dumps(model) == before
     assert not hasattr(model.fit(NEW), "feature_names_in_")
+
+
+def test_tensorflows_objects_are_made_once_for_a_fit_and_are_not_pickled():
+    model = NeuralPCA(max_steps=0).fit(NEW)
+    before = pickle.dumps(model)
+    variables = model.bijector_.variables
+    assert variables and list(map(id, model.bijector_.variables)) == list(map(id, variables))
+    assert pickle.dumps(model) == before
+    model.fit(NEW[::2] ** 2)
+    np.testing.assert_allclose(model.bijector_.inverse(NEW), model.transform(NEW), atol=1e-8)
+
+
+def test_a_pickle_names_no_class_of_the_package_but_the_estimator():
+    frame = pd.DataFrame(NEW, columns=list("abc")).assign(side=NEW[:, 0] > 0)
+    pickled = pickle.dumps(NeuralPCA(categorical="auto", max_steps=0).fit(frame), protocol=0)
+    assert re.findall(rb"ctfnpca\S*", pickled) == [b"ctfnpca._estimators.neural_pca"]
 
 
 def test_plain_arrays_get_the_checks_and_the_codes_that_other_input_gets():
@@ -152,15 +169,15 @@ def test_plain_arrays_get_the_checks_and_the_codes_that_other_input_gets():
 
 def test_mle_follows_standardize():
     rng = np.random.default_rng(0)
-    x = (
-        rng.normal(size=(500, 2)) @ rng.choice([-1, 1], (2, 8)) + rng.normal(size=(500, 8))
-    ) * range(1, 9)
-    found = [NeuralPCA("mle", standardize=s, max_steps=0).fit(x).n_components_ for s in (0, 1)]
-    assert found == [PCA("mle").fit(x).n_components_, 2] and found[0] > 2
+    signal = rng.normal(size=(500, 2)) @ rng.choice([-1, 1], (2, 8))
+    x = (signal + rng.normal(size=(500, 8))) * range(1, 9)
+    counts = [NeuralPCA("mle", standardize=s, max_steps=0).fit(x).n_components_ for s in (0, 1)]
+    assert counts == [PCA("mle").fit(x).n_components_, 2] and counts[0] > 2
 
 
 def test_no_random_state_follows_numpys_global_seed():
-    model, draws = NeuralPCA(max_steps=0).fit(NEW), []
+    model = NeuralPCA(max_steps=0).fit(NEW)
+    draws = []
     for seed in (0, 0, 1):
         np.random.seed(seed)
         draws.append(model.sample().tolist())
@@ -203,9 +220,9 @@ def test_a_users_own_bijector_is_trained_as_a_copy_and_saved(tmp_path):
     assert model.fit(x).score(x) > NeuralPCA(max_steps=0).fit(x).score(x) + 0.1
     assert not skew.numpy().any() and model.bijector_.bijectors[-3].bijector.skewness.numpy().any()
     model.save(tmp_path / "model")
-    for twin in (load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
-        np.testing.assert_allclose(twin.score_samples(x), model.score_samples(x), atol=1e-4)
-        np.testing.assert_allclose(twin.inverse_transform(twin.transform(x)), x, atol=1e-3)
+    for other in (load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
+        np.testing.assert_allclose(other.score_samples(x), model.score_samples(x), atol=1e-4)
+        np.testing.assert_allclose(other.inverse_transform(other.transform(x)), x, atol=1e-3)
 
 
 def test_scores_stay_finite_where_a_users_flow_overflows():

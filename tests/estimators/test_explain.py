@@ -1,4 +1,4 @@
-"""Loadings, p-values, blame, and the choice of k."""
+"""Loadings, p-values, contributions, and the choice of k."""
 
 import numpy as np
 import pytest
@@ -6,6 +6,7 @@ from helpers import blobs, curved
 from scipy.stats import kstest
 from sklearn.decomposition import PCA
 from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from tfnpca import NeuralPCA, rank_score
@@ -24,7 +25,8 @@ def test_a_linear_model_has_pcas_attributes(standardize):
     x = low_rank(300)
     scaler = StandardScaler(with_std=standardize).fit(x)
     model = NeuralPCA(3, standardize=standardize, max_steps=0).fit(x)
-    exact = PCA(3).fit(plain := scaler.transform(x))
+    plain = scaler.transform(x)
+    exact = PCA(3).fit(plain)
     np.testing.assert_allclose(model.scale_, scaler.scale_ if standardize else 1)
     for ours in (model.loadings_, model.components_):
         np.testing.assert_allclose(ours, exact.components_, atol=1e-9)
@@ -64,7 +66,7 @@ def test_a_row_that_is_repeated_far_from_the_others_is_not_rare():
     assert NeuralPCA(max_steps=1, random_state=0).fit(x).p_values([[0, 3, 0]])[0] > 0.19
 
 
-def test_a_small_bias_is_blamed_where_a_gaussian_cannot_see_it(trained):
+def test_a_small_bias_contributes_most_where_a_gaussian_cannot_see_it(trained):
     x = curved(300, 6) + np.array([0, 1, 0])
     linear = NeuralPCA(max_steps=0).fit(curved(1000))
     ours, theirs = (np.mean(m.contributions(x).argmax(axis=1) == 1) for m in (trained, linear))
@@ -78,10 +80,20 @@ def test_a_grid_search_finds_the_rank():
     assert search.fit(low_rank(300)).best_params_ == {"n_components": 3}
 
 
+def test_the_scorer_takes_a_pipeline_that_ends_in_the_estimator():
+    x = low_rank(300)
+    pipeline = make_pipeline(StandardScaler(), NeuralPCA(3, max_steps=0)).fit(x)
+    expected = make_pipeline(StandardScaler(), PCA(3)).fit(x).score(x) - 0.3
+    assert rank_score(pipeline, x) == pytest.approx(expected, abs=1e-3)
+    with pytest.raises(ValueError, match="takes a NeuralPCA, got StandardScaler"):
+        rank_score(pipeline[:1], x)
+
+
 def test_the_scorer_finds_a_curves_one_dimension(trained):
-    x, new = curved(1000), curved(500, 8)
-    rivals = (NeuralPCA(k, max_steps=300 * (k == 2), random_state=0).fit(x) for k in (1, 2, 3))
-    assert rank_score(trained, new) > max(rank_score(baseline, new) for baseline in rivals)
+    x = curved(1000)
+    new = curved(500, 8)
+    baselines = (NeuralPCA(k, max_steps=300 * (k == 2), random_state=0).fit(x) for k in (1, 2, 3))
+    assert rank_score(trained, new) > max(rank_score(baseline, new) for baseline in baselines)
 
 
 def test_images_are_explained_pixel_by_pixel():

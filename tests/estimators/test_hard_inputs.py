@@ -5,6 +5,7 @@ import pytest
 from helpers import curved
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.stats import expon, norm
 
 from tfnpca import NeuralPCA
 
@@ -19,7 +20,8 @@ def exact_pca_error(x, k):
 @st.composite
 def awkward_tables(draw, rows=None):
     rng = np.random.default_rng(draw(st.integers(0, 2**16)))
-    rows, columns = rows or draw(st.integers(2, 39)), []  # by default, too few to train on
+    rows = rows or draw(st.integers(2, 39))  # by default, too few to train on
+    columns = []
     kinds = st.sampled_from(["plain", "constant", "copy", "integer", "offset"])
     for kind in draw(st.lists(kinds, min_size=1, max_size=12)):
         column = rng.normal(size=rows) * 10.0 ** draw(st.integers(-6, 9))
@@ -71,7 +73,8 @@ def test_the_flow_still_gains_with_every_kind_in_one_table():
             [1e9 * a, 1e9 * b, 1e9 * b, 1e-6 * c, 0 * a + 0.1, 1e9 + 1e-2 * c**2, counts], 1
         )
 
-    x, new = table(1000, 0), table(300, 1)
+    x = table(1000, 0)
+    new = table(300, 1)
     model = NeuralPCA(1, max_steps=400, random_state=0).fit(x)
     error = np.sum(np.square(model.inverse_transform(model.transform(new)) - new))
     assert error < 0.5 * exact_pca_error(new, 1)
@@ -85,14 +88,15 @@ def test_batches_of_one_row_train():
 def test_one_column_learns_its_density():
     x = np.random.default_rng(0).exponential(size=(600, 1))
     model = NeuralPCA(random_state=0).fit(x)
-    gaussian, best = -0.5 * np.log(2 * np.pi * np.e), -1
+    gaussian = norm.logpdf(x, 1, 1).mean()
+    best = expon.logpdf(x).mean()
     assert gaussian + 0.15 < model.score(x) < best + 0.1
     assert_sound(model, x)
 
 
 def test_more_columns_than_rows_scores_new_rows_sensibly():
     x = np.random.default_rng(0).normal(size=(60, 100))
-    truth = -0.5 * np.log(2 * np.pi * np.e) * 100
+    truth = -100 * norm.entropy()
     assert truth - 60 < NeuralPCA().fit(x[:30]).score(x[30:]) < truth
 
 

@@ -70,7 +70,7 @@ def outlying_cells(rows: Rows, numeric: np.ndarray) -> np.ndarray:
     rows_with_outliers = 0
     for chunk in rows.chunks():
         is_outlier = is_numeric & ((chunk < low) | (chunk > high))
-        rows_with_outliers += np.count_nonzero(is_outlier.any(axis=1))
+        rows_with_outliers += int(is_outlier.any(axis=1).sum())
         if rows_with_outliers > most_rows:
             return np.empty((0, 2), int)
         cells.append(np.argwhere(is_outlier) + np.array([start, 0]))
@@ -105,7 +105,7 @@ def _warn_of_constant_columns(rows: Rows, names: Sequence[str]) -> None:
     varies = low < high
     if varies.all():
         return
-    constant = listed([names[j] for j in np.flatnonzero(~varies)], _MOST_LISTED)
+    constant = listed([names[j] for j in np.flatnonzero(~varies).tolist()], _MOST_LISTED)
     warnings.warn(
         f"These columns are constant in training: {constant}. No leading component rebuilds "
         "another value there, and a row that has one scores as very unlikely.",

@@ -52,8 +52,8 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
 
     def _take_fit_from(self, fitted: Self) -> Self:
         for name in _OPTIONAL_ATTRIBUTES:
-            vars(self).pop(name, None)
-        vars(self).update(vars(fitted))
+            self.__dict__.pop(name, None)
+        self.__dict__.update(vars(fitted))
         return self
 
     # Applying the model. The commands and the plots use these too.

@@ -239,7 +239,7 @@ class NeuralPCA(Transformer):
         x = data.rows.array
         fitted._shape = data.rows.shape
         fitted._data_info = data.data_info
-        fitted._set_model(result.model, result.record, np.result_type(x.dtype, np.float32).name)
+        fitted._set_model(result.model, result.summary, np.result_type(x.dtype, np.float32).name)
         if x.ndim == 2 and result.model.is_calibrated:
             fitted.held_out_p_values_ = result.held_out_p_values(x)
         return self._take_fit_from(fitted)

@@ -14,8 +14,9 @@ from tfnpca.__main__ import main
 
 
 def table(count, seed=0):
-    """`kind` and `big` follow the curve, and `shop` is noise with one common label of many."""
-    rng, frame = np.random.default_rng(seed), pd.DataFrame(curved(count, seed), columns=list("xyz"))
+    """`kind` and `big` follow the curve, and `shop` is noise with one common category of many."""
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(curved(count, seed), columns=list("xyz"))
     frame.insert(1, "kind", pd.cut(frame.x, [-9, -1, 2, 9], labels=["=low", "mid", "high"]))
     shops = np.where(rng.random(count) < 0.3, 0, rng.integers(1, 16, count))
     return frame.assign(big=frame.y > 1, shop=[f"s{i}" for i in shops], y=frame.y * 1000)
@@ -48,8 +49,9 @@ def test_a_linear_model_is_factor_analysis_of_mixed_data():
     np.testing.assert_allclose(np.square(model.loadings_).sum(axis=1), 1)
 
 
-def test_samples_have_valid_labels_at_their_shares_and_in_their_places(mixed):
-    data, new = table(500), mixed.sample(4000)
+def test_samples_have_valid_categories_at_their_shares_and_in_their_places(mixed):
+    data = table(500)
+    new = mixed.sample(4000)
     assert list(new.columns) == list(data.columns) and new.big.dtype == bool
     for name in ("kind", "big", "shop"):
         shares = [t[name].astype(str).value_counts(normalize=True) for t in (new, data)]
@@ -58,26 +60,28 @@ def test_samples_have_valid_labels_at_their_shares_and_in_their_places(mixed):
     assert np.mean((new.y > 1000) == new.big) > 0.85
 
 
-def test_impute_fills_labels_and_leaves_all_else(mixed):
+def test_impute_gives_categories_and_leaves_all_else(mixed):
     truth = table(200, 1).assign(id="same", y=lambda t: t.y.round().astype("Int64"))
     frame = truth.copy()
-    frame.loc[:49, "kind"], frame.loc[50:59, "y"], frame.loc[60, "id"] = np.nan, pd.NA, np.nan
-    filled = mixed.impute(frame)
-    assert np.mean(filled.kind[:50] == truth.kind[:50]) > 0.8 and frame.kind[:50].isna().all()
-    assert (filled.y[50:60] - truth.y[50:60]).abs().median() < 300
-    pd.testing.assert_frame_equal(filled[60:], frame[60:])
+    frame.loc[:49, "kind"] = np.nan
+    frame.loc[50:59, "y"] = pd.NA
+    frame.loc[60, "id"] = np.nan
+    imputed = mixed.impute(frame)
+    assert np.mean(imputed.kind[:50] == truth.kind[:50]) > 0.8 and frame.kind[:50].isna().all()
+    assert (imputed.y[50:60] - truth.y[50:60]).abs().median() < 300
+    pd.testing.assert_frame_equal(imputed[60:], frame[60:])
 
 
-def test_a_wrong_label_is_blamed_and_an_unseen_one_is_named(mixed):
+def test_a_wrong_category_contributes_most_and_an_unseen_one_is_named(mixed):
     frame = table(200, 2)
     wrong = frame[frame.x > 3].assign(kind="=low")
     assert np.mean(mixed.contributions(wrong).argmax(axis=1) == 1) > 0.8
-    with pytest.warns(DataWarning, match="one row of these labels or none.*'new' in column 'shop'"):
+    with pytest.warns(DataWarning, match="one row of these categories.*'new' in column 'shop'"):
         z = mixed.transform(frame.assign(shop="new"))
     assert np.corrcoef(mixed.inverse_transform(z)["x"], frame.x)[0, 1] > 0.9
 
 
-def test_rare_labels_share_an_indicator_and_arrays_name_columns_by_position():
+def test_rare_categories_share_an_indicator_and_arrays_name_columns_by_position():
     rng = np.random.default_rng(0)
     codes = np.r_[rng.choice([10, 20], 96), 31, 32, 33, 34]
     x = np.column_stack([rng.normal(size=100), codes])
@@ -113,7 +117,8 @@ def test_a_mixed_model_is_the_same_when_pickled_loaded_or_served(mixed, tmp_path
     for copy in (pickle.loads(pickle.dumps(mixed)), load(tmp_path / "m")):
         np.testing.assert_array_equal(copy.p_values(frame), mixed.p_values(frame))
         pd.testing.assert_frame_equal(copy.sample(5), mixed.sample(5))
-    served, x = tf.saved_model.load(str(tmp_path / "m")), mixed._rows(frame)
+    served = tf.saved_model.load(str(tmp_path / "m"))
+    x = mixed._rows(frame)
     np.testing.assert_allclose(served.transform(x), mixed.transform(frame), atol=1e-4)
     np.testing.assert_allclose(served.decode_float64(served.encode_float64(x)), x, atol=1e-6)
     z = mixed.transform(frame)
@@ -125,8 +130,8 @@ def test_a_mixed_model_is_the_same_when_pickled_loaded_or_served(mixed, tmp_path
     ]:
         mixed.export_onnx(tmp_path / "m.onnx", method)
         session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
-        found = session.run(None, {session.get_inputs()[0].name: given.astype("f4")})[0]
-        np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-3)
+        result = session.run(None, {session.get_inputs()[0].name: given.astype("f4")})[0]
+        np.testing.assert_allclose(result, expected, rtol=1e-5, atol=1e-3)
 
 
 def test_a_file_goes_whole_through_every_command(tmp_path, monkeypatch):
@@ -140,25 +145,26 @@ def test_a_file_goes_whole_through_every_command(tmp_path, monkeypatch):
         "train --data=t.csv --categorical=auto --missing=impute --steps=0 --output=m",
         "encode m t.csv --output=z.csv --keep-columns=id",
         "decode m z.csv --output=back.parquet",
-        "impute m t.csv --output=filled.parquet",
+        "impute m t.csv --output=imputed.parquet",
         "sample m --output=new.parquet",
         "score m t.csv --explain --output=scores.csv",
         "evaluate m --output=report",
     ):
         assert main(command.split()) == 0, command
-    back, filled, new = (pd.read_parquet(f"{name}.parquet") for name in ("back", "filled", "new"))
+    back, imputed, new = (pd.read_parquet(f"{name}.parquet") for name in ("back", "imputed", "new"))
     known = frame.notna().all(axis=1)
-    for found in (back, filled):
-        assert list(found.kind[known]) == list(frame.kind[known]) and found.notna().all(axis=None)
-        np.testing.assert_allclose(found.x[known], frame.x[known], atol=1e-9)
-    assert list(filled.id) == list(frame.id) and set(new.kind) == {"=low", "mid", "high"}
+    for result in (back, imputed):
+        assert list(result.kind[known]) == list(frame.kind[known])
+        assert result.notna().all(axis=None)
+        np.testing.assert_allclose(result.x[known], frame.x[known], atol=1e-9)
+    assert list(imputed.id) == list(frame.id) and set(new.kind) == {"=low", "mid", "high"}
     scores = pd.read_csv("scores.csv")
     assert scores.p_value.argmin() == 5 and scores.blamed_1[5] == "z"
     np.testing.assert_allclose(scores.log_prob, load("m").score_samples(frame))
     assert "z is 9, where" in (tmp_path / "report" / "report.html").read_text()
 
 
-def test_a_labels_blame_is_twice_what_the_best_label_would_gain():
+def test_a_categorys_contribution_is_twice_what_the_likeliest_one_would_gain():
     model = density_only(table(1500).drop(columns="shop"), categorical="auto")
     frame = table(30, 4).drop(columns="shop").assign(kind="mid")
     scores = [model.score_samples(frame.assign(kind=kind)) for kind in ("mid", "=low", "high")]
@@ -200,9 +206,10 @@ def test_a_table_of_categories_alone_has_their_frequencies_on_every_route(tmp_pa
     assert drawn.sub(shares, fill_value=0).abs().max() < 0.03
     assert model.impute(pd.DataFrame({"kind": ["high"], "big": [None]})).big.tolist() == [True]
     model.save(tmp_path / "m")
-    served, x = tf.saved_model.load(str(tmp_path / "m")), model._rows(rows)
+    served = tf.saved_model.load(str(tmp_path / "m"))
+    x = model._rows(rows)
     np.testing.assert_allclose(served.log_prob_float64(x), model.score_samples(rows), atol=1e-6)
     assert set(served.sample(500, [0, 1]).numpy()[:, 0]) == {0, 1, 2}
     model.export_onnx(tmp_path / "m.onnx", "score_samples")
-    (found,) = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"x": x.astype("f4")})
-    np.testing.assert_allclose(found, model.score_samples(rows), atol=1e-5)
+    (result,) = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"x": x.astype("f4")})
+    np.testing.assert_allclose(result, model.score_samples(rows), atol=1e-5)
