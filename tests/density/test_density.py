@@ -50,41 +50,43 @@ def test_an_exact_sum_is_kept():
     x = curved(1000)
     x = np.column_stack([x, x.sum(axis=1)])
     model = density_only(x[:800])
-    assert (model.p_values(x[800:] + np.array([0, 0, 0, 0.05])) < 0.01).all()
+    off_the_plane = x[800:] + np.array([0, 0, 0, 0.05])
+    assert (model.p_values(off_the_plane) < 0.01).all()
 
 
 @pytest.mark.parametrize("scale", [1e-60, 1e60])
 def test_a_change_of_units_only_shifts_the_scores(curve, scale):
     model = density_only(sheet(600) * scale)
     new = sheet(50, 1)
-    found = model.score_samples(new * scale) + 8 * np.log(scale)
-    np.testing.assert_allclose(found, curve.score_samples(new), atol=1e-5)
+    shifted = model.score_samples(new * scale) + 8 * np.log(scale)
+    np.testing.assert_allclose(shifted, curve.score_samples(new), atol=1e-5)
 
 
 def test_gaussian_rows_lose_almost_nothing_to_the_true_density():
     truth = multivariate_normal(np.zeros(6), np.eye(6) + 0.8)
-    x, new = truth.rvs(1500, 0), truth.rvs(3000, 1)
-    assert NeuralPCA(max_steps=1, random_state=0).fit(x).score(new) > truth.logpdf(new).mean() - 0.1
+    model = density_only(truth.rvs(1500, random_state=0))
+    new = truth.rvs(3000, random_state=1)
+    assert model.score(new) > truth.logpdf(new).mean() - 0.1
 
 
 def test_scores_are_finite_and_ordered_on_every_route(trained, saved):
     x = np.array([[size, 0, 0] for size in (1e2, 1e6, 1e12, 1e30, 1e39, 1e200, 1.7e308)])
-    served, single = (
-        tf.saved_model.load(str(saved)),
-        tf.constant(np.minimum(x[:5], 3e38), "float32"),
-    )
-    linear, narrow = (NeuralPCA(max_steps=0).fit(curved(100).astype(d)) for d in ("f8", "f4"))
+    single = tf.constant(np.minimum(x[:5], 3e38), "float32")
+    served = tf.saved_model.load(str(saved))
+    linear = NeuralPCA(max_steps=0).fit(curved(100))
+    linear_single = NeuralPCA(max_steps=0).fit(curved(100).astype("float32"))
     for scores in (
         trained.score_samples(x),
         linear.score_samples(x),
         trained.score_samples(single.numpy()),
         trained.distribution_.log_prob(x),
         linear.distribution_.log_prob(x),
-        narrow.distribution_.log_prob(single),
+        linear_single.distribution_.log_prob(single),
         served.log_prob_float64(x),
         served.signatures["log_prob"](x=single)["log_prob"],
     ):
-        assert np.isfinite(scores).all() and (np.diff(scores) < 0).all()
+        assert np.isfinite(scores).all()
+        assert (np.diff(scores) < 0).all()
     np.testing.assert_allclose(linear.distribution_.log_prob(x), linear.score_samples(x))
 
 
@@ -94,7 +96,8 @@ def test_a_temperature_out_of_range_is_refused(trained, saved, tmp_path, capsys,
         trained.sample(temperature=float(temperature))
     output = tmp_path / "new.csv"
     assert main(["sample", str(saved), f"--output={output}", f"--temperature={temperature}"])
-    assert "temperature must be from 0 to 100" in capsys.readouterr().err and not output.exists()
+    assert "temperature must be from 0 to 100" in capsys.readouterr().err
+    assert not output.exists()
 
 
 def test_a_wide_tables_density_is_the_same_when_served(tmp_path):
@@ -102,14 +105,18 @@ def test_a_wide_tables_density_is_the_same_when_served(tmp_path):
     x = np.tanh(curved(500) @ rng.normal(size=(3, 110))) + rng.normal(0, 0.1, (500, 110))
     model = NeuralPCA(1, max_steps=100, random_state=0).fit(x[:400])
     model.save(tmp_path / "model")
-    served, scores = tf.saved_model.load(str(tmp_path / "model")), model.score_samples(x[400:])
-    for found in (served.log_prob_float64(x[400:]), model.distribution_.log_prob(x[400:])):
-        np.testing.assert_allclose(found, scores, atol=1e-6)
-    pair = model.sample(1000), served.sample(1000, [0, 1]).numpy()
-    ours, theirs = (np.median(model.score_samples(samples)) for samples in pair)
-    assert ours == pytest.approx(theirs, abs=2)
+    served = tf.saved_model.load(str(tmp_path / "model"))
+
+    scores = model.score_samples(x[400:])
+    np.testing.assert_allclose(served.log_prob_float64(x[400:]), scores, atol=1e-6)
+    np.testing.assert_allclose(model.distribution_.log_prob(x[400:]), scores, atol=1e-6)
+
+    samples = model.sample(1000)
+    served_samples = served.sample(1000, [0, 1]).numpy()
+    served_median = np.median(model.score_samples(served_samples))
+    assert np.median(model.score_samples(samples)) == pytest.approx(served_median, abs=2)
     np.testing.assert_allclose(
-        np.subtract(*np.quantile(pair[0], [0.9, 0.1], axis=0)),
+        np.subtract(*np.quantile(samples, [0.9, 0.1], axis=0)),
         np.subtract(*np.quantile(x, [0.9, 0.1], axis=0)),
         rtol=0.4,
     )
@@ -123,36 +130,39 @@ def test_the_distribution_samples_and_scores_under_xla(curve):
         drawn = distribution.sample(2000, seed=[0, 1])
         return drawn, distribution.log_prob(drawn)
 
-    drawn, scores = (tensor.numpy() for tensor in run())
-    found = curve.score_samples(drawn)
-    np.testing.assert_allclose(scores, found, atol=1e-6)
-    assert ks_2samp(found, curve.score_samples(curve.sample(2000, snap=False))).pvalue > 0.001
+    drawn, scores = run()
+    expected = curve.score_samples(drawn.numpy())
+    np.testing.assert_allclose(scores, expected, atol=1e-6)
+    assert ks_2samp(expected, curve.score_samples(curve.sample(2000, snap=False))).pvalue > 0.001
 
 
 def test_the_distribution_joins_an_auto_batched_joint(curve):
-    tfd, distribution = tfp.distributions, curve.distribution_
+    tfd = tfp.distributions
+    distribution = curve.distribution_
     joint = tfd.JointDistributionSequentialAutoBatched([distribution, lambda x: tfd.Normal(x, 1)])
     drawn = joint.sample(2000, seed=[0, 1])[0].numpy()
     assert len(np.unique(drawn, axis=0)) == 2000
-    own = curve.sample(2000, snap=False)
-    assert ks_2samp(curve.score_samples(drawn), curve.score_samples(own)).pvalue > 0.001
+    direct = curve.sample(2000, snap=False)
+    assert ks_2samp(curve.score_samples(drawn), curve.score_samples(direct)).pvalue > 0.001
 
 
 def test_the_distribution_offers_what_mcmc_and_variational_inference_ask_for(curve):
-    distribution, x = curve.distribution_, sheet(5, 1)
-    free = distribution.experimental_default_event_space_bijector().inverse(x)
-    np.testing.assert_allclose(free, curve.transform(x), atol=1e-4)
+    distribution = curve.distribution_
+    x = sheet(5, 1)
+    unconstrained = distribution.experimental_default_event_space_bijector().inverse(x)
+    np.testing.assert_allclose(unconstrained, curve.transform(x), atol=1e-4)
     assert distribution.reparameterization_type == tfp.distributions.FULLY_REPARAMETERIZED
 
 
 @pytest.mark.parametrize("xla", [False, True])
 def test_many_rows_have_the_gradients_of_finite_differences(curve, xla):
-    x, step = sheet(1500, 1), 1e-7 * np.eye(8)[0]
-    both = partial(tfp.math.value_and_gradient, curve.distribution_.log_prob)
-    scores, slopes = tf.function(both, jit_compile=xla)(tf.constant(x))
+    x = sheet(1500, 1)
+    step = 1e-7 * np.eye(8)[0]
+    value_and_gradient = partial(tfp.math.value_and_gradient, curve.distribution_.log_prob)
+    scores, gradients = tf.function(value_and_gradient, jit_compile=xla)(tf.constant(x))
     np.testing.assert_allclose(scores, curve.score_samples(x), atol=1e-6)
     expected = (curve.score_samples(x + step) - curve.score_samples(x - step)) / 2e-7
-    np.testing.assert_allclose(slopes[:, 0], expected, atol=1e-3)
+    np.testing.assert_allclose(gradients[:, 0], expected, atol=1e-3)
 
 
 def test_the_distribution_of_indicators_follows_the_rows_density():
@@ -161,7 +171,7 @@ def test_the_distribution_of_indicators_follows_the_rows_density():
     model = density_only(frame, categorical="auto")
     features = np.column_stack([frame.a, ~frame.high, frame.high, frame.c])
     shift = model.distribution_.log_prob(features) - model.score_samples(frame)
-    blur = multivariate_normal(np.zeros(2), 0.5**2 / 12)
-    np.testing.assert_allclose(shift, blur.logpdf([0, 0]), atol=1e-3)
+    noise = multivariate_normal(np.zeros(2), 0.5**2 / 12)
+    np.testing.assert_allclose(shift, noise.logpdf([0, 0]), atol=1e-3)
     drawn = model.distribution_.sample(4000, seed=[0, 1]).numpy()
     assert np.mean(drawn[:, 2] > drawn[:, 1]) == pytest.approx(frame.high.mean(), abs=0.03)

@@ -38,21 +38,22 @@ def arrays_in(value):
             yield from arrays_in(item)
 
 
-def holds(arrays, rows, units):
-    """Whether any vector along any axis is one of the rows, in one of the (centre, unit) pairs."""
+def holds(arrays, rows, scalings, tolerance):
+    """Whether any vector along any axis is one of the rows, under one of the scalings."""
     width = rows.shape[1]
     for array in arrays:
         for axis in np.flatnonzero(np.array(array.shape) == width):
             vectors = np.moveaxis(array, axis, -1).reshape(-1, 1, width).astype(float)
-            for centre, unit in units:
-                if (np.abs(vectors * unit + centre - rows) < 0.02 * units[1][1]).all(axis=2).any():
+            for centre, unit in scalings:
+                if (np.abs(vectors * unit + centre - rows) < tolerance).all(axis=2).any():
                     return True
     return False
 
 
 def test_no_unique_row_is_in_the_folder_the_pickle_or_the_onnx_file(tmp_path):
     common = np.repeat(sheet(200), 2, axis=0) * np.arange(1, 9) + 50
-    top, bottom = common.max(axis=0), common.min(axis=0)
+    top = common.max(axis=0)
+    bottom = common.min(axis=0)
     # The first two are each column's extremes, and the last is there six times.
     unique = np.stack([top + 1.37, bottom - 2.11, np.where(np.arange(8) % 2, top, bottom)])
     x = np.vstack([common, unique, np.tile(unique[2], (5, 1))])
@@ -72,16 +73,19 @@ def test_no_unique_row_is_in_the_folder_the_pickle_or_the_onnx_file(tmp_path):
         "onnx": map(onnx.numpy_helper.to_array, constants),
     }
     mixture = model._model.mixture
-    units = [
+    scalings = [
         (0, 1),
         (x.mean(axis=0), x.std(axis=0)),
         (x.mean(axis=0), 1),
         (mixture.centre, mixture.unit),
     ]
-    assert holds([((x - units[1][0]) / units[1][1]).T], unique[:1], units)
+    tolerance = 0.02 * x.std(axis=0)
+    standardised = (x - x.mean(axis=0)) / x.std(axis=0)
+    assert holds([standardised.T], unique[:1], scalings, tolerance)  # the search does find a row
     for name, arrays in saved.items():
         arrays = list(arrays)
-        assert arrays and not holds(arrays, unique, units), name
+        assert arrays, name
+        assert not holds(arrays, unique, scalings, tolerance), name
 
 
 def test_each_component_sums_up_ten_distinct_rows():
@@ -91,7 +95,8 @@ def test_each_component_sums_up_ten_distinct_rows():
     estimator = MixtureEstimator(table, MixtureSettings(), seed=0)
     for size in estimator.sizes()[1:]:
         clusters = estimator.clusters(size)
-        assert clusters.counts.sum() == len(x) and clusters.counts.min() >= 10
+        assert clusters.counts.sum() == len(x)
+        assert clusters.counts.min() >= 10
         means = clusters.means * table.spread + x.mean(axis=0)
         assert np.abs(means - x[-1]).max(axis=1).min() > 1
 
@@ -101,7 +106,9 @@ def test_a_category_of_one_row_is_not_named(tmp_path):
     frame["town"] = ["Lone Pine", *np.resize(["North", "South"], 99)]
     frame["job"] = frame.town.replace("Lone Pine", "Lighthouse keeper").astype("category")
     saved = pickle.dumps(NeuralPCA(categorical="auto", max_steps=0).fit(frame))
-    assert b"North" in saved and b"Lone Pine" not in saved and b"Lighthouse" not in saved
+    assert b"North" in saved
+    assert b"Lone Pine" not in saved
+    assert b"Lighthouse" not in saved
 
 
 def test_the_digits_model_is_small_and_its_scores_hardly_tell_its_rows():

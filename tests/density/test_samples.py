@@ -40,7 +40,8 @@ def model():
 
 @pytest.fixture(scope="module")
 def folder(model, tmp_path_factory):
-    model.save(path := tmp_path_factory.mktemp("samples") / "model")
+    path = tmp_path_factory.mktemp("samples") / "model"
+    model.save(path)
     return path
 
 
@@ -51,15 +52,16 @@ def test_samples_have_the_ranges_grids_zeros_and_types_of_the_rows(options):
         data = data.assign(claim=data.claim.mask(data.index % 5 == 0))
     new = density_only(data, **options).sample(10_000)
     pd.testing.assert_series_equal(new.dtypes, data.dtypes)
-    assert (new.min() >= data.min()).all() and (new.max() <= data.max()).all()
-    assert (new.claim == new.claim.round(2)).all() and new.claim.nunique() > 500
+    assert (new.min() >= data.min()).all()
+    assert (new.max() <= data.max()).all()
+    assert (new.claim == new.claim.round(2)).all()
+    assert new.claim.nunique() > 500
     assert (new.premium == new.premium.astype(float).round(1).astype("f4")).all()
     assert np.mean(new.claim == 0) == pytest.approx(np.mean(data.claim.dropna() == 0), abs=0.012)
     assert not np.signbit(new.claim).any()
     for name in data:
-        assert (
-            ks_2samp(new[name].astype(float), data[name].dropna().astype(float)).statistic < 0.025
-        )
+        test = ks_2samp(new[name].astype(float), data[name].dropna().astype(float))
+        assert test.statistic < 0.025
 
 
 def test_two_valued_columns_keep_their_correlation():
@@ -71,7 +73,8 @@ def test_two_valued_columns_keep_their_correlation():
 
 def test_without_snap_they_are_the_densitys_own_draws(model):
     raw = model.sample(2000, snap=False)
-    assert raw.claim.min() < 0 and (raw.age % 1 > 0).all()
+    assert raw.claim.min() < 0
+    assert (raw.age % 1 > 0).all()
     assert isinstance(NeuralPCA(max_steps=0).fit(DATA.iloc[:, :3]).sample(snap=False), np.ndarray)
 
 
@@ -81,7 +84,8 @@ def test_the_saved_model_draws_from_the_same_distribution(model, folder):
     ours = model._rows(model.sample(5000)).astype("f4")
     for theirs in (served.sample(5000, [0, 1]).numpy(), signed.numpy()):
         assert ks_2samp(ours, theirs).pvalue.min() > 0.001
-        assert (theirs[:, 0] % 1 == 0).all() and theirs[:, 2].min() == 0
+        assert (theirs[:, 0] % 1 == 0).all()
+        assert theirs[:, 2].min() == 0
         assert np.corrcoef(theirs[:, :2].T)[0, 1] > 0.98
     assert served.sample(0, [0, 1]).shape == (0, 7)
     pd.testing.assert_frame_equal(load(folder).sample(50), model.sample(50))
@@ -90,22 +94,26 @@ def test_the_saved_model_draws_from_the_same_distribution(model, folder):
 @pytest.mark.parametrize("snap", [True, False])
 def test_given_cells_are_kept_and_steer_the_others(model, snap):
     new = model.sample(2000, given={"age": 60, 5: 0.3}, snap=snap)
-    assert (new.age == 60).all() and new.premium.median() == pytest.approx(340, abs=4)
+    assert (new.age == 60).all()
+    assert new.premium.median() == pytest.approx(340, abs=4)
     assert np.mean(new["plan, type"] == "full") > 0.97
     young = model.sample(2000, given={"plan, type": "basic"}, snap=snap)
-    assert (young["plan, type"] == "basic").all() and np.mean(young.age < 31) > 0.9
+    assert (young["plan, type"] == "basic").all()
+    assert np.mean(young.age < 31) > 0.9
 
 
 def test_a_given_zero_says_nothing_of_independent_columns(model):
     new = model.sample(5000, given={"claim": 0})
-    assert (new.claim == 0).all() and ks_2samp(new.age, DATA.age).statistic < 0.06
+    assert (new.claim == 0).all()
+    assert ks_2samp(new.age, DATA.age).statistic < 0.06
     assert model.sample(3, given={"age": 40.5}).age.tolist() == [40.5] * 3
 
 
 def test_given_cells_keep_both_branches_where_the_mean_has_neither():
     model = density_only(curved(800))
     drawn = model.sample(400, given={1: 2.25})[:, 0]  # the first column is 3 or -3
-    assert np.median(np.abs(np.abs(drawn) - 3)) < 0.3 and 0.3 < np.mean(drawn > 0) < 0.7
+    assert np.median(np.abs(np.abs(drawn) - 3)) < 0.3
+    assert 0.3 < np.mean(drawn > 0) < 0.7
     assert abs(model.impute([[np.nan, 2.25, np.nan]])[0, 0]) < 1.5
 
 
@@ -136,9 +144,8 @@ def test_the_command_snaps_unless_told_not_to_and_takes_given_cells(
     pd.testing.assert_frame_equal(sampled(), sampled("--snap"))
     assert sampled("--no-snap").claim.min() < 0
     new = sampled("--given=age=20,plan, type=basic", "--given", "kids=2")
-    assert new[["age", "plan, type", "kids"]].drop_duplicates().values.tolist() == [
-        [20, "basic", 2]
-    ]
+    given = new[["age", "plan, type", "kids"]].drop_duplicates()
+    assert given.values.tolist() == [[20, "basic", 2]]
     assert main(["sample", str(folder), f"--output={tmp_path}/x.csv", "--given=size=3"]) == 1
     assert "COLUMN=VALUE, got 'size=3'" in capsys.readouterr().err
 
@@ -147,7 +154,8 @@ def test_a_chosen_flows_samples_are_valid_too_and_images_are_left_as_drawn():
     x = curved(200).round(1)
     flow = NeuralPCA(flow="ffjord", max_steps=0).fit(x)
     for new in (flow.sample(500), flow.sample(500, given={0: 1.0})):
-        assert (new == new.round(1)).all() and (new >= x.min(axis=0)).all()
+        assert (new == new.round(1)).all()
+        assert (new >= x.min(axis=0)).all()
     images = NeuralPCA(max_steps=0).fit(blobs(100))
     assert images.sample(20).min() < 0
     with pytest.raises(ValueError, match="only for a table"):
