@@ -125,7 +125,7 @@ def test_the_means_of_missing_cells_are_those_of_the_regressions(case):
 
 
 def along_a_column(mixture, row, column):
-    """A grid of the column's values, and the probability of by_component, given the rest of the row."""
+    """A grid of the column's values, and the probability of each, given the rest of the row."""
     line = np.linspace(-150, 150, 30_001)
     rows = np.tile(row, (len(line), 1))
     rows[:, column] = line
