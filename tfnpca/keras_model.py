@@ -2,9 +2,11 @@
 
     x → flow → BatchNorm → PCA rotation → z ~ N(0, diag σ²), with σ descending
 
-While it trains, BatchNorm and the rotation come from each batch (`_fitting/pca_block.py`).
-Afterwards they are frozen on all the data, so that a row's result never depends on its batch.
+While it trains, BatchNorm and the rotation come from each batch. Afterwards they are frozen on all
+the data, so that a row's result never depends on its batch.
 """
+
+# The block is in `_training/pca_block.py`, and what adapts it to Keras in `keras_support/` there.
 
 import math
 from collections.abc import Sequence
@@ -17,46 +19,54 @@ import keras
 import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
+from numpy.typing import ArrayLike
 
 from tfnpca._core.errors import InputError
-from tfnpca._core.replicas import replica_sum
-from tfnpca._core.specs import Weights, flatten, mapped
-from tfnpca._core.statistics import principal_axes, tail_sums
-from tfnpca._core.tensorflow_arrays import TF, graph
+from tfnpca._core.statistics import principal_axes
+from tfnpca._core.tensorflow_arrays import TF
 from tfnpca._layers.base import Stack
-from tfnpca._layers.flow_model import BlockStatistics, FlowModel
 from tfnpca._layers.scaler import Scaler
 from tfnpca._saving.serving import export_flow
-from tfnpca._training.keras_config import flow_from_config, flow_to_config
-from tfnpca._training.keras_data import MomentPass, as_array, is_dataset, rows_of, spans_workers
-from tfnpca._training.keras_support import AfterEpoch, Untracked, keras_variable
-from tfnpca._training.losses.base import DataStatistics, Encoded, LossTerm
+from tfnpca._training.keras_support.config import flow_from_config, flow_to_config
+from tfnpca._training.keras_support.data import (
+    Batch,
+    Data,
+    MomentPass,
+    as_array,
+    flat_rows,
+    is_dataset,
+)
+from tfnpca._training.keras_support.fitting import CalibrateAfterEpoch, WholeBatchModel
+from tfnpca._training.keras_support.parameters import Parameters
+from tfnpca._training.keras_support.steps import Steps
+from tfnpca._training.losses.base import LossTerm
 from tfnpca._training.losses.likelihood import Likelihood
 from tfnpca._training.losses.reconstruction import Reconstruction
 from tfnpca._training.objective import Objective
 from tfnpca._training.pca_block import PCABlock
 from tfnpca._training.variants import SMALLEST_SCALE, VARIANTS
-from tfnpca.bijectors._batch_norm import BatchNormBijector
 from tfnpca.bijectors._from_layers import as_variables, gaussian_behind
-from tfnpca.bijectors._pca import PCABijector
 from tfnpca.bijectors._to_layers import as_layers
 
 __all__ = ["NeuralPCAFlow"]
 
-_FEWEST_CALIBRATION_STEPS = 100  # of a dataset, however short `steps_per_epoch` is
-_CUT_DRAWS = 4096  # numbers of components to keep, from which each row of a batch takes one
+# An array's default batch has this many rows, or this many times the fewest that the block needs.
+_BATCH_SIZE = 128
+_BATCH_MARGIN = 4
+_MIN_CALIBRATION_STEPS = 100  # of a dataset, however short `steps_per_epoch` is
 
 
 @keras.saving.register_keras_serializable(package="tfnpca")
-class NeuralPCAFlow(keras.Model):
+class NeuralPCAFlow(WholeBatchModel):
     """A normalizing flow whose latent components are uncorrelated and in descending order.
 
-    `compile` it with an optimizer alone, and `fit` it on rows of about unit scale. The loss is the
-    negative log-likelihood, in nats for each dimension. Labels are never read.
+    It is a `keras.Model`. `compile` it with an optimizer alone, and `fit` it on rows of about unit
+    scale. The loss is the negative log-likelihood, in nats for each dimension. Calling the model,
+    or `predict`, encodes.
 
     Args:
         flow: Any TFP bijector whose `inverse` maps data to latent, such as one of `tfnpca.flows`.
-        event_shape: That of one row.
+        event_shape: The shape of one row. Its size is the number of features.
         variant: One of the paper's seven. The others lack BatchNorm, the PCA rotation or the
             descending σ.
         base_scale: `[features]`, the σ to train on. By default it runs evenly from 1 to 0.005.
@@ -66,14 +76,24 @@ class NeuralPCAFlow(keras.Model):
         components: How many you will keep, which that term then concentrates on.
         chunk_size: The most rows whose activations are held at once, for a very large batch.
         seed: For the reflections that two of the variants train.
+        **options: For `keras.Model`, such as `name`.
 
-    >>> from tfnpca.flows import spline_flow
-    >>> x = np.random.default_rng(0).normal(size=(256, 3))
-    >>> model = NeuralPCAFlow(spline_flow(3, hidden=8), event_shape=(3,))
-    >>> model.compile(optimizer="adam")
-    >>> history = model.fit(x, batch_size=128, verbose=0)
-    >>> bool(np.allclose(model.decode(model.encode(x)), x, atol=1e-3))
-    True
+    Raises:
+        ValueError: An argument is out of range, or the flow refuses rows of that shape.
+
+    Example:
+        >>> import numpy as np
+        >>> from tfnpca import NeuralPCAFlow
+        >>> from tfnpca.flows import spline_flow
+        >>> x = np.random.default_rng(0).normal(size=(256, 3))
+        >>> model = NeuralPCAFlow(spline_flow(3, couplings=1, hidden=8), event_shape=(3,))
+        >>> model.compile(optimizer="adam")
+        >>> history = model.fit(x, batch_size=128, verbose=0)
+        >>> z = model.encode(x)
+        >>> bool(np.allclose(model.decode(z), x, atol=1e-3))
+        True
+        >>> model.decode(z[:, :1]).shape, model.log_prob(x).shape, model.sample(5).shape
+        (TensorShape([256, 3]), TensorShape([256]), TensorShape([5, 3]))
     """
 
     def __init__(
@@ -82,7 +102,7 @@ class NeuralPCAFlow(keras.Model):
         event_shape: Sequence[int],
         *,
         variant: str = "neural-pca",
-        base_scale: Sequence[float] | np.ndarray | None = None,
+        base_scale: ArrayLike | None = None,
         reconstruction: float = 0.0,
         components: int | None = None,
         chunk_size: int | None = None,
@@ -93,322 +113,288 @@ class NeuralPCAFlow(keras.Model):
         self.flow = flow
         self.event_shape = tuple(tf.TensorShape(event_shape).as_list())
         self.features = math.prod(self.event_shape)
-        self.base_scale = _checked_base_scale(variant, base_scale, self.features)
-        if reconstruction < 0 or not 1 <= (components or 1) <= self.features:
-            raise InputError(
-                f"reconstruction must not be negative, and components must be from 1 to "
-                f"{self.features}; got {reconstruction} and {components}."
-            )
-        self._settings = {"variant": variant, "reconstruction": reconstruction}
-        self._settings |= {"components": components, "chunk_size": chunk_size}
+        self.base_scale = _base_scale(variant, base_scale, self.features)
+        self._variant = variant
+        self._reconstruction = reconstruction
+        self._components = components
 
+        # What is trained: the flow, then the PCA block, then the loss.
+        terms = _loss_terms(reconstruction, components, self.features)
         layers, flow_variables = as_layers(flow, self.event_shape)
-        block = PCABlock(self.features, VARIANTS[variant].batch_norm, VARIANTS[variant].rotation)
-        terms: list[LossTerm] = [Likelihood()]
-        if reconstruction and self.features > 1:
-            terms.append(Reconstruction.up_to(components, self.features, reconstruction))
-        self.objective = Objective(Stack(layers), block, tuple(terms), None, chunk_size)
+        self.block = PCABlock(
+            self.features, VARIANTS[variant].batch_norm, VARIANTS[variant].rotation
+        )
+        self.objective = Objective(
+            Stack(layers), self.block, terms, batch_size=None, chunk_size=chunk_size
+        )
 
-        # Keras cannot see a bijector's variables, so it gets a wrapper of its own around each.
-        block_variables = as_variables(block.initial_weights(np.random.default_rng(seed)))
-        tree = {"flow": flow_variables, "block": block_variables}
-        self._tree = Untracked(tree)
-        self.learned = [keras_variable(name, value) for name, value in flatten(tree).items()]
+        block_variables = as_variables(self.block.initial_weights(np.random.default_rng(seed)))
+        weights = {"flow": flow_variables, "block": block_variables}
+        self.parameters = Parameters(self.objective, weights, self.base_scale)
+        # Keras trains and saves the variables that it finds in attributes, in this order.
+        self.learned = self.parameters.learned
+        self.frozen = self.parameters.frozen
+        self.measured = self.parameters.measured
 
-        # `calibrate` sets the frozen statistics, and `fit` what the loss terms know of the data.
-        ones = np.ones(self.features)
-        first = BlockStatistics(0 * ones, ones, ones, np.eye(self.features), self.base_scale)
-        self.frozen = [self._constant(name, value) for name, value in first._asdict().items()]
-        state = self.objective.initial_state(DataStatistics(ones, ones, tail_sums(ones)))
-        self._state = Untracked(mapped(partial(tf.Variable, trainable=False), state))
-        self.measured = [keras_variable(*named) for named in flatten(self._state.value).items()]
-        names = ["loss", *(term.name for term in terms if len(terms) > 1)]
-        self._trackers = [keras.metrics.Mean(name=name) for name in names]
-        self._output_moments = MomentPass(self._flow_outputs, self.distribute_strategy)
-        self._compiled = Untracked({})
+        self._steps = Steps(
+            self.objective, self.parameters, self.event_shape, self.block.min_batch_size
+        )
+        self._output_moments = MomentPass(self._steps.flow_outputs, self.distribute_strategy)
+        self._track(["loss", *(term.name for term in terms)] if len(terms) > 1 else ["loss"])
         self.built = True
 
-    def _constant(self, name: str, value: np.ndarray) -> keras.Variable:
-        return keras.Variable(value, dtype="float64", trainable=False, autocast=False, name=name)
-
-    # The fitted model.
+    # The fitted model
 
     @property
     def distribution(self) -> tfp.distributions.TransformedDistribution:
-        """`MultivariateNormalDiag` through `Chain([flow, batch_norm, pca])`, on live variables.
+        """The model as `MultivariateNormalDiag` through `Chain([flow, batch_norm, pca])`.
 
-        Where the flow's latent values are not vectors, a `Reshape` follows it.
+        It reads the model's live variables. Where the flow's latent values are not vectors, a
+        `Reshape` follows the flow.
         """
-        chain = [self.flow]
-        if len(latent_shape := self.flow.inverse_event_shape(self.event_shape)) != 1:
-            chain.append(tfp.bijectors.Reshape(latent_shape, [self.features]))
-        return self._behind(chain)
+        flow = [self.flow]
+        latent_shape = self.flow.inverse_event_shape(self.event_shape)
+        if len(latent_shape) != 1:
+            flow.append(tfp.bijectors.Reshape(latent_shape, [self.features]))
+        block, base_scale = self.parameters.frozen_block()
+        return gaussian_behind(flow + block, base_scale)
 
-    def _behind(
-        self, flow: list[tfp.bijectors.Bijector]
-    ) -> tfp.distributions.TransformedDistribution:
-        """The Gaussian and the frozen block, behind these bijectors."""
-        live = (tfp.util.DeferredTensor(w.value, _in_float32, tf.float32) for w in self.frozen)
-        mean, variance, scale, rotation, base_scale = live
-        block = [BatchNormBijector(mean, variance, scale), PCABijector(rotation)]
-        return gaussian_behind([*flow, *block], base_scale)
+    def encode(self, x: ArrayLike) -> tf.Tensor:
+        """Maps rows to their components.
 
-    def encode(self, x: Any) -> tf.Tensor:
-        """All the components, `[..., features]`, of rows `[..., *event_shape]`."""
+        Args:
+            x: `[..., *event_shape]`.
+
+        Returns:
+            `[..., features]`, in float32. The first components have the most variance.
+        """
         return self.distribution.bijector.inverse(TF.asarray(x, tf.float32))
 
-    def decode(self, z: Any) -> tf.Tensor:
-        """The rows for any number of leading components. The others count as zero."""
-        z = TF.asarray(z, tf.float32)
-        if z.shape[-1] > self.features:
-            raise InputError(f"z has {z.shape[-1]} components; the model has {self.features}.")
-        padding = [[0, 0]] * (z.shape.rank - 1) + [[0, self.features - z.shape[-1]]]
-        return self.distribution.bijector.forward(tf.pad(z, padding))
+    def decode(self, z: ArrayLike) -> tf.Tensor:
+        """Maps components back to rows. With all of them it undoes `encode`.
 
-    def log_prob(self, x: Any) -> tf.Tensor:
-        """The log-density of each row, in nats."""
+        Args:
+            z: `[..., k]`, any number of leading components. The others count as zero.
+
+        Returns:
+            `[..., *event_shape]`, in float32.
+
+        Raises:
+            ValueError: `z` has more components than the model.
+        """
+        leading = TF.asarray(z, tf.float32)
+        k = leading.shape[-1]
+        if k > self.features:
+            raise InputError(f"z has {k} components; the model has {self.features}.")
+        padding = [[0, 0]] * (leading.shape.rank - 1) + [[0, self.features - k]]
+        return self.distribution.bijector.forward(tf.pad(leading, padding))
+
+    def log_prob(self, x: ArrayLike) -> tf.Tensor:
+        """Scores rows.
+
+        Args:
+            x: `[..., *event_shape]`.
+
+        Returns:
+            `[...]`, the log-density of each row, in nats.
+        """
         return self.distribution.log_prob(TF.asarray(x, tf.float32))
 
-    def sample(self, count: int, seed: Any = None) -> tf.Tensor:
-        """`seed` is as in TFP: an integer, or a stateless pair of them."""
+    def sample(self, count: int, seed: int | ArrayLike | None = None) -> tf.Tensor:
+        """Draws new rows.
+
+        Args:
+            count: How many.
+            seed: As in TFP: an integer, or a stateless pair of them.
+
+        Returns:
+            `[count, *event_shape]`, in float32.
+        """
         return self.distribution.sample(count, seed=seed)
 
-    def call(self, x: Any) -> tf.Tensor:
+    def call(self, x: tf.Tensor) -> tf.Tensor:
         return self.encode(x)
 
     def compute_output_shape(self, input_shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
         return input_shape[0], self.features
 
-    # Training.
-
-    @property
-    def metrics(self) -> list[keras.metrics.Metric]:
-        return list(self._trackers)
+    # Training
 
     def fit(
         self,
-        x: Any = None,
-        y: Any = None,
+        x: Data | None = None,
+        y: object = None,
         batch_size: int | None = None,
         epochs: int = 1,
         verbose: str | int = "auto",
         callbacks: Sequence[keras.callbacks.Callback] | None = None,
         validation_split: float = 0.0,
-        validation_data: Any = None,
+        validation_data: Data | None = None,
         **options: Any,
     ) -> keras.callbacks.History:
-        """Keras's `fit`, which then calls `calibrate`: after each epoch too, if anything looks.
+        """Trains with Keras's `fit`, and then calls `calibrate`.
 
-        `x` is an array or a `tf.data.Dataset` of batches. The PCA rotation needs batches of more
-        rows than features, so an array's have at least four times as many by default. A dataset's
-        last batch is skipped if it is too small.
+        With validation data or callbacks, it also calibrates after each epoch.
+
+        Args:
+            x: An array `[rows, *event_shape]`, or a `tf.data.Dataset` of such batches.
+            y: Labels are never read, here or in a dataset.
+            batch_size: For an array. The PCA rotation needs more rows than features, so the
+                default is over four times as many, and at least 128. A batch with too few rows,
+                as the last may be, is skipped.
+            epochs: The passes over the data.
+            verbose: As in Keras.
+            callbacks: As in Keras.
+            validation_split: The share of an array's last rows to validate on.
+            validation_data: An array or a dataset. Its loss uses the frozen statistics.
+            **options: For Keras's `fit`. With `steps_per_epoch`, calibration reads that many
+                batches of a dataset, and at least 100.
+
+        Returns:
+            Keras's history of the loss. With `reconstruction` it has each term too.
+
+        Raises:
+            ValueError: The data has the wrong type or shape, or no batch had enough rows.
         """
         if is_dataset(x):
             options.setdefault("shuffle", False)  # or Keras warns that it cannot
         else:
             x = as_array(x)
-            batch_size = batch_size or max(128, 4 * self.block.min_batch_size)
+            batch_size = batch_size or max(_BATCH_SIZE, _BATCH_MARGIN * self.block.min_batch_size)
             if validation_split and validation_data is None:
                 x, validation_data = np.split(x, [int(len(x) * (1 - validation_split))])
+
         steps = options.get("steps_per_epoch")
-        steps = steps and max(steps, _FEWEST_CALIBRATION_STEPS)
+        if steps:
+            steps = max(steps, _MIN_CALIBRATION_STEPS)
         if len(self.objective.terms) > 1:
-            self._measure_linear_errors(x, steps)
+            self._measure_linear_pca(x, steps)
 
         calibrate = partial(self.calibrate, x, steps)
-        watched = bool(callbacks) or validation_data is not None
-        callbacks = [AfterEpoch(calibrate if watched else None), *(callbacks or ())]
-        arguments = batch_size, epochs, verbose, callbacks
-        history = super().fit(x, None, *arguments, validation_data=validation_data, **options)
+        is_watched = bool(callbacks) or validation_data is not None
+        after_epoch = CalibrateAfterEpoch(
+            calibrate if is_watched else None, self.block.min_batch_size
+        )
+        history = super().fit(
+            x,
+            batch_size=batch_size,
+            epochs=epochs,
+            verbose=verbose,
+            callbacks=[after_epoch, *(callbacks or ())],
+            validation_data=validation_data,
+            **options,
+        )
         calibrate()  # a callback or the optimizer may have put other weights in place at the end
         return history
 
-    def _maybe_symbolic_build(self, **_: Any) -> None:
-        """Under a strategy, Keras starts the data only to build the model, and then drops that
-        iterator. TensorFlow can crash on that, and only the optimizer has anything to build.
-        """
-        if self.optimizer and not self.optimizer.built:
-            with self.distribute_strategy.scope():
-                self.optimizer.build(self.trainable_weights)
-
-    def calibrate(self, data: Any, steps: int | None = None) -> None:
-        """Freezes BatchNorm, the rotation and σ on one pass over `data`, or over `steps` batches.
+    def calibrate(self, data: Data, steps: int | None = None) -> None:
+        """Freezes BatchNorm, the rotation and σ, on one pass over the data.
 
         `fit` does this. Call it yourself only after changing the weights in another way.
+
+        Args:
+            data: An array `[rows, *event_shape]`, or a `tf.data.Dataset` of such batches.
+            steps: The most batches to read of a dataset. One without an end needs it.
+
+        Raises:
+            ValueError: The data has the wrong type or shape, or fewer than two rows.
+
+        Example:
+            With the identity for a flow, the model is PCA of the standardised columns.
+
+            >>> import numpy as np
+            >>> import tensorflow_probability as tfp
+            >>> from tfnpca import NeuralPCAFlow
+            >>> x = np.random.default_rng(0).normal(size=(500, 2)) @ [[1, 1], [0, 1]]
+            >>> model = NeuralPCAFlow(tfp.bijectors.Identity(), event_shape=(2,))
+            >>> model.calibrate(x)
+            >>> np.abs(np.cov(model.encode(x), rowvar=False)).round(1)
+            array([[1.7, 0. ],
+                   [0. , 0.3]])
         """
         mean, covariance = self._output_moments(data, steps)
-        block_weights = self.read_weights()["block"]
-        self.freeze(self.block.from_moments(block_weights, mean, covariance, self.base_scale))
+        weights = self.parameters.read_weights()["block"]
+        self.parameters.freeze(self.block.from_moments(weights, mean, covariance, self.base_scale))
 
-    def train_step(self, data: Any) -> dict[str, tf.Tensor]:
-        batch = self._batch(data)
-        context = tf.distribute.get_replica_context()
-        alone = context.num_replicas_in_sync == 1
-        flow_compiles = all(layer.compiles for layer in self.objective.flow.layers)
-        if alone and flow_compiles and self.block.compiles():
-            gradients, terms = self._compiled_gradients(batch)
-        else:  # XLA cannot span replicas, so at most the flow is compiled
-            gradients, terms = replica_sum(self._gradients(batch, xla=flow_compiles))
+    def train_step(self, data: Batch) -> dict[str, tf.Tensor]:
+        """One update, with BatchNorm and the rotation from this batch, over all the replicas."""
+        step = self.optimizer.iterations
+        gradients, terms = self._steps.gradients(data, step, self.trainable_weights)
+        self._apply_gradients(gradients)
+        return self._report(terms)
 
-        # An optimizer clips on each replica, and then sums. One replica brings the whole gradient,
-        # so that the update does not depend on their number.
-        if not alone:
-            is_first = tf.cast(tf.equal(context.replica_id_in_sync_group, 0), tf.float32)
-            gradients = [tf.cast(is_first, gradient.dtype) * gradient for gradient in gradients]
-        if gradients:
-            self.optimizer.apply(gradients, self.trainable_weights)
-        return self._report(terms, terms["rows"])
-
-    def test_step(self, data: Any) -> dict[str, tf.Tensor]:
+    def test_step(self, data: Batch) -> dict[str, tf.Tensor]:
         """The same loss, with the frozen statistics."""
-        batch = self._batch(data)
-        x = batch["clean"]
-        h, log_det = self._normalize(x)
-        block = self._behind([])
-        z = block.bijector.inverse(h)
+        return self._report(self._steps.validation_terms(data, self.optimizer.iterations))
 
-        def decode(leading: tf.Tensor) -> tf.Tensor:
-            return tf.reshape(self.decode(leading), [-1, self.features])
+    def _measure_linear_pca(self, data: Data, steps: int | None) -> None:
+        """The reconstruction term is relative to linear PCA's error."""
+        rows = partial(flat_rows, event_shape=self.event_shape)
+        _, covariance = MomentPass(rows, self.distribute_strategy)(data, steps)
+        variances, _ = principal_axes(covariance)
+        self.parameters.set_linear_variances(variances)
 
-        encoded = Encoded(z, decode, block.log_prob(h) + log_det, z, batch=batch)
-        state = self._state.value
-        sums = {t.name: tf.reduce_sum(t(encoded, state[t.name])) for t in self.objective.terms}
-        sums["loss"] = tf.add_n([term.weight * sums[term.name] for term in self.objective.terms])
-        sums, rows = replica_sum([sums, tf.cast(tf.shape(x)[0], tf.float32)])
-        return self._report({name: total / rows for name, total in sums.items()}, rows)
-
-    @property
-    def block(self) -> PCABlock:
-        assert isinstance(self.objective.block, PCABlock)
-        return self.objective.block
-
-    def _vectors(self, data: Any) -> tf.Tensor:
-        x = TF.asarray(rows_of(data), tf.float32)
-        if not x.shape[1:].is_compatible_with(self.event_shape):
-            raise InputError(
-                f"A batch must have the shape [rows, *{self.event_shape}], and this one has "
-                f"{x.shape}. Is the dataset batched?"
-            )
-        return tf.reshape(x, [-1, self.features])
-
-    def _normalize(self, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """The flow's `inverse` and its log-determinant, in one pass over vectors."""
-        weights = mapped(partial(TF.asarray, dtype=tf.float32), self._tree.value["flow"])
-        return self.objective.flow.inverse_and_log_det(TF, weights, x)
-
-    def _flow_outputs(self, data: Any) -> tf.Tensor:
-        return self._normalize(self._vectors(data))[0]
-
-    def _batch(self, data: Any) -> Weights:
-        """The rows, and the random values that the loss takes."""
-        x = self._vectors(data)
-        step = tf.cast(self.optimizer.iterations, tf.int32)
-        seed = tf.stack([step, tf.distribute.get_replica_context().replica_id_in_sync_group])
-        batch = {"clean": x, "noise": tf.zeros_like(x)}
-        if self.objective.needs_probe:
-            batch["probe"] = tf.random.stateless_normal(tf.shape(x), seed)
-        for term in self.objective.terms[1:]:
-            places = tf.random.stateless_uniform(tf.shape(x)[:1], seed, 0, _CUT_DRAWS, tf.int32)
-            draws = term.draw(np.random.default_rng(0), _CUT_DRAWS)
-            batch |= {name: tf.gather(values, places) for name, values in draws.items()}
-        return batch
-
-    def _gradients(self, batch: Weights, xla: bool = False) -> list[Any]:
-        """This replica's share of the gradients and of the terms, and how many rows counted."""
-        state = self._state.value | {"block": {"base_scale": self.base_scale.astype("f4")}}
-        trained = [weight.value for weight in self.trainable_weights]
-        gradients, terms, _ = self.objective.gradients(self._tree.value, trained, state, batch, xla)
-        terms["rows"] = tf.cast(tf.shape(batch["clean"])[0], tf.float32)
-        counts = replica_sum(terms["rows"]) >= self.block.min_batch_size
-
-        def if_counted(value: tf.Tensor) -> tf.Tensor:
-            return tf.where(counts, value, tf.zeros_like(value))
-
-        return list(tf.nest.map_structure(if_counted, [list(gradients), terms]))
-
-    def _compiled_gradients(self, batch: Weights) -> list[Any]:
-        """`_gradients` under XLA. It is traced once, however often Keras traces the step."""
-        key = str([weight.trainable for weight in self.weights])
-        if key not in self._compiled.value:
-            specs = {
-                name: tf.TensorSpec([None, *x.shape[1:]], x.dtype) for name, x in batch.items()
-            }
-            self._compiled.value[key] = graph(lambda rows: self._gradients(rows), specs, xla=True)
-        return list(self._compiled.value[key](batch))
-
-    def _report(self, terms: Weights, rows: tf.Tensor) -> dict[str, tf.Tensor]:
-        for tracker in self._trackers:
-            tracker.update_state(terms[tracker.name], sample_weight=rows)
-        # Across workers, Keras takes the mean over an axis, which a scalar lacks.
-        shape = [1] if spans_workers(self.distribute_strategy) else []
-        return {tracker.name: tf.reshape(tracker.result(), shape) for tracker in self._trackers}
-
-    def _measure_linear_errors(self, data: Any, steps: int | None) -> None:
-        """The reconstruction term is relative to those of PCA."""
-        covariance = MomentPass(self._vectors, self.distribute_strategy)(data, steps).covariance
-        ones = np.ones(self.features)
-        state = self.objective.initial_state(
-            DataStatistics(ones, ones, tail_sums(principal_axes(covariance)[0]))
-        )
-        tf.nest.map_structure(
-            lambda variable, value: variable.assign(value), self._state.value, state
-        )
-
-    # Weights, for the commands' own loop and for saving.
-
-    @property
-    def parameters(self) -> Self:
-        return self
-
-    def read_weights(self) -> Weights:
-        """Those of the flow under "flow", and of BatchNorm and any reflections under "block"."""
-        return mapped(lambda variable: np.asarray(variable.numpy()), self._tree.value)
-
-    def write_weights(self, weights: Weights) -> None:
-        variables = flatten(self._tree.value)
-        for name, value in flatten(weights).items():
-            variables[name].assign(value)
-
-    def freeze(self, block: BlockStatistics) -> None:
-        """Sets the statistics."""
-        for variable, value in zip(self.frozen, block, strict=True):
-            variable.assign(value)
-
-    def as_model(self, scaler: Scaler) -> FlowModel:
-        """A copy as plain data, behind a change of units."""
-        block = BlockStatistics(*(np.asarray(variable.numpy()) for variable in self.frozen))
-        return FlowModel.of(scaler, self.objective.flow.layers, self.read_weights()["flow"], block)
+    # Saving
 
     def export(self, filepath: str | PathLike[str], format: str = "tf_saved_model") -> None:
         """Writes a SavedModel with `encode`, `decode`, `log_prob` and `sample`.
 
-        It needs only TensorFlow, and has the interface of any other that tfnpca writes.
+        It needs only TensorFlow, and has the interface of any other that tfnpca writes. Unlike
+        Keras's `save`, this takes any flow, and not only those of tfnpca.
+
+        Args:
+            filepath: The folder to write.
+            format: Only "tf_saved_model".
+
+        Raises:
+            ValueError: For another format.
         """
         if format != "tf_saved_model":
             raise InputError(f"NeuralPCAFlow exports only a tf_saved_model, not {format!r}.")
-        model = self.as_model(Scaler.identity(self.event_shape))
+        model = self.parameters.as_model(Scaler.identity(self.event_shape))
         export_flow(model, Path(filepath))
 
     def get_config(self) -> dict[str, Any]:
-        config: dict[str, Any] = {"flow": flow_to_config(self.flow)}
-        config |= {"event_shape": list(self.event_shape)}
-        config |= {"base_scale": self.base_scale.tolist(), **self._settings}
-        return config | {"name": self.name, "trainable": self.trainable}
+        return {
+            "flow": flow_to_config(self.flow),
+            "event_shape": list(self.event_shape),
+            "base_scale": self.base_scale.tolist(),
+            "variant": self._variant,
+            "reconstruction": self._reconstruction,
+            "components": self._components,
+            "chunk_size": self.objective.chunk_size,
+            "name": self.name,
+            "trainable": self.trainable,
+        }
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
-        return cls(**config | {"flow": flow_from_config(config["flow"])})
+        arguments = config | {"flow": flow_from_config(config["flow"])}
+        return cls(**arguments)
 
 
-def _in_float32(value: tf.Tensor) -> tf.Tensor:
-    return tf.cast(value, tf.float32)
+def _loss_terms(
+    reconstruction: float, components: int | None, features: int
+) -> tuple[LossTerm, ...]:
+    """The paper's one term, and reconstruction if it has a weight."""
+    if reconstruction < 0 or not 1 <= (components or 1) <= features:
+        raise InputError(
+            f"reconstruction must not be negative, and components must be from 1 to {features}; "
+            f"got {reconstruction} and {components}."
+        )
+    terms: list[LossTerm] = [Likelihood()]
+    if reconstruction and features > 1:
+        terms.append(Reconstruction.up_to(components, features, reconstruction))
+    return tuple(terms)
 
 
-def _checked_base_scale(variant: str, given: Any, features: int) -> np.ndarray:
+def _base_scale(variant: str, given: ArrayLike | None, features: int) -> np.ndarray:
+    """The σ that was given, or else the variant's own."""
     if variant not in VARIANTS:
         raise InputError(f"variant must be one of {', '.join(VARIANTS)}; got {variant!r}.")
     if given is None:
-        return np.linspace(1, 1 if VARIANTS[variant].isotropic else SMALLEST_SCALE, features)
+        smallest = 1 if VARIANTS[variant].isotropic else SMALLEST_SCALE
+        return np.linspace(1, smallest, features)
     scale = np.asarray(given, float)
     if scale.shape != (features,) or not scale.min() > 0 or (np.diff(scale) > 0).any():
         raise InputError(f"base_scale must be {features} positive values that never rise.")

@@ -1,39 +1,55 @@
-"""Which rows a step trains on: a function of the seed and the step alone."""
+"""Which rows a step trains on. That depends on the seed and the step alone, so a run can resume."""
 
 from functools import lru_cache
 
 import numpy as np
 
-_ORDER, _NOISE, _PARTNER = 1, 2, 5  # separate streams of one seed
+# Each kind of draw has its own random stream.
+_ORDER_STREAM = 1
+_STEP_STREAM = 2
+_NEIGHBOUR_STREAM = 5
 
 
 class Batches:
-    """Every batch is full: one that reaches the end of an epoch runs on into the next.
+    """Shuffles the rows anew for each epoch. A batch that reaches its end runs on into the next.
 
-    With `neighbours`, a batch's second half holds one of them for each row in its first half.
+    Args:
+        rows: How many there are.
+        size: The rows in a batch.
+        seed: Of the shuffling and of the other draws.
+        neighbours: `[rows, count]`, the positions of each row's neighbours. With these, row
+            `i + size // 2` of a batch is a random neighbour of row `i`.
     """
 
     def __init__(
         self, rows: int, size: int, seed: int, neighbours: np.ndarray | None = None
     ) -> None:
-        self._rows, self._size, self._seed, self._neighbours = rows, size, seed, neighbours
-        self._order = lru_cache(maxsize=2)(
-            lambda epoch: np.random.default_rng([seed, _ORDER, epoch]).permutation(rows)
-        )
+        self._rows = rows
+        self._size = size
+        self._seed = seed
+        self._neighbours = neighbours
+        self._order = lru_cache(maxsize=2)(self._shuffle)  # a batch may span two epochs
 
     def positions(self, step: int) -> np.ndarray:
+        """`[size]`: the rows of the batch that follows `step` steps."""
         if self._neighbours is None:
-            return self._in_order(step, self._size)
-        half, own = self._size // 2, self._in_order(step, self._size - self._size // 2)
-        rng = np.random.default_rng([self._seed, _PARTNER, step])
-        partners = self._neighbours[own[:half], rng.integers(self._neighbours.shape[1], size=half)]
-        return np.concatenate([own[:half], partners, own[half:]])
-
-    def _in_order(self, step: int, size: int) -> np.ndarray:
-        epochs, places = np.divmod(np.arange(step * size, (step + 1) * size), self._rows)
-        spanned = range(epochs[0], epochs[-1] + 1)
-        return np.concatenate([self._order(epoch)[places[epochs == epoch]] for epoch in spanned])
+            return self._next_in_order(step, self._size)
+        pairs = self._size // 2
+        drawn = self._next_in_order(step, self._size - pairs)
+        anchors, unpaired = np.split(drawn, [pairs])
+        rng = np.random.default_rng([self._seed, _NEIGHBOUR_STREAM, step])
+        choices = rng.integers(self._neighbours.shape[1], size=pairs)
+        return np.concatenate([anchors, self._neighbours[anchors, choices], unpaired])
 
     def rng(self, step: int) -> np.random.Generator:
-        """For the step's noise and other draws."""
-        return np.random.default_rng([self._seed, _NOISE, step])
+        """The generator for that batch's noise, and for what the loss terms draw."""
+        return np.random.default_rng([self._seed, _STEP_STREAM, step])
+
+    def _shuffle(self, epoch: int) -> np.ndarray:
+        return np.random.default_rng([self._seed, _ORDER_STREAM, epoch]).permutation(self._rows)
+
+    def _next_in_order(self, step: int, count: int) -> np.ndarray:
+        """The `count` rows that follow `step` such groups, in the epochs' orders end to end."""
+        epochs, places = np.divmod(np.arange(step * count, (step + 1) * count), self._rows)
+        spanned = range(epochs[0], epochs[-1] + 1)
+        return np.concatenate([self._order(epoch)[places[epochs == epoch]] for epoch in spanned])

@@ -1,8 +1,9 @@
-"""One file that holds all of a run's state, replaced atomically."""
+"""A run's checkpoint: one `.npz` file with all its state, which is replaced atomically."""
 
 import json
 import time
 import zipfile
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,36 +14,47 @@ from tfnpca._core.errors import InputError
 from tfnpca._core.files import atomic_file
 from tfnpca._core.specs import FORMAT_VERSION, Weights, flatten
 
+# An identity that is marked "resolved" has values for these even if the user gave none.
+_RESOLVED_SETTINGS = ("steps", "batch_size", "learning_rate")
+
 
 @dataclass
 class Checkpoints:
-    """Saves every `interval` seconds. The clock decides only when to save, never what is computed.
+    """Saves the stages' state. The clock decides only when to save, never what is computed.
 
     Attributes:
-        header: The run's `identity`, and the `plan` that it follows.
-        stages: The state of each stage that has begun.
+        path: Of the file.
+        header: JSON that is saved as it is. The loop never reads it. The command keeps the
+            run's "identity" there, and its fitter as "plan".
+        stages: By name, the latest snapshot of each stage that has begun.
+        writes: False on every worker but the chief.
+        interval: The seconds between two saves.
     """
 
     path: Path
-    header: dict[str, Any]
+    header: Mapping[str, Any]
     stages: Weights = field(default_factory=dict)
     writes: bool = True
     interval: float = 30.0
     _saved_at: float = field(default_factory=time.monotonic)
 
     def due(self) -> bool:
+        """Whether it is time to save again."""
         return time.monotonic() - self._saved_at >= self.interval
 
-    def save(self, stage: str, state: Weights) -> None:
-        self._saved_at, self.stages[stage] = time.monotonic(), state
-        if self.writes:
-            header = json.dumps(self.header | {"format_version": FORMAT_VERSION})
-            with atomic_file(self.path) as partial:
-                np.savez(partial, header=header, **flatten(self.stages))
+    def save(self, stage: str, snapshot: Weights) -> None:
+        """Replaces that stage's snapshot, and writes the file with those of all the stages."""
+        self._saved_at = time.monotonic()
+        self.stages[stage] = snapshot
+        if not self.writes:
+            return
+        header = json.dumps({**self.header, "format_version": FORMAT_VERSION})
+        with atomic_file(self.path) as temporary:
+            np.savez(temporary, header=header, **flatten(self.stages))
 
 
 def read_checkpoint(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """The header and the arrays."""
+    """The header, and the arrays by their dotted names."""
     try:
         with np.load(path, allow_pickle=False) as file:
             arrays = dict(file)
@@ -54,18 +66,23 @@ def read_checkpoint(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     return header, arrays
 
 
-def differences(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
-    """Between two runs' identities. Formats 1 and 2 do not tell which settings were asked for."""
-    unknown = ("steps", "batch_size", "learning_rate") if before.get("resolved") else ()
-    return [
-        f"{name} was {value!r} and is now {now.get(name)!r}"
-        for name, value in before.items()
-        if name != "resolved" and now.get(name) not in (value, *[None] * (name in unknown))
-    ]
+def differences(before: Mapping[str, object], now: Mapping[str, object]) -> list[str]:
+    """A phrase for each way in which two runs' identities differ."""
+    may_be_unset = _RESOLVED_SETTINGS if before.get("resolved") else ()
+    phrases = []
+    for name, old in before.items():
+        new = now.get(name)
+        if name == "resolved" or (new is None and name in may_be_unset):
+            continue
+        if new != old:
+            phrases.append(f"{name} was {old!r} and is now {new!r}")
+    return phrases
 
 
-def require_same(before: dict[str, Any], now: dict[str, Any]) -> None:
-    if changed := differences(before, now):
+def require_same(before: Mapping[str, object], now: Mapping[str, object]) -> None:
+    """Raises `InputError` unless the two identities are those of one run."""
+    changed = differences(before, now)
+    if changed:
         raise InputError(
             f"Cannot resume, because this is not the same run: {'; '.join(changed)}. "
             "Use the first command's data and flags, or start again with --overwrite."

@@ -1,34 +1,74 @@
-"""The loss of one batch, and its gradient."""
+"""The loss of one batch, and its gradient.
 
-from typing import Any
+    clean + noise → flow → block → components → loss terms → weighted sum
+
+Three trees of arrays go in:
+
+    weights   under "flow" and "block"
+    state     under "block" and each term's name; it changes, but not by gradient
+    batch     the "clean" rows, their "noise", and whatever the terms need besides
+"""
+
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
+from tfnpca._core.arrays import Array
 from tfnpca._core.replicas import replica_sum
 from tfnpca._core.specs import Spec, Weights, mapped
 from tfnpca._core.tensorflow_arrays import TensorFlow
 from tfnpca._layers.base import Stack
 from tfnpca._layers.external import ContinuousFlow
+from tfnpca._training.gradients import ChunkedFlow, Tensors, dense_gradient
 from tfnpca._training.losses.base import DataStatistics, Encoded, LossTerm
 
 
-class TrainingBlock(Spec):
-    """What follows the flow while it trains. This one is nothing; others are the PCA block."""
+def pad_components(leading: tf.Tensor, features: int) -> tf.Tensor:
+    """`[rows, features]`: the leading components `[rows, k]`, with zeros for the others."""
+    return tf.pad(leading, [[0, 0], [0, features - leading.shape[1]]])
 
-    def __call__(self, w: Weights, state: Weights, h: tf.Tensor) -> Encoded:
-        return Encoded(h, lambda cut: tf.pad(cut, [[0, 0], [0, h.shape[1] - cut.shape[1]]]), 0.0, h)
+
+class TrainingBlock(Spec):
+    """What turns the flow's outputs into components while it trains.
+
+    This base class leaves them as they are. `pca_block.PCABlock` is the paper's.
+    """
+
+    def __call__(self, weights: Weights, state: Weights, h: tf.Tensor) -> Encoded:
+        """The components of the flow's outputs `h`. Their `decode` leads back to `h`."""
+        decode = partial(pad_components, features=h.shape[1])
+        return Encoded(z=h, decode=decode, log_prob=0.0, whitened=h)
 
     def compiles(self) -> bool:
+        """Whether it should run under XLA."""
         return True
 
 
-class Objective(Spec):
-    """The weighted terms, on the codes from `flow` and `block`. Weights go by those two names.
+class Gradients(NamedTuple):
+    """One replica's results. Summed over the replicas, the first two are those of the batch.
 
     Attributes:
+        gradients: Of the loss, in the structure of the weights that were asked for.
+        terms: The mean of each loss term by its name, and their weighted sum as "loss".
+        next_state: The entries of the state that this batch changes.
+    """
+
+    gradients: Tensors
+    terms: Weights
+    next_state: Weights
+
+
+class Objective(Spec):
+    """A weighted sum of loss terms, on the components that `flow` and `block` give.
+
+    Attributes:
+        flow: Its `inverse` takes the rows.
+        block: Takes the flow's outputs.
+        terms: What is minimised.
         batch_size: The rows over all the replicas, or None if it may differ from batch to batch.
-        chunk_size: The rows whose activations are held at once.
+        chunk_size: The most rows whose activations are held at once, or None for all.
     """
 
     flow: Stack
@@ -39,104 +79,109 @@ class Objective(Spec):
 
     @property
     def needs_probe(self) -> bool:
+        """Whether the flow is continuous, and so may estimate its log-determinant at random."""
         return any(isinstance(layer, ContinuousFlow) for layer in self.flow.layers)
 
     @property
     def flow_compiles(self) -> bool:
+        """Whether the flow can run under XLA."""
         return all(layer.compiles for layer in self.flow.layers)
 
     def initial_state(self, statistics: DataStatistics) -> Weights:
+        """Each term's state. Its "weight" is there too, so that a stage can change it."""
         return {
-            t.name: t.initial_state(statistics) | {"weight": np.float32(t.weight)}
-            for t in self.terms
+            term.name: term.initial_state(statistics) | {"weight": np.float32(term.weight)}
+            for term in self.terms
         }
 
     def draw(self, rng: np.random.Generator) -> Weights:
+        """The random values that the terms add to a batch."""
         assert self.batch_size
-        return {k: v for term in self.terms for k, v in term.draw(rng, self.batch_size).items()}
-
-    def _flow(self, direction: str, w: Weights, x: tf.Tensor, probe: tf.Tensor, xla: bool) -> Any:
-        xp = TensorFlow(training=True, probe=tf.where(probe < 0, -1.0, 1.0))
-        # A tape cannot reach into a compiled loop, so a solver stays a plain graph.
-        xla = xla and not self.needs_probe
-        cast = mapped(lambda weight: xp.asarray(weight, tf.float32), w.get("flow", {}))
-        return xp.compiled(getattr(self.flow, direction), when=xla)(cast, x)
-
-    def _head(self, w: Weights, state: Weights, batch: Weights, outputs: Any, xla: bool) -> Any:
-        """This replica's share of the mean terms, and the next state."""
-        h, log_det = outputs
-        out = self.block(w.get("block", {}), state.get("block", {}), h)
-
-        def decode(cut: tf.Tensor) -> tf.Tensor:
-            return self._flow("forward", w, out.decode(cut), _probe(batch), xla)
-
-        size = self.batch_size or replica_sum(tf.cast(tf.shape(h)[0], tf.float32))
-        encoded = Encoded(out.z, decode, out.log_prob + log_det, out.whitened, size, batch)
-        rows = {t.name: t(encoded, state[t.name]) + tf.zeros_like(h[:, 0]) for t in self.terms}
-        terms = {name: tf.reduce_sum(values) / size for name, values in rows.items()}
-        terms["loss"] = tf.add_n([state[name]["weight"] * terms[name] for name in rows])
-        following = {t.name: t.next_state(encoded, state[t.name], rows[t.name]) for t in self.terms}
-        return terms, following
+        draws: Weights = {}
+        for term in self.terms:
+            draws |= term.draw(rng, self.batch_size)
+        return draws
 
     def gradients(
-        self, w: Weights, trained: Any, state: Weights, batch: Weights, xla: bool = False
-    ) -> tuple[Any, Weights, Weights]:
-        """The gradient for the `trained` among the weights, the terms, and the next state.
+        self, weights: Weights, trained: Tensors, state: Weights, batch: Weights, xla: bool = False
+    ) -> Gradients:
+        """Differentiates the loss on this replica's share of a batch.
 
-        With `xla` the flow alone is compiled, since XLA cannot span replicas.
+        Args:
+            weights: Of the flow and the block.
+            trained: Those among them to differentiate by.
+            state: Of the block and the terms.
+            batch: This replica's rows.
+            xla: Compiles the flow by itself, for when the whole step cannot be compiled.
         """
         x = batch["clean"] + batch["noise"]
         if self.chunk_size and self.chunk_size < (self.batch_size or np.inf):
-            return self._in_chunks(w, trained, state, batch, self.chunk_size)
+            return self._gradients_in_chunks(weights, trained, state, batch, x, self.chunk_size)
         with tf.GradientTape() as tape:
             tape.watch(trained)
-            outputs = self._flow("inverse_and_log_det", w, x, _probe(batch), xla)
-            terms, following = self._head(w, state, batch, outputs, xla)
-        return _gradient(tape, terms["loss"], trained), terms, following
+            h, log_det = self._run_flow("inverse_and_log_det", weights, x, _probe(batch), xla)
+            terms, next_state = self._loss(weights, state, batch, h, log_det, xla)
+        return Gradients(dense_gradient(tape, terms["loss"], trained), terms, next_state)
 
-    def _in_chunks(
-        self, w: Weights, trained: Weights, state: Weights, batch: Weights, size: int
-    ) -> tuple[Weights, Weights, Weights]:
-        """The flow runs once without a tape, so that the moments and the rotation see the whole
-        batch, and then again chunk by chunk to carry the head's gradient back.
-        """
-        count = batch["clean"].shape[0] or tf.shape(batch["clean"])[0]
-        features = batch["clean"].shape[1]
-
-        def stacked(x: tf.Tensor) -> tf.Tensor:
-            # Padded rows are cut off again below, and their gradient of zero adds nothing.
-            padding = [[0, -count % size]] + [[0, 0]] * (x.shape.rank - 1)
-            return tf.reshape(tf.pad(x, padding), [-1, size, *x.shape[1:]])
-
-        def flow(chunk: tuple[tf.Tensor, tf.Tensor]) -> Any:
-            return self._flow("inverse_and_log_det", w, *chunk, xla=False)
-
-        inputs = stacked(batch["clean"] + batch["noise"]), stacked(_probe(batch))
-        options = {"parallel_iterations": 1, "fn_output_signature": (tf.float32, tf.float32)}
-        h, log_det = tf.map_fn(flow, inputs, **options)
-        outputs = tf.reshape(h, [-1, features])[:count], tf.reshape(log_det, [-1])[:count]
+    def _gradients_in_chunks(
+        self,
+        weights: Weights,
+        trained: Tensors,
+        state: Weights,
+        batch: Weights,
+        x: tf.Tensor,
+        chunk_size: int,
+    ) -> Gradients:
+        """The same result in less memory. The block and the terms still see the whole batch."""
+        inverse = partial(self._run_flow, "inverse_and_log_det", weights, xla=False)
+        flow = ChunkedFlow(inverse, x, _probe(batch), chunk_size)
+        h, log_det = flow.outputs()
         with tf.GradientTape() as tape:
-            tape.watch([outputs, trained])
-            terms, following = self._head(w, state, batch, outputs, xla=False)
-        upstream, direct = _gradient(tape, terms["loss"], [outputs, trained])
-        upstream = [stacked(gradient) for gradient in upstream]
+            tape.watch([h, log_det, trained])
+            terms, next_state = self._loss(weights, state, batch, h, log_det, xla=False)
+        by_outputs, by_weights = dense_gradient(tape, terms["loss"], [[h, log_det], trained])
+        return Gradients(flow.backpropagate(by_outputs, trained, by_weights), terms, next_state)
 
-        def add_chunk(i: tf.Tensor, totals: Weights) -> tuple[tf.Tensor, Weights]:
-            with tf.GradientTape() as inner:
-                inner.watch(trained)
-                again = list(flow((inputs[0][i], inputs[1][i])))
-            parts = _gradient(inner, again, trained, [part[i] for part in upstream])
-            return i + 1, tf.nest.map_structure(tf.add, totals, parts)
+    def _run_flow(
+        self, method: str, weights: Weights, x: tf.Tensor, probe: tf.Tensor, xla: bool
+    ) -> Array:
+        """Calls the flow's "inverse_and_log_det" or its "forward"."""
+        xp = TensorFlow(training=True, probe=tf.where(probe < 0, -1.0, 1.0))
+        # A tape cannot reach into a compiled loop, so an ODE solver stays a plain graph.
+        xla = xla and not self.needs_probe
+        flow_weights = mapped(partial(xp.asarray, dtype=tf.float32), weights.get("flow", {}))
+        return xp.compiled(getattr(self.flow, method), when=xla)(flow_weights, x)
 
-        more, start = (lambda i, _: i < tf.shape(inputs[0])[0]), (0, direct)
-        return tf.while_loop(more, add_chunk, start, parallel_iterations=1)[1], terms, following
+    def _loss(
+        self,
+        weights: Weights,
+        state: Weights,
+        batch: Weights,
+        h: tf.Tensor,
+        log_det: tf.Tensor,
+        xla: bool,
+    ) -> tuple[Weights, Weights]:
+        """From the flow's outputs, this replica's share of the terms, and their next state."""
+        by_block = self.block(weights.get("block", {}), state.get("block", {}), h)
+
+        def decode(leading: tf.Tensor) -> tf.Tensor:
+            return self._run_flow("forward", weights, by_block.decode(leading), _probe(batch), xla)
+
+        batch_size = self.batch_size or replica_sum(tf.cast(tf.shape(h)[0], tf.float32))
+        encoded = by_block._replace(
+            decode=decode, log_prob=by_block.log_prob + log_det, batch_size=batch_size, batch=batch
+        )
+
+        row_losses = {}
+        for term in self.terms:
+            # Adding zeros gives every row the value of a term that has one for the whole batch.
+            row_losses[term.name] = term(encoded, state[term.name]) + tf.zeros_like(h[:, 0])
+        means = {name: tf.reduce_sum(losses) / batch_size for name, losses in row_losses.items()}
+        loss = tf.add_n([state[name]["weight"] * mean for name, mean in means.items()])
+        next_state = {term.name: term.next_state(encoded, state[term.name]) for term in self.terms}
+        return means | {"loss": loss}, next_state
 
 
 def _probe(batch: Weights) -> tf.Tensor:
-    """Values with fair, independent signs, for Hutchinson's estimate. Any noise has those."""
+    """Values with fair, independent signs, for Hutchinson's trace estimate. Any noise has those."""
     return batch.get("probe", batch["noise"])
-
-
-def _gradient(tape: tf.GradientTape, target: Any, sources: Any, seeds: Any = None) -> Any:
-    found = tape.gradient(target, sources, seeds, tf.UnconnectedGradients.ZERO)
-    return tf.nest.map_structure(tf.convert_to_tensor, found)

@@ -1,4 +1,4 @@
-"""Keeps the code a fair picture of the table. Without this term it folds, and its axes wander."""
+"""Keeps the distances between rows. Without this term a table's code folds, and its axes wander."""
 
 import numpy as np
 import tensorflow as tf
@@ -7,13 +7,19 @@ from tfnpca._core.replicas import replica_rows
 from tfnpca._core.specs import Weights
 from tfnpca._training.losses.base import DataStatistics, Encoded, LossTerm
 
-_SOFTENING = 1e-4  # of the total variance; a square root has no slope at 0
+# This share of the total variance is added under each square root, whose slope at 0 is infinite.
+_SOFTENING = 1e-4
+_BATCH_DIVISOR = 4  # only the first quarter of the batch is used; the cost grows as its square
 
 
 class Distances(LossTerm):
-    """The mean squared change in the distances between rows, over PCA's error at `code_size`.
+    """The stress of multidimensional scaling, over linear PCA's reconstruction error.
 
-    This is the stress of multidimensional scaling. It takes the first quarter of the batch.
+    The stress is the mean squared difference between the distance of two rows and that of their
+    codes.
+
+    Attributes:
+        code_size: How many leading components make the code.
     """
 
     name = "distances"
@@ -24,11 +30,15 @@ class Distances(LossTerm):
         return {"unit": errors[self.code_size], "softening": _SOFTENING * errors[0]}
 
     def __call__(self, encoded: Encoded, state: Weights) -> tf.Tensor:
-        def distances(x: tf.Tensor) -> tf.Tensor:
-            x = replica_rows(x)[: encoded.batch_size // 4]
-            norms = tf.reduce_sum(x * x, axis=1)
-            squared = norms[:, None] + norms - 2 * tf.matmul(x, x, transpose_b=True)
-            return tf.sqrt(tf.maximum(squared, 0.0) + state["softening"])
+        rows = encoded.batch_size // _BATCH_DIVISOR
+        between_codes = _distances(encoded.z[:, : self.code_size], rows, state["softening"])
+        between_rows = _distances(encoded.batch["clean"], rows, state["softening"])
+        return tf.reduce_mean(tf.square(between_codes - between_rows)) / state["unit"]
 
-        change = distances(encoded.z[:, : self.code_size]) - distances(encoded.batch["clean"])
-        return tf.reduce_mean(tf.square(change)) / state["unit"]
+
+def _distances(x: tf.Tensor, rows: int, softening: tf.Tensor) -> tf.Tensor:
+    """`[rows, rows]`: between the first rows of the whole batch, whichever replica has them."""
+    x = replica_rows(x)[:rows]
+    squared_norms = tf.reduce_sum(x * x, axis=1)
+    squared = squared_norms[:, None] + squared_norms - 2 * tf.matmul(x, x, transpose_b=True)
+    return tf.sqrt(tf.maximum(squared, 0.0) + softening)

@@ -1,4 +1,7 @@
-"""Keeps neighbours together. Row i of the global batch is paired with row i + half."""
+"""Keeps neighbouring rows together in the leading components.
+
+The stage must draw its batches in pairs: row `i + batch_size // 2` is a neighbour of row `i`.
+"""
 
 from collections import Counter
 
@@ -9,16 +12,20 @@ from tfnpca._core.replicas import replica_rows
 from tfnpca._core.specs import Weights, saved_as
 from tfnpca._training.losses.base import Encoded, LossTerm
 
+_RANK_POWER = -0.25  # component i counts i to this power in a squared distance: early ones more
+
 
 class Neighbours(LossTerm, tag="neighbours"):
-    """InfoNCE on the first k components: each row must pick out its partner.
+    """InfoNCE on the first k components: each row must pick out its own neighbour in the batch.
 
-    The codes are scaled to a mean square length of 1, and the similarity of two is
-    `(1 + distance² / reach) ** -sharpness`. With a sharpness of 1 this is t-SNE's loss, as a
+    The codes are scaled to a mean squared length of 1, and the similarity of two is
+    `(1 + distance² / bandwidth) ** -sharpness`. With a sharpness of 1 this is t-SNE's loss, as a
     contrast within the batch (Damrich et al., 2023).
 
     Attributes:
-        ks: The loss is averaged over them, so a k that is there twice counts double.
+        ks: Ascending. The loss is averaged over these, so a k that is listed twice counts double.
+        bandwidth: The squared distance within which two codes are alike.
+        sharpness: How fast the similarity falls beyond that.
         pairs: How many of the batch's first pairs count. None takes all.
     """
 
@@ -29,19 +36,27 @@ class Neighbours(LossTerm, tag="neighbours"):
     pairs: int | None = None
 
     def __call__(self, encoded: Encoded, state: Weights) -> tf.Tensor:
-        leading, half, losses = (
-            replica_rows(encoded.whitened[:, : self.ks[-1]]),
-            encoded.batch_size // 2,
-            [],
-        )
-        for k, times in Counter(min(k, encoded.whitened.shape[1]) for k in self.ks).items():
-            weights = np.arange(1, k + 1) ** -0.25
-            codes = leading[:, :k] * np.sqrt(weights / weights.sum()).astype("f4")
-            codes *= tf.math.rsqrt(k * tf.reduce_mean(tf.square(codes)))
-            first = codes[:half][: self.pairs]
-            second = codes[half : 2 * half][: self.pairs]
-            squared = tf.reduce_sum(first**2, 1, keepdims=True) + tf.reduce_sum(second**2, 1)
-            squared -= 2 * tf.matmul(first, second, transpose_b=True)
-            logits = -self.sharpness * tf.math.log1p(tf.maximum(squared, 0) / self.bandwidth)
-            losses += [tf.reduce_logsumexp(logits, axis=1) - tf.linalg.diag_part(logits)] * times
+        features = encoded.whitened.shape[1]
+        leading = replica_rows(encoded.whitened[:, : self.ks[-1]])
+        half = encoded.batch_size // 2
+        losses = []
+        for k, repeats in Counter(min(k, features) for k in self.ks).items():
+            codes = _normalized_codes(leading, k)
+            anchors = codes[:half][: self.pairs]
+            neighbours = codes[half : 2 * half][: self.pairs]
+            losses += [self._cross_entropy(anchors, neighbours)] * repeats
         return tf.reduce_mean(losses)
+
+    def _cross_entropy(self, anchors: tf.Tensor, neighbours: tf.Tensor) -> tf.Tensor:
+        """`[pairs]`: of finding, for each anchor, the neighbour that has the same place."""
+        squared = tf.reduce_sum(anchors**2, 1, keepdims=True) + tf.reduce_sum(neighbours**2, 1)
+        squared -= 2 * tf.matmul(anchors, neighbours, transpose_b=True)
+        logits = -self.sharpness * tf.math.log1p(tf.maximum(squared, 0) / self.bandwidth)
+        return tf.reduce_logsumexp(logits, axis=1) - tf.linalg.diag_part(logits)
+
+
+def _normalized_codes(components: tf.Tensor, k: int) -> tf.Tensor:
+    """The first k components, weighted by rank and scaled to a mean squared length of 1."""
+    weights = np.arange(1, k + 1) ** _RANK_POWER
+    codes = components[:, :k] * np.sqrt(weights / weights.sum()).astype(np.float32)
+    return codes * tf.math.rsqrt(k * tf.reduce_mean(tf.square(codes)))

@@ -1,4 +1,6 @@
-"""Nested dropout: each row keeps a random number of components, and is decoded."""
+"""Orders the components by nested dropout: each row is decoded from its first k, at random."""
+
+from typing import Self
 
 import numpy as np
 import tensorflow as tf
@@ -9,16 +11,24 @@ from tfnpca._training.losses.base import DataStatistics, Encoded, LossTerm
 # PCA's error counts as at least this share of the total variance; float32 is noise not far below.
 _ERROR_FLOOR = 1e-9
 
+# For `up_to`. If the user asks for no number of components, the largest k is half the features,
+# within these bounds. Otherwise this share of the rows keep just that number.
+_DEFAULT_MAX_K_BOUNDS = (16, 128)
+_REQUESTED_SHARE = 0.5
+
 
 class Reconstruction(LossTerm, tag="reconstruction"):
-    """A row's squared error at its own k, over linear PCA's.
+    """A row's squared error from its first k components, over linear PCA's mean error at that k.
+
+    So linear PCA scores 1 at every k. The batch has each row's k as "kept".
 
     Attributes:
-        top: The largest k.
-        offset: k plus this is log-uniform, so more of it favours larger k.
-        favoured_share: Of the rows, which take `top` whatever they drew.
-        named: The k that those rows take, if it is not `top`.
-        first_shares: Of the other rows, which take k = 1, 2 and so on. The rest draw a larger k.
+        max_k: The largest k.
+        offset: `k + offset` is log-uniform, so a larger offset favours larger k.
+        favoured_share: This share of the rows take `favoured_k`, whatever they drew.
+        favoured_k: By default it is `max_k`.
+        first_shares: The shares of the other rows that take k = 1, 2 and so on. The log-uniform
+            draw then starts after those.
     """
 
     name = "error_over_pca"
@@ -29,34 +39,33 @@ class Reconstruction(LossTerm, tag="reconstruction"):
     first_shares: tuple[float, ...] = ()
 
     @classmethod
-    def up_to(cls, components: int | None, features: int, weight: float) -> "Reconstruction":
-        """For k up to `components`, which half the rows take, or else up to half the columns."""
-        top = int(min(components or np.clip(features // 2, 16, 128), features - 1))
-        return cls(weight, max_k=top, favoured_share=0.5 * (components == top))
+    def up_to(cls, components: int | None, features: int, weight: float) -> Self:
+        """The term for a user who will keep that many `components`, or who did not say."""
+        max_k = components or np.clip(features // 2, *_DEFAULT_MAX_K_BOUNDS)
+        max_k = int(min(max_k, features - 1))  # with all of them there is no error
+        share = _REQUESTED_SHARE if max_k == components else 0.0
+        return cls(weight, max_k=max_k, favoured_share=share)
 
     def initial_state(self, statistics: DataStatistics) -> Weights:
+        """The weight of each column's error, and PCA's error at each k, over the total variance."""
         total = statistics.linear_errors[0]
+        columns = statistics.error_scale**2 / total
         linear = np.maximum(statistics.linear_errors[: self.max_k + 1] / total, _ERROR_FLOOR)
-        return {
-            "columns": (statistics.error_scale**2 / total).astype("f4"),
-            "linear": linear.astype("f4"),
-        }
+        return {"columns": columns.astype(np.float32), "linear": linear.astype(np.float32)}
 
     def draw(self, rng: np.random.Generator, size: int) -> Weights:
-        low, high = (np.log1p(k + self.offset) for k in (len(self.first_shares), self.max_k))
-        draws = np.exp(rng.uniform(min(low, high), high, size))
+        low = np.log1p(len(self.first_shares) + self.offset)
+        high = np.log1p(self.max_k + self.offset)
+        ks = np.exp(rng.uniform(min(low, high), high, size)) - self.offset
         if self.first_shares:
-            first = np.searchsorted(np.cumsum(self.first_shares), rng.random(size)) + 1
-            draws = np.where(first <= len(self.first_shares), first + self.offset, draws)
-        draws[rng.random(size) < self.favoured_share] = (
-            self.favoured_k or self.max_k
-        ) + self.offset
-        return {"kept": np.clip(draws - self.offset, 1, self.max_k).astype(np.int32)}
+            first_ks = np.searchsorted(np.cumsum(self.first_shares), rng.random(size)) + 1
+            ks = np.where(first_ks <= len(self.first_shares), first_ks, ks)
+        ks[rng.random(size) < self.favoured_share] = self.favoured_k or self.max_k
+        return {"kept": np.clip(ks, 1, self.max_k).astype(np.int32)}
 
     def __call__(self, encoded: Encoded, state: Weights) -> tf.Tensor:
-        kept, top = encoded.batch["kept"], self.max_k
-        decoded = encoded.decode(encoded.z[:, :top] * tf.sequence_mask(kept, top, tf.float32))
-        error = tf.reduce_sum(
-            tf.square(decoded - encoded.batch["clean"]) * state["columns"], axis=1
-        )
-        return error / tf.gather(state["linear"], kept)
+        ks = encoded.batch["kept"]
+        truncated = encoded.z[:, : self.max_k] * tf.sequence_mask(ks, self.max_k, tf.float32)
+        residuals = encoded.decode(truncated) - encoded.batch["clean"]
+        errors = tf.reduce_sum(tf.square(residuals) * state["columns"], axis=1)
+        return errors / tf.gather(state["linear"], ks)
