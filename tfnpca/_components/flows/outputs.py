@@ -1,4 +1,4 @@
-"""Runs a trained flow over rows, and checks a continuous flow's solver."""
+"""Runs a trained flow over rows, and checks that a continuous flow's solver is fine enough."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -13,24 +13,43 @@ from tfnpca._layers.external import ContinuousFlow
 from tfnpca._layers.flow_model import for_numpy
 from tfnpca._layers.graph import GraphLayer
 
-_TOLERANCE = 1e-3  # in the mean log-det and, in the flow's units, the mean position
-_MAX_STEPS = 768
+SOLVER_CHECK_ROWS = 512  # about how many rows to give `refine_solver`
+_SOLVER_TOLERANCE = 1e-3  # in the mean log-determinant and, in the flow's units, the mean output
+_MAX_SOLVER_STEPS = 768
+
+
+def flow_outputs(
+    flow: tuple[Layer, ...], weights: Weights, inputs: Iterable[np.ndarray]
+) -> Iterator[np.ndarray]:
+    """The flow's `inverse` of each chunk of rows, in float32 as in training.
+
+    Raises:
+        TrainingError: An output is not finite.
+    """
+    stack = Stack(for_numpy(flow))
+    weights = mapped(lambda weight: weight.astype(np.float32), weights)
+    for x in inputs:
+        h, _ = stack.inverse_and_log_det(NUMPY, weights, x.astype(np.float32))
+        if not np.isfinite(h).all():
+            raise TrainingError("The flow gives values that are not finite on the training rows.")
+        yield h
 
 
 def refine_solver(flow: tuple[Layer, ...], weights: Weights, x: np.ndarray) -> tuple[Layer, ...]:
     """Doubles a continuous flow's steps until a solver twice as fine agrees on the rows `x`.
 
-    Training can learn to exploit a coarse solver's error.
+    Training can learn to exploit a coarse solver's error. Any other flow is returned as it is.
+
+    Raises:
+        TrainingError: No solver that is affordable is fine enough.
     """
-    if not isinstance(layer := flow[0], ContinuousFlow):
+    layer = flow[0]
+    if not isinstance(layer, ContinuousFlow):
         return flow
-    while layer.steps <= _MAX_STEPS:
+    while layer.steps <= _MAX_SOLVER_STEPS:
         finer = replace(layer, steps=2 * layer.steps)
-        pair = (
-            GraphLayer(one).inverse_and_log_det(NUMPY, weights["0"], x) for one in (layer, finer)
-        )
-        if all(np.abs(a - b).mean() < _TOLERANCE for a, b in zip(*pair, strict=True)):
-            return (layer,)
+        if _solvers_agree(layer, finer, weights["0"], x):
+            return (layer, *flow[1:])
         layer = finer
     raise TrainingError(
         f"The continuous flow is too stiff: solvers of {layer.steps // 2} and {layer.steps} steps "
@@ -38,12 +57,9 @@ def refine_solver(flow: tuple[Layer, ...], weights: Weights, x: np.ndarray) -> t
     )
 
 
-def flow_outputs(
-    flow: tuple[Layer, ...], weights: Weights, inputs: Iterable[np.ndarray]
-) -> Iterator[np.ndarray]:
-    stack, cast = Stack(for_numpy(flow)), mapped(lambda w: w.astype("f4"), weights)
-    for x in inputs:
-        h = stack.inverse_and_log_det(NUMPY, cast, x.astype("f4"))[0]
-        if not np.isfinite(h).all():
-            raise TrainingError("The flow gives values that are not finite on the training rows.")
-        yield h
+def _solvers_agree(coarse: Layer, fine: Layer, weights: Weights, x: np.ndarray) -> bool:
+    h, log_det = GraphLayer(coarse).inverse_and_log_det(NUMPY, weights, x)
+    fine_h, fine_log_det = GraphLayer(fine).inverse_and_log_det(NUMPY, weights, x)
+    outputs_agree = np.abs(h - fine_h).mean() < _SOLVER_TOLERANCE
+    log_dets_agree = np.abs(log_det - fine_log_det).mean() < _SOLVER_TOLERANCE
+    return bool(outputs_agree and log_dets_agree)

@@ -1,13 +1,15 @@
 """The method as Li and Hooi publish it: one stage, on likelihood alone, and no validation."""
 
 import math
+from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from tfnpca._components.base import Fit, Fitter
-from tfnpca._components.flows.outputs import flow_outputs, refine_solver
+from tfnpca._components.flows.outputs import SOLVER_CHECK_ROWS, flow_outputs, refine_solver
 from tfnpca._components.flows.stage import FlowStage, as_bijector
 from tfnpca._components.outcome import Outcome, summarize
 from tfnpca._components.settings import FitSettings
@@ -21,7 +23,7 @@ from tfnpca._core.tensorflow_arrays import TF
 from tfnpca._layers import architectures
 from tfnpca._layers.base import Initializer, Layer, Stack
 from tfnpca._layers.external import ContinuousFlow
-from tfnpca._layers.flow_model import FlowModel
+from tfnpca._layers.flow_model import BlockStatistics, FlowModel
 from tfnpca._training.loop import train
 from tfnpca._training.pca_block import principal_block
 from tfnpca._training.run import Run
@@ -29,73 +31,71 @@ from tfnpca._training.schedule import AdamSettings, Schedule
 from tfnpca._training.variants import SMALLEST_SCALE, VARIANTS
 from tfnpca.keras_model import NeuralPCAFlow
 
-LEVELS = 3
-
 
 class MultiscaleSize(NamedTuple):
+    """The couplings at each level of the image flow, and their networks' channels and blocks."""
+
     couplings: int
     hidden: int
     blocks: int
 
 
-BUDGETS = {"paper": MultiscaleSize(7, 96, 3), "small": MultiscaleSize(2, 32, 1)}
+LEVELS = 3  # of the image flow
+BUDGETS = {
+    "paper": MultiscaleSize(couplings=7, hidden=96, blocks=3),
+    "small": MultiscaleSize(couplings=2, hidden=32, blocks=1),
+}
 
 
-def padded_shape(shape: tuple[int, ...], levels: int = LEVELS) -> tuple[int, ...]:
-    """The multiscale flow halves each side of an image once for each level."""
-    if len(shape) != 3:
-        return shape
-    return (*(side + -side % 2**levels for side in shape[:2]), shape[2])
+@dataclass(frozen=True)
+class Settings:
+    """The schedules. Only that of full-size images is the paper's own.
+
+    Attributes:
+        image_steps: The paper's.
+        image_batch_size: The paper's, for images of `image_features` values.
+        image_features: The paper's 32 × 32. The small budget has as many rows for each feature.
+        image_learning_rate: The paper's.
+        image_chunk_size: The images whose activations are held at once, to bound the memory.
+        small_steps: With `--budget=small`, which trains in minutes on a CPU.
+        small_learning_rate: With that budget.
+        table_steps: For a table.
+        table_batch_size: For a table, or twice its columns if that is more.
+        spiral_steps: For Two-Spiral. More fit the density better, but mix the two arms in the
+            first component.
+        spiral_batch_size: For Two-Spiral.
+        spiral_variance: Of the second component there, as in the paper. The first has 1.
+    """
+
+    image_steps: int = 100_000
+    image_batch_size: int = 1800
+    image_features: int = 1024
+    image_learning_rate: float = 5e-4
+    image_chunk_size: int = 100
+    small_steps: int = 2500
+    small_learning_rate: float = 3e-3
+    table_steps: int = 2000
+    table_batch_size: int = 256
+    spiral_steps: int = 1500
+    spiral_batch_size: int = 100
+    spiral_variance: float = 0.1
 
 
-def paper_fitter(settings: FitSettings, shape: tuple[int, ...], rows: int) -> "PaperFitter":
-    padded, chunk_size, smallest = padded_shape(shape), None, SMALLEST_SCALE
-    n = math.prod(padded)
-    if len(shape) == 3:
-        flow: Layer = architectures.multiscale(padded, LEVELS, *BUDGETS[settings.budget])
-        values, chunk_size = {"steps": 100_000, "batch_size": 1800, "learning_rate": 5e-4}, 100
-        if (
-            settings.budget == "small"
-        ):  # as many rows for each dimension as the paper's 1,800 for 1,024
-            values = {"steps": 2500, "batch_size": n * 1800 // 1024, "learning_rate": 3e-3}
-            chunk_size = None
-    else:
-        flow = architectures.spline_couplings(n)
-        flow = ContinuousFlow(n, zero_init=False) if settings.flow == "ffjord" else flow
-        values = {"steps": 2000, "batch_size": min(max(256, 2 * n), rows)}
-    if (
-        settings.spirals
-    ):  # more steps fit the density better, but mix the arms in the first component
-        values, smallest = {"steps": 1500, "batch_size": 100}, math.sqrt(0.1)
-    settings.check(padded, rows)
-    schedule = settings.applied_to(
-        Schedule(**values, warmup_steps=0, optimizer=AdamSettings(0.999, None))
-    )
-    batch_norm, rotation, isotropic = VARIANTS[settings.variant]
-    if rotation == "batch" and min(schedule.batch_size, rows) <= n:
-        raise InputError(
-            f"The paper's recipe takes a rotation from each batch, which needs more rows than the "
-            f"{n} dimensions; the batch size is {schedule.batch_size} and the data has {rows} "
-            "rows. Use a larger batch, or the default recipe."
-        )
-    if batch_norm and schedule.batch_size < 2:
-        raise InputError("The paper's BatchNorm needs a batch of at least 2 rows.")
-    return PaperFitter(
-        seed=settings.seed,
-        standardize=settings.standardize,
-        components=settings.components,
-        schedule=schedule,
-        padded=padded,
-        flow=(flow,),
-        variant=settings.variant,
-        smallest_scale=1.0 if isotropic else smallest,
-        chunk_size=chunk_size,
-        post_pca=settings.post_pca,
-    )
+SETTINGS = Settings()
+_PLAIN_ADAM = AdamSettings(second_moment_decay=0.999, clip_norm=None)
 
 
 class PaperFitter(Fitter, tag="paper"):
-    """σ runs evenly from 1 to `smallest_scale`. With `post_pca`, PCA of the codes follows."""
+    """Trains a `NeuralPCAFlow` on all the rows, and freezes it on the last epoch's batches.
+
+    Attributes:
+        padded: The shape of a row, once an image is padded with zeros.
+        flow: The layers before the PCA block.
+        variant: The paper's model, or one of its ablations.
+        smallest_scale: σ runs evenly from 1 to this.
+        chunk_size: The most rows whose activations are held at once, or None for a whole batch.
+        post_pca: Whether PCA of the trained codes follows.
+    """
 
     drops_outliers: ClassVar[bool] = False
     padded: tuple[int, ...]
@@ -105,10 +105,19 @@ class PaperFitter(Fitter, tag="paper"):
     chunk_size: int | None
     post_pca: bool
 
+    def fit(self, rows: Rows, split: Split, run: Run) -> Fit:
+        data = TrainingData(self, rows, split, self.padded)
+        stage = self.stage(data)
+        weights = train(stage, run)
+        model = self.calibrate(stage, weights)
+        return summarize(data, Outcome(model, model, self.schedule.steps), run)
+
     def initial_weights(self, data: TrainingData, rng: np.random.Generator) -> Weights:
+        """Those of the flow."""
         return Stack(self.flow).init(Initializer(rng))
 
     def stage(self, data: TrainingData) -> FlowStage:
+        """The untrained model, ready for the loop."""
         rng = np.random.default_rng([self.seed, 0])
         model = NeuralPCAFlow(
             as_bijector(self.flow, self.initial_weights(data, rng), self.padded),
@@ -119,41 +128,131 @@ class PaperFitter(Fitter, tag="paper"):
             seed=rng,
         )
         stage = FlowStage(model, data, self.schedule, self.seed)
-        if len(self.padded) == 3:  # ActNorm starts from the first batch
-            first = stage.initial_variables["weights"]["flow"]
-            settled = mapped(lambda w: TF.asarray(w, "float32"), first)
-            Stack(self.flow).init_from_batch(
-                TF, settled, tf.constant(_noisy(stage, 0)[: self.chunk_size])
-            )
-            settled = tf.nest.map_structure(lambda w, new: np.asarray(new, w.dtype), first, settled)
-            stage.initial_variables["weights"]["flow"] = settled
+        if _is_image(self.padded):
+            weights = stage.initial_variables["weights"]
+            first_rows = _flow_inputs(stage, step=0)[: self.chunk_size]
+            weights["flow"] = self._with_actnorm_set(weights["flow"], first_rows)
         return stage
 
     def calibrate(self, stage: FlowStage, weights: Weights) -> FlowModel:
-        """Freezes the statistics over the batches of the last epoch, as in the paper."""
-        model, rows, scaler = stage.model, stage.data.rows, stage.data.scaler
-        flow = refine_solver(self.flow, weights["flow"], scaler.transform(rows.sample(512).take()))
-        count = max(1, min(self.schedule.steps, len(rows) // self.schedule.batch_size))
-        last = (_noisy(stage, step) for step in range(max(self.schedule.steps, count))[-count:])
-        batches = spool(h[np.newaxis] for h in flow_outputs(flow, weights["flow"], last))
-        block = model.block.from_batches(weights.get("block", {}), batches, model.base_scale)
-        if self.post_pca:  # PCA of the codes is PCA of BatchNorm's output, whatever came between
-            moments = Moments(scaler.features)
-            for h in batches:
-                moments.add(h)
-            gain = block.scale / np.sqrt(block.variance)
-            block = principal_block(moments.mean, moments.covariance, gain)
-        model.parameters.write_weights(weights)
-        model.parameters.freeze(block)
-        return model.parameters.as_model(scaler).with_flow(flow)
+        """Freezes the block's statistics over the batches of the last epoch, as in the paper."""
+        rows = stage.data.rows
+        sample = stage.data.scaler.transform(rows.sample(SOLVER_CHECK_ROWS).take())
+        flow = refine_solver(self.flow, weights["flow"], sample)
 
-    def fit(self, rows: Rows, split: Split, run: Run) -> Fit:
-        data = TrainingData(self, rows, split, self.padded)
-        stage = self.stage(data)
-        model = self.calibrate(stage, train(stage, run))
-        return summarize(data, Outcome(model, model, self.schedule.steps), run)
+        inputs = (_flow_inputs(stage, step) for step in self._last_epoch(len(rows)))
+        outputs = spool(h[np.newaxis] for h in flow_outputs(flow, weights["flow"], inputs))
+        model = stage.model
+        block = model.block.from_batches(weights.get("block", {}), outputs, model.base_scale)
+        if self.post_pca:
+            block = _with_post_pca(block, outputs)
+        return stage.frozen_model(weights, block).with_flow(flow)
+
+    def _with_actnorm_set(self, weights: Weights, x: np.ndarray) -> Weights:
+        """The flow's weights, with each ActNorm set to standardise what it gets from `x`."""
+        tensors = mapped(partial(TF.asarray, dtype=tf.float32), weights)
+        Stack(self.flow).init_from_batch(TF, tensors, tf.constant(x))
+        return tf.nest.map_structure(lambda old, new: np.asarray(new, old.dtype), weights, tensors)
+
+    def _last_epoch(self, rows: int) -> range:
+        """Its steps, of which there is at least one."""
+        steps = max(self.schedule.steps, 1)
+        steps_per_epoch = max(rows // self.schedule.batch_size, 1)
+        return range(max(steps - steps_per_epoch, 0), steps)
 
 
-def _noisy(stage: FlowStage, step: int) -> np.ndarray:
+def paper_fitter(settings: FitSettings, shape: tuple[int, ...], rows: int) -> PaperFitter:
+    """The paper's recipe for so many rows of that shape.
+
+    Raises:
+        InputError: The settings do not suit the data.
+    """
+    padded = padded_shape(shape)
+    flow = _flow(settings, padded)
+    settings.check(padded, rows)
+    schedule = settings.applied_to(_schedule(settings, padded, rows))
+    _check_batch_size(settings.variant, schedule.batch_size, math.prod(padded), rows)
+    is_full_size = _is_image(shape) and settings.budget != "small"
+    return PaperFitter(
+        seed=settings.seed,
+        standardize=settings.standardize,
+        components=settings.components,
+        schedule=schedule,
+        padded=padded,
+        flow=(flow,),
+        variant=settings.variant,
+        smallest_scale=_smallest_scale(settings),
+        chunk_size=SETTINGS.image_chunk_size if is_full_size else None,
+        post_pca=settings.post_pca,
+    )
+
+
+def padded_shape(shape: tuple[int, ...], levels: int = LEVELS) -> tuple[int, ...]:
+    """An image's, with sides that the flow can halve once for each level. A table's is its own."""
+    if not _is_image(shape):
+        return shape
+    height, width, channels = shape
+    multiple = 2**levels
+    return height + -height % multiple, width + -width % multiple, channels
+
+
+def _is_image(shape: tuple[int, ...]) -> bool:
+    return len(shape) == 3
+
+
+def _flow(settings: FitSettings, shape: tuple[int, ...]) -> Layer:
+    if _is_image(shape):
+        size = BUDGETS[settings.budget]
+        return architectures.multiscale(shape, LEVELS, size.couplings, size.hidden, size.blocks)
+    if settings.flow == "ffjord":
+        return ContinuousFlow(math.prod(shape), zero_init=False)
+    return architectures.spline_couplings(math.prod(shape))
+
+
+def _schedule(settings: FitSettings, shape: tuple[int, ...], rows: int) -> Schedule:
+    """The schedule if the user asks for no other."""
+    schedule = partial(Schedule, warmup_steps=0, optimizer=_PLAIN_ADAM)
+    features = math.prod(shape)
+    if settings.spirals:
+        return schedule(SETTINGS.spiral_steps, SETTINGS.spiral_batch_size)
+    if not _is_image(shape):
+        batch_size = max(SETTINGS.table_batch_size, 2 * features)
+        return schedule(SETTINGS.table_steps, min(batch_size, rows))
+    if settings.budget == "small":
+        batch_size = features * SETTINGS.image_batch_size // SETTINGS.image_features
+        return schedule(SETTINGS.small_steps, batch_size, SETTINGS.small_learning_rate)
+    return schedule(SETTINGS.image_steps, SETTINGS.image_batch_size, SETTINGS.image_learning_rate)
+
+
+def _smallest_scale(settings: FitSettings) -> float:
+    if VARIANTS[settings.variant].isotropic:
+        return 1.0
+    return math.sqrt(SETTINGS.spiral_variance) if settings.spirals else SMALLEST_SCALE
+
+
+def _check_batch_size(variant: str, batch_size: int, features: int, rows: int) -> None:
+    if VARIANTS[variant].rotation == "batch" and min(batch_size, rows) <= features:
+        raise InputError(
+            "The paper's recipe takes a rotation from each batch, which needs more rows than the "
+            f"{features} dimensions; the batch size is {batch_size} and the data has {rows} rows. "
+            "Use a larger batch, or the default recipe."
+        )
+    if VARIANTS[variant].batch_norm and batch_size < 2:
+        raise InputError("The paper's BatchNorm needs a batch of at least 2 rows.")
+
+
+def _flow_inputs(stage: FlowStage, step: int) -> np.ndarray:
+    """The rows that the flow is given at that step."""
     batch = stage.batch(step)
     return np.asarray(batch["clean"] + batch["noise"])
+
+
+def _with_post_pca(block: BlockStatistics, outputs: np.ndarray) -> BlockStatistics:
+    """The block followed by PCA of its codes, for the flow's `[batches, rows, features]` outputs.
+
+    That is PCA of BatchNorm's output, whatever rotation came between.
+    """
+    moments = Moments(len(block.mean))
+    for h in outputs:
+        moments.add(h)
+    return principal_block(moments.mean, moments.covariance, block.scale / np.sqrt(block.variance))

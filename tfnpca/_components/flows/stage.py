@@ -1,4 +1,4 @@
-"""Trains a `NeuralPCAFlow` in our own loop, which can stop and resume at any step."""
+"""Trains a `NeuralPCAFlow` in our own loop, which unlike Keras's can resume at any step."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,8 +10,9 @@ from tfnpca._components.training_data import TrainingData
 from tfnpca._core.rows import Rows
 from tfnpca._core.specs import Weights
 from tfnpca._core.statistics import Moments
-from tfnpca._layers.base import Initializer, Layer
+from tfnpca._layers.base import Layer
 from tfnpca._layers.external import UserFlow
+from tfnpca._layers.flow_model import BlockStatistics, FlowModel
 from tfnpca._training.batches import Batches
 from tfnpca._training.loop import Stage
 from tfnpca._training.schedule import Schedule
@@ -20,13 +21,23 @@ from tfnpca.keras_model import NeuralPCAFlow
 
 
 def as_bijector(layers: tuple[Layer, ...], weights: Weights, shape: tuple[int, ...]) -> Chain:
-    """The layers as a bijector with new variables. The weights go by each layer's place."""
-    parts = enumerate(layers)
-    return Chain([trainable_bijector(layer, weights.get(str(i), {}), shape) for i, layer in parts])
+    """The layers as a bijector on rows of `shape`, with new variables that start at `weights`."""
+    bijectors = [
+        trainable_bijector(layer, weights.get(str(place), {}), shape)
+        for place, layer in enumerate(layers)
+    ]
+    return Chain(bijectors)
 
 
 class FlowStage(Stage):
-    """The model's own objective, on dequantised training rows in the frame's units."""
+    """The model's own objective, on the training rows, scaled and dequantised.
+
+    Args:
+        model: Gives the objective and the first weights.
+        data: Gives the batches.
+        schedule: Of the training.
+        seed: Of the batches.
+    """
 
     name = "flow"
 
@@ -39,26 +50,37 @@ class FlowStage(Stage):
         self.progress = {}
         self.objective = replace(model.objective, batch_size=schedule.batch_size)
         self._batches = Batches(len(data.training), schedule.batch_size, seed)
+
         weights = model.parameters.read_weights()
-        for place, layer in enumerate(self.objective.flow.layers):
-            if isinstance(layer, UserFlow):  # it reads its own variables, so those are trained
-                weights["flow"][str(place)] = layer.init(Initializer(np.random.default_rng(0)))
+        if any(isinstance(layer, UserFlow) for layer in self.objective.flow.layers):
+            # A user's bijector reads its own variables, so those are trained and not copies.
+            weights["flow"] = model.parameters.weights["flow"]
         state = self.objective.initial_state(data.loss_statistics())
-        state["block"] = {"base_scale": model.base_scale.astype("f4")}
+        state["block"] = {"base_scale": model.base_scale.astype(np.float32)}
         self.initial_variables = {"weights": weights, "state": state}
 
     def batch(self, step: int) -> Weights:
         rng = self._batches.rng(step)
-        return self.data.batch(self._batches.positions(step), rng) | self.objective.draw(rng)
+        rows = self.data.batch(self._batches.positions(step), rng)
+        return rows | self.objective.draw(rng)
 
     def dequantised(self, rows: Rows) -> Iterator[np.ndarray]:
+        """Chunks of the rows as the flow sees them in training: scaled, and with noise."""
         scaler = self.data.scaler
         rng = np.random.default_rng(0)
-        return (scaler.transform(x) + scaler.draw_noise(len(x), rng) for x in rows.chunks())
+        for x in rows.chunks():
+            yield scaler.transform(x) + scaler.draw_noise(len(x), rng)
 
     def output_moments(self, layers: tuple[Layer, ...], weights: Weights, rows: Rows) -> Moments:
-        """Of the flow's outputs."""
+        """The moments of what the flow `layers`, with the stage's `weights`, make of the rows."""
         moments = Moments(self.data.scaler.features)
         for h in flow_outputs(layers, weights.get("flow", {}), self.dequantised(rows)):
             moments.add(h)
         return moments
+
+    def frozen_model(self, weights: Weights, block: BlockStatistics) -> FlowModel:
+        """The fitted model that has the stage's `weights`, and these statistics in its block."""
+        parameters = self.model.parameters
+        parameters.write_weights(weights)
+        parameters.freeze(block)
+        return parameters.as_model(self.data.scaler)
