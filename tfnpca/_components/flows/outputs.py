@@ -36,20 +36,29 @@ def flow_outputs(
 
 
 def refine_solver(flow: tuple[Layer, ...], weights: Weights, x: np.ndarray) -> tuple[Layer, ...]:
-    """Doubles a continuous flow's steps until a solver twice as fine agrees on the rows `x`.
+    """The same layers, with each continuous one given a solver that is accurate on the rows `x`.
 
-    Training can learn to exploit a coarse solver's error. Any other flow is returned as it is.
+    Training can learn to exploit a coarse solver's error.
 
     Raises:
         TrainingError: No solver that is affordable is fine enough.
     """
-    layer = flow[0]
-    if not isinstance(layer, ContinuousFlow):
-        return flow
+    layers = list(flow)
+    for place, layer in enumerate(flow):
+        if not isinstance(layer, ContinuousFlow):
+            continue
+        inputs = next(flow_outputs(tuple(layers[:place]), weights, [x])) if place else x
+        inputs = inputs.astype(x.dtype)
+        layers[place] = _with_finer_solver(layer, weights[str(place)], inputs)
+    return tuple(layers)
+
+
+def _with_finer_solver(layer: ContinuousFlow, weights: Weights, x: np.ndarray) -> ContinuousFlow:
+    """Doubles the steps until a solver twice as fine agrees."""
     while layer.steps <= _MAX_SOLVER_STEPS:
         finer = replace(layer, steps=2 * layer.steps)
-        if _solvers_agree(layer, finer, weights["0"], x):
-            return (layer, *flow[1:])
+        if _solvers_agree(layer, finer, weights, x):
+            return layer
         layer = finer
     raise TrainingError(
         f"The continuous flow is too stiff: solvers of {layer.steps // 2} and {layer.steps} steps "
