@@ -134,6 +134,7 @@ def test_a_mixed_model_is_the_same_when_pickled_loaded_or_served(mixed, tmp_path
         np.testing.assert_allclose(result, expected, rtol=1e-5, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_file_goes_whole_through_every_command(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("tfnpca._evaluation.metrics.mutual_information", lambda *_, **__: 0.0)
@@ -196,6 +197,7 @@ def test_an_unseen_category_comes_back_missing_where_none_was_rare():
     assert back.kind.isna().all() and (back.big == frame.big).all()
 
 
+@pytest.mark.slow
 def test_a_table_of_categories_alone_has_their_frequencies_on_every_route(tmp_path):
     frame = table(2000)[["kind", "big"]]
     model = density_only(frame, categorical="auto", missing="impute")

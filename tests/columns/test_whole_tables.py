@@ -184,6 +184,7 @@ def test_impute_writes_every_known_cell_and_type_of_a_file(folder, suffix, rows)
     assert suffix != "parquet" or pq.read_schema(output) == pq.read_schema(source)
 
 
+@pytest.mark.slow
 @given(rows=ROWS, place=st.integers(0, 12))
 def test_text_keeps_its_spelling_and_every_row_gets_a_result(folder, rows, place):
     rows = [*ordinary_rows(12)[:place], *rows, *ordinary_rows(12)[place:]]

@@ -26,6 +26,7 @@ def assert_is_pca(axes, variances, x):
     np.testing.assert_allclose(variances, exact.explained_variance_, rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_scikit_learns_own_checks():
     results = check_estimator(PCAAutoencoder(), on_skip=None)
     assert sum(result["status"] == "passed" for result in results) > 40
@@ -61,6 +62,7 @@ def test_more_components_than_the_rank_stay_orthonormal():
     np.testing.assert_allclose(vectors @ vectors.T, np.eye(4), atol=1e-3)
 
 
+@pytest.mark.slow
 def test_an_unconstrained_autoencoder_hides_the_axes_in_its_codes():
     model = PCAAutoencoder(4, random_state=0, **FREE).fit(DIGITS)
     unit = model.components_ / np.linalg.norm(model.components_, axis=1, keepdims=True)
@@ -68,6 +70,7 @@ def test_an_unconstrained_autoencoder_hides_the_axes_in_its_codes():
     assert_is_pca(*model.principal_axes(DIGITS), DIGITS)
 
 
+@pytest.mark.slow
 def test_the_penalty_reaches_the_loss():
     vectors = (
         PCAAutoencoder(4, random_state=0, **FREE | {"orthogonal": True}).fit(DIGITS).components_

@@ -30,6 +30,7 @@ def error(model, x):
     return np.mean(np.square(model.inverse_transform(model.transform(x)) - x))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_scikit_learns_own_checks():
     results = check_estimator(NeuralPCA(max_steps=20), on_skip=None)
@@ -111,6 +112,7 @@ def test_the_density_has_its_gradient_at_its_own_samples(trained):
     assert trained.bijector_ != NeuralPCA(max_steps=0).fit(NEW).bijector_
 
 
+@pytest.mark.slow
 def test_images_go_in_and_come_back(monkeypatch):
     x = blobs(400, side=6) // 2 + np.random.default_rng(0).integers(0, 16, (400, 6, 6, 1), "u1")
     plan = tiny_fitter(x, hidden=64, steps=150, components=2)
@@ -199,6 +201,7 @@ def test_grid_search_over_a_pipeline():
     assert search.fit(*load_iris(return_X_y=True)).best_params_ == {"neuralpca__n_components": 3}
 
 
+@pytest.mark.slow
 def test_a_fit_repeats_quietly_and_leaves_global_state_alone(capfd):
     states = random.getstate(), np.random.get_state()[1].tolist()
     x = curved(600)[:, :2]
@@ -225,6 +228,7 @@ def test_a_users_own_bijector_is_trained_as_a_copy_and_saved(tmp_path):
         np.testing.assert_allclose(other.inverse_transform(other.transform(x)), x, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_scores_stay_finite_where_a_users_flow_overflows():
     x = np.random.default_rng(0).gamma(2, size=(4000, 2)).astype("f4") * np.float32([5, 1])
     flow = tfp.bijectors.SinhArcsinh(

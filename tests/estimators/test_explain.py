@@ -89,6 +89,7 @@ def test_the_scorer_takes_a_pipeline_that_ends_in_the_estimator():
         rank_score(pipeline[:1], x)
 
 
+@pytest.mark.slow
 def test_the_scorer_finds_a_curves_one_dimension(trained):
     x = curved(1000)
     new = curved(500, 8)

@@ -56,6 +56,7 @@ def test_awkward_tables_give_pcas_error_an_exact_inverse_and_a_density(x, whiten
     assert_sound(model.set_params(whiten=False), x)
 
 
+@pytest.mark.slow
 @settings(max_examples=6)
 @given(awkward_tables(rows=300))
 def test_awkward_tables_stay_sound_through_a_trained_flow(x):
@@ -65,6 +66,7 @@ def test_awkward_tables_stay_sound_through_a_trained_flow(x):
     assert_sound(model, x)
 
 
+@pytest.mark.slow
 def test_the_flow_still_gains_with_every_kind_in_one_table():
     def table(count, seed):
         a, b, c = curved(count, seed).T
@@ -81,6 +83,7 @@ def test_the_flow_still_gains_with_every_kind_in_one_table():
     assert_sound(model, new)
 
 
+@pytest.mark.slow
 def test_batches_of_one_row_train():
     assert NeuralPCA(1, max_steps=400, batch_size=1, random_state=0).fit(curved(300)).n_steps_ > 0
 
