@@ -18,7 +18,8 @@ import numpy as np
 from rivals import Fitted, autoencoder, kernel_pca, pca, umap
 from sklearn import datasets
 
-from tfnpca._cli.console import name_list, start_tensorflow
+from tfnpca._cli.console import start_tensorflow
+from tfnpca._cli.flags.values import name_list
 
 _KS = {
     "fashion_mnist": (2, 16),

@@ -20,7 +20,7 @@ import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tfnpca._cli.console import name_list
+from tfnpca._cli.flags.values import name_list
 
 _COLUMNS, _CHUNK = 256, 50_000
 

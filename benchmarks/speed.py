@@ -18,7 +18,8 @@ from typing import Any
 
 from speed_cases import CASES, Contender
 
-from tfnpca._cli.console import name_list, start_tensorflow
+from tfnpca._cli.console import start_tensorflow
+from tfnpca._cli.flags.values import name_list
 
 
 def _seconds(call: Callable[[], Any], repeats: int) -> float:

@@ -27,7 +27,8 @@ from sklearn.preprocessing import StandardScaler
 from tables_picture import draw
 
 from tfnpca import NeuralPCA
-from tfnpca._cli.console import name_list, start_tensorflow
+from tfnpca._cli.console import start_tensorflow
+from tfnpca._cli.flags.values import name_list
 from tfnpca._io.files import read_data
 from tfnpca._io.settings import ReadSettings
 

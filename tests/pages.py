@@ -48,5 +48,5 @@ class Page(HTMLParser):
 
     def colours(self, name):
         """Each point's label, when the map is coloured by that column."""
-        (colouring,) = (one for one in self.map["colourings"] if one["name"] == name)
+        (colouring,) = (entry for entry in self.map["colourings"] if entry["name"] == name)
         return [colouring["labels"][ord(letter) - ord("A")] for letter in colouring["classes"]]

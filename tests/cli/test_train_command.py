@@ -1,6 +1,5 @@
-"""`python -m training.train`: flags, faults and several processes."""
+"""`tfnpca train`: stopping and resuming, several processes, and what it prints."""
 
-import argparse
 import json
 import re
 import signal
@@ -16,9 +15,10 @@ from scipy.linalg import hadamard
 
 import tfnpca
 from tfnpca.__main__ import main as apply
-from tfnpca._cli.flags.evaluate import _find_data
+from tfnpca._cli.jobs.evaluate import find_data
 from tfnpca._cli.jobs.run_folder import RunFolder
 from tfnpca._cli.jobs.training_data import open_training_data
+from tfnpca._cli.main import build_parser
 from tfnpca._core.rows import Rows
 from tfnpca._io.dataset import seeded_split
 from tfnpca._io.sources import open_file
@@ -31,15 +31,17 @@ COMMAND = """
 import os, signal, sys
 from tfnpca._cli.console import start_tensorflow
 start_tensorflow()
-import numpy, tfnpca._cli.jobs.fit, training.train
+import numpy, training.train
+from tfnpca._cli.jobs import fit
 from tests.helpers import shrunk
 from tfnpca._training.checkpoint import Checkpoints
-to_json = tfnpca._cli.jobs.fit.to_json
-tfnpca._cli.jobs.fit.to_json = lambda plan: shrunk(to_json(plan))
+to_json = fit.to_json
+fit.to_json = lambda fitter: shrunk(to_json(fitter))
 if "KILL" in os.environ:
     Checkpoints.due = lambda self: True
     name, calls = os.environ["KILL"].split()
-    save, left = numpy.savez, iter(range(int(calls)))
+    save = numpy.savez
+    left = iter(range(int(calls)))
     def savez(path, **arrays):
         if name in str(path) and next(left, None) is None:
             path.write_bytes(b"half a file")
@@ -48,6 +50,18 @@ if "KILL" in os.environ:
     numpy.savez = savez
 sys.exit(training.train.main())
 """
+
+# How the lines start that a run may print to stderr. Any other is noise from TensorFlow.
+PROGRESS_LINES = (
+    "There is no header",
+    "  Column",
+    "  column_",
+    "curve:",
+    "Device: CPU",
+    "step ",
+    "Calibrating",
+    "Exporting",
+)
 
 
 @pytest.fixture(scope="module")
@@ -75,13 +89,13 @@ def weights(folder):
         return np.concatenate([file[name].ravel() for name in file])
 
 
+@pytest.mark.slow
 def test_a_run_that_is_stopped_and_killed_ends_as_an_unbroken_one(data, tmp_path):
-    whole, broken = tmp_path / "whole", tmp_path / "broken"
+    whole = tmp_path / "whole"
+    broken = tmp_path / "broken"
     out, err = finish(train(data, whole))
     assert "Kept step" in out and "linear PCA" in out and "ETA" in err
-    own = ("Device: CPU", "There is no header", "curve:", "step ", "Calibrating", "Exporting")
-    own += ("  Column", "  column_")
-    assert all(line.startswith(own) for line in err.splitlines()), err
+    assert all(line.startswith(PROGRESS_LINES) for line in err.splitlines()), err
     assert list((tmp_path / "whole.run" / "logs").glob("events.out.tfevents.*"))
 
     process = train(data, broken, KILL="checkpoint 100000")
@@ -89,14 +103,11 @@ def test_a_run_that_is_stopped_and_killed_ends_as_an_unbroken_one(data, tmp_path
         time.sleep(0.01)
     process.send_signal(signal.SIGTERM)
     assert "add --resume" in finish(process, 143)[1]
-    assert (
-        "unfinished run"
-        in finish(start("-m", "training.train", f"--data={data}", f"--output={broken}"), 1)[1]
-    )
+    _, err = finish(start("-m", "training.train", f"--data={data}", f"--output={broken}"), 1)
+    assert "unfinished run" in err
     finish(train(data, broken, "--resume", KILL="checkpoint 110"), -signal.SIGKILL)
-    assert (
-        "Resuming" in finish(train(data, broken, "--resume", KILL="weights 0"), -signal.SIGKILL)[1]
-    )
+    _, err = finish(train(data, broken, "--resume", KILL="weights 0"), -signal.SIGKILL)
+    assert "Resuming" in err
     assert not broken.exists()
     assert "after step 320" in finish(train(data, broken, "--resume"))[1]
     np.testing.assert_array_equal(weights(broken), weights(whole))
@@ -108,6 +119,7 @@ def test_a_run_that_is_stopped_and_killed_ends_as_an_unbroken_one(data, tmp_path
     ]
 
 
+@pytest.mark.slow
 def test_two_workers_and_two_replicas_match_one_and_only_the_chief_writes(data, tmp_path):
     with socket.socket() as first, socket.socket() as second:
         for port in (first, second):
@@ -133,11 +145,10 @@ def test_two_workers_and_two_replicas_match_one_and_only_the_chief_writes(data, 
     finish(train(data, tmp_path / "one", *flags))
     finish(train(data, tmp_path / "replicas", *flags, "--replicas=2"))
     x = curved(50)
-    one, *others = (
-        tfnpca.load(tmp_path / n).score_samples(x) for n in ("one", "worker0", "replicas")
-    )
-    for other in others:
-        np.testing.assert_allclose(other, one, atol=0.02)
+    expected = tfnpca.load(tmp_path / "one").score_samples(x)
+    for name in ("worker0", "replicas"):
+        scores = tfnpca.load(tmp_path / name).score_samples(x)
+        np.testing.assert_allclose(scores, expected, atol=0.02)
 
 
 def test_resume_refuses_other_data_or_settings_and_skips_a_finished_run(data, tmp_path, capsys):
@@ -161,31 +172,13 @@ def test_two_runs_cannot_share_a_folder(tmp_path):
         assert "Another run is using" in finish(process, 1)[1]
 
 
-@pytest.mark.parametrize(
-    ("flags", "message"),
-    [
-        ("--dataset=digits --stepz=3", "unrecognized arguments"),
-        ("--dataset=digits --steps=-1", "whole number"),
-        ("--dataset=digits --variant=baseline", "--recipe=paper"),
-        ("--dataset=digits --label-column=3", "only with --data"),
-        ("--dataset=digits --model=autoencoder", "--components"),
-        ("--data=absent.csv", "no file or folder"),
-        ("", "--dataset --data is required"),
-    ],
-)
-def test_a_wrong_flag_is_one_line(flags, message, tmp_path):
-    process = start("-m", "training.train", *flags.split(), cwd=tmp_path)
-    _, err = process.communicate()
-    assert process.returncode and message in err and len(err.splitlines()) == 1
-    assert not list(tmp_path.iterdir())
-
-
+@pytest.mark.slow
 def test_colour_images_train_export_and_decode_to_files(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     grain = np.random.default_rng(0).integers(0, 16, (400, 6, 6, 3), dtype=np.uint8)
     images = blobs(400, side=6, channels=3) // 2 + grain
-    plan = tiny_fitter(images, hidden=64, steps=150, seed=2, components=2)
-    monkeypatch.setattr("tfnpca._components.images.fitter.image_plan", lambda *_: plan)
+    fitter = tiny_fitter(images, hidden=64, steps=150, seed=2, components=2)
+    monkeypatch.setattr("tfnpca._components.images.fitter.image_fitter", lambda *_: fitter)
     (tmp_path / "spots").mkdir()
     for i, image in enumerate(images):
         Image.fromarray(image).save(f"spots/{i}.png")
@@ -206,13 +199,14 @@ def test_sigterm_during_export_exits_with_143(tmp_path, monkeypatch, capsys):
     assert "add --resume" in capsys.readouterr().err and not (tmp_path / "m").exists()
 
 
+@pytest.mark.slow
 def test_a_column_that_is_constant_in_training_and_a_fallback_are_named(tmp_path, capsys):
-    # With equal variances any axes are as good as PCA's, and the verdict would be left to chance.
+    # With equal variances any axes are as good as PCA's, and chance would decide the validation.
     x = np.random.default_rng(0).normal(0, [27, 9, 3, 1], (200, 4)) @ hadamard(4)
-    frame = pd.DataFrame(x / 30, columns=list("abcd"))
-    frame["rare"] = 0
-    frame.loc[seeded_split(frame.to_numpy())[1].index[0], "rare"] = 1
-    frame.to_csv(tmp_path / "x.csv", index=False)
+    table = pd.DataFrame(x / 30, columns=list("abcd"))
+    table["rare"] = 0
+    table.loc[seeded_split(table.to_numpy())[1].index[0], "rare"] = 1
+    table.to_csv(tmp_path / "x.csv", index=False)
     assert main([f"--data={tmp_path}/x.csv", "--standardize", f"--output={tmp_path}/m"]) == 0
     out, err = capsys.readouterr()
     assert "warning: These columns are constant in training: 'rare'" in err
@@ -220,7 +214,8 @@ def test_a_column_that_is_constant_in_training_and_a_fallback_are_named(tmp_path
     assert float(re.search(r"Bits per dimension: (\S+)", out)[1]) < 10
 
 
-def test_a_run_from_before_twins_were_kept_together_keeps_its_test_rows(
+@pytest.mark.slow
+def test_a_run_from_before_near_duplicates_were_kept_together_keeps_its_test_rows(
     tmp_path, monkeypatch, capsys
 ):
     monkeypatch.chdir(tmp_path)
@@ -229,26 +224,29 @@ def test_a_run_from_before_twins_were_kept_together_keeps_its_test_rows(
     with monkeypatch.context() as patch:
         patch.setattr(
             "tfnpca._cli.jobs.training_data.open_file",
-            lambda *a, **k: with_old_split(open_file(*a, **k), "seeded"),
+            lambda path, reading, share: with_old_split(
+                open_file(path, reading, share=share), "seeded"
+            ),
         )
         assert main(command) == 0
     assert main(command) == 0 and "already finished" in capsys.readouterr().out
     manifest = json.loads((tmp_path / "m/manifest.json").read_text())
-    found = _find_data(tmp_path / "m", manifest, argparse.Namespace(data=None, data_dir=None))
-    assert found.test.fingerprint == manifest["source"]["test_fingerprint"]
-    assert found.test.fingerprint != seeded_split(np.load("x.npy"))[1].fingerprint
+    dataset = find_data(tmp_path / "m", manifest, build_parser().parse_args(["evaluate", "m"]))
+    assert dataset.test.fingerprint == manifest["source"]["test_fingerprint"]
+    assert dataset.test.fingerprint != seeded_split(np.load("x.npy"))[1].fingerprint
 
 
 def test_evaluate_and_resume_find_the_rows_that_a_first_release_model_was_trained_on(tmp_path):
-    frame = pd.DataFrame(curved(40), [*map("p{}".format, range(39)), "Mean"], list("abc"))
-    frame.iloc[3, 1] = np.nan
-    frame.to_csv(path := tmp_path / "t.csv")
+    table = pd.DataFrame(curved(40), [*map("p{}".format, range(39)), "Mean"], list("abc"))
+    table.iloc[3, 1] = np.nan
+    path = tmp_path / "t.csv"
+    table.to_csv(path)
     source = {"path": str(path), "reading": {"missing": "drop"}, "split": {"kind": "seeded"}}
     manifest = {"source": source, "columns": list("abc"), "shape": [3]}
-    args = argparse.Namespace(data=None, data_dir=None, missing="error")
-    np.testing.assert_array_equal(_find_data(tmp_path, manifest, args).data.values, frame.dropna())
-    train, _ = Rows.of(frame.dropna().to_numpy()).split(7, seed=0)
-    args = argparse.Namespace(dataset=None, data=path, test_share=0.2, missing="drop")
-    begun = {"the data's fingerprint": train.fingerprint}
-    np.testing.assert_array_equal(open_training_data(args, begun).train.take(), train.take())
+    args = build_parser().parse_args(["evaluate", "m", "--missing=error"])
+    np.testing.assert_array_equal(find_data(tmp_path, manifest, args).data.values, table.dropna())
+    train, _ = Rows.of(table.dropna().to_numpy()).split(7, seed=0)
+    args = build_parser().parse_args(["train", f"--data={path}", "--missing=drop"])
+    resumed = {"the data's fingerprint": train.fingerprint}
+    np.testing.assert_array_equal(open_training_data(args, resumed).train.take(), train.take())
     assert len(open_training_data(args, {}).data.values) == 38

@@ -17,9 +17,10 @@ NAMES = ("chromium", "chromium-browser", "google-chrome")
 BROWSER = os.environ.get("TFNPCA_BROWSER") or next(filter(None, map(shutil.which, NAMES)), None)
 MARKUP = "</script><b>"
 
-pytestmark = pytest.mark.skipif(
-    not BROWSER, reason="no Chromium: install it, or set TFNPCA_BROWSER"
-)
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not BROWSER, reason="no Chromium: install it, or set TFNPCA_BROWSER"),
+]
 
 
 @pytest.fixture(scope="module")
@@ -31,12 +32,12 @@ def browser():
 @pytest.fixture(scope="module")
 def path(tmp_path_factory):
     """Its row `<img src=x>` stands alone, at the top of the map."""
-    frame = pd.DataFrame(curved(200), [f"lot {i}" for i in range(200)], ["a", MARKUP, "c"])
-    model = NeuralPCA(2, max_steps=0, random_state=0).fit(frame)
-    frame.loc["<img src=x>"] = model.inverse_transform([[-2, 4]])[0]
-    frame["side"] = np.where(frame.a > 0, "right", "left")
-    frame["<!--<script>"] = np.resize(["day", "night", MARKUP], 201)
-    return report(model, frame, tmp_path_factory.mktemp("page") / "report.html", title=MARKUP)
+    table = pd.DataFrame(curved(200), [f"lot {i}" for i in range(200)], ["a", MARKUP, "c"])
+    model = NeuralPCA(2, max_steps=0, random_state=0).fit(table)
+    table.loc["<img src=x>"] = model.inverse_transform([[-2, 4]])[0]
+    table["side"] = np.where(table.a > 0, "right", "left")
+    table["<!--<script>"] = np.resize(["day", "night", MARKUP], 201)
+    return report(model, table, tmp_path_factory.mktemp("page") / "report.html", title=MARKUP)
 
 
 def centre_of_top_dot(page, colour):
@@ -58,7 +59,8 @@ def key_of(page):
 @pytest.mark.parametrize("width", [1200, 700])
 def test_the_map_names_a_row_and_changes_colour_with_no_network_and_no_error(browser, path, width):
     page = browser.new_page(offline=True, viewport={"width": width, "height": 1200})
-    complaints, requests = [], []
+    complaints = []
+    requests = []
     page.on("console", lambda message: complaints.append(message.text))
     page.on("pageerror", lambda error: complaints.append(error))
     page.on("request", lambda request: requests.append(request.url))

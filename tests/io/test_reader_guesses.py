@@ -33,7 +33,7 @@ SHARED = ROOT.parent / "shared" / "data"
 
 
 def read(path, *flags):
-    train.add_flags(parser := argparse.ArgumentParser(), "train")
+    train.add_flags(parser := argparse.ArgumentParser())
     options = reading_options(parser.parse_args([str(path), *flags]))
     return read_data(path, ReadSettings(**{"missing": "impute"} | options))
 

@@ -59,10 +59,10 @@ def notes(ax):
 
 
 def test_the_scree_plot_has_both_held_out_curves(trained):
-    ours, linear, _ = plot.scree(trained).lines
+    model, linear, _ = plot.scree(trained).lines
     total = trained.held_out_linear_errors_[0]
-    assert list(ours.get_xdata()) == [0, 1, 2, 3] and ours.get_ydata()[0] == 1
-    assert ours.get_ydata()[1] == pytest.approx(trained.held_out_errors_[1] / total)
+    assert list(model.get_xdata()) == [0, 1, 2, 3] and model.get_ydata()[0] == 1
+    assert model.get_ydata()[1] == pytest.approx(trained.held_out_errors_[1] / total)
     exact = 1 - PCA().fit(curved(1000)).explained_variance_ratio_.cumsum()
     np.testing.assert_allclose(linear.get_ydata()[1:], exact, atol=0.03)
 
@@ -104,29 +104,29 @@ def test_a_columns_curve_bends_with_the_rows_and_the_column_grows_along_it():
 
 
 def test_a_biplot_is_coloured_by_any_column_and_a_category_points_at_its_rows():
-    frame = pd.DataFrame(curved(300), columns=list("abc"))
-    frame["side"] = np.where(frame.a > 1, "right", "left")
-    frame.loc[::9, "b"] = np.nan
+    table = pd.DataFrame(curved(300), columns=list("abc"))
+    table["side"] = np.where(table.a > 1, "right", "left")
+    table.loc[::9, "b"] = np.nan
     model = NeuralPCA(
         2, whiten=True, categorical="auto", missing="impute", max_steps=0, random_state=0
-    ).fit(frame)
-    z = model.transform(frame)
-    more = frame.assign(shift=np.resize(["_day", "night", None], 300))
+    ).fit(table)
+    z = model.transform(table)
+    more = table.assign(shift=np.resize(["_day", "night", None], 300))
     for table in (more, pl.from_pandas(more)):
         ax = plot.biplot(model, table, color="shift")
         assert [label.strip() for label in legend(ax)] == ["_day", "night", "(missing)"]
         colours = ax.collections[0].get_facecolors()
         assert len(np.unique(colours, axis=0)) == 3 and (colours[3:] == colours[:-3]).all()
         np.testing.assert_allclose(ax.collections[0].get_offsets(), z)
-    np.testing.assert_allclose(curves(ax)["side = right"][-1], z[frame.a > 1].mean(axis=0))
-    for side in ("side", frame.side, pl.from_pandas(frame)["side"]):
-        assert legend(plot.biplot(model, frame, color=side)) == ["left", "right"]
-    assert legend(plot.biplot(model, frame, color=np.resize([10, 2], 300))) == ["2", "10"]
-    assert legend(plot.biplot(model, frame, color=[f"c{i % 50}" for i in range(300)]))[-1] == (
+    np.testing.assert_allclose(curves(ax)["side = right"][-1], z[table.a > 1].mean(axis=0))
+    for side in ("side", table.side, pl.from_pandas(table)["side"]):
+        assert legend(plot.biplot(model, table, color=side)) == ["left", "right"]
+    assert legend(plot.biplot(model, table, color=np.resize([10, 2], 300))) == ["2", "10"]
+    assert legend(plot.biplot(model, table, color=[f"c{i % 50}" for i in range(300)]))[-1] == (
         "(31 others)"
     )
-    shades = plot.biplot(model, frame, color="b").collections[0].get_array()
-    np.testing.assert_array_equal(shades.filled(np.nan), frame.b)
+    shades = plot.biplot(model, table, color="b").collections[0].get_array()
+    np.testing.assert_array_equal(shades.filled(np.nan), table.b)
 
 
 def test_a_far_row_is_marked_at_the_edge_and_squeezes_no_others(gaussian):
@@ -150,10 +150,10 @@ def test_episodes_need_three_alarms_in_a_row_and_outlast_short_lulls(gaussian):
 
 
 def test_the_chart_follows_an_index_or_a_column_of_times_in_any_order():
-    frame = pd.DataFrame(NORMAL, columns=list("abc"))
-    model = NeuralPCA(max_steps=0, random_state=0).fit(frame)
+    table = pd.DataFrame(NORMAL, columns=list("abc"))
+    model = NeuralPCA(max_steps=0, random_state=0).fit(table)
     days = pd.date_range("2024-01-01", periods=60)
-    later = frame[:60].assign(b=np.r_[np.zeros(40), np.full(20, 9)], a=0.0, c=0.0)
+    later = table[:60].assign(b=np.r_[np.zeros(40), np.full(20, 9)], a=0.0, c=0.0)
     cases = [
         (later.set_axis(days), None, "2024-02-10"),
         (later.set_axis(days).sample(frac=1, random_state=0), None, "2024-02-10"),
@@ -176,20 +176,20 @@ def test_contributions_have_the_size_and_the_direction_of_each_fault(gaussian):
     x[:, 0] = np.resize([3, -3], 40)
     x[:, 2] = -5
     ax = plot.contributions(gaussian, x)
-    found = bars(ax)
-    assert list(found)[:2] == ["column_3", "column_1"]
-    np.testing.assert_allclose(found["column_3"], [0, 25], rtol=0.1)
-    np.testing.assert_allclose(found["column_1"], [4.5, 4.5], rtol=0.2)
+    lengths = bars(ax)
+    assert list(lengths)[:2] == ["column_3", "column_1"]
+    np.testing.assert_allclose(lengths["column_3"], [0, 25], rtol=0.1)
+    np.testing.assert_allclose(lengths["column_1"], [4.5, 4.5], rtol=0.2)
     assert notes(ax)[0].startswith("averages -5, where ") and "above and below" in notes(ax)[1]
-    for one in (plot.contributions(gaussian, x[2]), plot.contributions(gaussian, x, rows=2)):
-        assert bars(one)["column_1"] == (pytest.approx(gaussian.contributions(x)[2, 0]), 0)
+    for ax in (plot.contributions(gaussian, x[2]), plot.contributions(gaussian, x, rows=2)):
+        assert bars(ax)["column_1"] == (pytest.approx(gaussian.contributions(x)[2, 0]), 0)
 
 
 def test_an_episodes_mean_counts_only_observed_cells_and_a_category_is_named():
-    frame = pd.DataFrame(curved(400), columns=list("abc"))
-    frame["side"] = np.where(frame.a > 0, "right", "left")
-    model = density_only(frame, categorical="auto", missing="impute")
-    episode = frame[frame.a > 2][:20].assign(side="left", b=np.resize([-9, np.nan], 20))
+    table = pd.DataFrame(curved(400), columns=list("abc"))
+    table["side"] = np.where(table.a > 0, "right", "left")
+    model = density_only(table, categorical="auto", missing="impute")
+    episode = table[table.a > 2][:20].assign(side="left", b=np.resize([-9, np.nan], 20))
     ax = plot.contributions(model, episode)
     assert sum(bars(ax)["b"]) == pytest.approx(model.contributions(episode)[::2, 1].mean())
     assert notes(ax)[0].startswith("averages -9, where")
@@ -197,9 +197,8 @@ def test_an_episodes_mean_counts_only_observed_cells_and_a_category_is_named():
 
 
 def test_a_fitted_row_does_not_vouch_for_itself():
-    x = np.random.default_rng(0).normal(size=(80, 3)) @ np.random.default_rng(1).normal(
-        size=(3, 60)
-    )
+    axes = np.random.default_rng(1).normal(size=(3, 60))
+    x = np.random.default_rng(0).normal(size=(80, 3)) @ axes
     x += np.random.default_rng(2).normal(0, 0.1, x.shape)
     x[7, 20] += 3
     model = NeuralPCA(max_steps=0, random_state=0).fit(x)
@@ -221,6 +220,7 @@ def test_an_images_contributions_are_a_picture():
 
 @pytest.mark.skipif(not PLANT.exists(), reason="the plant's runs are not here")
 @pytest.mark.filterwarnings("ignore:The model is linear")
+@pytest.mark.slow
 def test_the_plants_fault_4_starts_at_row_160_in_the_reactors_cooling_water():
     model = NeuralPCA(9, standardize=True, random_state=0).fit(np.loadtxt(PLANT / "d00.dat.gz").T)
     run = np.loadtxt(PLANT / "d04_te.dat.gz")
@@ -235,11 +235,11 @@ def test_long_names_stay_text_can_be_told_apart_and_lie_within_the_figure(column
     rng = np.random.default_rng(0)
     names = [rf"$\bad$ temperature at heat exchanger {j}, behind its valve" for j in range(columns)]
     x = rng.normal(size=(400, 2)) @ rng.normal(size=(2, columns)) + rng.normal(size=(400, columns))
-    frame = pd.DataFrame(x, columns=names)
-    model = NeuralPCA(2, max_steps=0, random_state=0).fit(frame)
+    table = pd.DataFrame(x, columns=names)
+    model = NeuralPCA(2, max_steps=0, random_state=0).fit(table)
     sites = pd.Series(np.resize(names[:3], 400), name=names[0])
-    biplot = plot.biplot(model, frame, color=sites)
-    contributions = plot.contributions(model, 3 * frame)
+    biplot = plot.biplot(model, table, color=sites)
+    contributions = plot.contributions(model, 3 * table)
     labels = [text for text in biplot.texts if text.get_text()]
     assert len(labels) == min(columns, 8)
     for texts in (labels, biplot.get_legend().get_texts(), contributions.get_yticklabels()):
@@ -247,10 +247,10 @@ def test_long_names_stay_text_can_be_told_apart_and_lie_within_the_figure(column
         figure.savefig(io.BytesIO())
         boxes = [text.get_window_extent() for text in texts]
         assert len({text.get_text() for text in texts}) == len(texts)
-        assert not any(one.overlaps(other) for one, other in combinations(boxes, 2))
+        assert not any(box.overlaps(other) for box, other in combinations(boxes, 2))
         assert all(figure.bbox.contains(*corner) for box in boxes for corner in box.corners())
-    plot.biplot(model, frame, color=names[1]).figure.savefig(io.BytesIO())
-    plot.monitor(model, frame, time=names[1]).figure.savefig(io.BytesIO())
+    plot.biplot(model, table, color=names[1]).figure.savefig(io.BytesIO())
+    plot.monitor(model, table, time=names[1]).figure.savefig(io.BytesIO())
 
 
 def test_each_draws_in_the_axes_given_and_opens_no_figure(gaussian):
@@ -293,16 +293,15 @@ def test_a_wrong_model_or_table_is_refused(trained, gaussian):
 
 
 @pytest.mark.parametrize(
-    "function", [*(getattr(plot, name) for name in plot.__all__), report, NeuralPCA.calibrate]
+    "function", [plot.scree, plot.biplot, plot.monitor, plot.contributions, report]
 )
-def test_the_example_in_a_docstring_holds(function, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    names = {function.__name__: function, "NeuralPCA": NeuralPCA, "np": np}
-    example = doctest.DocTestParser().get_doctest(function.__doc__, names, "example", None, 0)
+def test_the_example_in_a_docstring_holds(function):
+    example = doctest.DocTestParser().get_doctest(function.__doc__, {}, "example", None, 0)
     result = doctest.DocTestRunner().run(example)
     assert result.attempted and not result.failed
 
 
+@pytest.mark.slow
 def test_plots_and_the_report_need_no_tensorflow(saved, tmp_path):
     script = """
 import sys, tfnpca, tfnpca.plot

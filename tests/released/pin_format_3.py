@@ -21,11 +21,11 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 from helpers import blobs, curved, sheet, shrunk, with_kernels
+from tfnpca._cli.display import RunMonitor
 from tfnpca._recipes import mixed
 from tfnpca._specs import from_json, to_json
 
 from tfnpca import NeuralPCA, load
-from tfnpca._cli.jobs.display import RunMonitor
 from training.train import main
 
 ARCHIVE = Path(sys.argv[1]).resolve()

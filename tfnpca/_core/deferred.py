@@ -66,6 +66,7 @@ if TYPE_CHECKING:
     import tensorflow as tensorflow
     import tqdm as tqdm
 
+    import tfnpca._cli.jobs.fit as fit_job
     import tfnpca._components.flows.chosen as chosen_flow
     import tfnpca._components.flows.paper as paper
     import tfnpca._components.images.fitter as image_fitter
@@ -74,6 +75,10 @@ if TYPE_CHECKING:
     import tfnpca._components.tables.nonlinear as nonlinear_table
     import tfnpca._core.ode as ode
     import tfnpca._estimators.keras_flow as keras_flow
+    import tfnpca._evaluation.comparison as comparison
+    import tfnpca._evaluation.experiments.autoencoder as autoencoder_experiment
+    import tfnpca._evaluation.experiments.images as image_experiment
+    import tfnpca._evaluation.experiments.spirals as spiral_experiment
     import tfnpca._io.tfds_source as tfds_source
     import tfnpca._layers.graph as graph_layer
     import tfnpca._model.distribution as distribution
@@ -115,3 +120,10 @@ else:
 
     # Reading
     tfds_source = Deferred("tfnpca._io.tfds_source", "A named data set")
+
+    # What a command does once it has started TensorFlow quietly
+    autoencoder_experiment = Deferred("tfnpca._evaluation.experiments.autoencoder", "This command")
+    comparison = Deferred("tfnpca._evaluation.comparison", "This command")
+    fit_job = Deferred("tfnpca._cli.jobs.fit", "This command")
+    image_experiment = Deferred("tfnpca._evaluation.experiments.images", "This command")
+    spiral_experiment = Deferred("tfnpca._evaluation.experiments.spirals", "This command")

@@ -1,13 +1,13 @@
-// Draws each map's points under its frame, names the one under the pointer, and changes colours.
+// Draws each map's points under its axes, names the one under the pointer, and changes colours.
 // Whatever came from the user's data goes into the page as text, and never as markup.
 
-const REACH = 14; // pixels from the pointer, within which a point is named
+const HOVER_RADIUS = 14; // pixels from the pointer, within which a point is named
 const FIRST_CODE = "A".charCodeAt(0); // a point's class is a letter
 
 function element(tag, text) {
-  const made = document.createElement(tag);
-  made.textContent = text;
-  return made;
+  const node = document.createElement(tag);
+  node.textContent = text;
+  return node;
 }
 
 function startMap(root) {
@@ -50,7 +50,7 @@ function startMap(root) {
   function nearestPoint(event) {
     const box = plot.getBoundingClientRect();
     let nearest = -1;
-    let least = REACH;
+    let least = HOVER_RADIUS;
     data.x.forEach((x, point) => {
       const across = box.left + x * box.width - event.clientX;
       const down = box.top + data.y[point] * box.height - event.clientY;

@@ -7,80 +7,129 @@ anew, which takes longer than the training; this loop is traced once for all siz
 import math
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
+from tfnpca._core.arrays import Array, Operand
+from tfnpca._core.specs import Weights
 from tfnpca._core.tensorflow_arrays import graph
 from tfnpca._training.optimizers import Adam
 from tfnpca._training.repeatable import ordered_sums
 from tfnpca._training.schedule import AdamSettings, Schedule
 
-Weights = list[Any]
-Loss = Callable[[Weights, tf.Tensor, tf.Tensor, tf.Tensor], tf.Tensor]  # weights, x, y, step
+# Of the weights, a batch's inputs, its targets, and the number of the step.
+Loss = Callable[[Weights, Array, Array, Array | int], tf.Tensor]
 
-_ROUNDS = 15
+_ROUNDS = 15  # of training, after each of which the weights are validated
+_LEARNING_RATE = 4e-3
 _ADAM = Adam(AdamSettings(clip_norm=None))
 
 
-def two_layers(inputs: int, hidden: int, outputs: int, rng: np.random.Generator) -> Weights:
-    shapes = ((inputs, hidden), (hidden, outputs))
-    kernels = [rng.normal(0, (2 / sum(shape)) ** 0.5, shape) for shape in shapes]
-    return [w.astype("f4") for kernel in kernels for w in (kernel, np.zeros((1, kernel.shape[1])))]
+class Network(NamedTuple):
+    """A network with one hidden layer of ReLU units. Its weights' keys start with its `name`."""
 
+    name: str
 
-def apply(weights: Weights, x: Any, keep: Any = 1.0) -> tf.Tensor:
-    """`keep` multiplies the hidden units, for dropout."""
-    return (tf.nn.relu(tf.matmul(x, weights[0]) + weights[1]) * keep) @ weights[2] + weights[3]
+    def initial_weights(
+        self, inputs: int, hidden: int, outputs: int, rng: np.random.Generator
+    ) -> Weights:
+        """Glorot's normal kernels, and biases of zero."""
+        weights = {}
+        for layer, shape in (("hidden", (inputs, hidden)), ("output", (hidden, outputs))):
+            kernel = rng.normal(0, (2 / sum(shape)) ** 0.5, shape)
+            weights[f"{self.name}_{layer}_kernel"] = kernel.astype(np.float32)
+            weights[f"{self.name}_{layer}_bias"] = np.zeros((1, shape[1]), np.float32)
+        return weights
 
+    def hidden_units(self, weights: Weights, x: Array) -> tf.Tensor:
+        return tf.nn.relu(self._dense(weights, "hidden", x))
 
-def standardized(train: np.ndarray, *others: np.ndarray) -> list[np.ndarray]:
-    """Flat float32 copies, scaled by the moments of `train`."""
-    flat = [x.reshape(len(x), -1) for x in (train, *others)]
-    mean, spread = flat[0].mean(axis=0, dtype=float), flat[0].std(axis=0, dtype=float)
-    return [((x - mean) / np.where(spread > 0, spread, 1)).astype("f4") for x in flat]
+    def __call__(self, weights: Weights, x: Array, dropout_mask: Operand = 1.0) -> tf.Tensor:
+        return self._dense(weights, "output", self.hidden_units(weights, x) * dropout_mask)
 
-
-@cache
-def _round(loss: Loss, count: int) -> Any:
-    def run(weights: Any, state: Any, x: Any, y: Any, batches: Any, rates: Any, done: Any) -> Any:
-        def step(i: Any, weights: Any, state: Any) -> Any:
-            with tf.GradientTape() as tape:
-                tape.watch(weights)
-                inputs, targets = (tf.gather(part, batches[i]) for part in (x, y))
-                value = loss([weights[name] for name in names], inputs, targets, done + i)
-            return i + 1, *_ADAM.update(weights, state, tape.gradient(value, weights), rates[i])[:2]
-
-        return tf.while_loop(lambda i, *_: i < tf.shape(batches)[0], step, (0, weights, state))[1:]
-
-    names = list(map(str, range(count)))
-    matrix, index = tf.TensorSpec([None, None]), tf.TensorSpec([None, None], tf.int32)
-    weights, scalars = (
-        dict.fromkeys(names, matrix),
-        map(tf.TensorSpec, ([None], []), (tf.float32, tf.int32)),
-    )
-    state = {"count": tf.TensorSpec([]), "first": weights, "second": weights}
-    return ordered_sums()(graph(run, weights, state, matrix, matrix, index, *scalars))
+    def _dense(self, weights: Weights, layer: str, x: Array) -> tf.Tensor:
+        prefix = f"{self.name}_{layer}"
+        return tf.matmul(x, weights[f"{prefix}_kernel"]) + weights[f"{prefix}_bias"]
 
 
 def train(
     loss: Loss,
     weights: Weights,
-    rows: tuple[np.ndarray, np.ndarray],
-    merit: Callable[[Weights], float],
-    sizes: tuple[int, int],
+    x: np.ndarray,
+    y: np.ndarray,
+    *,
+    validate: Callable[[Weights], float],
+    steps: int,
+    batch_size: int,
     rng: np.random.Generator,
 ) -> Weights:
-    """`sizes` are the steps and the batch. Returns the weights with the highest `merit`."""
-    x, y = map(tf.constant, rows)
-    size, each = min(sizes[1], len(x)), math.ceil(sizes[0] / _ROUNDS)
-    rates = Schedule(each * _ROUNDS, size, 4e-3, warmup_steps=0).rates().reshape(_ROUNDS, each)
-    named = {str(i): weight for i, weight in enumerate(weights)}
-    state, best, best_merit = (named, _ADAM.initial_state(named)), weights, -np.inf
-    for i in range(_ROUNDS):
-        batches = np.array([rng.choice(len(x), size, False) for _ in range(each)], np.int32)
-        state = _round(loss, len(named))(*state, x, y, batches, rates[i], i * each)
-        if (value := merit(now := [state[0][name] for name in named])) >= best_merit:
-            best, best_merit = now, value
-    return best
+    """Minimises `loss` with Adam, and returns the weights for which `validate` was highest."""
+    batch_size = min(batch_size, len(x))
+    steps_per_round = math.ceil(steps / _ROUNDS)
+    schedule = Schedule(steps_per_round * _ROUNDS, batch_size, _LEARNING_RATE, warmup_steps=0)
+    rates_by_round = schedule.rates().reshape(_ROUNDS, steps_per_round)
+    run_round = _traced_round(loss, tuple(weights))
+    inputs = tf.constant(x)
+    targets = tf.constant(y)
+
+    state = _ADAM.initial_state(weights)
+    best_weights = weights
+    best_score = -np.inf
+    for number, rates in enumerate(rates_by_round):
+        draws = [rng.choice(len(x), batch_size, replace=False) for _ in range(steps_per_round)]
+        batches = np.array(draws, np.int32)
+        first_step = number * steps_per_round
+        weights, state = run_round(weights, state, inputs, targets, batches, rates, first_step)
+        score = validate(weights)
+        if score >= best_score:
+            best_weights = weights
+            best_score = score
+    return best_weights
+
+
+@cache
+def _traced_round(loss: Loss, names: tuple[str, ...]) -> Callable[..., tuple[Weights, Weights]]:
+    """A graph that takes a step for each batch of row indices, with weights of any size."""
+
+    def run_round(
+        weights: Weights,
+        state: Weights,
+        x: tf.Tensor,
+        y: tf.Tensor,
+        batches: tf.Tensor,
+        rates: tf.Tensor,
+        first_step: tf.Tensor,
+    ) -> tuple[Weights, Weights]:
+        def has_batch(i: tf.Tensor, *_: Weights) -> tf.Tensor:
+            return i < tf.shape(batches)[0]
+
+        def step(
+            i: tf.Tensor, weights: Weights, state: Weights
+        ) -> tuple[tf.Tensor, Weights, Weights]:
+            inputs = tf.gather(x, batches[i])
+            targets = tf.gather(y, batches[i])
+            with tf.GradientTape() as tape:
+                tape.watch(weights)
+                value = loss(weights, inputs, targets, first_step + i)
+            update = _ADAM.update(weights, state, tape.gradient(value, weights), rates[i])
+            return i + 1, update.weights, update.state
+
+        _, weights, state = tf.while_loop(has_batch, step, (0, weights, state))
+        return weights, state
+
+    matrix = tf.TensorSpec([None, None])
+    weight_specs = dict.fromkeys(names, matrix)
+    state_specs = {"count": tf.TensorSpec([]), "first": weight_specs, "second": weight_specs}
+    traced = graph(
+        run_round,
+        weight_specs,
+        state_specs,
+        matrix,
+        matrix,
+        tf.TensorSpec([None, None], tf.int32),
+        tf.TensorSpec([None]),
+        tf.TensorSpec([], tf.int32),
+    )
+    return ordered_sums()(traced)

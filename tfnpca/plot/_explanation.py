@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,6 +10,7 @@ from matplotlib.colors import CenteredNorm
 
 from tfnpca._core.rows import chunk_rows
 from tfnpca.plot._analysis import Analysis, observed
+from tfnpca.plot._anomalies import AnomalyScores
 from tfnpca.plot._axes import BLUE, GREY, RED
 from tfnpca.plot._text import numbers, short_names, shortened
 
@@ -21,52 +23,42 @@ class Explanation:
     """The contributions of some rows. Each array is `[columns]`, from the observed cells only.
 
     Attributes:
+        row_count: How many rows it explains.
         above: The part of a column's mean contribution that comes from numbers above their
             expected values, or from categories.
         below: The part that comes from numbers below them.
-        actual: A numeric column's mean, or a categorical one's most surprising cell.
+        actual: A numeric column's mean, or the category that contributes most in any one row.
         expected: What the model expected in its place.
     """
 
     analysis: Analysis
-    rows: int
+    row_count: int
     above: np.ndarray
     below: np.ndarray
     actual: np.ndarray
     expected: np.ndarray
 
     @classmethod
-    def of(cls, analysis: Analysis, positions: np.ndarray) -> "Explanation":
+    def of(cls, scores: AnomalyScores, positions: np.ndarray) -> Self:
+        analysis = scores.analysis
         width = len(analysis.names)
-        categorical = analysis.columns.layout.categorical
-        counts, above, below, actual_sum, expected_sum = np.zeros((5, width))
-        worst, worst_actual, worst_expected = np.full((3, len(categorical)), -1.0)
-        size = chunk_rows(width)
-        for start in range(0, len(positions), size):
-            part = positions[start : start + size]
-            x = observed(analysis.rows.subset(part)).reshape(len(part), width)
-            is_known = ~np.isnan(x)
-            expected, surprise = analysis.contributions(part)
-            is_below = x < expected
-            is_below[:, categorical] = False
-            counts += is_known.sum(axis=0)
-            above += surprise.sum(axis=0, where=is_known & ~is_below)
-            below += surprise.sum(axis=0, where=is_below)
-            actual_sum += x.sum(axis=0, where=is_known)
-            expected_sum += expected.sum(axis=0, where=is_known)
+        categorical = analysis.schema.layout.categorical
+        totals = _Totals(width, categorical)
+        chunk_size = chunk_rows(width)
+        for start in range(0, len(positions), chunk_size):
+            chunk = positions[start : start + chunk_size]
+            x = observed(analysis.rows.subset(chunk)).reshape(len(chunk), width)
+            expected, contributions = scores.contributions(chunk)
+            totals.add(x, expected, contributions)
 
-            cells = np.where(is_known, surprise, -1)[:, categorical].argmax(axis=0), categorical
-            is_worse = is_known[cells] & (surprise[cells] > worst)
-            worst = np.where(is_worse, surprise[cells], worst)
-            worst_actual = np.where(is_worse, x[cells], worst_actual)
-            worst_expected = np.where(is_worse, expected[cells], worst_expected)
-
-        counts = np.maximum(counts, 1)
-        actual = actual_sum / counts
-        expected = expected_sum / counts
-        actual[categorical] = worst_actual
-        expected[categorical] = worst_expected
-        return cls(analysis, len(positions), above / counts, below / counts, actual, expected)
+        counts = np.maximum(totals.counts, 1)
+        actual = totals.actual / counts
+        expected = totals.expected / counts
+        actual[categorical] = totals.worst_category
+        expected[categorical] = totals.expected_category
+        above = totals.above / counts
+        below = totals.below / counts
+        return cls(analysis, len(positions), above, below, actual, expected)
 
     @cached_property
     def contributions(self) -> np.ndarray:
@@ -80,50 +72,99 @@ class Explanation:
 
     def describe(self, column: int) -> str:
         """What follows the column's name in a sentence: `is 9.1, where 3.2 was expected`."""
-        pair = self.actual[column], self.expected[column]
-        if labels := self.analysis.categories.get(column):
-            actual, expected = (shortened(labels[int(code)]) for code in pair)
-            verb = "is" if self.rows == 1 else "is at times"
-        elif min(self.above[column], self.below[column]) > _BOTH_WAYS * self.contributions[column]:
+        values = [self.actual[column], self.expected[column]]
+        lesser_side = min(self.above[column], self.below[column])
+        if categories := self.analysis.categories.get(column):
+            actual, expected = (shortened(categories[int(code)]) for code in values)
+            verb = "is" if self.row_count == 1 else "is at times"
+        elif lesser_side > _BOTH_WAYS * self.contributions[column]:
             return "swings above and below what was expected"
         else:
-            actual, expected = numbers(pair, self.analysis.spread(column))
-            verb = "is" if self.rows == 1 else "averages"
+            actual, expected = numbers(values, self.analysis.robust_std(column))
+            verb = "is" if self.row_count == 1 else "averages"
         if actual == expected:
             return f"is {actual}, which is rare but the likeliest"
         return f"{verb} {actual}, where {expected} was expected"
 
 
+class _Totals:
+    """Sums over each column's observed cells, and each categorical column's worst cell so far."""
+
+    def __init__(self, width: int, categorical: np.ndarray) -> None:
+        self.categorical = categorical
+        self.counts = np.zeros(width)
+        self.above = np.zeros(width)
+        self.below = np.zeros(width)
+        self.actual = np.zeros(width)
+        self.expected = np.zeros(width)
+        self.worst_contribution = np.full(len(categorical), -1.0)
+        self.worst_category = np.full(len(categorical), -1.0)
+        self.expected_category = np.full(len(categorical), -1.0)
+
+    def add(self, x: np.ndarray, expected: np.ndarray, contributions: np.ndarray) -> None:
+        """Each is `[rows, columns]`."""
+        is_known = ~np.isnan(x)
+        is_below = x < expected
+        is_below[:, self.categorical] = False
+        self.counts += is_known.sum(axis=0)
+        self.above += contributions.sum(axis=0, where=is_known & ~is_below)
+        self.below += contributions.sum(axis=0, where=is_below)
+        self.actual += x.sum(axis=0, where=is_known)
+        self.expected += expected.sum(axis=0, where=is_known)
+
+        worst_rows = np.where(is_known, contributions, -1)[:, self.categorical].argmax(axis=0)
+        cells = (worst_rows, self.categorical)
+        is_worse = is_known[cells] & (contributions[cells] > self.worst_contribution)
+        self.worst_contribution[is_worse] = contributions[cells][is_worse]
+        self.worst_category[is_worse] = x[cells][is_worse]
+        self.expected_category[is_worse] = expected[cells][is_worse]
+
+
 def draw_contributions(ax: Axes, explanation: Explanation, count: int) -> None:
     """A bar for each of the `count` strongest columns, or for images a picture of them all."""
-    analysis = explanation.analysis
-    measure = "contribution" if explanation.rows == 1 else "mean contribution"
-    if not analysis.is_table:
-        pixels = (explanation.above - explanation.below).reshape(analysis.rows.shape).sum(axis=2)
-        image = ax.imshow(pixels, cmap="RdBu_r", norm=CenteredNorm())
-        ax.figure.colorbar(image, ax=ax, label=f"{measure}: positive if brighter than expected")
-        ax.set(xticks=[], yticks=[])
-        return
+    measure = "contribution" if explanation.row_count == 1 else "mean contribution"
+    if explanation.analysis.is_table:
+        _draw_bars(ax, explanation, count, measure)
+        _describe_bars(ax, explanation, count)
+    else:
+        _draw_pixels(ax, explanation, measure)
 
+
+def _draw_pixels(ax: Axes, explanation: Explanation, measure: str) -> None:
+    signed = explanation.above - explanation.below
+    pixels = signed.reshape(explanation.analysis.rows.shape).sum(axis=2)
+    image = ax.imshow(pixels, cmap="RdBu_r", norm=CenteredNorm())
+    ax.figure.colorbar(image, ax=ax, label=f"{measure}: positive if brighter than expected")
+    ax.set(xticks=[], yticks=[])
+
+
+def _draw_bars(ax: Axes, explanation: Explanation, count: int, measure: str) -> None:
+    analysis = explanation.analysis
     columns = explanation.strongest(count)
     places = np.arange(len(columns))
     colours = [GREY if column in analysis.categories else RED for column in columns]
     ax.barh(places, explanation.above[columns], color=colours, label="above")
     ax.barh(places, -explanation.below[columns], color=BLUE, label="below")
     ax.axvline(0, color=GREY, linewidth=0.8)
+
     names = short_names(analysis.names)
     ax.set_yticks(places, [names[column] for column in columns], parse_math=False)
-    ax.set_ylim(max(len(columns), 1) - 0.4, -0.6)
-    reach = 1.05 * max(explanation.above.max(), explanation.below.max(), 1)
-    ax.set_xlim(-reach, reach)
-    ax.xaxis.set_major_formatter(lambda value, _: f"{abs(value):g}")
-    ax.set_xlabel(f"← lower than expected   |   higher than expected →\n{measure}")
+    ax.set_ylim(max(len(columns), 1) - 0.4, -0.6)  # the first bar is at the top
     ax.tick_params(axis="y", length=0)
 
-    notes = ax.secondary_yaxis("right")
-    descriptions = list(map(explanation.describe, explanation.strongest(count, NOTABLE)))
-    notes.set_yticks(
-        places[: len(descriptions)], descriptions, parse_math=False, fontsize="small", color=GREY
+    longest = max(explanation.above.max(), explanation.below.max(), 1)
+    ax.set_xlim(-1.05 * longest, 1.05 * longest)
+    ax.xaxis.set_major_formatter(lambda value, _: f"{abs(value):g}")
+    ax.set_xlabel(f"← lower than expected   |   higher than expected →\n{measure}")
+
+
+def _describe_bars(ax: Axes, explanation: Explanation, count: int) -> None:
+    """Says to the right of each notable bar what the value was, and what was expected."""
+    columns = explanation.strongest(count, NOTABLE)
+    descriptions = [explanation.describe(column) for column in columns]
+    right = ax.secondary_yaxis("right")
+    right.set_yticks(
+        np.arange(len(columns)), descriptions, parse_math=False, fontsize="small", color=GREY
     )
-    notes.tick_params(length=0)
-    notes.spines["right"].set_visible(False)
+    right.tick_params(length=0)
+    right.spines["right"].set_visible(False)

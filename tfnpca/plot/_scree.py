@@ -1,6 +1,7 @@
 """The error that is left with each number of components, beside linear PCA's."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -18,8 +19,11 @@ class ErrorCurve:
 
     Attributes:
         ks: Ascending, from 0.
+        shares: The model's, at each of `ks`.
+        linear_shares: Linear PCA's.
         rank: How many components can explain anything.
         is_linear: Whether the model is linear PCA, so that the two curves are one.
+        requested: The estimator's number of components, or 0 if none was asked for.
     """
 
     ks: np.ndarray
@@ -27,9 +31,10 @@ class ErrorCurve:
     linear_shares: np.ndarray
     rank: int
     is_linear: bool
+    requested: int
 
     @classmethod
-    def of(cls, estimator: NeuralPCA) -> "ErrorCurve | None":
+    def of(cls, estimator: NeuralPCA) -> Self | None:
         """None if the fit held no rows out, or they do not vary."""
         baseline = estimator.held_out_linear_errors_
         if not baseline.get(0):
@@ -39,35 +44,33 @@ class ErrorCurve:
         shares = np.array([estimator.held_out_errors_[k] for k in ks]) / baseline[0]
         shares[0] = 1  # with no component, any model would give the mean
         rank = min(estimator._width, estimator.n_samples_)
-        return cls(ks, shares, linear_shares, rank, estimator._model.linear)
-
-    @property
-    def price(self) -> float:
-        """The share of the variation that a component must explain, by Kaiser's rule."""
-        return 1 / self.rank
+        requested = 0 if estimator.n_components is None else estimator.n_components_
+        return cls(ks, shares, linear_shares, rank, estimator._model.linear, requested)
 
     @property
     def suggested(self) -> int:
-        """The k beyond which no run of components explains its `price`, on average."""
-        return int(self.ks[1:][np.argmin((self.shares + self.price * self.ks)[1:])])
+        """Kaiser's rule: the k beyond which no run of components explains 1/rank each."""
+        price = 1 / self.rank
+        penalised = self.shares[1:] + price * self.ks[1:]
+        return int(self.ks[1:][np.argmin(penalised)])
 
-    def place(self, k: int) -> int:
-        """That of the largest of `ks` up to `k`."""
+    def index_of(self, k: int) -> int:
+        """The index of the largest of `ks` that is at most `k`."""
         return int(np.searchsorted(self.ks, k, "right")) - 1
 
 
-def draw_scree(ax: Axes, curve: ErrorCurve, most: int | None, named: int = 0) -> None:
-    """Up to `most` components or else well beyond the suggested number, and the one `named`."""
+def draw_scree(ax: Axes, curve: ErrorCurve, largest_k: int | None = None) -> None:
+    """Up to `largest_k` components, or else well beyond the suggested and the requested number."""
     suggested = curve.suggested
-    most = most or max(_FEWEST_SHOWN, 2 * suggested, 2 * named)
-    shown = curve.ks <= most
+    largest_k = largest_k or max(_FEWEST_SHOWN, 2 * suggested, 2 * curve.requested)
+    shown = curve.ks <= largest_k
     ks = curve.ks[shown]
     if curve.is_linear:
         ax.plot(ks, curve.shares[shown], ".-", color=BLUE, label="this model, which is linear PCA")
     else:
         ax.plot(ks, curve.shares[shown], ".-", color=BLUE, label="this model")
         ax.plot(ks, curve.linear_shares[shown], ".--", color=INK, label="linear PCA")
-    if suggested <= most:
+    if suggested <= largest_k:
         ax.axvline(suggested, color=GREY, linestyle=":", label=f"suggested k = {suggested}")
     ax.set_xlabel("components kept, k")
     ax.set_ylabel("held-out variation left unexplained")

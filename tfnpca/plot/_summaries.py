@@ -1,11 +1,11 @@
 """Means and correlations of a table's features, from its observed cells only, in one pass."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from tfnpca._core.arrays import NUMPY
-from tfnpca.plot._analysis import Analysis, observed
+from tfnpca.plot._analysis import Analysis
 
 _ROUNDING = 1e-12  # a variance below this share of the mean square is that of a constant
 
@@ -27,32 +27,39 @@ class Sums:
     squares: np.ndarray
 
     @classmethod
-    def of(cls, analysis: Analysis, positions: np.ndarray, weights: np.ndarray) -> "Sums":
+    def of(cls, analysis: Analysis, positions: np.ndarray, weights: np.ndarray) -> Self:
         """Over the rows at `positions`, with their `[rows, weightings]` weights."""
-        is_indicator = analysis.columns.is_indicator
-        origin = np.where(is_indicator, 0, analysis.model.scaler.offset)
-        counts, values, squares = np.zeros((3, weights.shape[1], len(origin)))
+        origin = np.where(analysis.schema.is_indicator, 0, analysis.model.scaler.offset)
+        shape = (weights.shape[1], len(origin))
+        counts = np.zeros(shape)
+        values = np.zeros(shape)
+        squares = np.zeros(shape)
         start = 0
-        for part in analysis.rows.subset(positions).parts():
-            x = analysis.columns.expand(NUMPY, observed(part)) - origin
+        for features in analysis.feature_chunks(positions):
+            x = features - origin
             is_known = ~np.isnan(x)
             x[~is_known] = 0
-            own = weights[start : start + len(part)].T.astype(float)
-            counts += own @ is_known
-            values += own @ x
-            squares += own @ np.square(x)
-            start += len(part)
+            chunk_weights = weights[start : start + len(x)].T.astype(float)
+            counts += chunk_weights @ is_known
+            values += chunk_weights @ x
+            squares += chunk_weights @ np.square(x)
+            start += len(x)
         return cls(origin, counts, values, squares)
 
     @classmethod
-    def by_group(cls, analysis: Analysis, positions: np.ndarray, groups: np.ndarray) -> "Sums":
+    def by_group(cls, analysis: Analysis, positions: np.ndarray, groups: np.ndarray) -> Self:
         """For each group from 0 to the largest. A row with a negative one is in none."""
-        return cls.of(analysis, positions, groups[:, None] == np.arange(groups.max() + 1))
+        is_in_group = groups[:, np.newaxis] == np.arange(groups.max() + 1)
+        return cls.of(analysis, positions, is_in_group)
 
-    def pooled(self, groups: np.ndarray | slice = slice(None)) -> "Sums":
+    def pooled(self, groups: np.ndarray | slice = slice(None)) -> Self:
         """Of some groups together, as one."""
-        parts = (self.counts, self.values, self.squares)
-        return Sums(self.origin, *(part[groups].sum(axis=0, keepdims=True) for part in parts))
+        return replace(
+            self,
+            counts=self.counts[groups].sum(axis=0, keepdims=True),
+            values=self.values[groups].sum(axis=0, keepdims=True),
+            squares=self.squares[groups].sum(axis=0, keepdims=True),
+        )
 
     @property
     def means(self) -> np.ndarray:
@@ -71,28 +78,33 @@ class Sums:
         """`[features]`, the share of the variance that lies between the groups: adjusted R²."""
         whole = self.pooled()
         within = np.nansum(self.variances * self.counts, axis=0)
-        freedom = whole.counts[0] - np.count_nonzero(self.counts, axis=0)
+        degrees_of_freedom = whole.counts[0] - np.count_nonzero(self.counts, axis=0)
         total = whole.variances[0] * _ratio(whole.counts[0], whole.counts[0] - 1)
-        return np.nan_to_num(1 - _ratio(within, freedom) / total)
+        return np.nan_to_num(1 - _ratio(within, degrees_of_freedom) / total)
 
 
 def correlations(analysis: Analysis, count: int) -> np.ndarray:
     """`[count, features]`, between components and features in the plotted rows. NaN if constant."""
     z = analysis.codes[:, :count] - analysis.codes[:, :count].mean(axis=0)
-    sums = Sums.of(analysis, analysis.plotted, np.c_[np.ones(len(z)), z, np.square(z)])
-    first = slice(1, 1 + count)
-    second = slice(1 + count, None)
-    z_means = _ratio(sums.counts[first], sums.counts[0])
-    z_variances = _ratio(sums.counts[second], sums.counts[0]) - np.square(z_means)
-    x_means = _ratio(sums.values[0], sums.counts[0])
-    covariances = _ratio(sums.values[first], sums.counts[0]) - z_means * x_means
+    # With the weights 1, z and z², one pass gives every moment over each feature's known cells.
+    weights = np.column_stack([np.ones(len(z)), z, np.square(z)])
+    sums = Sums.of(analysis, analysis.plotted, weights)
+    by_z = slice(1, 1 + count)
+    by_z_squared = slice(1 + count, None)
+    known = sums.counts[0]
+
+    z_means = _ratio(sums.counts[by_z], known)
+    z_variances = _ratio(sums.counts[by_z_squared], known) - np.square(z_means)
+    x_means = _ratio(sums.values[0], known)
+    covariances = _ratio(sums.values[by_z], known) - z_means * x_means
     x_variances = sums.pooled(slice(1)).variances
     return _ratio(covariances, np.sqrt(np.maximum(z_variances, 0) * x_variances))
 
 
 def quantile_bins(values: np.ndarray, count: int) -> np.ndarray:
     """Each value's bin, of `count` that hold equally many."""
-    return np.asarray(np.argsort(np.argsort(values, kind="stable")) * count // len(values))
+    ranks = np.argsort(np.argsort(values, kind="stable"))
+    return np.asarray(ranks * count // len(values))
 
 
 def _ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Names and numbers, as a figure or a page shows them."""
 
 import math
+import os
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
@@ -15,6 +16,7 @@ _SMALLEST_PLACE = -8  # a number that needs more decimals gets an exponent
 _LARGEST_PLAIN = 1e10  # and so does a larger one
 _SMALLEST_GROUPED = 1e4  # a smaller number, which may be a year, gets no comma
 _MAX_DIGITS = 15  # float64 has no more
+_ROUNDING = 1e-9  # a share this near to 0 or 1 is taken to be exactly that
 
 
 def as_written(cell: object) -> str:
@@ -35,28 +37,35 @@ def shortened(name: str, width: int = NAME_WIDTH) -> str:
 def short_names(names: Sequence[str], width: int = NAME_WIDTH) -> list[str]:
     """Each name `shortened`. Those that would then look alike show where they differ."""
     short = [shortened(name, width) for name in names]
-    places = defaultdict(list)
-    for place, name in enumerate(short):
-        places[name].append(place)
-    for alike in places.values():
-        if len(alike) == 1:
+    positions_by_text = defaultdict(list)
+    for position, text in enumerate(short):
+        positions_by_text[text].append(position)
+    for positions in positions_by_text.values():
+        if len(positions) == 1:
             continue
-        shared = _shared_start([names[place] for place in alike])
-        last_words = shared[-_WORD_WIDTH:].split(" ", 1)[-1]
-        start = len(shared) - len(last_words)
-        head = shortened(shared[: width // 3]).rstrip()
-        for place in alike:
-            rest = names[place][start:]
-            room = width - len(head) - 1
-            rest = rest if len(rest) <= room else rest[: room - 1].rstrip() + "…"
-            short[place] = shortened(f"{head}…{rest}" if start > len(head) else names[place], width)
+        told_apart = _told_apart([names[position] for position in positions], width)
+        for position, text in zip(positions, told_apart, strict=True):
+            short[position] = text
     return short
 
 
-def _shared_start(names: list[str]) -> str:
-    first = min(names)
-    pairs = enumerate(zip(first, max(names), strict=False))
-    return first[: next((i for i, (one, other) in pairs if one != other), len(first))]
+def _told_apart(names: list[str], width: int) -> list[str]:
+    """Each keeps the start that they share, and goes on from the word in which they differ."""
+    shared = os.path.commonprefix(names)  # noqa: RUF071 (these are not paths)
+    head = shortened(shared[: width // 3]).rstrip()
+    last_words = shared[-_WORD_WIDTH:].split(" ", 1)[-1]
+    resume_at = len(shared) - len(last_words)
+    if resume_at <= len(head):  # they differ too early to leave anything out
+        return [shortened(name, width) for name in names]
+
+    room = width - len(head) - 1
+    texts = []
+    for name in names:
+        rest = name[resume_at:]
+        if len(rest) > room:
+            rest = rest[: room - 1].rstrip() + "…"
+        texts.append(shortened(f"{head}…{rest}", width))
+    return texts
 
 
 def numbers(values: Sequence[float], spread: float) -> list[str]:
@@ -79,22 +88,25 @@ def _rounded(value: float, last_place: int) -> str:
         return "0"
     if abs(value) >= _LARGEST_PLAIN or last_place < _SMALLEST_PLACE:
         digits = math.floor(math.log10(abs(value))) - last_place + 1
-        return f"{value:.{min(max(digits, 1), _MAX_DIGITS)}g}"
+        digits = min(max(digits, 1), _MAX_DIGITS)
+        return f"{value:.{digits}g}"
     comma = "," if abs(value) >= _SMALLEST_GROUPED else ""
-    text = f"{value:z{comma}.{max(-last_place, 0)}f}"
+    decimals = max(-last_place, 0)
+    text = f"{value:z{comma}.{decimals}f}"
     return text.rstrip("0").rstrip(".") if "." in text else text
 
 
 def percent(share: float) -> str:
     """It says 0% or 100% only of a share that is so, but for rounding errors."""
-    if 1e-9 < share < 0.001:
+    if _ROUNDING < share < 0.001:
         return "under 0.1%"
-    if 0.999 < share < 1 - 1e-9:
+    if 0.999 < share < 1 - _ROUNDING:
         return "over 99.9%"
-    is_near_an_end = share < 0.0995 or 0.99 < share < 1
-    return f"{100 * share:z.{int(is_near_an_end)}f}".removesuffix(".0") + "%"
+    is_near_an_end = share < 0.0995 or 0.99 < share < 1  # below 10%, once it is rounded
+    decimals = 1 if is_near_an_end else 0
+    return f"{100 * share:z.{decimals}f}".removesuffix(".0") + "%"
 
 
 def counted(count: int, noun: str) -> str:
     """Such as `1 row` or `1,200 rows`."""
-    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

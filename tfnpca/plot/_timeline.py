@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,9 @@ from pandas.tseries.api import guess_datetime_format
 from tfnpca._core.names import plain
 from tfnpca.plot._text import as_written
 
-_COMPACT_DATES = 19_000_101, 21_001_231  # the range of dates that are written as 20240131
+# Numbers in this range may be dates that are written as 20240131.
+_FIRST_COMPACT_DATE = 19_000_101
+_LAST_COMPACT_DATE = 21_001_231
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +22,7 @@ class Timeline:
     """A time or a number for each row.
 
     Attributes:
+        name: For the axis.
         cells: As the user wrote them.
         times: As numbers or `datetime64`.
     """
@@ -28,12 +32,13 @@ class Timeline:
     times: np.ndarray
 
     @classmethod
-    def of(cls, cells: pd.Index) -> "Timeline | None":
+    def of(cls, cells: pd.Index) -> Self | None:
         """None unless every cell is a number, a time, or a date as text."""
         times = _parsed(cells)
         if times is None or times.hasnans:
             return None
-        name = str(cells.name or ("row" if times.dtype.kind in "iu" else "time"))
+        default_name = "row" if times.dtype.kind in "iu" else "time"
+        name = str(cells.name or default_name)
         if isinstance(times, pd.DatetimeIndex) and times.tz is not None:
             if not _keeps_its_order(times):  # the clocks go back
                 times = times.tz_convert("UTC")
@@ -41,8 +46,13 @@ class Timeline:
         return cls(name, cells, np.asarray(times))
 
     @classmethod
-    def counting(cls, numbers: pd.Index) -> "Timeline":
+    def counting(cls, numbers: pd.Index) -> Self:
+        """For rows that have numbers, but no times."""
         return cls("row", numbers.rename("row"), np.asarray(numbers))
+
+    @property
+    def has_dates(self) -> bool:
+        return np.issubdtype(self.times.dtype, np.datetime64)
 
     @property
     def is_sorted(self) -> bool:
@@ -54,7 +64,8 @@ class Timeline:
         """The rows' positions, the earliest first."""
         return np.argsort(self.times, kind="stable")
 
-    def label(self, position: int) -> str:
+    def text(self, position: int) -> str:
+        """A row's time, as the user wrote it."""
         return as_written(self.cells[position])
 
 
@@ -69,6 +80,7 @@ def _keeps_its_order(times: pd.DatetimeIndex) -> bool:
 
 
 def _parsed(cells: pd.Index) -> pd.Index | None:
+    """As times or numbers, if they can be read so."""
     if isinstance(cells, pd.PeriodIndex):
         return cells.to_timestamp()
     if isinstance(cells, pd.TimedeltaIndex):
@@ -80,7 +92,7 @@ def _parsed(cells: pd.Index) -> pd.Index | None:
     numbers = pd.Index(pd.to_numeric(cells, errors="coerce"))
     if numbers.hasnans:
         return _dates(cells.astype(str))
-    if _COMPACT_DATES[0] <= numbers.min() and numbers.max() <= _COMPACT_DATES[1]:
+    if numbers.min() >= _FIRST_COMPACT_DATE and numbers.max() <= _LAST_COMPACT_DATE:
         dates = _dates(numbers.map(plain))
         return numbers if dates is None else dates
     return numbers
@@ -92,9 +104,12 @@ def _dates(texts: pd.Index) -> pd.Index | None:
     for is_day_first in (False, True):
         with warnings.catch_warnings(action="ignore", category=UserWarning):
             form = guess_datetime_format(str(texts[0]), dayfirst=is_day_first)
-        if form is not None:
-            form = "ISO8601" if form.startswith("%Y-") else form  # whose precision may vary
-            has_zone = pd.to_datetime(texts[:1], format=form, errors="coerce").tz is not None
-            dates = pd.to_datetime(texts, format=form, errors="coerce", utc=has_zone)
-            readings += [] if dates.hasnans else [dates]
+        if form is None:
+            continue
+        if form.startswith("%Y-"):
+            form = "ISO8601"  # whose precision may vary from row to row
+        has_zone = pd.to_datetime(texts[:1], format=form, errors="coerce").tz is not None
+        dates = pd.to_datetime(texts, format=form, errors="coerce", utc=has_zone)
+        if not dates.hasnans:
+            readings.append(dates)
     return max(readings, key=_is_sorted, default=None)

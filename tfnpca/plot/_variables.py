@@ -2,65 +2,74 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from typing import Self
 
 import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.colors import to_hex
-from numpy.typing import ArrayLike
 
 from tfnpca._core.names import natural_order, plain
 
-MISSING = -1
+MISSING = -1  # the code of a missing value, which indexes the last item of a list
 MISSING_COLOUR = "#cfcfcf"
+MISSING_LABEL = "(missing)"
+BLANK = "(blank)"  # stands for the category that is empty text
 QUANTITY_COLOURS = matplotlib.colormaps["viridis"]
-BLANK = "(blank)"
 
 _OTHER_COLOUR = "#777777"
-_TAB20 = matplotlib.colormaps["tab20"]
-_GREYS = (14, 15)  # their places in that map; grey is kept for "other" and "missing"
-_PALETTE = [
-    *(to_hex(_TAB20(i)) for shade in (0, 1) for i in range(shade, 20, 2) if i not in _GREYS),
-    "#1b1b5e",
-    "#4d5b12",
-]
+_DAYS_IN_A_YEAR = 366  # at most, so that no date runs into the next year
+
+
+def _palette() -> list[str]:
+    """matplotlib's ten dark colours and then its ten light ones, and two more for its greys."""
+    colours = [to_hex(matplotlib.colormaps["tab20"](i)) for i in range(20)]
+    del colours[14:16]  # grey is for "other" and "missing"
+    return [*colours[::2], *colours[1::2], "#1b1b5e", "#4d5b12"]
+
+
+_PALETTE = _palette()
 MAX_CATEGORIES = len(_PALETTE)  # the eye tells no more colours apart
 
 
 @dataclass(frozen=True, eq=False)
-class Categories:
-    """Each row's index into `labels`, or `MISSING`.
+class Categorical:
+    """A category for each row.
 
     Attributes:
-        has_other: Whether the last label stands for several rare categories.
+        codes: `[rows]`, each an index into `categories`, or `MISSING`.
+        has_other: Whether the last category stands for several rare ones.
     """
 
     name: str
     codes: np.ndarray
-    labels: list[str]
+    categories: list[str]
     has_other: bool = False
 
     @classmethod
-    def of(cls, name: str, codes: np.ndarray, labels: list[str]) -> "Categories":
-        """Without the labels that no row has, and with the rarest merged if there are too many."""
-        counts = np.bincount(codes[codes != MISSING], minlength=len(labels))
+    def of(cls, name: str, codes: np.ndarray, categories: list[str]) -> Self:
+        """Without the categories that no row has. If there are too many, the rarest are merged."""
+        counts = np.bincount(codes[codes != MISSING], minlength=len(categories))
         present = int(np.count_nonzero(counts))
         has_other = present > MAX_CATEGORIES
-        count = MAX_CATEGORIES - 1 if has_other else present
-        kept = np.sort(np.argsort(-counts, kind="stable")[:count])
-        new_codes = np.full(len(labels) + 1, count, np.int8)
-        new_codes[kept] = np.arange(count)
+        shown_count = MAX_CATEGORIES - 1 if has_other else present
+        shown = np.sort(np.argsort(-counts, kind="stable")[:shown_count])
+
+        new_codes = np.full(len(categories) + 1, shown_count, np.int8)  # the code of "other"
+        new_codes[shown] = np.arange(shown_count)
         new_codes[MISSING] = MISSING
-        new_labels = [labels[i] or BLANK for i in kept]
+        new_categories = [categories[i] or BLANK for i in shown]
         if has_other:
-            new_labels.append(f"({present - count:,} others)")
-        return cls(name, new_codes[codes], new_labels, has_other)
+            new_categories.append(f"({present - shown_count:,} others)")
+        return cls(name, new_codes[codes], new_categories, has_other)
 
     @property
     def colours(self) -> list[str]:
-        """One for each label."""
-        named = len(self.labels) - self.has_other
-        return _PALETTE[:named] + [_OTHER_COLOUR] * self.has_other
+        """One for each category."""
+        colours = _PALETTE[: len(self.categories)]
+        if self.has_other:
+            colours[-1] = _OTHER_COLOUR
+        return colours
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,35 +80,45 @@ class Quantity:
     values: np.ndarray
 
 
-Variable = Categories | Quantity
+Variable = Categorical | Quantity
 
 
-def variable_of(name: Hashable, cells: ArrayLike) -> Variable:
-    """Numbers are a quantity, unless they are a few whole ones. Anything else is categories."""
-    series = pd.Series(cells)
-    if series.dtype.kind == "M":  # as years, so that a colour bar's ticks can be read
-        series = series.dt.year + (series.dt.dayofyear - 1 + series.dt.hour / 24) / 366
-        return Quantity(str(name), series.to_numpy(float, na_value=np.nan))
-    if series.dtype.kind in "iuf":
-        values = series.to_numpy(float, na_value=np.nan)
+def variable_of(cells: pd.Series) -> Variable:
+    """Dates and numbers are a quantity, unless they are a few whole numbers."""
+    name = "label" if cells.name is None else str(cells.name)
+    if cells.dtype.kind == "M":  # as years, so that a colour bar's ticks can be read
+        days = cells.dt.dayofyear - 1 + cells.dt.hour / 24
+        years = cells.dt.year + days / _DAYS_IN_A_YEAR
+        return Quantity(name, years.to_numpy(float, na_value=np.nan))
+    is_numeric = cells.dtype.kind in "iuf"
+    if is_numeric:
+        values = cells.to_numpy(float, na_value=np.nan)
         values = np.where(np.isinf(values), np.nan, values)
         if not _are_few_and_whole(np.unique(values[~np.isnan(values)])):
-            return Quantity(str(name), values)
-    if series.dtype == object:
-        series = series.map(lambda cell: cell if isinstance(cell, Hashable) else str(cell))
-    codes, distinct = pd.factorize(series.mask(series.astype(object).isin([""])))
-    labels = list(map(plain, distinct))
-    is_declared = isinstance(series.dtype, pd.CategoricalDtype)
-    if series.dtype.kind == "O" and not is_declared:
-        values = pd.to_numeric(np.array(labels, object), errors="coerce").astype(float)
+            return Quantity(name, values)
+
+    codes, distinct = _factorized(cells)
+    texts = list(map(plain, distinct))
+    is_declared = isinstance(cells.dtype, pd.CategoricalDtype)
+    if cells.dtype.kind == "O" and not is_declared:  # perhaps numbers that are written as text
+        values = pd.to_numeric(np.array(texts, object), errors="coerce").astype(float)
         if np.isfinite(values).all() and not _are_few_and_whole(values):
-            return Quantity(str(name), np.r_[values, np.nan][codes])
-    if is_declared or series.dtype.kind in "iuf":
+            return Quantity(name, np.append(values, np.nan)[codes])
+
+    if is_declared or is_numeric:
         order = np.asarray(distinct.argsort())
     else:
-        order = np.array(sorted(range(len(labels)), key=lambda i: natural_order(labels[i])), int)
-    ranks = np.r_[np.argsort(order), MISSING]
-    return Categories.of(str(name), ranks[codes], [labels[i] for i in order])
+        order = np.array(sorted(range(len(texts)), key=lambda i: natural_order(texts[i])), int)
+    sorted_codes = np.append(np.argsort(order), MISSING)[codes]
+    return Categorical.of(name, sorted_codes, [texts[i] for i in order])
+
+
+def _factorized(cells: pd.Series) -> tuple[np.ndarray, pd.Index]:
+    """Each cell's index into the distinct ones. Empty text is `MISSING`, and a list is its text."""
+    if cells.dtype == object:
+        cells = cells.map(lambda cell: cell if isinstance(cell, Hashable) else str(cell))
+    is_empty = cells.astype(object).isin([""])
+    return pd.factorize(cells.mask(is_empty))
 
 
 def _are_few_and_whole(distinct: np.ndarray) -> bool:

@@ -1,40 +1,40 @@
-"""`report FILE`: reads a file, fits a model, and writes the page that explains it."""
+"""The flags of `report`."""
 
 import argparse
 from pathlib import Path
 
-from tfnpca._cli.console import Parser, whole_number
-from tfnpca._cli.flags.reading import FILE_HELP, add_column_flags, add_reading_flags, short_name
+from tfnpca._cli.flags.reading import (
+    FILE_HELP,
+    add_column_flags,
+    add_reading_flags,
+    check_exists,
+    short_name,
+)
+from tfnpca._cli.flags.train import add_component_flags, add_seed_and_steps_flags
 from tfnpca._core.errors import InputError
 from tfnpca._core.files import check_replaceable
 
 
-def add_flags(parser: Parser, command: str) -> None:
-    add = parser.add_argument
-    add("data", type=Path, metavar="FILE", help=FILE_HELP)
-    add(
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", type=Path, metavar="FILE", help=FILE_HELP)
+    parser.add_argument(
         "--output",
         type=Path,
-        help="an .html file, which is replaced (default: reports/<name>.html)",
+        metavar="PAGE",
+        help="the .html file to write or replace (default: reports/<name>.html)",
     )
-    add_column_flags(parser.add_argument_group("data").add_argument)
+    add_column_flags(parser)
     add_reading_flags(parser)
-    add = parser.add_argument_group("model").add_argument
-    add("--components", type=whole_number(1), help="how many to train for (default: 2)")
-    add("--neighbors", type=whole_number(1), metavar="N", help="keep them together, for a map")
-    add("--seed", type=whole_number(0), default=0)
-    add("--steps", type=whole_number(0), help="0 gives linear PCA (default: by the data's size)")
-    # As `train` would have these. All the rows are fitted, since no test needs any.
-    parser.set_defaults(dataset=None, test_share=0.0, recipe="default")
+    group = parser.add_argument_group("model")
+    add_component_flags(group, "how many leading components to train for (default: 2)")
+    add_seed_and_steps_flags(group)
+    # The data is read as `train` reads it with these flags. A report needs no test rows.
+    parser.set_defaults(dataset=None, test_share=0.0, model="neural-pca", recipe="default")
 
 
-def run(args: argparse.Namespace) -> None:
-    if not args.data.exists():
-        raise InputError(f"There is no file or folder at {args.data}.")
-    output = args.output or Path("reports", f"{short_name(args.data)}.html")
-    if output.suffix.lower() not in (".html", ".htm") or output.is_dir():
-        raise InputError(f"--output must be a file ending in .html, got {output}.")
-    check_replaceable(output)
-    from tfnpca._cli.jobs.report import write_file_report  # --help must not wait for scikit-learn
-
-    print(f"Wrote {write_file_report(args, output)}")
+def resolve(args: argparse.Namespace) -> None:
+    check_exists(args.data)
+    args.output = args.output or Path("reports", f"{short_name(args.data)}.html")
+    if args.output.suffix.lower() not in (".html", ".htm") or args.output.is_dir():
+        raise InputError(f"--output must be a file ending in .html, got {args.output}.")
+    check_replaceable(args.output)

@@ -1,44 +1,49 @@
-"""What the `report` command does once its flags are checked."""
+"""`report`: reads a file, fits a model to all its rows, and writes the page that explains it."""
 
 import argparse
+import math
 import warnings
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
 
 from tfnpca._cli.console import start_tensorflow
-from tfnpca._cli.jobs.training_data import has_missing_cells, open_training_data, should_standardize
-from tfnpca._core.errors import DataWarning, InputError, LinearFallbackWarning, note
+from tfnpca._cli.jobs.training_data import (
+    has_missing_values,
+    open_training_data,
+    should_standardize,
+)
+from tfnpca._core.errors import DataWarning, LinearFallbackWarning, note
 from tfnpca._estimators.neural_pca import NeuralPCA
-from tfnpca._evaluation.builder import FEWEST_ROWS, build_sections
+from tfnpca._evaluation.builder import build_sections, check_row_count
 from tfnpca._evaluation.from_file import content_of, shown_columns
 from tfnpca._evaluation.page import write_page
 from tfnpca._io.dataset import Data, Dataset
 from tfnpca._io.sources import open_source
 
-_COMPONENTS = 2  # those of the map
+_MAP_COMPONENTS = 2
 
 
-def write_file_report(args: argparse.Namespace, output: Path) -> Path:
+def report(args: argparse.Namespace) -> None:
     dataset = _read(args)
-    standardize = should_standardize(args, dataset, {})
-    output.parent.mkdir(parents=True, exist_ok=True)  # so that this fails before the fit
+    model = _unfitted_model(args, dataset)
+    args.output.parent.mkdir(parents=True, exist_ok=True)  # so that this fails before the fit
     start_tensorflow()
-    model, warned = _fit(args, dataset, standardize=standardize)
+    fit_warnings = _fit(model, dataset.data)
+
     note("Drawing.")
     content = content_of(model, dataset)
-    content = replace(content, notes=[*content.notes, *warned])
-    return write_page(output, args.data.resolve().name, build_sections(content))
+    content = replace(content, notes=[*content.notes, *fit_warnings])
+    write_page(args.output, args.data.resolve().name, build_sections(content))
+    print(f"Wrote {args.output}")
 
 
 def _read(args: argparse.Namespace) -> Dataset:
-    """A first pass tells the columns' roles, and a second keeps the text of those to be shown."""
-    dataset = open_training_data(args, {})
-    if len(dataset.train) < FEWEST_ROWS:
-        raise InputError(f"A report needs at least {FEWEST_ROWS} rows, got {len(dataset.train)}.")
+    """A first pass finds the columns' roles, and a second keeps the text of those to be shown."""
+    dataset = open_training_data(args, resumed={})
+    check_row_count(len(dataset.train))
     if not dataset.data.profiles:
         return dataset
     shown = shown_columns(dataset.source.get("roles", {}))
@@ -46,36 +51,41 @@ def _read(args: argparse.Namespace) -> Dataset:
     return open_source(dataset.source | {"reading": reading}, args.data, None)
 
 
-def _fit(
-    args: argparse.Namespace, dataset: Dataset, *, standardize: bool
-) -> tuple[NeuralPCA, list[str]]:
-    """The model, and what its fit warned of."""
-    data = dataset.data
-    model = NeuralPCA(
-        args.components or min(_COMPONENTS, int(np.prod(dataset.train.shape))),
-        standardize=standardize,
-        missing="impute" if has_missing_cells(dataset) else None,
-        categorical=list(data.categories) or None,
+def _unfitted_model(args: argparse.Namespace, dataset: Dataset) -> NeuralPCA:
+    features = math.prod(dataset.train.shape)
+    return NeuralPCA(
+        args.components or min(_MAP_COMPONENTS, features),
+        standardize=should_standardize(args, dataset, resumed={}),
+        missing="impute" if has_missing_values(dataset) else None,
+        categorical=list(dataset.data.categories) or None,
         n_neighbors=args.neighbors,
         max_steps=args.steps,
         random_state=args.seed,
         verbose=1,
     )
+
+
+def _fit(model: NeuralPCA, data: Data) -> list[str]:
+    """Fits the model, and returns the warnings that belong on the page."""
     with warnings.catch_warnings(record=True) as caught:
         model.fit(_as_input(data))
-    for warning in caught:
-        note(f"warning: {warning.message}")
     if model._data_info.columns is None:  # a sparse matrix, whose names skip dropped columns
         model._data_info = replace(model._data_info, columns=data.columns)
-    ours = (DataWarning, LinearFallbackWarning)
-    return model, [str(one.message) for one in caught if issubclass(one.category, ours)]
+
+    for_page = []
+    for warning in caught:
+        note(f"warning: {warning.message}")
+        if issubclass(warning.category, (DataWarning, LinearFallbackWarning)):
+            for_page.append(str(warning.message))
+    return for_page
 
 
-def _as_input(data: Data) -> Any:
-    """A dense table as a DataFrame, with its categories. Anything else as it is."""
+def _as_input(data: Data) -> pd.DataFrame | np.ndarray | scipy.sparse.csr_array:
+    """A dense table as a DataFrame, with its categories. Anything else stays as it is."""
     if not isinstance(data.values, np.ndarray) or data.values.ndim != 2 or not data.columns:
         return data.values
-    frame = pd.DataFrame(data.values, columns=data.columns, copy=False)
-    for name, labels in data.categories.items():
-        frame[name] = pd.Categorical.from_codes(frame[name].fillna(-1).astype(int), labels)
-    return frame
+    table = pd.DataFrame(data.values, columns=data.columns, copy=False)
+    for name, categories in data.categories.items():
+        codes = table[name].fillna(-1).astype(int)
+        table[name] = pd.Categorical.from_codes(codes, categories)
+    return table

@@ -5,7 +5,7 @@ import os
 import shutil
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
@@ -14,55 +14,36 @@ from tfnpca._saving.legacy.migration import upgrade_identity
 from tfnpca._saving.manifest import check_destination, is_taken, read_manifest
 from tfnpca._training.checkpoint import differences, read_checkpoint, require_same
 
+# All that decides a run's result, as JSON: the data's fingerprint, and the model's settings.
+RunIdentity = dict[str, Any]
+FINGERPRINT = "the data's fingerprint"  # its key there
 
-def is_chief() -> bool:
-    """Whether this process writes: it is alone, or `TF_CONFIG` makes it the chief."""
-    try:
-        config = json.loads(os.environ.get("TF_CONFIG") or "{}")
-        if not config:
-            return True
-        first = "chief" if "chief" in config["cluster"] else "worker"
-        return bool(config["task"]["type"] == first and int(config["task"]["index"]) == 0)
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(
-            f"TF_CONFIG must be JSON with a cluster and a task's type and index ({error!r})."
-        ) from error
-
-
-_DATA_PATH = "data_path.json"
-
-
-def _beside(output: Path) -> Path:
-    real = output.resolve()
-    return real.parent / f"{real.name}.run"
-
-
-def remembered_data(output: Path) -> Path | None:
-    """The file or folder that the model at `output` was trained on, if its run's folder says."""
-    note = _beside(output) / _DATA_PATH
-    return Path(json.loads(note.read_text())) if note.is_file() else None
-
-
-def _exported_identity(output: Path) -> dict[str, Any]:
-    manifest = read_manifest(output)
-    return upgrade_identity(
-        manifest.get("record", {}).get("identity", {}), manifest["format_version"]
-    )
+_LOCK_FILE = "lock"
+_DATA_PATH_FILE = "data_path.json"
 
 
 class RunFolder:
-    """Holds the lock while it is entered. The system frees the lock if the process is killed."""
+    """A context manager that holds the run's lock. The system frees it if the process is killed.
+
+    Attributes:
+        output: The folder of the saved model.
+        path: The run's own folder, beside that.
+        is_chief: Whether this process writes. Of several workers, only one does.
+    """
 
     def __init__(self, output: Path, *, resume: bool, overwrite: bool) -> None:
-        self.output, self.resume, self.overwrite = output, resume, overwrite
-        self.chief = is_chief()
-        self.path = _beside(output)
-        self.checkpoint, self.logs = self.path / "checkpoint.npz", self.path / "logs"
-        self._lock = FileLock(self.path / "lock", blocking=False)
+        self.output = output
+        self.resume = resume
+        self.overwrite = overwrite
+        self.is_chief = _is_chief()
+        self.path = _run_path(output)
+        self.checkpoint = self.path / "checkpoint.npz"
+        self.logs = self.path / "logs"
+        self._lock = FileLock(self.path / _LOCK_FILE, blocking=False)
 
-    def __enter__(self) -> "RunFolder":
+    def __enter__(self) -> Self:
         self.check_output(self.overwrite or self.resume)
-        if not self.chief:
+        if not self.is_chief:
             return self
         self.path.mkdir(parents=True, exist_ok=True)
         try:
@@ -77,50 +58,98 @@ class RunFolder:
             )
         return self
 
+    def __exit__(self, *_: object) -> None:
+        if not self.is_chief:
+            return
+        never_began = all(path.name == _LOCK_FILE for path in self.path.iterdir())
+        if never_began:
+            with suppress(OSError):
+                (self.path / _LOCK_FILE).unlink(missing_ok=True)
+                self.path.rmdir()
+        self._lock.release()
+
     def check_output(self, overwrite: bool) -> None:
+        """Raises unless a model may be saved at `output`."""
         check_destination(self.output, overwrite=overwrite, hint="--overwrite")
 
     @property
-    def resuming(self) -> bool:
+    def is_resuming(self) -> bool:
+        """Whether `--resume` was given, and there is a checkpoint to go on from."""
         return self.resume and self.checkpoint.exists()
 
-    def begun(self) -> dict[str, Any]:
-        """The identity of the run that `--resume` finds, finished or not."""
-        found = read_checkpoint(self.checkpoint)[0] if self.resuming else {}
-        if self.resume and not found and is_taken(self.output):
-            return _exported_identity(self.output)
-        return upgrade_identity(found["identity"], found["format_version"]) if found else {}
+    def resumed_identity(self) -> RunIdentity:
+        """That of the run that `--resume` finds, finished or not. It is empty if there is none."""
+        if self.is_resuming:
+            header, _ = read_checkpoint(self.checkpoint)
+            return upgrade_identity(header["identity"], header["format_version"])
+        if self.resume and is_taken(self.output):
+            return self._saved_identity()
+        return {}
 
-    def already_done(self, identity: dict[str, Any]) -> bool:
-        """Whether `--resume` finds that this very run has been exported. It refuses another."""
-        if self.resuming:
-            require_same(self.begun(), identity)
-        if not (self.resume and is_taken(self.output)) or (self.overwrite and self.resuming):
+    def is_finished(self, identity: RunIdentity) -> bool:
+        """Whether `--resume` finds that this very run has saved its model already.
+
+        Raises:
+            InputError: It finds the checkpoint of another run or, without `--overwrite`, its model.
+        """
+        if self.is_resuming:
+            require_same(self.resumed_identity(), identity)
+            if self.overwrite:  # the model there is the one that this run is to replace
+                return False
+        if not self.resume or not is_taken(self.output):
             return False
-        before = _exported_identity(self.output) or {"the model": "saved from Python"}
+        saved_identity = self._saved_identity() or {"the model": "saved from Python"}
         if not self.overwrite:
-            require_same(before, identity)
-        if done := not differences(before, identity):
-            print(f"{self.output} is already finished.")
-        return done
+            require_same(saved_identity, identity)
+        if differences(saved_identity, identity):
+            return False
+        print(f"{self.output} is already finished.")
+        return True
 
     def start(self) -> None:
         """Forgets any earlier run, unless resuming. Call it once the input is known to be good."""
-        if self.chief and not self.resume:
-            self.checkpoint.unlink(missing_ok=True)
+        if self.is_chief and not self.resume:
+            self.remove_checkpoint()
             shutil.rmtree(self.logs, ignore_errors=True)
 
-    def remember_data(self, place: Path | None) -> None:
-        """The model's own folder may be shared, so it holds no path."""
-        (self.path / _DATA_PATH).unlink(missing_ok=True)
-        if place is not None:
-            (self.path / _DATA_PATH).write_text(json.dumps(str(place.resolve())))
+    def remove_checkpoint(self) -> None:
+        if self.is_chief:
+            self.checkpoint.unlink(missing_ok=True)
 
-    def __exit__(self, *_: object) -> None:
-        if not self.chief:
-            return
-        if {path.name for path in self.path.iterdir()} <= {"lock"}:  # refused before it began
-            with suppress(OSError):
-                (self.path / "lock").unlink(missing_ok=True)
-                self.path.rmdir()
-        self._lock.release()
+    def remember_data(self, data_path: Path | None) -> None:
+        """Notes it here for `evaluate`. The model's folder may be shared, so it holds no path."""
+        file = self.path / _DATA_PATH_FILE
+        file.unlink(missing_ok=True)
+        if data_path is not None:
+            file.write_text(json.dumps(str(data_path.resolve())))
+
+    def _saved_identity(self) -> RunIdentity:
+        manifest = read_manifest(self.output)
+        identity = manifest.get("record", {}).get("identity", {})
+        return upgrade_identity(identity, manifest["format_version"])
+
+
+def remembered_data(output: Path) -> Path | None:
+    """The file or folder that the model at `output` was trained on, if its run's folder says."""
+    file = _run_path(output) / _DATA_PATH_FILE
+    return Path(json.loads(file.read_text())) if file.is_file() else None
+
+
+def _run_path(output: Path) -> Path:
+    real = output.resolve()
+    return real.parent / f"{real.name}.run"
+
+
+def _is_chief() -> bool:
+    """Whether this process is alone, or `TF_CONFIG` makes it the chief of the workers."""
+    try:
+        config = json.loads(os.environ.get("TF_CONFIG") or "{}")
+        if not config:
+            return True
+        chief_type = "chief" if "chief" in config["cluster"] else "worker"
+        task = config["task"]
+        return bool(task["type"] == chief_type and int(task["index"]) == 0)
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(
+            f"TF_CONFIG must be JSON with a cluster and a task's type and index ({error!r})."
+        ) from error

@@ -1,1 +1,1 @@
-"""The experiments that `python -m evaluation.reproduce` runs."""
+"""The experiments that `tfnpca reproduce` runs. Each has a `run`, which returns a report."""

@@ -1,110 +1,193 @@
-"""Tests the claims of the article "Can a neural network perform PCA?" on the digits."""
+"""Tests the claims of the article "Can a neural network perform PCA?" on the digits.
 
-import argparse
+It trains `PCAAutoencoder` with each of its constraints alone, with none and with all, and compares
+the vectors that it learns with exact PCA's.
+"""
+
 import time
 import warnings
-from typing import Any
+from dataclasses import asdict, dataclass
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 from sklearn.decomposition import PCA
 from sklearn.exceptions import ConvergenceWarning
 
-from tfnpca import PCAAutoencoder
 from tfnpca._core.errors import note
+from tfnpca._estimators.autoencoder import PCAAutoencoder
 from tfnpca._evaluation.charts import legend, panels
-from tfnpca._evaluation.page import Picture, Section, Table, style
+from tfnpca._evaluation.experiments.runs import ExperimentSettings
+from tfnpca._evaluation.page import Item, Picture, Report, Section, Table, style
 from tfnpca._io.sources import open_named
 
 _COMPONENTS = 8
-_OFF = {"tied": False, "orthogonal": False, "unit_length": False, "sequential": False}
-_SETTINGS: dict[str, dict[str, Any]] = {
-    "unconstrained": _OFF,
-    "tied only": _OFF | {"tied": True},
-    "orthogonality only": _OFF | {"orthogonal": True},
-    "sequential only": _OFF | {"sequential": True},
+_SEEDS = 5
+_UNCONSTRAINED = {"tied": False, "orthogonal": False, "unit_length": False, "sequential": False}
+
+# The estimator's parameters, by the name of each setting.
+_CONSTRAINTS = {
+    "unconstrained": _UNCONSTRAINED,
+    "tied only": _UNCONSTRAINED | {"tied": True},
+    "orthogonality only": _UNCONSTRAINED | {"orthogonal": True},
+    "sequential only": _UNCONSTRAINED | {"sequential": True},
     "all together": {},
     "rotation gradient": {"rotation_gradient": True},
 }
-_COLUMNS = {
-    "skew": ("Largest |cosine| between two vectors", max),
-    "worst_cosine": ("Smallest |cosine| to the eigenvector", min),
-    "variance_gap": ("Largest relative gap to the eigenvalue", max),
-    "loss_over_pca": ("Loss over PCA's", max),
-    "pseudoinverse_gap": ("Decoder's relative distance from the pseudoinverse", max),
-    "recovered_cosine": ("Smallest |cosine| after PCA of the codes", min),
-    "seconds": ("Seconds", max),
-}
+_MARKERS = "osD^x+"  # one for each
 
 
-def _measure(settings: dict[str, Any], seed: int, x: np.ndarray, exact: PCA) -> dict[str, Any]:
+@dataclass(frozen=True)
+class _Result:
+    """One fit, beside exact PCA. The fields' names are keys of `metrics.json`.
+
+    The vectors are compared in the order in which they were learned, and are never sorted.
+
+    Attributes:
+        skew: The largest |cosine| between two of the encoder's vectors.
+        worst_cosine: The smallest of `cosines`.
+        variance_gap: The largest relative difference between a variance and its eigenvalue.
+        loss_over_pca: The reconstruction error, over PCA's.
+        pseudoinverse_gap: The decoder's relative distance from the encoder's pseudoinverse.
+        recovered_cosine: As `worst_cosine`, after PCA of the codes.
+        seconds: Of the fit.
+        converged: Whether it stopped by its tolerance.
+        cosines: Each vector's |cosine| to its eigenvector.
+        variances: Of the data along each vector.
+        losses: After each epoch, over PCA's.
+        overlaps: The |cosine| between each pair of vectors.
+    """
+
+    skew: float
+    worst_cosine: float
+    variance_gap: float
+    loss_over_pca: float
+    pseudoinverse_gap: float
+    recovered_cosine: float
+    seconds: float
+    converged: bool
+    cosines: list[float]
+    variances: list[float]
+    losses: list[float]
+    overlaps: list[list[float]]
+
+
+def run(settings: ExperimentSettings) -> Report:
+    seeds = settings.seeds or _SEEDS
+    x = open_named("digits").data.values
+    exact = PCA(_COMPONENTS, svd_solver="full").fit(x)
+    results = {}
+    metrics = {}
+    for name, constraints in _CONSTRAINTS.items():
+        note(f"{name}: training.")
+        results[name] = [_fit_and_measure(constraints, seed, x, exact) for seed in range(seeds)]
+        metrics[name] = [asdict(result) for result in results[name]]
+
+    first_seed = {name: by_seed[0] for name, by_seed in results.items()}
+    items: list[Item] = [_worst_table(results, seeds)]
+    with style():
+        caption = "Seed 0. The vectors are never sorted."
+        items.append(Picture.of(_curves(first_seed, exact), caption))
+        caption = "Seed 0: |cosine| between each pair of encoder vectors."
+        items.append(Picture.of(_overlaps(first_seed), caption))
+    text = f"{_COMPONENTS} components of scikit-learn's digits ({len(x):,} rows), beside exact PCA."
+    sections = [Section("The switches", text, items)]
+    return Report("The PCA-like autoencoder", sections, {"runs": metrics})
+
+
+def _fit_and_measure(constraints: dict[str, bool], seed: int, x: np.ndarray, exact: PCA) -> _Result:
+    model = PCAAutoencoder(_COMPONENTS, random_state=seed).set_params(**constraints)
     start = time.perf_counter()
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # see the table
-        model = PCAAutoencoder(_COMPONENTS, random_state=seed, **settings).fit(x)
+        model.fit(x)
     seconds = time.perf_counter() - start
-    unit = model.components_ / np.linalg.norm(model.components_, axis=1, keepdims=True)
-    cosines = np.abs(np.sum(unit * exact.components_, axis=1))  # in the order learned: no sorting
-    variances = model.explained_variance_ / exact.explained_variance_
-    loss, best = (np.mean((m.inverse_transform(m.transform(x)) - x) ** 2) for m in (model, exact))
-    inverse, recovered = np.linalg.pinv(model.components_).T, model.principal_axes(x)[0]
-    return {
-        "skew": np.abs(unit @ unit.T - np.eye(_COMPONENTS)).max(),
-        "worst_cosine": cosines.min(),
-        "variance_gap": np.abs(variances - 1).max(),
-        "loss_over_pca": loss / best,
-        "pseudoinverse_gap": np.linalg.norm(model.decoder_ - inverse) / np.linalg.norm(inverse),
-        "recovered_cosine": np.abs(np.sum(recovered * exact.components_, axis=1)).min(),
-        "seconds": seconds,
-        "converged": model.converged_,
-        "cosines": cosines.tolist(),
-        "variances": model.explained_variance_.tolist(),
-        "losses": (model.loss_curve_ / best).tolist(),
-        "overlaps": np.abs(unit @ unit.T).tolist(),
-    }
+
+    unit_vectors = model.components_ / np.linalg.norm(model.components_, axis=1, keepdims=True)
+    gram = unit_vectors @ unit_vectors.T
+    cosines = _cosines_to_eigenvectors(unit_vectors, exact)
+    variance_ratios = model.explained_variance_ / exact.explained_variance_
+    least_loss = _reconstruction_error(exact, x)
+    pseudoinverse = np.linalg.pinv(model.components_).T
+    decoder_distance = np.linalg.norm(model.decoder_ - pseudoinverse)
+    recovered_axes = model.principal_axes(x)[0]
+    return _Result(
+        skew=np.abs(gram - np.eye(_COMPONENTS)).max(),
+        worst_cosine=cosines.min(),
+        variance_gap=np.abs(variance_ratios - 1).max(),
+        loss_over_pca=_reconstruction_error(model, x) / least_loss,
+        pseudoinverse_gap=float(decoder_distance / np.linalg.norm(pseudoinverse)),
+        recovered_cosine=_cosines_to_eigenvectors(recovered_axes, exact).min(),
+        seconds=seconds,
+        converged=model.converged_,
+        cosines=cosines.tolist(),
+        variances=model.explained_variance_.tolist(),
+        losses=(model.loss_curve_ / least_loss).tolist(),
+        overlaps=np.abs(gram).tolist(),
+    )
 
 
-def _curves(first: dict[str, dict[str, Any]], exact: PCA) -> Figure:
-    figure, (left, middle, right) = panels(3, height=3.4, width=3.2)
-    ranks, handles = np.arange(1, _COMPONENTS + 1), []
-    for result, marker in zip(first.values(), "osD^x+", strict=True):
-        handles += left.plot(ranks, result["cosines"], marker=marker, fillstyle="none")
-        middle.plot(ranks, result["variances"], marker=marker, fillstyle="none")
-        right.plot(np.arange(len(result["losses"])) + 1, result["losses"])
-    handles += middle.plot(ranks, exact.explained_variance_, "k--")
+def _cosines_to_eigenvectors(unit_vectors: np.ndarray, exact: PCA) -> np.ndarray:
+    return np.abs(np.sum(unit_vectors * exact.components_, axis=1))
+
+
+def _reconstruction_error(model: PCA | PCAAutoencoder, x: np.ndarray) -> float:
+    return float(np.mean((model.inverse_transform(model.transform(x)) - x) ** 2))
+
+
+def _worst_table(results: dict[str, list[_Result]], seeds: int) -> Table:
+    header = [
+        "Setting",
+        "Largest |cosine| between two vectors",
+        "Smallest |cosine| to the eigenvector",
+        "Largest relative difference from the eigenvalue",
+        "Loss over PCA's",
+        "Decoder's relative distance from the pseudoinverse",
+        "Smallest |cosine| after PCA of the codes",
+        "Seconds",
+        "Converged",
+    ]
+    rows = [
+        [
+            name,
+            f"{max(fit.skew for fit in fits):.4f}",
+            f"{min(fit.worst_cosine for fit in fits):.4f}",
+            f"{max(fit.variance_gap for fit in fits):.4f}",
+            f"{max(fit.loss_over_pca for fit in fits):.4f}",
+            f"{max(fit.pseudoinverse_gap for fit in fits):.4f}",
+            f"{min(fit.recovered_cosine for fit in fits):.4f}",
+            f"{max(fit.seconds for fit in fits):.1f}",
+            f"{sum(fit.converged for fit in fits)} of {seeds}",
+        ]
+        for name, fits in results.items()
+    ]
+    return Table(f"The worst of {seeds} seeds. Exact PCA has 0, 1, 0, 1, 0 and 1.", header, rows)
+
+
+def _curves(results: dict[str, _Result], exact: PCA) -> Figure:
+    figure, (left, middle, right) = panels(3, width=3.2, height=3.4)
+    ranks = np.arange(1, _COMPONENTS + 1)
+    entries: list[tuple[str, Artist]] = []
+    for (name, result), marker in zip(results.items(), _MARKERS, strict=True):
+        (line,) = left.plot(ranks, result.cosines, marker=marker, fillstyle="none")
+        entries.append((name, line))
+        middle.plot(ranks, result.variances, marker=marker, fillstyle="none")
+        right.plot(np.arange(1, len(result.losses) + 1), result.losses)
+    (line,) = middle.plot(ranks, exact.explained_variance_, "k--")
+    entries.append(("exact PCA", line))
     right.axhline(1, color="black", linestyle="--")
+
     left.set(title="|cosine| to the eigenvector", xlabel="vector, in the order learned")
     middle.set(title="Projected variance", xlabel="vector, in the order learned")
     right.set(title="Loss over PCA's", xlabel="epoch", xscale="log")
     right.xaxis.set_major_formatter("{x:g}")
-    legend(figure, handles, [*first, "exact PCA"])
+    legend(figure, entries)
     return figure
 
 
-def _overlaps(first: dict[str, dict[str, Any]]) -> Figure:
-    figure, axes = panels(len(first), height=1.9, width=1.55)
-    for panel, (name, result) in zip(axes, first.items(), strict=True):
-        image = panel.imshow(result["overlaps"], cmap="Blues", vmin=0, vmax=1)
-        panel.set(title=name, xticks=[], yticks=[])
+def _overlaps(results: dict[str, _Result]) -> Figure:
+    figure, axes = panels(len(results), width=1.55, height=1.9)
+    for ax, (name, result) in zip(axes, results.items(), strict=True):
+        image = ax.imshow(result.overlaps, cmap="Blues", vmin=0, vmax=1)
+        ax.set(title=name, xticks=[], yticks=[])
     figure.colorbar(image, ax=axes, shrink=0.7)
     return figure
-
-
-def run(args: argparse.Namespace) -> tuple[str, list[Section], dict[str, Any]]:
-    x, seeds = open_named("digits").data.values, args.seeds or 5
-    exact, results, rows = PCA(_COMPONENTS, svd_solver="full").fit(x), {}, []
-    for name, settings in _SETTINGS.items():
-        note(f"{name}: training.")
-        found = results[name] = [_measure(settings, seed, x, exact) for seed in range(seeds)]
-        worst = [pick(result[key] for result in found) for key, (_, pick) in _COLUMNS.items()]
-        converged = f"{sum(result['converged'] for result in found)} of {seeds}"
-        rows.append([name, *map("{:.4f}".format, worst[:-1]), f"{worst[-1]:.1f}", converged])
-    first = {name: found[0] for name, found in results.items()}
-    header = ["Setting", *(title for title, _ in _COLUMNS.values()), "Converged"]
-    with style():
-        items: list[Picture | Table] = [
-            Table(f"The worst of {seeds} seeds. Exact PCA has 0, 1, 0, 1, 0 and 1.", header, rows),
-            Picture.of(_curves(first, exact), "Seed 0. The vectors are never sorted."),
-            Picture.of(_overlaps(first), "Seed 0: |cosine| between each pair of encoder vectors."),
-        ]
-    text = f"{_COMPONENTS} components of scikit-learn's digits ({len(x):,} rows), beside exact PCA."
-    return "The PCA-like autoencoder", [Section("The switches", text, items)], {"runs": results}

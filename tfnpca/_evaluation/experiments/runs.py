@@ -1,6 +1,5 @@
-"""Runs the training command as a user would, one process for each model."""
+"""Runs the `train` command as a user would, in one process for each model."""
 
-import argparse
 import json
 import os
 import subprocess
@@ -10,63 +9,112 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self, TypedDict
 
 from tfnpca._core.errors import InputError, TrainingError, note
 from tfnpca._core.files import atomic_file
 from tfnpca._saving.manifest import is_taken
 
+_MAX_PARALLEL_RUNS = 8
+
 # Runs that share the machine would otherwise waste it on each other's spinning threads.
-_ONE_THREAD = {f"{name}_THREADS": "1" for name in ("TF_NUM_INTRAOP", "TF_NUM_INTEROP", "OMP_NUM")}
+_ONE_THREAD = {
+    "TF_NUM_INTRAOP_THREADS": "1",
+    "TF_NUM_INTEROP_THREADS": "1",
+    "OMP_NUM_THREADS": "1",
+}
 
 
 @dataclass(frozen=True)
-class Run:
+class ExperimentSettings:
+    """What every experiment takes. None leaves a value to the experiment.
+
+    Attributes:
+        output: The folder of the report, in which the models get a folder too.
+        seeds: How many times each model is trained.
+        steps: For every flow, in place of its recipe's.
+    """
+
+    output: Path
+    seeds: int | None = None
+    steps: int | None = None
+
+
+class _Receipt(TypedDict):
+    """What a finished run leaves in its folder, as JSON."""
+
+    flags: list[str]
+    seconds: float
+
+
+@dataclass(frozen=True)
+class TrainingRun:
+    """The `flags` of one `train` command, and the `folder` in which it saves its model."""
+
     folder: Path
     flags: list[str]
 
     @classmethod
-    def of(cls, args: argparse.Namespace, name: str, seed: int, flags: list[str]) -> "Run":
-        steps = [f"--steps={args.steps}"] if args.steps else []
-        return cls(
-            args.output / "models" / f"{name}-seed{seed}", [*flags, *steps, f"--seed={seed}"]
-        )
-
-    @property
-    def _receipt(self) -> Path:
-        return self.folder.with_name(f"{self.folder.name}.run") / "finished.json"
+    def of(cls, settings: ExperimentSettings, name: str, seed: int, flags: list[str]) -> Self:
+        if settings.steps:
+            flags = [*flags, f"--steps={settings.steps}"]
+        return cls(settings.output / "models" / f"{name}-seed{seed}", [*flags, f"--seed={seed}"])
 
     @property
     def seconds(self) -> float:
         """How long the command that finished the run took, start-up and export included."""
-        return float(json.loads(self._receipt.read_text())["seconds"])
+        return self._read_receipt()["seconds"]
 
-    def finish(self, *, quiet: bool) -> None:
-        if self._receipt.exists() and is_taken(self.folder):
-            before = json.loads(self._receipt.read_text())["flags"]
-            if set(before) != set(self.flags):
-                raise InputError(
-                    f"{self.folder} was trained with {' '.join(before)}. Choose another --output."
-                )
+    def finish(self, *, shares_machine: bool) -> None:
+        """Trains or resumes, unless it is finished. If it shares the machine, it is silent."""
+        if self._is_finished():
             note(f"{self.folder.name}: already finished.")
             return
         note(f"{self.folder.name}: training.")
         start = time.monotonic()
-        command = [sys.executable, "-m", "tfnpca", "train", f"--output={self.folder}", "--resume"]
-        env = os.environ | (_ONE_THREAD if quiet else {})
-        done = subprocess.run(command + self.flags, capture_output=quiet, text=True, env=env)
-        if done.returncode:
-            reason = (done.stderr or "").strip().splitlines()[-1:] or [f"status {done.returncode}"]
-            raise TrainingError(f"{self.folder.name} did not finish: {reason[0]}")
-        with atomic_file(self._receipt) as partial:
-            partial.write_text(
-                json.dumps({"flags": self.flags, "seconds": time.monotonic() - start})
+        self._train(shares_machine=shares_machine)
+        receipt = _Receipt(flags=self.flags, seconds=time.monotonic() - start)
+        with atomic_file(self._receipt_path) as partial:
+            partial.write_text(json.dumps(receipt))
+
+    def _is_finished(self) -> bool:
+        """It raises if the folder has a model that was trained with other flags."""
+        if not self._receipt_path.exists() or not is_taken(self.folder):
+            return False
+        earlier_flags = self._read_receipt()["flags"]
+        if set(earlier_flags) != set(self.flags):
+            raise InputError(
+                f"{self.folder} was trained with {' '.join(earlier_flags)}. "
+                "Choose another --output."
             )
+        return True
+
+    def _train(self, *, shares_machine: bool) -> None:
+        command = [sys.executable, "-m", "tfnpca", "train", f"--output={self.folder}", "--resume"]
+        environment = os.environ | _ONE_THREAD if shares_machine else None
+        process = subprocess.run(
+            command + self.flags, capture_output=shares_machine, text=True, env=environment
+        )
+        if process.returncode:
+            lines = (process.stderr or "").strip().splitlines()
+            reason = lines[-1] if lines else f"status {process.returncode}"
+            raise TrainingError(f"{self.folder.name} did not finish: {reason}")
+
+    @property
+    def _receipt_path(self) -> Path:
+        return self.folder.with_name(f"{self.folder.name}.run") / "finished.json"
+
+    def _read_receipt(self) -> _Receipt:
+        return json.loads(self._receipt_path.read_text())
 
 
-def finish_all(runs: Sequence[Run], *, together: bool = False) -> None:
-    """Trains whatever is not finished. Runs too small to fill two cores can go `together`."""
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 8) if together else 1)
+def finish_all(runs: Sequence[TrainingRun], *, parallel: bool = False) -> None:
+    """Trains whatever is not finished. Runs too small to use two cores can be `parallel`."""
+    workers = min(os.cpu_count() or 1, _MAX_PARALLEL_RUNS) if parallel else 1
+    executor = ThreadPoolExecutor(workers)
     try:
-        list(pool.map(lambda run: run.finish(quiet=together), runs))
+        futures = [executor.submit(run.finish, shares_machine=parallel) for run in runs]
+        for future in futures:
+            future.result()
     finally:
-        pool.shutdown(cancel_futures=True)
+        executor.shutdown(cancel_futures=True)

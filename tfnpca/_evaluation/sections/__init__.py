@@ -1,1 +1,1 @@
-"""The sections that explain one model, to someone who came with data and not with a method."""
+"""The sections that explain one model to someone who knows the data, but not the method."""

@@ -1,4 +1,4 @@
-"""What sets the rows of each category apart."""
+"""The section on what sets the rows of each category apart from the others."""
 
 import numpy as np
 
@@ -7,49 +7,64 @@ from tfnpca._evaluation.page import Section, Table
 from tfnpca.plot._analysis import Analysis
 from tfnpca.plot._summaries import Sums
 from tfnpca.plot._text import numbers, percent
-from tfnpca.plot._variables import Categories
+from tfnpca.plot._variables import Categorical
 
-_CLEAR = 0.4  # standard deviations between two means, that are worth a mention
-_SURE = 2.5  # standard errors; a smaller difference could well be chance
-_TRAITS = 3  # for each group
+# A difference between two means is mentioned if it is both large and unlikely to be chance.
+_MIN_STANDARD_DEVIATIONS = 0.4
+_MIN_STANDARD_ERRORS = 2.5
+_MAX_DIFFERENCES = 3  # for each group
 
 
 def groups(content: Content) -> Section | None:
     analysis = content.analysis
-    categories = content.colouring
-    if (
-        not analysis.is_table
-        or not isinstance(categories, Categories)
-        or len(categories.labels) < 2
-    ):
+    variable = content.colouring
+    if not analysis.is_table or not isinstance(variable, Categorical):
         return None
-    sums = Sums.by_group(analysis, np.arange(len(analysis.rows)), categories.codes)
-    spread = np.sqrt(sums.pooled().variances[0])
-    is_own = np.array(analysis.names)[analysis.columns.feature_columns] == categories.name
+    if len(variable.categories) < 2:
+        return None
+
+    sums = Sums.by_group(analysis, np.arange(len(analysis.rows)), variable.codes)
+    std = np.sqrt(sums.pooled().variances[0])
+    column_names = np.array(analysis.names)[analysis.schema.feature_columns]
+    may_mention = analysis.is_informative & (column_names != variable.name)
     rows = []
-    for group, label in enumerate(categories.labels):
-        is_inside = np.arange(len(categories.labels)) == group
+    for code, category in enumerate(variable.categories):
+        is_inside = np.arange(len(variable.categories)) == code
         inside = sums.pooled(is_inside)
         outside = sums.pooled(~is_inside)
-        sizes = np.nan_to_num(np.abs(inside.means - outside.means)[0] / spread)
-        error = np.sqrt(1 / np.maximum(inside.counts[0], 1) + 1 / np.maximum(outside.counts[0], 1))
-        sizes[is_own | ~analysis.is_telling | (sizes < _SURE * error)] = 0
-        features = [j for j in analysis.one_for_each_column(sizes, _TRAITS) if sizes[j] > _CLEAR]
-        traits = [_trait(analysis, j, inside, outside) for j in features]
-        count = np.count_nonzero(categories.codes == group)
-        rows.append([label, f"{count:,}", "\n".join(traits) or "no single column, clearly"])
+        sizes = np.where(may_mention, _effect_sizes(inside, outside, std), 0)
+        differences = [
+            _describe_difference(analysis, feature, inside, outside)
+            for feature in analysis.strongest_features(sizes, _MAX_DIFFERENCES)
+            if sizes[feature] > _MIN_STANDARD_DEVIATIONS
+        ]
+        count = np.count_nonzero(variable.codes == code)
+        rows.append([category, f"{count:,}", "\n".join(differences) or "no single column, clearly"])
+
     caption = "Each group's means and shares, against those of the other groups together."
-    table = Table(caption, [categories.name, "Rows", "Differs most in"], rows, prose=True)
+    table = Table(caption, [variable.name, "Rows", "Differs most in"], rows, prose=True)
     return Section("What sets the groups apart", items=[table])
 
 
-def _trait(analysis: Analysis, feature: int, inside: Sums, outside: Sums) -> str:
+def _effect_sizes(inside: Sums, outside: Sums, std: np.ndarray) -> np.ndarray:
+    """`[features]`: the means' difference in standard deviations, or 0 if it may be chance."""
+    sizes = np.nan_to_num(np.abs(inside.means - outside.means)[0] / std)
+    inside_counts = np.maximum(inside.counts[0], 1)
+    outside_counts = np.maximum(outside.counts[0], 1)
+    standard_errors = np.sqrt(1 / inside_counts + 1 / outside_counts)
+    return np.where(sizes < _MIN_STANDARD_ERRORS * standard_errors, 0, sizes)
+
+
+def _describe_difference(analysis: Analysis, feature: int, inside: Sums, outside: Sums) -> str:
     name = analysis.feature_names[feature]
-    if analysis.columns.is_indicator[feature]:
+    if analysis.schema.is_indicator[feature]:
         return f"{name} in {_share(inside, feature)}, against {_share(outside, feature)}"
-    means = inside.means[0, feature], outside.means[0, feature]
-    here, elsewhere = numbers(means, analysis.spread(analysis.columns.feature_columns[feature]))
-    return f"{name} is {'high' if means[0] > means[1] else 'low'}: {here}, against {elsewhere}"
+    inside_mean = inside.means[0, feature]
+    outside_mean = outside.means[0, feature]
+    std = analysis.robust_std(analysis.schema.feature_columns[feature])
+    here, elsewhere = numbers([inside_mean, outside_mean], std)
+    level = "high" if inside_mean > outside_mean else "low"
+    return f"{name} is {level}: {here}, against {elsewhere}"
 
 
 def _share(sums: Sums, indicator: int) -> str:

@@ -1,105 +1,130 @@
-"""Samples from the model, beside real rows."""
+"""The section that shows samples from the model beside real rows."""
 
 from itertools import combinations
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from tfnpca._evaluation.charts import image_grid
+from tfnpca._evaluation.charts import image_grids
 from tfnpca._evaluation.content import Content
 from tfnpca._evaluation.page import Item, Picture, Section, Table
 from tfnpca.plot._analysis import Analysis, observed
 from tfnpca.plot._axes import BLUE, RED, limits, point_size
 from tfnpca.plot._text import numbers, short_names, shortened
+from tfnpca.plot._variables import MISSING_LABEL
 
-_POINTS = 1500  # of each kind
-_PAIRS = 3  # of columns, in the picture
-_TABLE_ROWS = 4  # of each kind
+# The most that is shown, of the real rows and again of the samples.
+_POINTS = 1500
+_COLUMN_PAIRS = 3
+_TABLE_ROWS = 4
 _TABLE_COLUMNS = 8
-_GRID = 4, 10  # images of each kind
+_GRID_ROWS = 4
+_GRID_COLUMNS = 10
+
+_CATEGORY_WIDTH = 20  # characters
 
 
 def samples(content: Content) -> Section:
-    analysis = content.analysis
     text = (
         f"The model draws new {content.noun}s from its density. These are seeded and unselected. "
         "They show how much of the data's shape it has learned."
     )
-    if not analysis.is_table:
-        return Section(
-            "Samples", text, [Picture.of(_images(analysis), "Real images, and samples.")]
-        )
-    real = observed(analysis.sample(_POINTS))
-    drawn = _drawn(analysis, len(real))
-    features = content.plane.ranked_features if content.plane else np.zeros(1, int)
-    columns = list(dict.fromkeys(analysis.columns.feature_columns[features].tolist()))
-    items: list[Item] = []
-    numeric = [
-        j for j in columns if j not in analysis.categories and not np.isnan(real[:, j]).all()
-    ]
-    if len(numeric) > 1:
-        caption = "Real rows and as many samples, in the columns that the map explains best."
-        items.append(Picture.of(_pairs(analysis, real, drawn, numeric), caption))
-    items.append(_side_by_side(analysis, real, drawn, sorted(columns[:_TABLE_COLUMNS])))
-    return Section("Samples", text, items)
+    if content.analysis.is_table:
+        return Section("Samples", text, _table_samples(content))
+    picture = Picture.of(_image_samples(content.analysis), "Real images, and samples.")
+    return Section("Samples", text, [picture])
 
 
-def _drawn(analysis: Analysis, count: int) -> np.ndarray:
+def _draw(analysis: Analysis, count: int) -> np.ndarray:
     return np.concatenate(list(analysis.model.samples(count, seed=0)))
 
 
-def _images(analysis: Analysis) -> Figure:
-    across = min(_GRID[1], len(analysis.rows))
-    down = min(_GRID[0], len(analysis.rows) // across)
-    real = analysis.rows.sample(down * across).take()
-    kinds = {"real": real, "samples": _drawn(analysis, len(real))}
-    blocks = {
-        title: {" " * i: row for i, row in enumerate(np.split(images, down))}
-        for title, images in kinds.items()
-    }
-    return image_grid(blocks, real)
+def _image_samples(analysis: Analysis) -> Figure:
+    columns = min(_GRID_COLUMNS, len(analysis.rows))
+    rows = min(_GRID_ROWS, len(analysis.rows) // columns)
+    real = analysis.rows.sample(rows * columns).take()
+    sampled = _draw(analysis, len(real))
+    grids = {"real": real.reshape(rows, columns, -1), "samples": sampled.reshape(rows, columns, -1)}
+    return image_grids(grids, like=real)
 
 
-def _pairs(analysis: Analysis, real: np.ndarray, drawn: np.ndarray, columns: list[int]) -> Figure:
-    if len(columns) >= 2 * _PAIRS:
-        pairs = list(zip(columns[:_PAIRS], columns[_PAIRS : 2 * _PAIRS], strict=True))
-    else:
-        pairs = list(combinations(columns, 2))[:_PAIRS]
+def _table_samples(content: Content) -> list[Item]:
+    analysis = content.analysis
+    real = observed(analysis.sample(_POINTS))
+    sampled = _draw(analysis, len(real))
+    columns = _ranked_columns(content)
+    is_empty = np.isnan(real).all(axis=0)
+    numeric = [j for j in columns if j not in analysis.categories and not is_empty[j]]
+
+    items: list[Item] = []
+    if len(numeric) > 1:
+        caption = "Real rows and as many samples, in the columns that the map explains best."
+        items.append(Picture.of(_scatter_plots(analysis, real, sampled, numeric), caption))
+    items.append(_side_by_side(analysis, real, sampled, sorted(columns[:_TABLE_COLUMNS])))
+    return items
+
+
+def _ranked_columns(content: Content) -> list[int]:
+    """Those that the map explains best come first."""
+    if content.plane is None:
+        return [0]
+    columns = content.analysis.schema.feature_columns[content.plane.ranked_features]
+    return list(dict.fromkeys(columns.tolist()))
+
+
+def _column_pairs(columns: list[int]) -> list[tuple[int, int]]:
+    """If there are enough columns, none is in two pairs."""
+    if len(columns) < 2 * _COLUMN_PAIRS:
+        return list(combinations(columns, 2))[:_COLUMN_PAIRS]
+    return [(columns[i], columns[i + _COLUMN_PAIRS]) for i in range(_COLUMN_PAIRS)]
+
+
+def _scatter_plots(
+    analysis: Analysis, real: np.ndarray, sampled: np.ndarray, columns: list[int]
+) -> Figure:
+    """For each pair of columns, the real rows above the samples, on the same axes."""
+    pairs = _column_pairs(columns)
     names = short_names(analysis.names, 30)
+    size = point_size(len(real)) / 2
+
+    def shared_limits(column: int) -> tuple[float, float]:
+        values = np.concatenate([real[:, column], sampled[:, column]])
+        return limits(values[np.isfinite(values)])
+
     figure = Figure(figsize=(2.9 * len(pairs) + 0.3, 5.2))
     grid = figure.subplots(2, len(pairs), sharex="col", sharey="col", squeeze=False)
-    for axes, (across, up) in zip(grid.T, pairs, strict=True):
-        for ax, rows, colour in zip(axes, (real, drawn), (BLUE, RED), strict=True):
-            ax.scatter(
-                rows[:, across], rows[:, up], point_size(len(rows)) / 2, colour, linewidths=0
-            )
-            ax.set_ylabel(names[up], fontsize="small")
-        both = np.vstack([real[:, [across, up]], drawn[:, [across, up]]]).T
-        xlim, ylim = (limits(values[np.isfinite(values)]) for values in both)
-        axes[1].set(xlim=xlim, ylim=ylim)
-        axes[1].set_xlabel(names[across], fontsize="small")
+    for (top, bottom), (across, up) in zip(grid.T, pairs, strict=True):
+        top.scatter(real[:, across], real[:, up], size, BLUE, linewidths=0)
+        bottom.scatter(sampled[:, across], sampled[:, up], size, RED, linewidths=0)
+        top.set_ylabel(names[up], fontsize="small")
+        bottom.set_ylabel(names[up], fontsize="small")
+        bottom.set_xlabel(names[across], fontsize="small")
+        bottom.set(xlim=shared_limits(across), ylim=shared_limits(up))
     grid[0, 0].set_title("Real rows", loc="left")
     grid[1, 0].set_title("Samples", loc="left")
     return figure
 
 
 def _side_by_side(
-    analysis: Analysis, real: np.ndarray, drawn: np.ndarray, columns: list[int]
+    analysis: Analysis, real: np.ndarray, sampled: np.ndarray, columns: list[int]
 ) -> Table:
     count = min(_TABLE_ROWS, len(real))
-    spaced = np.linspace(0, len(real), count, endpoint=False).astype(int)
-    rows = np.vstack([real[spaced], drawn[:count]])
-    lines = []
-    for column in columns:
-        labels = analysis.categories.get(column)
-        spread = 0 if labels else analysis.spread(column)
-        cells = [_cell(value, labels, spread) for value in rows[:, column]]
-        lines.append([analysis.names[column], *cells])
-    header = ["Column", *["real"] * count, *["sample"] * count]
+    evenly_spaced = np.linspace(0, len(real), count, endpoint=False).astype(int)
+    rows = np.vstack([real[evenly_spaced], sampled[:count]])
+    lines = [[analysis.names[j], *_cells(analysis, j, rows[:, j])] for j in columns]
+    header = ["Column"] + ["real"] * count + ["sample"] * count
     return Table("Some real rows and some samples, each from top to bottom.", header, lines)
 
 
-def _cell(value: float, labels: list[str] | None, spread: float) -> str:
-    if np.isnan(value):
-        return "(missing)"
-    return shortened(labels[int(value)], 20) if labels else numbers([value], spread)[0]
+def _cells(analysis: Analysis, column: int, values: np.ndarray) -> list[str]:
+    categories = analysis.categories.get(column)
+    std = 0 if categories else analysis.robust_std(column)
+    cells = []
+    for value in values:
+        if np.isnan(value):
+            cells.append(MISSING_LABEL)
+        elif categories:
+            cells.append(shortened(categories[int(value)], _CATEGORY_WIDTH))
+        else:
+            cells += numbers([value], std)
+    return cells

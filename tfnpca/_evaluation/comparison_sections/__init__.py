@@ -1,0 +1,1 @@
+"""The sections that compare models with each other and with linear PCA."""
