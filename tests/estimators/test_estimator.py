@@ -115,8 +115,8 @@ def test_the_density_has_its_gradient_at_its_own_samples(trained):
 @pytest.mark.slow
 def test_images_go_in_and_come_back(monkeypatch):
     x = blobs(400, side=6) // 2 + np.random.default_rng(0).integers(0, 16, (400, 6, 6, 1), "u1")
-    plan = tiny_fitter(x, hidden=64, steps=150, components=2)
-    monkeypatch.setattr("tfnpca._components.images.fitter.image_plan", lambda *_: plan)
+    fitter = tiny_fitter(x, hidden=64, steps=150, components=2)
+    monkeypatch.setattr("tfnpca._components.images.fitter.image_fitter", lambda *_: fitter)
     model = NeuralPCA(2, random_state=0).fit(x)
     flat = x.reshape(400, -1)
     assert model.n_steps_ > 0 and error(model, x) < error(PCA(2).fit(flat), flat)
@@ -142,13 +142,13 @@ def test_a_failed_fit_changes_nothing(monkeypatch):
     assert not hasattr(model.fit(NEW), "feature_names_in_")
 
 
-def test_tensorflows_objects_are_made_once_for_a_fit_and_are_not_pickled():
-    model = NeuralPCA(max_steps=0).fit(NEW)
+def test_tensorflows_objects_are_made_once_for_a_fit_and_are_not_pickled(trained):
+    model = copy.copy(trained)
     before = pickle.dumps(model)
     variables = model.bijector_.variables
     assert variables and list(map(id, model.bijector_.variables)) == list(map(id, variables))
     assert pickle.dumps(model) == before
-    model.fit(NEW[::2] ** 2)
+    model.set_params(n_components=None, max_steps=0).fit(NEW)
     np.testing.assert_allclose(model.bijector_.inverse(NEW), model.transform(NEW), atol=1e-8)
 
 

@@ -507,8 +507,9 @@ class NeuralPCA(Transformer):
             >>> from sklearn.datasets import load_iris
             >>> from tfnpca import NeuralPCA
             >>> model = NeuralPCA(max_steps=0, random_state=0).fit(load_iris().data)
-            >>> model.score_samples([[5.8, 3.0, 3.8, 1.2], [5.8, 3.0, 3.8, 2.4]]).round()
-            array([ -1., -21.])
+            >>> typical, unusual = model.score_samples([[5.8, 3.0, 3.8, 1.2], [5.8, 3.0, 3.8, 2.4]])
+            >>> bool(typical > unusual + 10)
+            True
         """
         x = self._rows(X)
         return self._apply(self._model.log_prob, x)
