@@ -1,14 +1,20 @@
-"""The layout's rules, and the code in the docs."""
+"""The package as a whole: its entry points, its docstrings and its saved names."""
 
+import ast
 import doctest
 import importlib
+import inspect
 import pkgutil
+import re
+import tomllib
+from pathlib import Path
 
 import numpy as np
 import pytest
 from helpers import ROOT, finish, start
 
 import tfnpca
+from tfnpca._core import deferred
 from tfnpca._core.specs import Spec, saved_fields
 
 
@@ -28,16 +34,45 @@ def test_help_does_not_wait_for_tensorflow(command):
     assert out.startswith("usage") and "tensorflow" not in imported and "sklearn" not in imported
 
 
-@pytest.mark.parametrize(
-    "name", ["NeuralPCA", "NeuralPCAFlow", "PCAAutoencoder", "PCABijector", "BatchNormBijector"]
-)
-def test_the_example_in_a_docstring_holds(name):
-    public = getattr(tfnpca, name)
-    example = doctest.DocTestParser().get_doctest(
-        public.__doc__, {name: public, "np": np}, name, None, 0
+def public_objects():
+    for module in (tfnpca, tfnpca.bijectors, tfnpca.flows, tfnpca.plot):
+        for name in module.__all__:
+            public = getattr(module, name)
+            if callable(public) and not name.endswith("Warning"):
+                yield public
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("public", dict.fromkeys(public_objects()), ids=lambda x: x.__name__)
+def test_the_examples_in_the_public_docstrings_hold(public, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    documented = [public]
+    if inspect.isclass(public):
+        ours = [base for base in public.__mro__ if base.__module__.startswith("tfnpca")]
+        documented += [getattr(public, name, None) for base in ours for name in vars(base)]
+    runner = doctest.DocTestRunner()
+    for text in dict.fromkeys(getattr(item, "__doc__", None) or "" for item in documented):
+        if "Example" in text:
+            names = {public.__name__: public, "np": np, "tfnpca": tfnpca}
+            runner.run(doctest.DocTestParser().get_doctest(text, names, public.__name__, None, 0))
+    assert runner.tries and not runner.failures
+
+
+def test_deferred_imports_follow_the_order_of_the_folders():
+    """import-linter cannot see them."""
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    order = settings["tool"]["importlinter"]["contracts"][0]["layers"]
+    targets = dict(
+        re.findall(r'(\w+) = Deferred\(\s*"tfnpca\.(\w+)', Path(deferred.__file__).read_text())
     )
-    result = doctest.DocTestRunner().run(example)
-    assert result.attempted and not result.failed
+    upward = set()
+    for place, folder in enumerate(order):
+        for path in [*ROOT.glob(f"tfnpca/{folder}/**/*.py"), *ROOT.glob(f"tfnpca/{folder}.py")]:
+            for node in ast.walk(ast.parse(path.read_text())):
+                is_use = isinstance(node, ast.Attribute) and ast.unparse(node.value) == "deferred"
+                if is_use and node.attr in targets and order.index(targets[node.attr]) < place:
+                    upward.add(node.attr)
+    assert targets and upward <= {"tfp_spline"}  # TensorFlow's spline is a TFP bijector
 
 
 def test_a_new_process_knows_every_kind_that_a_model_or_a_checkpoint_can_name():

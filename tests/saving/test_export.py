@@ -16,6 +16,7 @@ from sklearn.decomposition import PCA
 from tfnpca import BatchNormBijector, NeuralPCA, PCABijector, load
 from tfnpca._core import files
 from tfnpca._layers.density import Gaussian
+from tfnpca._model.model import Model
 from tfnpca._saving.saved_model import export
 from training.train import main
 
@@ -172,6 +173,7 @@ def test_without_an_atomic_swap_an_interrupted_replacement_is_recovered(tmp_path
     assert [path.name for path in sorted(tmp_path.rglob("*"))] == ["model", "new"]
 
 
+@pytest.mark.slow
 def test_large_colour_images_take_a_step_and_invert_from_the_export(tmp_path):
     grain = np.random.default_rng(0).integers(0, 64, (900, 16, 16, 3), dtype=np.uint8)
     x = blobs(900, side=16, channels=3) // 2 + grain
@@ -179,7 +181,7 @@ def test_large_colour_images_take_a_step_and_invert_from_the_export(tmp_path):
     stage.initial_variables["weights"] = shaken(stage.initial_variables["weights"], 0.01)
     trainer = make_trainer(stage)
     assert trainer.step(0, stage.batch(0), 1e-3).is_finite
-    export(stage.calibrate(trainer.read("weights")), tmp_path / "model", {})
+    export(Model.around(stage.calibrate(trainer.read("weights"))), tmp_path / "model", {})
     served = tf.saved_model.load(str(tmp_path / "model"))
     z = served.encode(x[:8])
     assert z.shape == (8, 768) and np.abs(served.decode(z[:, :2]) - x[:8]).max() > 10
@@ -216,11 +218,13 @@ def test_transform_follows_whiten_and_a_share_and_every_method_is_traced_once(tm
         assert getattr(served, name).experimental_get_tracing_count() == 1, name
 
 
+@pytest.mark.slow
 def test_the_train_commands_transform_gives_the_components_asked_for(tmp_path):
     assert main(["--dataset=digits", "--steps=0", "--components=5", f"--output={tmp_path}/m"]) == 0
     assert tf.saved_model.load(f"{tmp_path}/m").transform(np.ones((2, 64))).shape == (2, 5)
 
 
+@pytest.mark.slow
 def test_layers_need_not_end_in_the_block(trained, tmp_path):
     """Here the block comes first, and the density reads what lies within it."""
     model, w = trained._model, trained._model.weights
@@ -252,6 +256,7 @@ def tf32(monkeypatch):
 
 
 @pytest.mark.parametrize("gpu", [False, True])
+@pytest.mark.slow
 def test_the_inverse_stays_exact_where_products_are_tf32(trained, tf32, gpu, tmp_path, monkeypatch):
     """Without the GPU's remedies, the same rounding spoils it."""
     monkeypatch.setattr(tf.config, "get_visible_devices", lambda *_: ["GPU"] * gpu)

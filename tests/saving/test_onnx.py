@@ -15,6 +15,7 @@ from tfnpca import NeuralPCA, PCAAutoencoder, load
 from tfnpca.__main__ import main
 from tfnpca._components.images.density_stage import PixelStage
 from tfnpca._layers.external import ContinuousFlow
+from tfnpca._model.model import Model
 from tfnpca._training.run import Run
 
 pytestmark = pytest.mark.filterwarnings("ignore:X does not have valid feature names")
@@ -89,12 +90,13 @@ def test_the_default_image_model(tmp_path):
     x = blobs(300, side=12)
     stage, model = make_stage(x), NeuralPCA(5, max_steps=0).fit(x)
     flow = stage.calibrate(shaken(stage.initial_variables["weights"], 0.02))
-    model._model = flow
+    model._model = Model.around(flow)
     for method in METHODS:
         assert_matches(model, method, x[:20].astype("f4"), tmp_path / "model.onnx")
-    plan = stage._data.plan
-    density = PixelStage(plan.levels, plan.density_schedule, stage._data, Run())
-    model._model = density.calibrate(shaken(density.start["weights"], 0.02), flow)
+    fitter = stage._data.fitter
+    density = PixelStage(fitter.levels, fitter.density_schedule, stage._data, Run())
+    weights = shaken(density.initial_variables["weights"], 0.02)
+    model._model = Model.around(density.calibrate(weights, flow))
     assert_matches(model, "score_samples", x[:20].astype("f4"), tmp_path / "model.onnx")
     assert_matches(model.calibrate(x[20:]), "p_values", x[:20].astype("f4"), tmp_path / "p.onnx")
 

@@ -71,6 +71,7 @@ def test_pickles_open_in_a_new_process_and_a_table_needs_no_tensorflow(pins):
 
 
 @pytest.mark.parametrize("name", ["table", "custom", "paper_image"])
+@pytest.mark.slow
 def test_an_old_model_saves_in_todays_format(pins, name, tmp_path):
     pinned = np.load(pins / f"3f6843d/{name}.npz")
     load(pins / "3f6843d" / name).save(tmp_path / "model")
@@ -96,6 +97,7 @@ def test_an_old_manifest_with_edited_settings_is_refused(pins, tmp_path):
 
 
 @pytest.mark.parametrize("name", UNFINISHED)
+@pytest.mark.slow
 def test_an_unfinished_run_ends_near_where_it_would_have(pins, name, tmp_path, capsys):
     (tmp_path / "m.run").mkdir()
     shutil.copy(pins / f"3f6843d/{name}.checkpoint.npz", tmp_path / "m.run/checkpoint.npz")
@@ -115,8 +117,9 @@ def test_an_unfinished_run_ends_near_where_it_would_have(pins, name, tmp_path, c
     assert "already finished" in capsys.readouterr().out
 
 
-def test_the_committed_example_keeps_giving_the_same_codes():
-    folder = ROOT / "saved_models" / "example"
+@pytest.mark.slow
+def test_the_released_example_keeps_giving_the_same_codes(pins):
+    folder = pins / "example"
     expected = json.loads((RELEASED / "example_codes.json").read_text())
     x, model = np.array(expected["x"]), load(folder)
     served = tf.saved_model.load(str(folder))
@@ -127,9 +130,9 @@ def test_the_committed_example_keeps_giving_the_same_codes():
     ]:
         np.testing.assert_allclose(z, expected["z"], atol=1e-3)
         np.testing.assert_allclose(log_prob, expected["log_prob"], rtol=1e-4, atol=1e-3)
-    assert sum(path.stat().st_size for path in folder.rglob("*")) < 2e6
 
 
+@pytest.mark.slow
 def test_a_first_release_checkpoint_finishes_as_that_release_did(tmp_path, monkeypatch, capsys):
     """It holds step 140 of 150, under an image recipe that has since changed."""
     monkeypatch.chdir(tmp_path)
@@ -174,7 +177,7 @@ def assert_format_3(model, x, pinned):
     }
     for name, expected in pinned.items():
         found = np.asarray(results[name]())
-        if expected.dtype.kind == "U":  # the last column has labels
+        if expected.dtype.kind == "U":  # the last column has categories
             assert found[:, -1].tolist() == expected[:, -1].tolist(), name
             found, expected = found[:, :-1].astype(float), expected[:, :-1].astype(float)
         np.testing.assert_allclose(
@@ -201,6 +204,7 @@ def test_a_format_3_model_is_calibrated_and_forgets_its_rows_p_values(pins, name
 
 
 @pytest.mark.parametrize("name", ["missing", "kernels", "wide"])
+@pytest.mark.slow
 def test_a_format_3_model_is_saved_and_exported_again(pins, name, tmp_path):
     (x, pinned), model = format_3(pins, name), load(pins / "765387d" / name)
     model.save(tmp_path / "m")
@@ -219,6 +223,7 @@ def test_a_format_3_model_is_saved_and_exported_again(pins, name, tmp_path):
 
 
 @pytest.mark.parametrize("name", RESUMED)
+@pytest.mark.slow
 def test_a_format_3_checkpoint_keeps_its_weights_and_gets_todays_density(pins, name, tmp_path):
     command = json.loads((pins / f"765387d/{name}.command.json").read_text())
     (tmp_path / "m.run").mkdir()
@@ -242,6 +247,7 @@ def test_a_format_3_checkpoint_keeps_its_weights_and_gets_todays_density(pins, n
     assert np.corrcoef(pdist(z[is_known]), pdist(expected[is_known]))[0, 1] > 0.95
 
 
+@pytest.mark.slow
 def test_a_format_3_model_is_evaluated_on_its_own_test_rows(pins, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("tfnpca._evaluation.metrics.mutual_information", lambda *_, **__: 0.0)
     flags = [f"--data={pins}/765387d/missing.csv", f"--output={tmp_path}"]

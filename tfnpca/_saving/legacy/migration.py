@@ -36,7 +36,7 @@ def with_auto_flow(settings: Json) -> Json:
 
 
 def _with_own_centres(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """In the first ensembles of format 3 the kernels share their centres, and may lack their norms."""
+    """Early in format 3 the kernels share their centres, and may lack their norms."""
     w = nest(arrays).get("layers", {}).get("density", {})
     if "centres" not in w or w["centres"].ndim == 3:
         return arrays
