@@ -12,7 +12,8 @@ from tfnpca._core.errors import InputError
 from tfnpca._layers.architectures import coupling_masks, multiscale
 from tfnpca._layers.base import Initializer
 from tfnpca._layers.external import ContinuousFlow
-from tfnpca.bijectors._coupling import SplineCoupling, check_sizes, generator
+from tfnpca.bijectors._arguments import as_generator, check_sizes
+from tfnpca.bijectors._coupling import SplineCoupling
 from tfnpca.bijectors._from_layers import Chain, trainable_bijector
 
 __all__ = ["ffjord_flow", "image_flow", "spline_flow"]
@@ -31,17 +32,27 @@ def spline_flow(
 
     Args:
         features: The length of a vector.
-        couplings: How many.
+        couplings: The number of couplings.
         hidden: The units in each of a coupling's two hidden layers.
-        bins: Those of each spline.
+        bins: The bins of each spline, from 2 to 64.
         affine: Whether each coupling also shifts and scales.
         seed: For the first weights.
 
-    >>> len(spline_flow(8, couplings=4).bijectors)
-    4
+    Returns:
+        A `tfp.bijectors.Chain` on `[..., features]`, whose first coupling is nearest the data.
+
+    Raises:
+        ValueError: If a size is not a whole number in its range.
+
+    Example:
+        >>> flow = spline_flow(3, couplings=4, hidden=8, seed=0)
+        >>> len(flow.bijectors)
+        4
+        >>> flow.inverse([[1.0, 2.0, 3.0]]).numpy().round(3)
+        array([[1., 2., 3.]], dtype=float32)
     """
     check_sizes(features=features, couplings=couplings)
-    rng = generator(seed)
+    rng = as_generator(seed)
     masks = islice(cycle(coupling_masks(features)), couplings)
     parts = [SplineCoupling(mask, hidden, bins, affine, rng) for mask in masks]
     return Chain(parts, name="spline_flow")
@@ -63,14 +74,27 @@ def ffjord_flow(
     Args:
         features: The length of a vector.
         hidden: The units in each of the velocity's two hidden layers.
-        steps: Those of the solver.
-        training_steps: Those while `NeuralPCAFlow` trains it. Above 16 features, training also
+        steps: The steps of the solver.
+        training_steps: Its steps while `NeuralPCAFlow` trains it. Above 16 features, training also
             estimates the trace.
         seed: For the first weights.
+
+    Returns:
+        A bijector on `[..., features]`.
+
+    Raises:
+        ValueError: If a size is not a whole number from 1.
+
+    Example:
+        >>> flow = ffjord_flow(2, hidden=8, steps=4, seed=0)
+        >>> flow.forward([[1.0, 2.0]]).numpy()
+        array([[1., 2.]], dtype=float32)
     """
     check_sizes(features=features, hidden=hidden, steps=steps, training_steps=training_steps)
-    layer = ContinuousFlow(int(features), int(hidden), True, int(training_steps), int(steps))
-    weights = layer.init(Initializer(generator(seed)))
+    layer = ContinuousFlow(
+        int(features), int(hidden), training_steps=int(training_steps), steps=int(steps)
+    )
+    weights = layer.init(Initializer(as_generator(seed)))
     return trainable_bijector(layer, weights, (layer.features,), "ffjord_flow")
 
 
@@ -92,11 +116,23 @@ def image_flow(
     Args:
         shape: `(height, width, channels)`. Each side must divide by `2 ** levels`.
         levels: How many times the sides are halved.
-        couplings: Those of each level.
+        couplings: The couplings of each level.
         hidden: The channels of a coupling's network.
-        blocks: Its residual blocks.
-        bins: Those of each spline.
+        blocks: The residual blocks of that network.
+        bins: The bins of each spline, from 2 to 64.
         seed: For the first weights.
+
+    Returns:
+        A bijector on `[..., height, width, channels]`.
+
+    Raises:
+        ValueError: If the sides do not divide, or a size is not a whole number in its range.
+
+    Example:
+        >>> import numpy as np
+        >>> flow = image_flow((8, 8, 1), levels=2, couplings=1, hidden=8, blocks=1, seed=0)
+        >>> flow.inverse(np.zeros((5, 8, 8, 1), "float32")).shape
+        TensorShape([5, 8, 8, 1])
     """
     check_sizes(levels=levels, couplings=couplings, hidden=hidden, blocks=blocks, bins=bins)
     sides = tuple(map(int, shape))
@@ -106,4 +142,5 @@ def image_flow(
             f"{sides}. Pad the images, or use fewer levels."
         )
     layer = multiscale(sides, levels, couplings, hidden, blocks, bins)
-    return trainable_bijector(layer, layer.init(Initializer(generator(seed))), sides, "image_flow")
+    weights = layer.init(Initializer(as_generator(seed)))
+    return trainable_bijector(layer, weights, sides, "image_flow")

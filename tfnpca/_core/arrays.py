@@ -6,10 +6,13 @@ array API standard. There are three:
 - `NUMPY` applies a fitted model without TensorFlow.
 - `tensorflow_arrays.TF` trains it, and makes its bijectors and its SavedModel.
 - `onnx_arrays.Onnx` records it as an ONNX graph.
+
+To give the layers another function, add it to `ArrayNamespace` and to those two classes. A layer
+that is not portable calls `as_tensorflow(xp)` for what only TensorFlow has.
 """
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, cast
+from typing import TYPE_CHECKING, Protocol, TypeAlias, TypeGuard, TypeVar, cast
 
 import numpy as np
 
@@ -25,6 +28,8 @@ else:  # applying a model must not import TensorFlow
 # A graph's number of rows is a tensor, or None.
 Shape: TypeAlias = Sequence[int | Array | None]
 Operand: TypeAlias = Array | float
+
+T = TypeVar("T")
 
 
 class LinearAlgebra(Protocol):
@@ -92,11 +97,48 @@ class ArrayNamespace(Protocol):
     def transpose(self, x: Array, axes: Sequence[int] = ..., /) -> Array: ...
     def unstack(self, x: Array, /) -> Sequence[Array]: ...
 
+    # NumPy lacks these two, so a caller first checks that `xp is not NUMPY`.
+    def sigmoid(self, x: Array, /) -> Array: ...
     def in_blocks(self, function: Callable[[Array], Array], x: Array, size: int, /) -> Array:
-        """`function` of the rows, which it may be given `size` at a time. Only graphs have it."""
+        """`function` of the rows, which it may be given `size` at a time."""
 
-    def __getattr__(self, name: str) -> Any:
-        """What only TensorFlow has, for the layers that are not portable."""
+
+class Convolution(Protocol):
+    """Convolves images of one size, in whichever layout is fastest for that."""
+
+    def pack(self, images: Array, /) -> Array:
+        """`[rows, height, width, channels]` in that layout. The channels stay the last axis."""
+
+    def convolve(self, x: Array, kernel: Array, /) -> Array:
+        """As `tf.nn.conv2d` with "SAME" padding, for packed images and a 3×3 or 1×1 kernel."""
+
+    def unpack(self, x: Array, /) -> Array:
+        """Undoes `pack`."""
+
+
+class TensorFlowNamespace(ArrayNamespace, Protocol):
+    """What TensorFlow adds, for the layers that are not portable.
+
+    Attributes:
+        training: Whether the result goes into a gradient, so that speed may come before precision.
+        probe: `[rows, features]` random signs for Hutchinson's estimate of a trace, or None.
+    """
+
+    training: bool
+    probe: Array | None
+
+    def relu(self, x: Array, /) -> Array: ...
+    def space_to_depth(self, images: Array, block_size: int, /) -> Array: ...
+    def depth_to_space(self, images: Array, block_size: int, /) -> Array: ...
+
+    def convolution(self, height: int, width: int, channels: int) -> Convolution:
+        """The fastest one for images of this size."""
+
+    def uses_winograd(self, height: int, width: int, channels: int) -> bool:
+        """Whether that convolution is made of matrix products, which XLA compiles well."""
+
+    def compiled(self, method: Callable[..., T], *, when: bool = True) -> Callable[..., T]:
+        """A method of a `Spec`, with `xp` filled in. While training, XLA compiles it."""
 
 
 class Random(Protocol):
@@ -108,3 +150,15 @@ class Random(Protocol):
 
 
 NUMPY = cast(ArrayNamespace, np)
+
+
+def is_tensorflow(xp: ArrayNamespace) -> TypeGuard[TensorFlowNamespace]:
+    """Tells TensorFlow's namespace from the others, without importing TensorFlow."""
+    return hasattr(xp, "training")
+
+
+def as_tensorflow(xp: ArrayNamespace) -> TensorFlowNamespace:
+    """The same namespace, with TensorFlow's extras in view."""
+    if not is_tensorflow(xp):
+        raise TypeError("This layer runs only on TensorFlow. Wrap it in a GraphLayer.")
+    return xp

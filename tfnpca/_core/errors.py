@@ -1,4 +1,4 @@
-"""What we tell the user. The commands print these errors as one line, without a traceback."""
+"""The package's errors and warnings. The commands print the errors without a traceback."""
 
 import sys
 import warnings
@@ -21,8 +21,10 @@ class LinearFallbackWarning(UserWarning):
 
 
 def warn_linear(reason: str) -> None:
+    """Warns that the fitted components are linear PCA's, for this reason."""
     warnings.warn(f"The model is linear PCA: {reason}.", LinearFallbackWarning, stacklevel=2)
 
 
 def note(message: str) -> None:
+    """Prints a remark to standard error, so that a command's output can be piped."""
     print(message, file=sys.stderr, flush=True)

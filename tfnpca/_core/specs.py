@@ -1,4 +1,8 @@
-"""Settings as frozen values that JSON can hold, and weights as nested dictionaries of arrays."""
+"""The two forms that a model is saved in: settings, and weights.
+
+Settings are `Spec`s, frozen values that JSON can hold. Weights are nested dictionaries of arrays,
+which `flatten` gives the dotted names that they have in a file.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import MISSING, dataclass, field, fields
@@ -11,15 +15,19 @@ Weights = dict[str, Any]
 
 FORMAT_VERSION = 4  # of saved models, pickles and checkpoints
 
-_KINDS: dict[str, type] = {}
+_KINDS: dict[str, type["Spec"]] = {}  # each class that can be saved, by its tag
 
 
 @dataclass_transform(frozen_default=True)
 class Spec:
-    """Subclasses are frozen dataclasses. One that can be saved has a `tag`.
+    """Each subclass is a frozen dataclass. One that can be saved has a `tag`:
+
+        class Spline(Spec, tag="spline"):
+            bins: int = 4
 
     A saved file holds the tag and the keys of the fields, so these never change. A class may be
-    renamed freely, and a field by keeping its key with `saved_as`.
+    renamed freely, and a field by keeping its key with `saved_as`. A field with `repr=False` is not
+    saved.
     """
 
     tag: ClassVar[str | None] = None
@@ -37,11 +45,14 @@ def saved_as(key: str, default: object = MISSING) -> Any:
 
 
 def saved_fields(kind: Any) -> dict[str, str]:
-    """The name of each field of a `Spec`, by its key."""
-    return {one.metadata.get("key", one.name): one.name for one in fields(kind) if one.repr}
+    """The name of each saved field of a `Spec` or its class, by the field's key."""
+    return {
+        entry.metadata.get("key", entry.name): entry.name for entry in fields(kind) if entry.repr
+    }
 
 
-def to_json(value: Any) -> Any:
+def to_json(value: object) -> Any:
+    """A `Spec` as a dictionary with its tag under "kind", and a tuple as a list, at any depth."""
     if isinstance(value, tuple):
         return [to_json(item) for item in value]
     if not isinstance(value, Spec):
@@ -52,37 +63,44 @@ def to_json(value: Any) -> Any:
     return {"kind": value.tag} | saved
 
 
-def from_json(value: Any) -> Any:
+def from_json(value: object) -> Any:
+    """Undoes `to_json`. A tag is known once the file of its class has been imported."""
     if isinstance(value, list):
         return tuple(map(from_json, value))
     if not isinstance(value, dict):
         return value
     kind = _KINDS[value["kind"]]
     names = saved_fields(kind)
-    return kind(**{names[key]: from_json(item) for key, item in value.items() if key != "kind"})
+    arguments = {names[key]: from_json(item) for key, item in value.items() if key != "kind"}
+    return kind(**arguments)
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """The arrays by their dotted names, in order."""
+    """The arrays by their dotted names, in order: `{"a": {"b": x}}` gives `{"a.b": x}`."""
     flat: dict[str, Array] = {}
     for key, value in tree.items():
-        name = prefix + key
-        flat |= flatten(value, f"{name}.") if isinstance(value, Mapping) else {name: value}
+        if isinstance(value, Mapping):
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[prefix + key] = value
     return flat
 
 
 def nest(flat: Mapping[str, Array]) -> Weights:
+    """Undoes `flatten`, except that a branch with no arrays does not come back."""
     tree: Weights = {}
     for name, value in flat.items():
-        *path, last = name.split(".")
+        *path, leaf = name.split(".")
         branch = tree
         for key in path:
             branch = branch.setdefault(key, {})
-        branch[last] = value
+        branch[leaf] = value
     return tree
 
 
-def mapped(function: Callable[[Any], Any], tree: Mapping[str, Any]) -> Weights:
-    return {
-        k: mapped(function, v) if isinstance(v, Mapping) else function(v) for k, v in tree.items()
-    }
+def mapped(function: Callable[[Any], object], tree: Mapping[str, Any]) -> Weights:
+    """The same tree, with `function` of each array."""
+    result: Weights = {}
+    for key, value in tree.items():
+        result[key] = mapped(function, value) if isinstance(value, Mapping) else function(value)
+    return result

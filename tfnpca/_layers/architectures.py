@@ -1,4 +1,4 @@
-"""The architectures, as layers."""
+"""Whole flows, put together from the layers: spline couplings, and RQ-NSF(C) for images."""
 
 from itertools import cycle, islice
 
@@ -10,27 +10,33 @@ from tfnpca._layers.multiscale import ActNorm, ChannelCoupling, ChannelMix, Mult
 from tfnpca._layers.networks import Dense, Residual
 from tfnpca._layers.spline import Monotone, Spline
 
-_AFFINE_LIMIT = 1.5  # on a log-scale; it keeps the float32 inverse accurate
+_MAX_LOG_SCALE = 1.5  # of a coupling's affine step; it keeps the float32 inverse accurate
 _NETWORK_GAIN = 0.5  # halves the pace of the splines, which makes the first steps safe
 
 
 def coupling_masks(features: int) -> list[np.ndarray]:
-    """Which features stay, in turn. Some split off the first few, which PCA's order favours."""
+    """Which features stay, for each coupling in turn. Each mask is followed by its opposite.
+
+    Some split off the first few features, which PCA's order favours.
+    """
     index = np.arange(features)
-    masks = [index % 2 == 0, index >= 8, index // 2 % 2 == 0, index >= 2, index >= 1]
-    masks = [side for keep in masks if 0 < keep.sum() < features for side in (keep, ~keep)]
+    masks = []
+    for keep in (index % 2 == 0, index >= 8, index // 2 % 2 == 0, index >= 2, index >= 1):
+        if 0 < keep.sum() < features:
+            masks += [keep, ~keep]
     return masks or [np.zeros(1, bool)]  # a lone feature has nothing to depend on
 
 
 def spline_coupling(keep: np.ndarray, hidden: int, bins: int, *, affine: bool = True) -> Coupling:
     """With `affine`, a shift and a scale come first, which can bring values within the spline."""
-    monotone = Monotone(Spline(bins), _AFFINE_LIMIT if affine else 0.0)
+    monotone = Monotone(Spline(bins), max_log_scale=_MAX_LOG_SCALE if affine else 0.0)
     return Coupling.of(keep, Dense(hidden, gain=_NETWORK_GAIN), monotone)
 
 
 def spline_couplings(
     features: int, couplings: int = 6, hidden: int = 128, bins: int = 4
 ) -> Couplings:
+    """The layer that `flows.spline_flow` gives as a bijector."""
     masks = islice(cycle(coupling_masks(features)), couplings)
     return Couplings(tuple(spline_coupling(keep, hidden, bins) for keep in masks))
 
@@ -38,10 +44,15 @@ def spline_couplings(
 def multiscale(
     shape: tuple[int, ...], levels: int, couplings: int, hidden: int, blocks: int, bins: int = 4
 ) -> Multiscale:
-    """Each side of `shape` must divide by `2 ** levels`."""
-    parts = Residual(hidden, blocks), Monotone(Spline(bins, bin_gain=hidden**-0.5))
+    """The layer that `flows.image_flow` gives as a bijector, with the same arguments."""
+    network = Residual(hidden, blocks)
+    monotone = Monotone(Spline(bins, bin_gain=hidden**-0.5))
     stacks = []
-    for _, _, c in level_shapes(shape, levels):
-        step = ActNorm(c), ChannelMix(c), ChannelCoupling(c, *parts)
-        stacks.append(Stack((*step * couplings, ChannelMix(c))))
+    for _, _, channels in level_shapes(shape, levels):
+        step = (
+            ActNorm(channels),
+            ChannelMix(channels),
+            ChannelCoupling(channels, network, monotone),
+        )
+        stacks.append(Stack(step * couplings + (ChannelMix(channels),)))
     return Multiscale(tuple(stacks), shape)

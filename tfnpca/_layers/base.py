@@ -1,13 +1,32 @@
-"""A layer holds settings alone. Its methods take the array library `xp`, and the weights `w`.
+"""The contract of a layer: a bijection of rows, with its weights held outside it.
 
-`xp` is NumPy, or an adapter: `_bijectors/namespace.py` for TensorFlow, and
-`_saving/onnx_namespace.py` for ONNX. The weights come in the input's dtype.
+A layer is a frozen value of settings. Its methods take the array namespace `xp` and the weights
+`w`, a dictionary of arrays in the dtype of the input. As in TFP, `forward` leads from latent values
+to data, and the inverse encodes.
+
+To add a layer, write a subclass with a new tag:
+
+    class Shift(Layer, tag="shift"):
+        features: int
+
+        def init(self, start):
+            return {"shift": np.zeros(self.features, "f4")}
+
+        def inverse_and_log_det(self, xp, w, x):
+            return x - w["shift"], 0.0
+
+        def forward(self, xp, w, z):
+            return z + w["shift"]
+
+If it calls only what `ArrayNamespace` lists, it then trains, saves, applies on NumPy and exports to
+ONNX. A new file also goes into `__init__.py`. List the tag in `tests/released/format_4_tags.txt`,
+and add the layer to `tests/layers/test_layer_contract.py`, which checks its inverse and log-det.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -17,71 +36,93 @@ from tfnpca._core.specs import Spec, Weights
 
 @dataclass(frozen=True)
 class Initializer:
-    """What first weights come from. Each layer says which constants from the data it takes."""
+    """What a layer makes its first weights from.
+
+    Attributes:
+        rng: For the random weights.
+        spread: The standard deviations of the input's coordinates, for a layer that needs them.
+    """
 
     rng: np.random.Generator
-    spread: np.ndarray | None = None  # of the input's coordinates
+    spread: np.ndarray | None = None
 
 
 class Layer(Spec):
-    """A bijection of rows."""
+    """A bijection of rows.
 
-    portable: ClassVar[bool] = True  # runs on NumPy
-    compiles: ClassVar[bool] = True  # is faster under XLA
+    Attributes:
+        portable: Whether it runs on NumPy and ONNX. If not, it may use `as_tensorflow(xp)`.
+        compiles: Whether it is faster under XLA.
+    """
+
+    portable: ClassVar[bool] = True
+    compiles: ClassVar[bool] = True
 
     def init(self, start: Initializer) -> Weights:
-        """Those in float32 are trained. The others are constants from the data."""
+        """The first weights. Those in float32 are trained, and the others are constants.
+
+        A fitter adds any constants that it computes from the data.
+        """
         return {}
 
     def inverse_and_log_det(self, xp: ArrayNamespace, w: Weights, x: Array) -> tuple[Array, Array]:
-        """Data to latent, and a log-det that broadcasts to `[rows]`."""
+        """The latent values of the rows `x`, and a log-det that broadcasts to `[rows]`."""
         raise NotImplementedError
 
     def forward(self, xp: ArrayNamespace, w: Weights, z: Array) -> Array:
-        """Latent to data."""
+        """The rows whose latent values are `z`."""
         raise NotImplementedError
 
     def init_from_batch(self, xp: ArrayNamespace, w: Weights, x: Array) -> tuple[Array, Array]:
-        """`inverse_and_log_det`, after setting in `w` any weight that starts from a first batch."""
+        """Sets in `w` any weight that starts from a first batch, then encodes that batch."""
         return self.inverse_and_log_det(xp, w, x)
 
 
 class Stack(Layer, tag="stack"):
-    """Layers in order from data to latent. Each one's weights are named by its place."""
+    """Layers in order from data to latent. Each one's weights are named by its place: "0", "1".
+
+    Its log-det always has the shape `[rows]`.
+    """
 
     layers: tuple[Layer, ...] = ()
 
     def init(self, start: Initializer) -> Weights:
-        return {str(i): layer.init(start) for i, layer in enumerate(self.layers)}
+        return {str(place): layer.init(start) for place, layer in enumerate(self.layers)}
 
     def parts(self, w: Weights) -> list[tuple[Layer, Weights]]:
-        return [(layer, w.get(str(i), {})) for i, layer in enumerate(self.layers)]
+        """Each layer with its weights."""
+        return [(layer, w.get(str(place), {})) for place, layer in enumerate(self.layers)]
 
-    def inverse_and_log_det(
-        self, xp: ArrayNamespace, w: Weights, x: Array, how: str = "inverse_and_log_det"
-    ) -> Any:
+    def inverse_and_log_det(self, xp: ArrayNamespace, w: Weights, x: Array) -> tuple[Array, Array]:
         total = xp.zeros(xp.shape(x)[:1], x.dtype)
-        for layer, own in self.parts(w):
-            x, log_det = getattr(layer, how)(xp, own, x)
+        for layer, weights in self.parts(w):
+            x, log_det = layer.inverse_and_log_det(xp, weights, x)
             total = total + log_det
         return x, total
 
     def forward(self, xp: ArrayNamespace, w: Weights, z: Array) -> Array:
-        for layer, own in reversed(self.parts(w)):
-            z = layer.forward(xp, own, z)
+        for layer, weights in reversed(self.parts(w)):
+            z = layer.forward(xp, weights, z)
         return z
 
-    def init_from_batch(self, xp: ArrayNamespace, w: Weights, x: Array) -> Any:
-        return self.inverse_and_log_det(xp, w, x, "init_from_batch")
+    def init_from_batch(self, xp: ArrayNamespace, w: Weights, x: Array) -> tuple[Array, Array]:
+        total = xp.zeros(xp.shape(x)[:1], x.dtype)
+        for layer, weights in self.parts(w):
+            x, log_det = layer.init_from_batch(xp, weights, x)
+            total = total + log_det
+        return x, total
 
 
 def bounded(xp: ArrayNamespace, raw: Array, limit: float) -> Array:
+    """A soft clip to (-limit, limit), which is the identity near zero."""
     return limit * xp.tanh(raw / limit)
 
 
 def split(xp: ArrayNamespace, x: Array, sizes: Sequence[int], axis: int = 0) -> list[Array]:
+    """Cuts `x` into parts of these sizes."""
     starts = list(accumulate(sizes[:-1]))
     if xp is not NUMPY:  # under TensorFlow, slices have a slower gradient
         return list(xp.split(x, starts, axis))
-    before = (slice(None),) * (axis % x.ndim)  # `np.split` would be a tenth of one row's time
-    return [x[*before, start:stop] for start, stop in pairwise([0, *starts, None])]
+    # `np.split` would be a tenth of the time that one row takes.
+    earlier_axes = (slice(None),) * (axis % x.ndim)
+    return [x[*earlier_axes, start:stop] for start, stop in pairwise([0, *starts, None])]

@@ -1,95 +1,122 @@
-"""Runs a layer as a graph that is traced once, on blocks of rows, which bounds its memory."""
+"""Runs a layer or a density as a TensorFlow graph that is traced once, on blocks of rows.
 
+The blocks bound its memory. The graph takes NumPy's arrays as well as tensors, so this is also how
+NumPy runs a layer that is not portable.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 import tensorflow as tf
 
 from tfnpca._core.arrays import Array, ArrayNamespace
 from tfnpca._core.specs import Weights, flatten, nest
-from tfnpca._core.tensorflow_arrays import TF, exact_dtype, traced
+from tfnpca._core.tensorflow_arrays import (
+    TF,
+    SpecMethod,
+    even_block_size,
+    exact_dtype,
+    map_blocks,
+    traced,
+)
 from tfnpca._layers.base import Layer, Stack
 
-_SMALL_BLOCK, _BLOCK, _LARGE_BLOCK = 32, 256, 1024
+T = TypeVar("T")
+WeightSpecs: TypeAlias = tuple[tuple[str, tf.TensorSpec], ...]
+Graph: TypeAlias = tf.types.experimental.ConcreteFunction
+
+# Rows. XLA compiles anew for each size of block, so it sees only these three.
+_SMALL_BLOCK = 32
+_BLOCK = 256
+_LARGE_BLOCK = 1024
+_ROWS_PER_PADDED_ROW = 4  # large blocks keep the threads busier, unless they need more padding
+
+_CACHED_GRAPHS = 32
 
 
 class GraphLayer(Layer):
-    """Takes NumPy's arrays as well as TensorFlow's. `layer` may be a density.
+    """`layer` as a graph.
 
     Attributes:
-        xla: Whether to compile. Blocks are then padded to one of three sizes.
+        xla: Whether to compile it.
         single: Whether to compute in float32 whatever the input, which halves the graphs to save.
     """
 
-    layer: Any
+    layer: Layer
     xla: bool = False
     single: bool = False
 
-    def _run(self, direction: str, xp: ArrayNamespace, w: Weights, x: Array) -> Any:
-        dtype = tf.float32 if self.single else exact_dtype(x.dtype)
-        flat = {name: TF.asarray(weight, dtype) for name, weight in flatten(w).items()}
-        specs = tuple((name, tf.TensorSpec(value.shape, dtype)) for name, value in flat.items())
-        rows = tf.TensorSpec([None, x.shape[1]], dtype)
-        result = _graph(self.layer, direction, specs, rows, self.xla)(flat, TF.asarray(x, dtype))
-        return tf.nest.map_structure(lambda part: xp.asarray(part, x.dtype), result)
-
-    def log_prob(self, xp: ArrayNamespace, w: Weights, h: Array) -> Array:
-        return self._run("log_prob", xp, w, h)
-
-    def draw(self, xp: ArrayNamespace, w: Weights, noise: Array) -> Array:
-        return self._run("draw", xp, w, noise)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.layer if name[0] != "_" else None, name)
-
-    def inverse_and_log_det(self, xp: ArrayNamespace, w: Weights, x: Array) -> Any:
-        return self._run("inverse_and_log_det", xp, w, x)
+    def inverse_and_log_det(self, xp: ArrayNamespace, w: Weights, x: Array) -> tuple[Array, Array]:
+        method = Stack((self.layer,)).inverse_and_log_det  # a stack gives each row its log-det
+        return run_as_graph(method, xp, {"0": w}, x, xla=self.xla, single=self.single)
 
     def forward(self, xp: ArrayNamespace, w: Weights, z: Array) -> Array:
-        return self._run("forward", xp, w, z)
+        method = Stack((self.layer,)).forward
+        return run_as_graph(method, xp, {"0": w}, z, xla=self.xla, single=self.single)
 
 
-@lru_cache(maxsize=32)
-def _plain(layer: Any, direction: str, specs: Any, rows: tf.TensorSpec) -> Any:
-    def run(w: Weights, x: tf.Tensor) -> Any:
-        if isinstance(layer, Layer):  # a stack gives each row its log-det
-            return getattr(Stack((layer,)), direction)(TF, {"0": nest(w)}, x)
-        return getattr(layer, direction)(TF, nest(w), x)
+@dataclass(frozen=True)
+class GraphDensity:
+    """Stands for `density`, with `log_prob` and `draw` as graphs. All else is the density's own."""
 
-    return traced(run, dict(specs), rows)
+    density: Any
 
+    def log_prob(self, xp: ArrayNamespace, w: Weights, h: Array) -> Array:
+        return run_as_graph(self.density.log_prob, xp, w, h)
 
-@lru_cache(maxsize=32)
-def _graph(layer: Any, direction: str, specs: Any, rows: tf.TensorSpec, xla: bool) -> Any:
-    plain = _plain(layer, direction, specs, rows)
-    inner = traced(lambda w, x: plain(w, x), dict(specs), rows, xla=True) if xla else plain
-    return traced(partial(_over_blocks, inner, xla), dict(specs), rows)
+    def draw(self, xp: ArrayNamespace, w: Weights, noise: Array) -> Array:
+        return run_as_graph(self.density.draw, xp, w, noise)
 
-
-def _over_blocks(function: Any, xla: bool, w: Weights, x: tf.Tensor) -> Any:
-    count, features, size = tf.shape(x)[0], x.shape[1], _BLOCK
-    if xla:  # large blocks keep the threads busier, unless their padding would undo that
-        large = 4 * (-count % _LARGE_BLOCK) < count
-        size = tf.where(large, _LARGE_BLOCK, tf.where(count <= _SMALL_BLOCK, _SMALL_BLOCK, _BLOCK))
-    blocks = tf.maximum(1, (count + size - 1) // size)
-    if not xla:
-        size = tf.maximum(1, (count + blocks - 1) // blocks)
-    stacked = tf.reshape(tf.pad(x, [[0, blocks * size - count], [0, 0]]), [blocks, size, features])
-    dtypes = tf.nest.map_structure(lambda _: x.dtype, function.structured_outputs)
-    options = {"parallel_iterations": 4, "fn_output_signature": dtypes}
-    results = tf.map_fn(lambda block: function(w, block), stacked, **options)
-
-    def rows(result: tf.Tensor) -> tf.Tensor:
-        return tf.reshape(result, [-1, *result.shape[2:]])[:count]
-
-    return tf.nest.map_structure(rows, results)
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):  # `copy` asks for such names before there is a density
+            raise AttributeError(name)
+        return getattr(self.density, name)
 
 
-class GraphDensity(GraphLayer):
-    @property
-    def density(self) -> Any:
-        return self.layer
+def run_as_graph(
+    method: Callable[[ArrayNamespace, Weights, Array], T],
+    xp: ArrayNamespace,
+    w: Weights,
+    x: Array,
+    *,
+    xla: bool = False,
+    single: bool = False,
+) -> T:
+    """`method(xp, w, x)`, for a method of a `Spec` that treats each row of `x` on its own."""
+    dtype = tf.float32 if single else exact_dtype(x.dtype)
+    flat = {name: TF.asarray(weight, dtype) for name, weight in flatten(w).items()}
+    weight_specs = tuple((name, tf.TensorSpec(value.shape, dtype)) for name, value in flat.items())
+    rows_spec = tf.TensorSpec([None, x.shape[1]], dtype)
+    function = _graph_of_all_rows(SpecMethod.of(method), weight_specs, rows_spec, xla)
+    results = function(flat, TF.asarray(x, dtype))
+    return tf.nest.map_structure(lambda result: xp.asarray(result, x.dtype), results)
 
 
-def run_as_graph(method: Any, xp: ArrayNamespace, w: Weights, x: Array) -> Any:
-    return GraphLayer(method.__self__)._run(method.__name__, xp, w, x)
+@lru_cache(maxsize=_CACHED_GRAPHS)
+def _graph_of_block(method: SpecMethod, weights: WeightSpecs, rows: tf.TensorSpec) -> Graph:
+    """The graphs with and without XLA both call this one, so a SavedModel holds it once."""
+    return traced(lambda w, x: method.bound(TF, nest(w), x), dict(weights), rows)
+
+
+@lru_cache(maxsize=_CACHED_GRAPHS)
+def _graph_of_all_rows(
+    method: SpecMethod, weights: WeightSpecs, rows: tf.TensorSpec, xla: bool
+) -> Graph:
+    plain = _graph_of_block(method, weights, rows)
+    of_block = traced(lambda w, x: plain(w, x), dict(weights), rows, xla=True) if xla else plain
+
+    def of_all_rows(w: Weights, x: tf.Tensor) -> object:
+        count = tf.shape(x)[0]
+        size = _compiled_block_size(count) if xla else even_block_size(count, _BLOCK)
+        dtypes = tf.nest.map_structure(lambda _: x.dtype, of_block.structured_outputs)
+        return map_blocks(partial(of_block, w), x, size, dtypes)
+
+    return traced(of_all_rows, dict(weights), rows)
+
+
+def _compiled_block_size(count: tf.Tensor) -> tf.Tensor:
+    padding = -count % _LARGE_BLOCK
+    smaller = tf.where(count <= _SMALL_BLOCK, _SMALL_BLOCK, _BLOCK)
+    return tf.where(_ROWS_PER_PADDED_ROW * padding < count, _LARGE_BLOCK, smaller)

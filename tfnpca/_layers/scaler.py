@@ -1,4 +1,4 @@
-"""What one pass over the data says about it, and the fixed change of units that follows."""
+"""What one pass over the data says about its columns, and the change of units that follows."""
 
 import math
 from dataclasses import dataclass
@@ -10,61 +10,82 @@ from tfnpca._core.errors import InputError
 from tfnpca._core.rows import Rows
 from tfnpca._core.statistics import NOISE_FLOOR, Moments
 
-INDICATOR_NOISE = 0.5  # a width; with 1, a sample would often take a label at random
-_LARGEST = 1e100  # squares of sums of larger values overflow
-_FAR = 1e8  # in the flow's units; the square of much more would overflow float32
-_LOWEST = -1e35  # a log-density; at the highest price it is still a float32
+INDICATOR_NOISE = 0.5  # a width; with 1, a sample would often take a category at random
+
+_MAX_VALUE = 1e100  # squares of sums of larger values overflow
+_MAX_FINITE = 1e308  # an infinity is clipped to this
+_MAX_SCALED = 1e8  # in the flow's units; the square of much more would overflow float32
+_MIN_LOG_PROB = -1e35  # times the highest penalty, it is still a float32
 
 
 def as_vectors(x: Array, padded: tuple[int, ...], xp: ArrayNamespace = NUMPY) -> Array:
-    """Images are first padded with zeros to the shape `padded`."""
-    if tuple(x.shape[1:]) != padded:
-        x = xp.pad(x, [(0, 0), *_margins(tuple(x.shape[1:]), padded)])
+    """Flattens each row. An image is first padded with zeros to the shape `padded`."""
+    shape = tuple(x.shape[1:])
+    if shape != padded:
+        x = xp.pad(x, [(0, 0), *_margins(shape, padded)])
     return xp.reshape(x, (-1, math.prod(padded)))
 
 
 def _margins(shape: tuple[int, ...], padded: tuple[int, ...]) -> list[tuple[int, int]]:
-    extras = (big - small for small, big in zip(shape, padded, strict=True))
+    """The padding before and after each axis, which centres an image."""
+    extras = [large - small for small, large in zip(shape, padded, strict=True)]
     return [(extra // 2, extra - extra // 2) for extra in extras]
 
 
 def check_magnitudes(largest: np.ndarray) -> None:
     """Refuses a column whose `largest` absolute value cannot be worked with."""
-    if not (usable := largest < _LARGEST).all():
-        raise InputError(
-            f"Column {np.argmin(usable) + 1} holds NaN, infinity or a value beyond {_LARGEST:g}."
-        )
+    is_usable = largest < _MAX_VALUE
+    if not is_usable.all():
+        column = np.argmin(is_usable) + 1
+        raise InputError(f"Column {column} holds NaN, infinity or a value beyond {_MAX_VALUE:g}.")
 
 
 class ColumnStatistics:
-    """Moments and ranges of the rows added so far. If `wide`, the moments have no covariance."""
+    """The moments and ranges of the rows added so far. Each array is `[features]`.
+
+    Attributes:
+        padded: The shape that a row is padded to.
+        wide: Whether the moments do without a covariance.
+        moments: The columns' means, and their variances or covariance.
+        low: Each column's least value.
+        high: Its greatest.
+        integer: Marks the columns whose known values are all whole numbers.
+        indicators: Marks the columns that stand for a category.
+    """
 
     def __init__(self, padded: tuple[int, ...], *, wide: bool = False) -> None:
         features = math.prod(padded)
-        self.padded, self.wide, self.indicators = padded, wide, np.zeros(features, bool)
+        self.padded = padded
+        self.wide = wide
         self.moments = Moments(features, diagonal=wide)
-        self.low, self.high = np.full(features, np.inf), np.full(features, -np.inf)
+        self.low = np.full(features, np.inf)
+        self.high = np.full(features, -np.inf)
         self.integer = np.ones(features, bool)
+        self.indicators = np.zeros(features, bool)
 
     def add(self, rows: Rows) -> "ColumnStatistics":
-        self.indicators = self.indicators if rows.indicators is None else rows.indicators
+        """Takes in more rows, and returns itself."""
+        if rows.indicators is not None:
+            self.indicators = rows.indicators
         for part in rows.parts():
             x = as_vectors(part.take(), self.padded)
             self.low = np.minimum(self.low, x.min(axis=0))
             self.high = np.maximum(self.high, x.max(axis=0))
             check_magnitudes(np.maximum(np.abs(self.low), np.abs(self.high)))
             if x.dtype.kind == "f":
-                whole = x == np.rint(x)
-                self.integer &= (whole if rows.imputed is None else whole | part.missing()).all(
-                    axis=0
-                )
+                is_whole = x == np.rint(x)
+                if rows.imputed is not None:
+                    is_whole |= part.missing()
+                self.integer &= is_whole.all(axis=0)
             self.moments.add(x)
         return self
 
 
 @dataclass(frozen=True)
 class Scaler:
-    """The flow sees `(x - offset) / unit`. Every array is float64, `[features]`.
+    """The fixed change of units before a flow, which sees `(x - offset) / unit`.
+
+    Every array is float64, `[features]`.
 
     Attributes:
         shape: One row, as the user has it.
@@ -73,7 +94,7 @@ class Scaler:
         unit: The columns' standard deviations; one value for a whole image.
         noise: The width of the uniform noise that training adds: 1 for integers.
         error_unit: Errors and linear codes are in these units: 1, or standard deviations. For an
-            indicator, the root of its label's share.
+            indicator, the root of its category's share.
     """
 
     shape: tuple[int, ...]
@@ -92,41 +113,43 @@ class Scaler:
         standardize: bool,
         per_pixel: bool,
     ) -> "Scaler":
+        """The scaler for data with these statistics.
+
+        Args:
+            summary: Those of the training rows.
+            shape: That of one row, before any padding.
+            standardize: Whether errors count in standard deviations.
+            per_pixel: Whether each pixel of an image has its own offset.
+        """
+        is_image = len(shape) == 3
         offset = summary.moments.mean
-        spread = np.sqrt(summary.moments.variance)
-        varies = spread > 0
-        labels = varies & summary.indicators
-        error_unit = np.where(varies & standardize, spread, 1.0)
-        # As in factor analysis of mixed data: a column of labels adds at most 1 to any component.
-        error_unit[labels] = np.sqrt(offset[labels])
-        # A constant column takes the smallest scale there is, so that its noise ranks last.
-        smallest = (spread / error_unit)[varies].min() if varies.any() else 1.0
-        noise = np.where(varies, spread, smallest) * NOISE_FLOOR * math.sqrt(12)
-        pixels = len(shape) == 3
-        integer = summary.integer.all() | (summary.integer & varies & (not pixels))
-        noise = np.where(integer, np.maximum(noise, 1.0), noise)
-        noise[summary.indicators] = INDICATOR_NOISE
-        unit = np.sqrt(spread**2 + noise**2 / 12)
-        if pixels:
+        error_unit = _error_units(summary, standardize=standardize)
+        noise = _noise_widths(summary, error_unit, is_image=is_image)
+        unit = np.sqrt(_spread(summary) ** 2 + _uniform_variance(noise))
+        if is_image:
             unit = np.full_like(unit, np.sqrt(np.mean(unit**2)))
-            offset = offset if per_pixel else np.full_like(offset, offset.mean())
+        if is_image and not per_pixel:
+            offset = np.full_like(offset, offset.mean())
         return cls(shape, summary.padded, offset, unit, noise, error_unit)
 
     @classmethod
     def identity(cls, shape: tuple[int, ...]) -> "Scaler":
         """For a flow that takes the data as it is."""
         zeros = np.zeros(math.prod(shape))
-        return cls(shape, shape, offset=zeros, unit=zeros + 1, noise=zeros, error_unit=zeros + 1)
+        ones = np.ones(math.prod(shape))
+        return cls(shape, shape, offset=zeros, unit=ones, noise=zeros, error_unit=ones)
 
     @property
     def features(self) -> int:
+        """The number of values in a padded row."""
         return len(self.offset)
 
     @property
     def window(self) -> tuple[slice, ...]:
         """Where the data lies within the padded shape."""
-        pairs = zip(_margins(self.shape, self.padded), self.shape, strict=True)
-        return tuple(slice(before, before + side) for (before, _), side in pairs)
+        befores = [before for before, _ in _margins(self.shape, self.padded)]
+        pairs = zip(befores, self.shape, strict=True)
+        return tuple(slice(before, before + side) for before, side in pairs)
 
     @property
     def error_scale(self) -> np.ndarray:
@@ -135,45 +158,94 @@ class Scaler:
 
     @property
     def log_volume(self) -> float:
-        """That of one unit along every column."""
+        """The log-det of `inverse_transform`."""
         return float(np.log(self.unit).sum())
+
+    # Changing units
+
+    def transform(self, x: Array, xp: ArrayNamespace = NUMPY) -> Array:
+        """`[rows, features]` in float64, which keeps a small spread on a large offset."""
+        vectors = xp.asarray(as_vectors(x, self.padded, xp), np.float64)
+        return (vectors - self.offset) / self.unit
+
+    def inverse_transform(self, scaled: Array, xp: ArrayNamespace = NUMPY) -> Array:
+        """`[rows, *shape]` in float64."""
+        vectors = xp.asarray(scaled, np.float64) * self.unit + self.offset
+        return xp.reshape(vectors, (-1, *self.padded))[:, *self.window]
+
+    def covariance(self, moments: Moments) -> np.ndarray:
+        """The covariance of raw rows, in the flow's units."""
+        return np.asarray(moments.covariance / self.unit / self.unit[:, None])
+
+    # Rows so far out that a flow would overflow
+
+    def transform_bounded(self, x: Array, xp: ArrayNamespace = NUMPY) -> tuple[Array, Array]:
+        """`transform`, but a row that is too far out is moved straight towards the centre.
+
+        Returns:
+            The scaled rows, and a `[rows]` penalty for `penalised_log_prob`. It is 1, or more for a
+            row that was moved, so that rows further out still score lower.
+        """
+        scaled = xp.clip(self.transform(x, xp), -_MAX_FINITE, _MAX_FINITE)
+        excess = xp.maximum(xp.max(xp.abs(scaled), axis=1) / _MAX_SCALED, 1.0)
+        return scaled / excess[:, None], 1 + xp.log(excess)
+
+    def penalised_log_prob(
+        self, log_prob: Array, penalty: Array, xp: ArrayNamespace = NUMPY
+    ) -> Array:
+        """The log-density of the data, from that of the rows that `transform_bounded` gave."""
+        # A user's flow may still overflow. Unlike `maximum`, this also replaces NaN.
+        finite = xp.where(log_prob > _MIN_LOG_PROB, log_prob, _MIN_LOG_PROB)
+        return finite * penalty - self.log_volume
+
+    # Dequantisation
 
     @property
     def noise_variance(self) -> np.ndarray:
         """In the flow's units."""
-        return np.asarray((self.noise / self.unit) ** 2 / 12)
+        return _uniform_variance(self.noise / self.unit)
 
-    def transform(self, x: Array, xp: ArrayNamespace = NUMPY) -> Array:
-        """Vectors in float64, which keeps a small spread on a large offset."""
-        return (xp.asarray(as_vectors(x, self.padded, xp), np.float64) - self.offset) / self.unit
-
-    def transform_bounded(self, x: Array, xp: ArrayNamespace = NUMPY) -> tuple[Array, Array]:
-        """`transform`, with rows too far out moved in along their rays, and each row's price.
-
-        The price is 1 or, for such a row, more.
-        """
-        units = xp.clip(self.transform(x, xp), -1e308, 1e308)
-        far = xp.maximum(xp.max(xp.abs(units), axis=1) / _FAR, 1.0)
-        return units / far[:, None], 1 + xp.log(far)
-
-    def penalised_log_prob(self, inside: Array, price: Array, xp: ArrayNamespace = NUMPY) -> Array:
-        """The data's log-density, from that of `drawn_in`'s units. A user's flow may overflow."""
-        return xp.where(inside > _LOWEST, inside, _LOWEST) * price - self.log_volume
-
-    def inverse_transform(self, units: Array, xp: ArrayNamespace = NUMPY) -> Array:
-        flat = xp.asarray(units, np.float64) * self.unit + self.offset
-        return xp.reshape(flat, (-1, *self.padded))[:, *self.window]
+    def draw_noise(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """`[count, features]` of noise, in float32 and the flow's units."""
+        width = (self.noise / self.unit).astype(np.float32)
+        return np.asarray((rng.random((count, self.features), np.float32) - 0.5) * width)
 
     def dequantised(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """The rows with their noise. Any padding gets its own, as it does in training."""
         noisy = as_vectors(x, self.padded) + self.draw_noise(len(x), rng) * self.unit
         return np.asarray(noisy.reshape(-1, *self.padded), x.dtype)
 
-    def draw_noise(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Dequantisation noise in the flow's units."""
-        width = (self.noise / self.unit).astype(np.float32)
-        return np.asarray((rng.random((count, self.features), np.float32) - 0.5) * width)
 
-    def covariance(self, moments: Moments) -> np.ndarray:
-        """The covariance of raw rows, in the flow's units."""
-        return np.asarray(moments.covariance / self.unit / self.unit[:, None])
+def _spread(summary: ColumnStatistics) -> np.ndarray:
+    return np.sqrt(summary.moments.variance)
+
+
+def _uniform_variance(width: np.ndarray) -> np.ndarray:
+    return np.asarray(width**2 / 12)
+
+
+def _error_units(summary: ColumnStatistics, *, standardize: bool) -> np.ndarray:
+    spread = _spread(summary)
+    varies = spread > 0
+    units = np.where(varies & standardize, spread, 1.0)
+    # As in factor analysis of mixed data: a categorical column adds at most 1 to any component.
+    is_indicator = varies & summary.indicators
+    units[is_indicator] = np.sqrt(summary.moments.mean[is_indicator])
+    return units
+
+
+def _noise_widths(
+    summary: ColumnStatistics, error_unit: np.ndarray, *, is_image: bool
+) -> np.ndarray:
+    """The noise floor, and at least 1 for integers."""
+    spread = _spread(summary)
+    varies = spread > 0
+    # A constant column takes the smallest scale there is, so that its noise ranks last.
+    smallest = (spread / error_unit)[varies].min() if varies.any() else 1.0
+    widths = np.where(varies, spread, smallest) * NOISE_FLOOR * math.sqrt(12)
+
+    # A pixel or a constant column counts as an integer only if all the columns do.
+    is_integer = summary.integer.all() | (summary.integer & varies & (not is_image))
+    widths = np.where(is_integer, np.maximum(widths, 1.0), widths)
+    widths[summary.indicators] = INDICATOR_NOISE
+    return widths

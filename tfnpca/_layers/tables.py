@@ -27,8 +27,15 @@ class Autoencoder(Layer, tag="coupling_autoencoder"):
     predict. It starts as the identity.
 
     Attributes:
+        code_size: The length of the code.
         width: The number of coordinates.
+        network: The shape of each coupling's.
         max_log_scale: Bounds each coupling's scale, and so how far decoding can magnify an error.
+
+    Weights:
+        unit: `[width]`. The networks see the coordinates divided by it.
+        encoder0, encoder1: The affine couplings' networks. A code of one has only the first.
+        decoder: The additive coupling's network.
     """
 
     code_size: int
@@ -38,6 +45,7 @@ class Autoencoder(Layer, tag="coupling_autoencoder"):
 
     @property
     def _halves(self) -> list[tuple[int, int]]:
+        """Where each half of the code starts and stops."""
         edges = sorted({0, self.code_size // 2, self.code_size})
         return list(pairwise(edges))
 
@@ -70,12 +78,14 @@ class Autoencoder(Layer, tag="coupling_autoencoder"):
     def _shift_and_log_scale(
         self, xp: ArrayNamespace, w: Weights, parts: list[Array], place: int
     ) -> tuple[Array, Array]:
+        """For the half of the code at this place, from all the other parts."""
         others = xp.concat([*parts[:place], *parts[place + 1 :]], axis=1)
         outputs = self.network(xp, w[f"encoder{place}"], others)
-        shift, log_scale = split(xp, outputs, [parts[place].shape[1]] * 2, axis=1)
+        size = parts[place].shape[1]
+        shift, log_scale = split(xp, outputs, [size, size], axis=1)
         return shift, bounded(xp, log_scale, self.max_log_scale)
 
-    def _updated(self, xp: ArrayNamespace, w: Weights, x: Array) -> tuple[Array, Array, Array]:
+    def _encode(self, xp: ArrayNamespace, w: Weights, x: Array) -> tuple[Array, Array, Array]:
         """The code and the other coordinates in the networks' units, and the log-det."""
         parts = self._parts(xp, w, x)
         log_det: Array | float = 0.0
@@ -87,16 +97,18 @@ class Autoencoder(Layer, tag="coupling_autoencoder"):
 
     def code(self, xp: ArrayNamespace, w: Weights, x: Array) -> Array:
         """The first columns of `inverse_and_log_det`, without running the decoder."""
-        return self._updated(xp, w, x)[0] * w["unit"][: self.code_size]
+        code, _, _ = self._encode(xp, w, x)
+        return code * w["unit"][: self.code_size]
 
     def inverse_and_log_det(self, xp: ArrayNamespace, w: Weights, x: Array) -> tuple[Array, Array]:
-        code, others, log_det = self._updated(xp, w, x)
+        code, others, log_det = self._encode(xp, w, x)
         residuals = others - self.network(xp, w["decoder"], code)
         return xp.concat([code, residuals], axis=1) * w["unit"], log_det
 
     def forward(self, xp: ArrayNamespace, w: Weights, z: Array) -> Array:
         parts = self._parts(xp, w, z)
-        parts[-1] = parts[-1] + self.network(xp, w["decoder"], xp.concat(parts[:-1], axis=1))
+        code = xp.concat(parts[:-1], axis=1)
+        parts[-1] = parts[-1] + self.network(xp, w["decoder"], code)
         for place in reversed(range(len(self._halves))):
             shift, log_scale = self._shift_and_log_scale(xp, w, parts, place)
             parts[place] = (parts[place] - shift) * xp.exp(-log_scale)
@@ -111,7 +123,16 @@ class Regression(Layer, tag="regression"):
     Attributes:
         known: How many of the inputs an earlier regression has used. The prediction is zero while
             the others are, so it adds no error when only those are kept.
+        inputs: How many leading coordinates predict.
+        first_target: The first coordinate that is predicted.
         limit: The inputs saturate here, in standard deviations.
+
+    Weights:
+        spread: `[inputs]`, their standard deviations.
+        directions: `[inputs, features]`, random.
+        offsets: `[features]`, random.
+        slopes: `[features, targets]`.
+        intercept: `[targets]`.
     """
 
     known: int
@@ -120,6 +141,7 @@ class Regression(Layer, tag="regression"):
     limit: float = 4.0
 
     def features(self, xp: ArrayNamespace, w: Weights, x: Array) -> Array:
+        """`[rows, features]`: what the prediction is linear in."""
         inputs = bounded(xp, x[:, : self.inputs] / w["spread"], self.limit)
         features = silu(xp, inputs @ w["directions"] + w["offsets"])
         if not self.known:
@@ -127,23 +149,31 @@ class Regression(Layer, tag="regression"):
         known = inputs[:, : self.known] @ w["directions"][: self.known]
         return features - silu(xp, known + w["offsets"])
 
-    def _added(self, xp: ArrayNamespace, w: Weights, x: Array, sign: int) -> Array:
-        prediction = self.features(xp, w, x) @ w["slopes"] + w["intercept"]
-        targets = x[:, self.first_target :] + sign * prediction
-        return xp.concat([x[:, : self.first_target], targets], axis=1)
+    def _predict(self, xp: ArrayNamespace, w: Weights, x: Array) -> Array:
+        return self.features(xp, w, x) @ w["slopes"] + w["intercept"]
 
     def inverse_and_log_det(self, xp: ArrayNamespace, w: Weights, x: Array) -> tuple[Array, Array]:
-        return self._added(xp, w, x, -1), 0.0
+        residuals = x[:, self.first_target :] - self._predict(xp, w, x)
+        return xp.concat([x[:, : self.first_target], residuals], axis=1), 0.0
 
     def forward(self, xp: ArrayNamespace, w: Weights, z: Array) -> Array:
-        return self._added(xp, w, z, +1)
+        targets = z[:, self.first_target :] + self._predict(xp, w, z)
+        return xp.concat([z[:, : self.first_target], targets], axis=1)
 
 
 class TableComponents(Layer, tag="table_components"):
-    """The whole chain. A `rotation` first turns the leading coordinates to the `flow`'s axes.
+    """The whole chain, from principal coordinates to components.
 
     Attributes:
         width: How many leading coordinates go through the flow. It is 0 if there is no flow.
+        flow: Usually an `Autoencoder`.
+        regressions: `Regression`s on all the coordinates, once they are centred.
+
+    Weights:
+        rotation: `[width, width]`, which first turns the leading coordinates to the flow's axes.
+        mean: `[coordinates]`, of the flow's outputs.
+        scale: `[coordinates]`, what the result is multiplied by.
+        flow, regressions: Those of the two parts.
     """
 
     width: int
@@ -153,12 +183,11 @@ class TableComponents(Layer, tag="table_components"):
     def inverse_and_log_det(self, xp: ArrayNamespace, w: Weights, x: Array) -> tuple[Array, Array]:
         log_det = xp.sum(xp.log(w["scale"]), axis=0)
         if self.width:
-            leading, flow_log_det = self.flow.inverse_and_log_det(
-                xp, w["flow"], x[:, : self.width] @ w["rotation"]
-            )
+            leading = x[:, : self.width] @ w["rotation"]
+            leading, flow_log_det = self.flow.inverse_and_log_det(xp, w["flow"], leading)
             x = xp.concat([leading, x[:, self.width :]], axis=1)
             log_det = log_det + flow_log_det
-        z = self.regressions.inverse_and_log_det(xp, w.get("regressions", {}), x - w["mean"])[0]
+        z, _ = self.regressions.inverse_and_log_det(xp, w.get("regressions", {}), x - w["mean"])
         return z * w["scale"], log_det
 
     def forward(self, xp: ArrayNamespace, w: Weights, z: Array) -> Array:

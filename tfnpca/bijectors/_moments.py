@@ -1,14 +1,12 @@
 """Moments of the global batch: inside `strategy.run` they are reduced across the replicas."""
 
-from typing import Any
-
 import tensorflow as tf
 
 from tfnpca._core.replicas import replica_sum
-from tfnpca.bijectors._base import float_dtype
+from tfnpca.bijectors._base import TensorLike, float_dtype
 
 
-def as_rows(data: Any) -> tf.Tensor:
+def as_rows(data: TensorLike) -> tf.Tensor:
     """`[..., n]` data as a floating `[rows, n]` tensor."""
     x = tf.convert_to_tensor(data)
     if x.shape.rank is not None and x.shape.rank < 2:
@@ -19,12 +17,14 @@ def as_rows(data: Any) -> tf.Tensor:
 
 def centre(x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     """The centred rows, their mean and the global row count."""
-    count, total = replica_sum([tf.cast(tf.shape(x)[0], x.dtype), tf.reduce_sum(x, axis=0)])
+    local_count = tf.cast(tf.shape(x)[0], x.dtype)
+    count, total = replica_sum([local_count, tf.reduce_sum(x, axis=0)])
     mean = total / count
     return x - mean, mean, count
 
 
 def mean_and_variance(x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Of each column of `[rows, n]`."""
     centred, mean, count = centre(x)
     return mean, replica_sum(tf.reduce_sum(tf.square(centred), axis=0)) / count
 
@@ -38,6 +38,7 @@ def principal_axes(x: tf.Tensor) -> tf.Tensor:
     covariance = replica_sum(tf.matmul(centred, centred, transpose_a=True)) / count
     # A non-finite batch must give a non-finite loss, which a caller can skip; eigh would raise.
     covariance = tf.where(tf.math.is_finite(covariance), covariance, tf.zeros_like(covariance))
-    axes = tf.reverse(tf.linalg.eigh(covariance)[1], axis=[1])
-    flip = tf.reduce_max(axes, axis=0) < -tf.reduce_min(axes, axis=0)
-    return tf.stop_gradient(tf.cast(tf.where(flip, -axes, axes), x.dtype))
+    _, ascending = tf.linalg.eigh(covariance)
+    axes = tf.reverse(ascending, axis=[1])
+    is_negative = tf.reduce_max(axes, axis=0) < -tf.reduce_min(axes, axis=0)
+    return tf.stop_gradient(tf.cast(tf.where(is_negative, -axes, axes), x.dtype))

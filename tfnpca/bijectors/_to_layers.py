@@ -1,4 +1,4 @@
-"""Any TFP bijector as layers, which training, saving and NumPy can run."""
+"""Turns any TFP bijector into layers, which training, saving and NumPy can run."""
 
 import math
 from collections.abc import Iterator
@@ -18,6 +18,11 @@ class BijectorAdapter:
     """What the layer `UserFlow` runs: a user's bijector, whose `inverse` maps data to latent.
 
     It takes and gives vectors, whatever the shapes of the bijector's own events.
+
+    Attributes:
+        bijector: The user's.
+        dtype: The one that it computes in.
+        weights: Its variables, each once.
     """
 
     def __init__(self, bijector: tfp.bijectors.Bijector, event_shape: tuple[int, ...]) -> None:
@@ -36,8 +41,8 @@ class BijectorAdapter:
         self._latent_shape = tuple(latent.shape[1:])
         if math.prod(self._latent_shape) != self._features:
             raise InputError(f"The flow must keep the size of a row, but gives {latent.shape[1:]}.")
-        found = [*tape.watched_variables(), *bijector.variables]
-        self.weights = list({id(variable): variable for variable in found}.values())
+        variables = [*tape.watched_variables(), *bijector.variables]
+        self.weights = list({id(variable): variable for variable in variables}.values())
 
     def _vectors(self, values: tf.Tensor) -> tf.Tensor:
         """Some of TFP's bijectors lose the static shape in a graph, and this restores it."""
@@ -47,7 +52,8 @@ class BijectorAdapter:
         y = tf.identity(tf.reshape(x, [-1, *self._data_shape]))  # a new tensor misses TFP's cache
         latent = self.bijector.inverse(y)
         log_det = self.bijector.inverse_log_det_jacobian(y, len(self._data_shape))
-        return self._vectors(latent), tf.reshape(log_det + tf.zeros_like(x[:, 0]), [-1])
+        each_rows = log_det + tf.zeros_like(x[:, 0])  # a constant Jacobian gives a scalar
+        return self._vectors(latent), tf.reshape(each_rows, [-1])
 
     def forward(self, z: tf.Tensor) -> tf.Tensor:
         latent = tf.identity(tf.reshape(z, [-1, *self._latent_shape]))
@@ -72,8 +78,9 @@ def as_layers(
     """
     parts = list(chained(bijector))
     if not all(isinstance(part, LayerBijector) for part in parts):
-        flow = BijectorAdapter(bijector, event_shape)
-        return (UserFlow(flow),), {"0": {str(i): weight for i, weight in enumerate(flow.weights)}}
+        adapter = BijectorAdapter(bijector, event_shape)
+        numbered = {str(i): variable for i, variable in enumerate(adapter.weights)}
+        return (UserFlow(adapter),), {"0": numbered}
 
     layers: list[Layer] = []
     variables: list[Weights] = []
@@ -82,13 +89,15 @@ def as_layers(
             raise InputError(
                 f"The flow is for rows of shape {part.event_shape}, not {event_shape}."
             )
-        layer, own = part.layer, part.named_weights()
+        layer = part.layer
+        weights = part.named_weights()
         # Neighbouring couplings run as one layer, which moves less data between them.
         if isinstance(layer, Couplings) and layers and isinstance(layers[-1], Couplings):
             before = layers[-1].couplings
             layers[-1] = Couplings(before + layer.couplings)
-            variables[-1] |= {str(len(before) + int(place)): w for place, w in own.items()}
+            for place, coupling_weights in weights.items():
+                variables[-1][str(len(before) + int(place))] = coupling_weights
         else:
             layers.append(layer)
-            variables.append(own)
-    return tuple(layers), {str(place): own for place, own in enumerate(variables)}
+            variables.append(weights)
+    return tuple(layers), {str(place): weights for place, weights in enumerate(variables)}
