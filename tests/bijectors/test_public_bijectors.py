@@ -9,7 +9,8 @@ from sklearn.decomposition import PCA
 
 from tfnpca import BatchNormBijector, PCABijector
 
-tfb, tfd = tfp.bijectors, tfp.distributions
+tfb = tfp.bijectors
+tfd = tfp.distributions
 X = np.random.default_rng(0).normal(size=(60, 3)) @ [[3, 1, 0], [0, 2, 1], [0, 0, 0.5]] + 5
 
 
@@ -31,10 +32,10 @@ def test_density_of_the_block_is_the_gaussians(dtype, xla):
             tfd.MultivariateNormalDiag(None, spread), chain
         ).log_prob(x)
 
-    found = log_prob(X.astype(dtype))
-    assert found.dtype == dtype
+    log_probs = log_prob(X.astype(dtype))
+    assert log_probs.dtype == dtype
     np.testing.assert_allclose(
-        found, multivariate_normal(X.mean(0), np.cov(X.T, bias=True)).logpdf(X), 1e-4
+        log_probs, multivariate_normal(X.mean(0), np.cov(X.T, bias=True)).logpdf(X), 1e-4
     )
 
 
@@ -68,7 +69,8 @@ def test_validate_args_checks_variables_on_every_call():
 
 
 def test_no_stale_value_after_a_weight_update():
-    scale, x = tf.Variable([1.0]), tf.constant([3.0])
+    scale = tf.Variable([1.0])
+    x = tf.constant([3.0])
     norm = BatchNormBijector([0.0], [1.0], scale)
     before = norm.inverse(x), norm.inverse_log_det_jacobian(x, 1)
     scale.assign([2.0])

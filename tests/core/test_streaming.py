@@ -1,4 +1,4 @@
-"""No source is ever held in memory whole. `benchmarks/scale.py` measures the commands at size."""
+"""No source is ever held in memory whole. The benchmarks measure the commands at size."""
 
 import tracemalloc
 
@@ -47,7 +47,12 @@ def as_tfds(x, folder):
     return lambda: sources.open_named("noise", folder, share=0)
 
 
-@pytest.mark.parametrize("store", [as_npy, as_parquet, as_images, as_tfds])
+SLOW_STORES = as_parquet, as_images, as_tfds
+
+
+@pytest.mark.parametrize(
+    "store", [as_npy, *(pytest.param(s, marks=pytest.mark.slow) for s in SLOW_STORES)]
+)
 def test_the_peak_memory_of_reading_and_fitting_does_not_follow_the_rows(
     store, tmp_path, monkeypatch
 ):
@@ -61,15 +66,16 @@ def test_the_peak_memory_of_reading_and_fitting_does_not_follow_the_rows(
             fit = fit_model(
                 choose_fitter(FitSettings(steps=0), rows.shape, count), rows, None, Run()
             )
-            found = tracemalloc.get_traced_memory()[1]
+            _, peak_bytes = tracemalloc.get_traced_memory()
         finally:
             tracemalloc.stop()
         np.testing.assert_allclose(fit.summary.mean, x.mean(axis=0).ravel())
-        return found
+        return peak_bytes
 
     monkeypatch.setattr("tfnpca._core.rows._CHUNK_VALUES", 1)
     # Validation holds up to 2,000 rows, so these tests leave it out.
-    monkeypatch.setattr("tfnpca._components.base._HELD_OUT_SHARE", 0)
+    monkeypatch.setattr("tfnpca._components.training_data._VALIDATION_SHARE", 0)
     monkeypatch.setattr("tfnpca._density.training_table._MAX_ROWS", 900)  # it takes a sample
-    small, large = peak(1200), peak(4800)
+    small = peak(1200)
+    large = peak(4800)
     assert large - small < 3600 * 256 * 8 / 4  # a quarter of the added rows as float64
