@@ -1,52 +1,52 @@
-"""Opens a user's file or folder, whatever its format."""
+"""Opens a user's file, folder or archive, whatever its format."""
 
 import gzip
 import shutil
 import zipfile
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
-from itertools import compress
 from os.path import commonpath
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
 import pyarrow as pa
 
 from tfnpca._core.errors import InputError
 from tfnpca._core.names import listed, natural_order
-from tfnpca._io.arff import open_arff
-from tfnpca._io.arrays import open_arrays
 from tfnpca._io.dataset import Data
-from tfnpca._io.images import IMAGE_SUFFIXES, read_images
-from tfnpca._io.matrix import read_sheet
-from tfnpca._io.missing import with_na_values
-from tfnpca._io.parquet import open_parquet
+from tfnpca._io.filters import with_na_values, without_dropped_rows
+from tfnpca._io.formats import images, parquet
+from tfnpca._io.matrix import read_table
+from tfnpca._io.registry import find_reader, starts_with
 from tfnpca._io.settings import ReadSettings
-from tfnpca._io.sparse import is_sparse_npz, open_sparse
-from tfnpca._io.table import Chunk, Table
-from tfnpca._io.text import open_text
+from tfnpca._io.table import Table
 from tfnpca._io.transposed import transposed
-from tfnpca._io.workbook import open_workbook
 
-_PARQUET = (".parquet", ".pq")
+_GZIP_MAGIC = b"\x1f\x8b"
 
 
-def read_data(path: Path, reading: ReadSettings) -> Data:
-    with opened(path, reading) as found:
-        return found if isinstance(found, Data) else read_sheet(found, reading)
+def read_data(path: Path, settings: ReadSettings) -> Data:
+    """Reads a file, a folder or an archive.
+
+    Raises:
+        InputError: If it is absent, damaged or ambiguous. The message names the cause.
+    """
+    with opened(path, settings) as content:
+        return content if isinstance(content, Data) else read_table(content, settings)
 
 
 @contextmanager
-def opened(path: Path, reading: ReadSettings) -> Iterator[Table | Data]:
-    """A table to read, or images or a sparse matrix already read. Errors gain the path."""
+def opened(path: Path, settings: ReadSettings) -> Iterator[Table | Data]:
+    """A table to read, or else images or a sparse matrix already read. Errors gain the path."""
     if not path.exists():
         raise InputError(f"There is no file or folder at {path}.")
     try:
-        with ExitStack() as stack:
-            yield _open_folder(path, reading) if path.is_dir() else _open_file(path, reading, stack)
+        with ExitStack() as cleanup:
+            if path.is_dir():
+                yield _open_folder(path, settings)
+            else:
+                yield _open_file(path, settings, cleanup)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     except UnicodeError as error:
@@ -57,48 +57,88 @@ def opened(path: Path, reading: ReadSettings) -> Iterator[Table | Data]:
         raise InputError(f"{path} needs more memory than there is ({error}).") from error
 
 
-def _as_asked(found: Table | Data, reading: ReadSettings, *, turn: bool = True) -> Table | Data:
-    """Any table without its `drop_rows` and `na_values` and, if it is to `turn`, upright."""
-    if isinstance(found, Data):
-        if reading.drop_rows not in (None, "none"):
+def _open_file(path: Path, settings: ReadSettings, cleanup: ExitStack) -> Table | Data:
+    if path.suffix.lower() == ".zip" or starts_with(path, _GZIP_MAGIC):
+        return _open_archive(path, settings, cleanup)
+    reader = find_reader(path)
+    content = reader.open(path, settings)
+    return _with_flags_applied(content, settings, is_transposed=reader.transposes)
+
+
+def _with_flags_applied(
+    content: Table | Data, settings: ReadSettings, *, is_transposed: bool = False
+) -> Table | Data:
+    """Applies the flags that mean the same for every format."""
+    if isinstance(content, Data):
+        if settings.drops_rows:
             raise InputError("--drop-rows is for dense tables, not images or sparse matrices.")
-        return found
-
-    def kept_chunks(spelled: Collection[int]) -> Iterator[Chunk]:
-        chunks = (chunk.only(reading.keeps(chunk.rows)) for chunk in found.chunks(spelled))
-        return (chunk for chunk in chunks if len(chunk.rows))
-
-    sheet = found
-    if reading.drop_rows not in (None, "none"):
-        numbers = np.arange(len(found.labels or ())) + 1
-        labels = found.labels and list(compress(found.labels, reading.keeps(numbers)))
-        sheet = replace(found, chunks=kept_chunks, array=None, labels=labels)
-    if reading.na_values:
-        sheet = with_na_values(sheet, reading.na_values)
-    return transposed(sheet, reading.drop_columns) if reading.transpose and turn else sheet
+        return content
+    if settings.drops_rows:
+        content = without_dropped_rows(content, settings)
+    if settings.na_values:
+        content = with_na_values(content, settings.na_values)
+    if settings.transpose and not is_transposed:
+        content = transposed(content, settings.drop_columns)
+    return content
 
 
-def _open_file(path: Path, reading: ReadSettings, stack: ExitStack) -> Table | Data:
-    with path.open("rb") as file:
-        head, suffix = file.read(14), path.suffix.lower()  # some formats go by several suffixes
-    if suffix == ".zip" or head.startswith(b"\x1f\x8b"):
-        return _open_archive(path, reading, stack)
-    if suffix == ".mtx" or head == b"%%MatrixMarket" or (suffix == ".npz" and is_sparse_npz(path)):
-        return _as_asked(open_sparse(path, reading), reading, turn=False)
-    if suffix in (".npy", ".npz"):
-        return _as_asked(open_arrays(path, reading), reading, turn=False)
-    if suffix in _PARQUET or head.startswith(b"PAR1"):
-        return _as_asked(open_parquet(path, [path]), reading)
-    if head.startswith(b"\xd0\xcf\x11\xe0"):
-        raise InputError("This is an old or encrypted Excel file. Save it as xlsx or CSV.")
-    if suffix in (".xlsx", ".xlsm") or head.startswith(b"PK\x03\x04"):
-        return _as_asked(open_workbook(path, reading), reading)
-    return _as_asked((open_arff if suffix == ".arff" else open_text)(path, reading), reading)
+def _open_folder(folder: Path, settings: ReadSettings) -> Table | Data:
+    names = _visible_files(folder)
+    content: Table | Data
+    if used := list(filter(images.is_image, names)):
+        content = images.read_images(folder, used, settings)
+        format_name = "images"
+    elif used := list(filter(parquet.is_partition, names)):
+        content = parquet.open_partitions(folder, [folder / name for name in used])
+        format_name = "Parquet"
+    elif any(name.endswith("dataset_info.json") for name in names):
+        raise InputError(
+            "This is a TFDS folder. Use --dataset=NAME, and --data-dir for its parent."
+        )
+    else:
+        raise InputError(
+            f"It holds no images and no Parquet files ({listed(names)}). "
+            "Name one file or, for idx files, use --dataset and --data-dir."
+        )
+    content = _with_flags_applied(content, settings)
+    if others := sorted(set(names) - set(used)):
+        content.notes.append(f"Left out as not {format_name}: {listed(others)}.")
+    return content
 
 
-def _files_below(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    """Follows symbolic links, but not one that leads back to a folder `above`."""
-    above |= {folder.resolve()}
+def _open_archive(path: Path, settings: ReadSettings, cleanup: ExitStack) -> Table | Data:
+    folder = Path(cleanup.enter_context(TemporaryDirectory(ignore_cleanup_errors=True)))
+    _unpack(path, folder)
+    names = _visible_files(folder)
+    if len(names) == 1 and not images.is_image(names[0]):
+        return _open_file(folder / names[0], settings, cleanup)
+    # The name of a folder that holds all the files is not a class label.
+    parents = [(folder / name).parent for name in names] or [folder]
+    return _open_folder(Path(commonpath(parents)), settings)
+
+
+def _unpack(path: Path, folder: Path) -> None:
+    try:
+        if path.suffix.lower() == ".zip":
+            with zipfile.ZipFile(path) as archive:
+                archive.extractall(folder)
+        else:
+            with gzip.open(path) as packed, (folder / path.stem).open("wb") as unpacked:
+                shutil.copyfileobj(packed, unpacked)
+    except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise InputError(f"The archive cannot be unpacked ({error}).") from error
+
+
+def _visible_files(folder: Path) -> list[str]:
+    """The relative paths of all the files below `folder` that are not hidden, sorted."""
+    names = (path.relative_to(folder).as_posix() for path in _files_below(folder))
+    return sorted(names, key=natural_order)
+
+
+def _files_below(folder: Path, ancestors: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """Follows symbolic links, but not one that leads back to `ancestors`, or above them."""
+    resolved = folder.resolve()
+    ancestors |= {resolved, *resolved.parents}
     for path in folder.iterdir():
         if path.name.startswith("."):
             continue
@@ -106,47 +146,5 @@ def _files_below(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator
             raise InputError(f"The link {path} leads nowhere.")
         if path.is_file():
             yield path
-        elif path.is_dir() and not any(path.resolve() in (one, *one.parents) for one in above):
-            yield from _files_below(path, above)
-
-
-def _visible(folder: Path) -> list[str]:
-    names = (path.relative_to(folder).as_posix() for path in _files_below(folder))
-    return sorted(names, key=natural_order)
-
-
-def _open_folder(folder: Path, reading: ReadSettings) -> Table | Data:
-    data: Table | Data
-    names = _visible(folder)
-    if chosen := [name for name in names if name.lower().endswith(IMAGE_SUFFIXES)]:
-        data, kind = _as_asked(read_images(folder, chosen, reading), reading), "images"
-    elif chosen := [n for n in names if n.lower().endswith(_PARQUET) and "/_" not in f"/{n}"]:
-        sheet = open_parquet(folder, [folder / name for name in chosen])
-        data, kind = _as_asked(sheet, reading), "Parquet"
-    elif any(name.endswith("dataset_info.json") for name in names):
-        raise InputError(
-            "This is a TFDS folder. Use --dataset=NAME, and --data-dir for its parent."
-        )
-    else:
-        advice = "Name one file or, for idx files, use --dataset and --data-dir."
-        raise InputError(f"It holds no images and no Parquet files ({listed(names)}). {advice}")
-    if others := sorted(set(names) - set(chosen)):
-        data.notes.append(f"Left out as not {kind}: {listed(others)}.")
-    return data
-
-
-def _open_archive(path: Path, reading: ReadSettings, stack: ExitStack) -> Table | Data:
-    folder = Path(stack.enter_context(TemporaryDirectory(ignore_cleanup_errors=True)))
-    try:
-        if path.suffix.lower() == ".zip":
-            with zipfile.ZipFile(path) as archive:
-                archive.extractall(folder)
-        else:
-            with gzip.open(path) as packed, (folder / path.stem).open("wb") as file:
-                shutil.copyfileobj(packed, file)
-    except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, RuntimeError) as error:
-        raise InputError(f"The archive cannot be unpacked ({error}).") from error
-    if len(names := _visible(folder)) == 1 and not names[0].lower().endswith(IMAGE_SUFFIXES):
-        return _open_file(folder / names[0], reading, stack)
-    parents = [(folder / name).parent for name in names] or [folder]
-    return _open_folder(Path(commonpath(parents)), reading)  # a zipped folder's name is no label
+        elif path.is_dir() and path.resolve() not in ancestors:
+            yield from _files_below(path, ancestors)

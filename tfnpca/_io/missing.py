@@ -1,84 +1,179 @@
-"""Missing cells that are written as something else: the user's marks, and far-off numbers."""
+"""Does what `--missing` asks: refuses missing values, drops their rows, or imputes them.
 
-import re
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import replace
+A dense matrix and a sparse one have a function each, and share their messages.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from tfnpca._core.names import plain
-from tfnpca._io.table import Chunk, Table
+from tfnpca._core.errors import InputError
+from tfnpca._core.names import listed
+from tfnpca._core.rows import chunk_rows, spool
+from tfnpca._io.scan import Scan
+from tfnpca._io.settings import ReadSettings
 
-_FAR = 2  # widths of the other values' range, between them and a sentinel
-_SAMPLED_ROWS = 2_000  # give that range
-_LEAST_ROWS = 20  # are needed for it
-_SHARE_OF_TABLE = 0.02  # of its columns must have it; among thousands, a few agree by chance
-_SHARE_OF_ENDS = 0.25  # of the columns that end at it; in images, 255 is far off in only a few
-_NINES = re.compile(r"-99+(\.\d+)?|999+(\.9+)?")  # a sentinel by custom, even in a single column
-
-
-def numbers_among(marks: Sequence[str]) -> list[float]:
-    numbers = []
-    for mark in marks:
-        with suppress(ValueError):
-            numbers.append(float(mark.replace("−", "-")))
-    return numbers
+# The size of the slices decides how a mean is rounded, and saved fingerprints depend on that.
+_MAX_SLICE_ROWS = 4096
 
 
-def with_na_values(sheet: Table, marks: Sequence[str]) -> Table:
-    """A cell is missing if it is spelled as one of the `marks`, or is the same number."""
-    numbers = numbers_among(marks)
+class Handled(NamedTuple):
+    """Features whose missing values have been dealt with.
 
-    def blanked(chunk: Chunk) -> Chunk:
-        is_mark = np.isin(chunk.values, numbers)
-        is_mark |= np.isin(
-            chunk.values, np.array(numbers, np.float32)
-        )  # as a file of float32 has them
-        for j in np.flatnonzero(chunk.is_text.any(axis=0)).tolist():
-            is_mark[:, j] |= [cell in marks for cell in chunk.text(j)]
-
-        def text(j: int) -> list[str]:
-            pairs = zip(chunk.text(j), is_mark[:, j], strict=True)
-            return ["" if is_missing or cell in marks else cell for cell, is_missing in pairs]
-
-        values = np.where(is_mark, np.nan, chunk.values) if numbers else chunk.values
-        return chunk._replace(values=values, is_text=chunk.is_text & ~is_mark, text=text)
-
-    def chunks(spelled: Collection[int]) -> Iterator[Chunk]:
-        return map(blanked, sheet.chunks(spelled))
-
-    return replace(sheet, chunks=chunks, array=None if numbers else sheet.array)
-
-
-def _is_far_off(value: float, column: np.ndarray) -> bool:
-    others = np.unique(column[np.isfinite(column) & (column != value)]).astype(float)
-    if len(column) < _LEAST_ROWS or len(others) < 3:  # a flag has nothing between its values
-        return False
-    distance = max(others[0] - value, value - others[-1])
-    return bool(distance > _FAR * (others[-1] - others[0]))
-
-
-def sentinels(
-    matrix: np.ndarray, ranges: Mapping[int, tuple[float, float]]
-) -> dict[float, list[int]]:
-    """Each far-off value that several columns share, such as −200, with those columns.
-
-    `ranges` has the least and the largest value of each column to look at. Zero is never one.
+    Attributes:
+        values: `[rows, features]`. NaN is left only for `--missing=impute`.
+        keep: If rows were dropped, a mask of those that were not.
+        imputed: If means were imputed, a mask of their cells.
     """
-    ending_at: dict[float, list[int]] = defaultdict(list)
-    for column, ends in ranges.items():
-        for value in set(ends) - {0}:
-            ending_at[value].append(column)
-    sample = matrix[:: 1 + len(matrix) // _SAMPLED_ROWS]
-    found = {}
-    for value, columns in ending_at.items():
-        is_custom = _NINES.fullmatch(plain(value))
-        least = max(1 if is_custom else 2, _SHARE_OF_TABLE * len(ranges))
-        if len(columns) < least:
-            continue
-        far = [j for j in columns if _is_far_off(value, np.asarray(sample[:, j]))]
-        if len(far) >= max(least, _SHARE_OF_ENDS * len(columns)):
-            found[value] = columns
-    return found
+
+    values: np.ndarray | csr_array
+    keep: np.ndarray | None = None
+    imputed: np.ndarray | csr_array | None = None
+
+
+def handle_missing(
+    matrix: np.ndarray, scan: Scan, features: list[int], settings: ReadSettings, notes: list[str]
+) -> Handled:
+    """For the columns `features` of a dense matrix."""
+    values = _take_columns(matrix, features)
+    observed = scan.value_counts[features]
+    missing_count = len(values) * len(features) - int(observed.sum())
+    if not missing_count:
+        return Handled(values)
+
+    if settings.missing == "impute":
+        notes.append(_left_note(missing_count))
+        _note_nearly_empty_rows(values, scan.row_numbers(), notes)
+        return Handled(values)
+
+    incomplete = [column for column in features if scan.value_counts[column] < len(values)]
+    incomplete_categorical = [column for column in incomplete if column in scan.encoders]
+    if settings.missing == "mean":
+        if incomplete_categorical:
+            raise _no_mean_error(matrix, scan, incomplete_categorical[0])
+        notes.append(_means_note(missing_count))
+        return _with_means(values, observed, settings)
+
+    names = [scan.names[column] for column in features]
+    keep = np.concatenate([~np.isnan(rows).any(axis=1) for rows in _slices(values)])
+    incomplete_rows = scan.row_numbers()[~keep]
+    if settings.missing == "error":
+        name = names[np.isnan(values[keep.argmin()]).argmax()]
+        has_means = not incomplete_categorical
+        raise _missing_error(incomplete_rows[0], name, missing_count, has_means=has_means)
+    if not keep.any():
+        raise _no_complete_row_error(names[observed.argmin()])
+    notes.append(_dropped_note(incomplete_rows))
+    return Handled(spool(rows[~np.isnan(rows).any(axis=1)] for rows in _slices(values)), keep)
+
+
+def handle_missing_sparse(
+    values: csr_array, names: list[str], settings: ReadSettings, notes: list[str]
+) -> Handled:
+    """For a sparse matrix, which it may change. A stored NaN is missing, and no entry is zero."""
+    imputed = None
+    if settings.missing == "mean":
+        imputed = csr_array((np.isnan(values.data), values.indices, values.indptr), values.shape)
+    entries = np.flatnonzero(~np.isfinite(values.data))
+    if not len(entries):
+        return Handled(values, imputed=imputed)
+
+    row_numbers = np.searchsorted(values.indptr, entries, "right")  # from 1
+    columns = values.indices[entries]
+    is_infinite = np.isinf(values.data[entries])
+    if is_infinite.any():
+        first = is_infinite.argmax()
+        name = names[columns[first]]
+        raise InputError(f"Row {row_numbers[first]}, column {name}: the cell is not finite.")
+
+    if settings.missing == "error":
+        raise _missing_error(row_numbers[0], names[columns[0]], len(entries), has_means=True)
+    if settings.missing == "impute":
+        notes.append(_left_note(len(entries)))
+        return Handled(values)
+    if settings.missing == "mean":
+        values.data[entries] = 0
+        observed = values.shape[0] - np.bincount(columns, minlength=len(names))
+        means = settings.means or values.sum(axis=0, dtype=float) / np.maximum(observed, 1)
+        values.data[entries] = np.asarray(means)[columns]
+        notes.append(_means_note(len(entries)))
+        return Handled(values, imputed=imputed)
+
+    incomplete_rows = np.unique(row_numbers)
+    keep = np.ones(values.shape[0], bool)
+    keep[incomplete_rows - 1] = False
+    if not keep.any():
+        raise _no_complete_row_error(names[np.bincount(columns).argmax()])
+    notes.append(_dropped_note(incomplete_rows))
+    return Handled(values[np.flatnonzero(keep)], keep)
+
+
+def _slices(matrix: np.ndarray) -> Iterator[np.ndarray]:
+    size = min(chunk_rows(matrix.shape[1]), _MAX_SLICE_ROWS)
+    for start in range(0, len(matrix), size):
+        yield np.asarray(matrix[start : start + size])
+
+
+def _take_columns(matrix: np.ndarray, columns: list[int]) -> np.ndarray:
+    if columns[-1] - columns[0] + 1 == len(columns):  # side by side, they need no copy
+        return matrix[:, columns[0] : columns[-1] + 1]
+    return spool(rows.take(columns, axis=1) for rows in _slices(matrix))
+
+
+def _with_means(values: np.ndarray, observed: np.ndarray, settings: ReadSettings) -> Handled:
+    if settings.means:
+        means = np.asarray(settings.means)
+    else:
+        sums = sum(np.nansum(rows, axis=0, dtype=np.float64) for rows in _slices(values))
+        means = sums / observed
+    complete = spool(np.where(np.isnan(rows), means, rows) for rows in _slices(values))
+    return Handled(complete, imputed=spool(np.isnan(rows) for rows in _slices(values)))
+
+
+def _note_nearly_empty_rows(values: np.ndarray, row_numbers: np.ndarray, notes: list[str]) -> None:
+    """Such a row may be a footnote. With only one or two columns, one cell is not suspicious."""
+    most_cells = 1 if values.shape[1] > 2 else 0
+    cell_counts = np.concatenate([(~np.isnan(rows)).sum(axis=1) for rows in _slices(values)])
+    nearly_empty = row_numbers[cell_counts <= most_cells]
+    if len(nearly_empty):
+        notes.append(
+            f"Kept {len(nearly_empty):,} rows with one cell or none to go by: "
+            f"{listed(nearly_empty)}."
+        )
+
+
+def _left_note(count: int) -> str:
+    return f"Left {count:,} missing cells for the model to impute."
+
+
+def _means_note(count: int) -> str:
+    return f"Imputed {count:,} missing cells with their columns' means."
+
+
+def _dropped_note(row_numbers: np.ndarray) -> str:
+    return f"Dropped {len(row_numbers):,} rows with missing cells: {listed(row_numbers)}."
+
+
+def _missing_error(row_number: int, name: str, count: int, *, has_means: bool) -> InputError:
+    options = "--missing=drop, --missing=mean" if has_means else "--missing=drop"
+    return InputError(
+        f"Row {row_number}, column {name}: the cell is missing ({count:,} in all). "
+        f"Use {options} or --missing=impute."
+    )
+
+
+def _no_mean_error(matrix: np.ndarray, scan: Scan, column: int) -> InputError:
+    row_number = scan.row_numbers()[np.isnan(matrix[:, column]).argmax()]
+    return InputError(
+        f"Row {row_number}, column {scan.names[column]}: a category is missing, and has no mean. "
+        "Use --missing=drop or --missing=impute."
+    )
+
+
+def _no_complete_row_error(emptiest_column: str) -> InputError:
+    return InputError(
+        "Every row has a missing cell. Use --missing=impute or --missing=mean, or drop some "
+        f"columns. Column {emptiest_column} lacks the most."
+    )

@@ -1,4 +1,4 @@
-"""A file's categories, numbered as a model has them."""
+"""Renumbers a file's categories, so that their codes are those of a fitted model."""
 
 from dataclasses import replace
 
@@ -9,13 +9,18 @@ from tfnpca._io.dataset import Data, Dataset
 
 
 def categories_of(data: Data) -> Categories:
-    names = enumerate(data.columns or [])
-    return {j: data.categories[name] for j, name in names if name in data.categories}
+    """The categories of each categorical column, by its index instead of its name."""
+    columns = enumerate(data.columns or [])
+    return {index: data.categories[name] for index, name in columns if name in data.categories}
 
 
-def for_model(dataset: Dataset, columns: Schema | None) -> Dataset:
-    """With the labels numbered as `columns` has them."""
+def for_model(dataset: Dataset, schema: Schema | None) -> Dataset:
+    """The same rows and split, with the categories numbered as `schema` has them."""
     data = dataset.data
-    values = recoded(data.values, categories_of(data), columns, data.columns, warn=False)
-    train, test = (Rows(values, rows.index) for rows in (dataset.train, dataset.test))
-    return replace(dataset, data=replace(data, values=values), train=train, test=test)
+    values = recoded(data.values, categories_of(data), schema, data.columns, warn=False)
+    return replace(
+        dataset,
+        data=replace(data, values=values),
+        train=Rows(values, dataset.train.index),
+        test=Rows(values, dataset.test.index),
+    )
