@@ -11,9 +11,11 @@ import pytest
 import tensorflow as tf
 import tensorflow_datasets as tfds
 from helpers import blobs, write_idx
+from tensorflow_datasets.image_classification import mnist
 
 from tfnpca._core.errors import InputError
 from tfnpca._io import sources, tfds_source
+from tfnpca._io.settings import ReadSettings
 
 IMAGES = blobs(30, side=28)
 LABELS = np.arange(30) % 10
@@ -32,7 +34,6 @@ def idx_folder(tmp_path):
 @pytest.fixture
 def point_tfds_at(idx_folder, tmp_path, monkeypatch):
     """Makes TFDS's own Fashion-MNIST builder fetch our few images from a loopback port."""
-    from tensorflow_datasets.image_classification import mnist
 
     def point(port):
         url, infos = f"http://127.0.0.1:{port}/", {}
@@ -79,6 +80,7 @@ def test_a_truncated_idx_file_is_named(idx_folder):
         sources.open_named("mnist", idx_folder)
 
 
+@pytest.mark.slow
 def test_tfds_downloads_once_and_then_works_offline(idx_folder, point_tfds_at):
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=idx_folder)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
@@ -89,16 +91,16 @@ def test_tfds_downloads_once_and_then_works_offline(idx_folder, point_tfds_at):
         finally:
             server.shutdown()
     dataset = sources.open_named("fashion_mnist")
-    found = {
+    label_of_image = {
         x.tobytes(): y
         for x, y in zip(dataset.test.take(), dataset.labels_of(dataset.test), strict=True)
     }
-    assert found == {x.tobytes(): y for x, y in zip(IMAGES[20:], LABELS[20:], strict=True)}
+    assert label_of_image == {x.tobytes(): y for x, y in zip(IMAGES[20:], LABELS[20:], strict=True)}
 
 
 @pytest.mark.parametrize(("listens", "reason"), [(False, "refused"), (True, "timed out")])
 def test_a_failed_download_says_how_to_get_the_data(point_tfds_at, monkeypatch, listens, reason):
-    monkeypatch.setattr(tfds_source, "REACH_TIMEOUT", 0.5)
+    monkeypatch.setattr(tfds_source, "CONNECT_TIMEOUT", 0.5)
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         if listens:
@@ -163,6 +165,7 @@ def test_a_prepared_folder_gives_its_training_split_and_integer_labels(tmp_path)
     assert len(sources.open_named("spots@test,training", tmp_path).train) == 10
 
 
+@pytest.mark.slow
 def test_a_prepared_folder_that_cannot_be_read_gets_our_own_error(tmp_path):
     features = tfds.features.FeaturesDict(
         {"image": tfds.features.Tensor(shape=IMAGES.shape[1:], dtype=np.uint8, encoding="bytes")}
@@ -176,4 +179,4 @@ def test_a_prepared_folder_that_cannot_be_read_gets_our_own_error(tmp_path):
     with pytest.raises(InputError, match=r"TFDS cannot read spots.*Prepare it again"):
         sources.open_named("spots", tmp_path)
     with pytest.raises(InputError, match=r"TFDS folder.*--dataset"):
-        sources.open_file(tmp_path / "spots", sources.ReadSettings())
+        sources.open_file(tmp_path / "spots", ReadSettings())

@@ -1,16 +1,16 @@
 """A file as people save it gives the same values as a clean one, or a message that says why not."""
 
 import numpy as np
-import openpyxl
 import pandas as pd
 import pytest
-from helpers import ROOT, blobs
+from helpers import ROOT
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
 
 from tfnpca._core.errors import InputError
 from tfnpca._io.files import read_data
+from tfnpca._io.parsing import layout
+from tfnpca._io.parsing.lines import TextSizes
 from tfnpca._io.settings import ReadSettings
 
 CLEAN = "größe,weight,kind\n1.5,-2,a\n1200.25,4,b\n3,6e-3,a\n"
@@ -105,7 +105,7 @@ def test_a_separator_inside_text_splits_nothing(read, text):
 
 def test_what_is_left_out_is_named(read):
     assert read(CLEAN).notes == [
-        "Left out as text: kind (such as 'a'). For labels, use --categorical."
+        "Left out as text: kind (such as 'a'). For categories, use --categorical."
     ]
     data = read(CLEAN.partition("\n")[2], label_column="-1", drop_columns=["1"])
     assert (data.values.tolist(), data.columns) == ([[-2], [4], [0.006]], ["column_2"])
@@ -260,8 +260,8 @@ def test_a_key_that_is_both_a_name_and_a_number_says_how_to_get_the_other(read):
 
 
 def test_what_first_appears_far_down_is_not_misread(read, monkeypatch):
-    monkeypatch.setattr("tfnpca._io.text._BLOCK", 2**14)
-    monkeypatch.setattr("tfnpca._io.layout._DECIMAL_SIZE", 2**14)
+    monkeypatch.setattr("tfnpca._io.parsing.lines.SIZES", TextSizes(block=2**14))
+    monkeypatch.setattr(layout, "SAMPLE_SIZES", layout.SampleSizes(decimal_characters=2**14))
     start = "a;kind\n" + "1;x\n" * 40_000
     assert read(f"{start}2;é€\n".encode("cp1252"), label_column="kind").classes == ["x", "é€"]
     with pytest.raises(InputError, match=r"Row 40002, column a: '1,234'.*--decimal"):
@@ -311,67 +311,9 @@ def test_a_models_names_settle_which_row_is_the_header(read, top, names, header)
     assert data.values.tolist() == BODY
 
 
-def test_parquet_and_xlsx(tmp_path):
-    frame = pd.DataFrame(VALUES, columns=["a", "b"], index=[9, 4, 7]).assign(
-        kind=list("xyx"), flag=True
-    )
-    frame.to_parquet(tmp_path / "t.parquet", row_group_size=2)
-    book = openpyxl.Workbook()
-    book.active.append(["Read me"])
-    page = book.create_sheet("numbers")
-    for row in (["A title"], [], list(frame), *frame.values.tolist()):
-        page.append(row)
-    book.save(tmp_path / "t.xlsx")
-    for name in ("t.parquet", "t.xlsx"):
-        data = read_data(tmp_path / name, ReadSettings("kind"))
-        assert (data.values.tolist(), data.columns, data.labels.tolist()) == (
-            VALUES,
-            ["a", "b"],
-            [0, 1, 0],
-        )
-        assert "flag" in " ".join(data.notes)
-
-
-def test_numpy_files(tmp_path):
-    np.save(tmp_path / "t.npy", VALUES)
-    assert (
-        read_data(tmp_path / "t.npy", ReadSettings()).values.filename == tmp_path / "t.npy"
-    )  # mapped
-    assert read_data(tmp_path / "t.npy", ReadSettings("2")).classes == ["0.006", "4", "-2"]
-    np.savez(tmp_path / "t.npz", x=blobs(3)[..., 0], y=[5, 7, 5])
-    data = read_data(tmp_path / "t.npz", ReadSettings("y"))
-    assert (data.values.shape, data.labels.tolist()) == ((3, 8, 8, 1), [0, 1, 0])
-    for array, message in [
-        (np.array([{}]), "Python objects"),
-        (np.ones((2, 2), complex), "real numbers"),
-        (np.array([[1, 2], [3, np.nan]]), "Row 2, column column_2"),
-        (np.full((2, 3, 3), np.inf), "Image 1"),
-    ]:
-        np.save(tmp_path / "bad.npy", array)
-        with pytest.raises(InputError, match=message):
-            read_data(tmp_path / "bad.npy", ReadSettings())
-
-
-def test_a_folder_of_images(tmp_path):
-    images = blobs(3, channels=3)
-    for name, image in zip(["cat/2.png", "cat/10.PNG", "dog/1.bmp"], images, strict=True):
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        Image.fromarray(image).save(tmp_path / name)
-    (tmp_path / "notes.txt").touch()
-    data = read_data(tmp_path, ReadSettings())
-    np.testing.assert_array_equal(data.values, images)
-    assert (data.labels.tolist(), data.notes) == ([0, 0, 1], ["Left out as not images: notes.txt."])
-    Image.new("L", (9, 8)).save(tmp_path / "dog/2.png")
-    with pytest.raises(InputError, match=r"dog/2\.png is 9×8 pixels"):
-        read_data(tmp_path, ReadSettings())
-    (tmp_path / "dog/2.png").write_bytes(b"no image")
-    with pytest.raises(InputError, match=r"dog/2\.png cannot be read"):
-        read_data(tmp_path, ReadSettings())
-
-
 @pytest.mark.skipif(not SHARED.is_dir(), reason="the public sample files are not here")
 @pytest.mark.parametrize(
-    ("name", "reading", "shape", "pandas"),
+    ("name", "settings", "shape", "pandas"),
     [
         (
             "winequality-red.csv",
@@ -395,7 +337,29 @@ def test_a_folder_of_images(tmp_path):
         ),
     ],
 )
-def test_public_tables_read_as_pandas_reads_them_when_told_how(name, reading, shape, pandas):
-    values = read_data(SHARED / name, reading).values
+def test_public_tables_read_as_pandas_reads_them_when_told_how(name, settings, shape, pandas):
+    values = read_data(SHARED / name, settings).values
     assert values.shape == shape
     np.testing.assert_allclose(values, pd.read_csv(SHARED / name, **pandas).dropna())
+
+
+@pytest.mark.parametrize("header", ["name,2020,2021", "id;x;400", "a,b,c"])
+def test_a_header_with_no_rows_below_it_is_refused(read, header):
+    with pytest.raises(InputError, match="no rows below"):
+        read(f"{header}\n")
+
+
+def test_a_model_takes_a_lone_row_for_data_unless_it_has_the_models_names(read):
+    options = {"wanted": ["2020", "2021"], "drop_columns": ["1"]}
+    assert read("p,5,7\n", **options).values.tolist() == [[5, 7]]
+    with pytest.raises(InputError, match="no rows below its header"):
+        read("name,2020,2021\n", **options)
+    assert read("p,5,7\n", header="no").values.tolist() == [[5, 7]]
+
+
+def test_text_below_the_sample_for_the_encoding_is_utf_8_or_needs_the_flag(read, monkeypatch):
+    monkeypatch.setattr("tfnpca._io.parsing.lines.SIZES", TextSizes(encoding_sample=100))
+    text = "a,kind\n" + "1,x\n" * 50 + "2,é\n"
+    assert read(text, label_column="kind").classes == ["x", "é"]
+    with pytest.raises(InputError, match="--encoding"):
+        read(text.encode("cp1252"))

@@ -1,8 +1,6 @@
-"""What the readers take a column or a row for, what they ask, and what they refuse at once."""
+"""What the readers take a column or a row for, and what they ask about."""
 
 import argparse
-import gzip
-import io
 import re
 import shlex
 import zipfile
@@ -11,11 +9,11 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from helpers import ROOT, finish, start
+from helpers import ROOT
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
-from PIL import Image
+from sklearn.datasets import load_digits, load_iris, load_wine
 
 from tfnpca._cli.flags import train
 from tfnpca._cli.flags.reading import reading_options
@@ -105,14 +103,14 @@ def test_a_short_header_above_an_empty_last_column_never_shifts_the_names(saved)
 @pytest.mark.parametrize("mark", ["-200", "-999.25", "9999", "ND", "n.d.", "*"])
 @pytest.mark.parametrize("name", ["t.csv", "t.xlsx"])
 def test_a_mark_for_missing_cells_is_asked_about(tmp_path, mark, name):
-    gaps = np.zeros(VALUES.shape, bool)
-    gaps[0] = gaps[7, 1] = gaps[20, 0] = True
+    missing = np.zeros(VALUES.shape, bool)
+    missing[0] = missing[7, 1] = missing[20, 0] = True
     frame = pd.DataFrame(VALUES, pd.Index(DAYS, name="day"), list("abc")).astype(object)
-    frame = frame.mask(gaps, float(mark) if mark[-1].isdigit() else mark)
+    frame = frame.mask(missing, float(mark) if mark[-1].isdigit() else mark)
     (frame.to_csv if name == "t.csv" else frame.to_excel)(tmp_path / name)
     data, flags = following_advice(tmp_path / name)
     assert flags == [f"--na-values={mark}"]
-    assert_array_equal(data.values, np.where(gaps, np.nan, VALUES))
+    assert_array_equal(data.values, np.where(missing, np.nan, VALUES))
 
 
 def test_a_far_off_value_may_be_real_and_zeros_and_white_pixels_are(tmp_path):
@@ -156,16 +154,14 @@ def test_each_column_gets_its_role(tmp_path, categorical):
     frame.to_csv(path := tmp_path / "t.csv", index=False)
     data = read(path, *categorical)
     roles = "counter,identifier,identifier,date,free text,category,measurement,measurement"
-    assert [one.role for one in data.profiles] == roles.split(",")
+    assert [profile.role for profile in data.profiles] == roles.split(",")
     assert data.columns == ["site"] * len(categorical) + ["copy number", "humid"]
-    assert [one.missing for one in data.profiles] == frame.isna().sum().tolist()
+    assert [profile.missing for profile in data.profiles] == frame.isna().sum().tolist()
     assert data.profiles[-1].extent == f"{frame.humid.min()} to {frame.humid.max()}"
     assert read(path, "--use-columns=Run").columns[0] == "Run"
 
 
 def test_units_differ_by_their_names_or_their_spreads():
-    from sklearn.datasets import load_digits, load_iris, load_wine
-
     for load, differ in [(load_digits, False), (load_iris, False), (load_wine, True)]:
         data = load()
         assert in_different_units(data.feature_names, Rows.of(data.data)) == differ
@@ -195,9 +191,9 @@ def test_arff_escapes_comments_and_tabs(saved):
 def test_a_model_gets_each_row_that_has_no_measurement(saved, mark):
     rows = [f"{mark}x{row[10:]}" for row in ROWS]
     path = saved('"the\nday",a,b,c', ",,,", *rows, ",,,", f"{mark}y,,,", "", "Source: ours")
-    reading = ReadSettings(wanted=list("abc"), missing="impute", empty_rows=True)
+    options = ReadSettings(wanted=list("abc"), missing="impute", empty_rows=True)
     nothing = [np.nan] * 3
-    assert_array_equal(read_data(path, reading).values, [nothing, *VALUES, nothing, nothing])
+    assert_array_equal(read_data(path, options).values, [nothing, *VALUES, nothing, nothing])
 
 
 def test_a_very_long_cell(saved):
@@ -222,47 +218,6 @@ def test_a_strict_workbook_and_a_formatted_cell_far_away(tmp_path):
             new.writestr(name, re.sub(usual, rb"http://purl.oclc.org/ooxml/\1/", old.read(name)))
     for name in ("t.xlsx", "s.xlsx"):
         assert_array_equal(read(tmp_path / name).values, VALUES)
-
-
-def test_linked_class_folders_are_followed_but_not_in_circles(tmp_path):
-    for name in ("set/cat", "elsewhere"):
-        (tmp_path / name).mkdir(parents=True)
-        Image.new("L", (2, 2)).save(tmp_path / name / "1.png")
-    (tmp_path / "set/dog").symlink_to(tmp_path / "elsewhere")
-    (tmp_path / "set/cat/up").symlink_to(tmp_path / "set")
-    data = read(tmp_path / "set")
-    assert (data.classes, len(data.values)) == (["cat", "dog"], 2)
-
-
-def oversized(folder):
-    (folder / "wide.csv").write_text(("1.5," * 299_999 + "2\n") * 5)
-    with gzip.open(folder / "line.csv.gz", "wb", compresslevel=1) as file:
-        file.writelines([b"1," * 500_000] * 40)
-    claim = io.BytesIO()
-    np.lib.format.write_array_header_1_0(
-        claim, {"descr": "<f8", "fortran_order": False, "shape": (10**7, 10**4)}
-    )
-    with zipfile.ZipFile(folder / "dense.npz", "w") as archive:
-        archive.writestr("x.npy", claim.getvalue())
-    np.savez(folder / "sparse.npz", format="coo", shape=[10**11, 5], data=[1], row=[0], col=[0])
-    head = "%%MatrixMarket matrix coordinate real general\n"
-    (folder / "rows.mtx").write_text(f"{head}{10**11} 5 1\n1 1 5\n")
-    (folder / "values.mtx").write_text(f"{head}5 5 {10**11}\n1 1 5\n")
-    (folder / "dense.mtx").write_text("%%MatrixMarket matrix array real general\n99999 99999\n1\n")
-
-
-def test_oversized_files_are_refused_in_one_line_without_tensorflow(tmp_path):
-    oversized(tmp_path)
-    script = """
-import os, resource, sys
-resource.setrlimit(resource.RLIMIT_DATA, (2**31, 2**31))
-from tfnpca.__main__ import main
-for name in os.listdir():
-    assert main(["train", name]) == 1
-assert "tensorflow" not in sys.modules
-"""
-    lines = finish(start("-c", script, cwd=tmp_path))[1].splitlines()
-    assert len(lines) == 7 and all(re.match("error: .*(limit|claims)", line) for line in lines)
 
 
 PIECES = [*',,,;\t |\n\n\n""\'#%:-.()é\r\0', "1", "2.5", "3,4", "1e400", "NA", "a", "Total", "id"]

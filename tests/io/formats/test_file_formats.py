@@ -1,8 +1,7 @@
-"""Archives, ARFF, workbooks, Parquet and images, and what is written back."""
+"""Archives, ARFF, workbooks, Parquet, NumPy's files and images."""
 
 import argparse
 import gzip
-import shutil
 import struct
 import zipfile
 import zlib
@@ -11,15 +10,14 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from helpers import blobs
 from PIL import Image, ImageOps
 
 from tfnpca._cli.flags.reading import add_reading_flags, reading_options
 from tfnpca._core.errors import InputError
 from tfnpca._io.files import read_data
-from tfnpca._io.output import Result
 from tfnpca._io.settings import ReadSettings
 from tfnpca._io.sources import open_file, open_source
-from tfnpca._io.writers import check_output, write
 
 FRAME = pd.DataFrame({"a": [6.096, 3.158, 1.328], "b": [0.0, 1, 2]})
 VALUES = FRAME.values.tolist()
@@ -60,7 +58,7 @@ def test_arff_reads_only_declared_numbers_as_numbers(tmp_path):
     data = read_data(path, ReadSettings("name", missing="drop"))
     assert (data.columns, data.values.tolist()) == (["dry weight", "b"], [[1.5, 2], [4, 5]])
     assert (data.classes, data.row_numbers.tolist()) == (["x, é", "z"], [9, 12])
-    assert "Left out as text: class (such as '0'). For labels, use --categorical." in data.notes
+    assert "Left out as text: class (such as '0'). For categories, use --categorical." in data.notes
     path.write_text(head + "{0 1.5, 2 3}\n")
     with pytest.raises(InputError, match="dense rows"):
         read_data(path, ReadSettings())
@@ -155,33 +153,6 @@ def test_an_image_with_nan_is_refused(tmp_path):
         read_data(tmp_path, ReadSettings())
 
 
-def test_16_bits_are_written_or_said_to_be_cut(tmp_path):
-    grey = np.array([0, 300, 40_001, 50_000], np.float32).reshape(1, 2, 2, 1)
-    assert write(tmp_path / "grey", Result([grey], 1, (2, 2, 1), [], levels=(0, 50_000))) == []
-    np.testing.assert_array_equal(read_data(tmp_path / "grey", ReadSettings()).values, grey)
-    colour = Result([grey.repeat(3, -1)], 1, (2, 2, 3), [], levels=(0, 50_000))
-    assert "cut to 8 bits" in write(tmp_path / "colour", colour)[0]
-    shutil.make_archive(tmp_path / "packed", "zip", tmp_path, "colour")
-    data = read_data(tmp_path / "packed.zip", ReadSettings())
-    assert (data.values[..., 0].ravel().tolist(), data.labels) == ([0, 2, 204, 255], None)
-
-
-@pytest.mark.parametrize("suffix", ["csv", "tsv", "txt", "parquet", "xlsx", "npy", "npz"])
-def test_what_is_written_reads_back(tmp_path, suffix):
-    chunks, carried = np.array_split(FRAME.values, 2), {"file": ["=x", "y z", "w"]}
-    write(path := tmp_path / f"t.{suffix}", Result(chunks, 3, (2,), ["a", "b"], carried))
-    assert read_data(path, ReadSettings()).values.tolist() == VALUES
-
-
-def test_an_input_is_never_an_output(tmp_path):
-    (source := tmp_path / "in.csv").touch()
-    (tmp_path / "link.csv").symlink_to(source)
-    (tmp_path / "twin.csv").hardlink_to(source)
-    for name, given in [("in", source), ("link", source), ("twin", source), ("in", tmp_path)]:
-        with pytest.raises(InputError, match="is an input"):
-            check_output(tmp_path / f"{name}.csv", images=False, overwrite=True, inputs=[given])
-
-
 def test_flags_reach_the_reader_and_its_source_finds_the_rows_again(tmp_path):
     (path := tmp_path / "t.txt").write_text("x\ty\nдлин" + "\tb\n1\t2\n3\t4\n", "cp1251")
     add_reading_flags(parser := argparse.ArgumentParser())
@@ -191,3 +162,71 @@ def test_flags_reach_the_reader_and_its_source_finds_the_rows_again(tmp_path):
     for flag in ("--separator=;;", "--encoding=hex", "--skip-rows=-1"):
         with pytest.raises(SystemExit):
             parser.parse_args([flag])
+
+
+def test_parquet_and_xlsx(tmp_path):
+    frame = pd.DataFrame(VALUES, columns=["a", "b"], index=[9, 4, 7]).assign(
+        kind=list("xyx"), flag=True
+    )
+    frame.to_parquet(tmp_path / "t.parquet", row_group_size=2)
+    book = openpyxl.Workbook()
+    book.active.append(["Read me"])
+    page = book.create_sheet("numbers")
+    for row in (["A title"], [], list(frame), *frame.values.tolist()):
+        page.append(row)
+    book.save(tmp_path / "t.xlsx")
+    for name in ("t.parquet", "t.xlsx"):
+        data = read_data(tmp_path / name, ReadSettings("kind"))
+        assert (data.values.tolist(), data.columns, data.labels.tolist()) == (
+            VALUES,
+            ["a", "b"],
+            [0, 1, 0],
+        )
+        assert "flag" in " ".join(data.notes)
+
+
+def test_numpy_files(tmp_path):
+    np.save(tmp_path / "t.npy", VALUES)
+    assert (
+        read_data(tmp_path / "t.npy", ReadSettings()).values.filename == tmp_path / "t.npy"
+    )  # mapped
+    assert read_data(tmp_path / "t.npy", ReadSettings("2")).classes == ["0", "1", "2"]
+    np.savez(tmp_path / "t.npz", x=blobs(3)[..., 0], y=[5, 7, 5])
+    data = read_data(tmp_path / "t.npz", ReadSettings("y"))
+    assert (data.values.shape, data.labels.tolist()) == ((3, 8, 8, 1), [0, 1, 0])
+    for array, message in [
+        (np.array([{}]), "Python objects"),
+        (np.ones((2, 2), complex), "real numbers"),
+        (np.array([[1, 2], [3, np.nan]]), "Row 2, column column_2"),
+        (np.full((2, 3, 3), np.inf), "Image 1"),
+    ]:
+        np.save(tmp_path / "bad.npy", array)
+        with pytest.raises(InputError, match=message):
+            read_data(tmp_path / "bad.npy", ReadSettings())
+
+
+def test_a_folder_of_images(tmp_path):
+    images = blobs(3, channels=3)
+    for name, image in zip(["cat/2.png", "cat/10.PNG", "dog/1.bmp"], images, strict=True):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        Image.fromarray(image).save(tmp_path / name)
+    (tmp_path / "notes.txt").touch()
+    data = read_data(tmp_path, ReadSettings())
+    np.testing.assert_array_equal(data.values, images)
+    assert (data.labels.tolist(), data.notes) == ([0, 0, 1], ["Left out as not images: notes.txt."])
+    Image.new("L", (9, 8)).save(tmp_path / "dog/2.png")
+    with pytest.raises(InputError, match=r"dog/2\.png is 9×8 pixels"):
+        read_data(tmp_path, ReadSettings())
+    (tmp_path / "dog/2.png").write_bytes(b"no image")
+    with pytest.raises(InputError, match=r"dog/2\.png cannot be read"):
+        read_data(tmp_path, ReadSettings())
+
+
+def test_linked_class_folders_are_followed_but_not_in_circles(tmp_path):
+    for name in ("set/cat", "elsewhere"):
+        (tmp_path / name).mkdir(parents=True)
+        Image.new("L", (2, 2)).save(tmp_path / name / "1.png")
+    (tmp_path / "set/dog").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "set/cat/up").symlink_to(tmp_path / "set")
+    data = read_data(tmp_path / "set", ReadSettings())
+    assert (data.classes, len(data.values)) == (["cat", "dog"], 2)

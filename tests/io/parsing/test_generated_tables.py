@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from tfnpca._core.errors import InputError
 from tfnpca._io.files import read_data
+from tfnpca._io.parsing.lines import TextSizes
 from tfnpca._io.settings import ReadSettings
 
 NAMES = ["größe", "Preis €", "µm", "weight, dry", "°C"]
@@ -88,7 +89,7 @@ def test_it_does_not_matter_where_a_block_ends(tmp_path_factory, labels, size):
     (path := tmp_path_factory.getbasetemp() / "t.csv").write_text(
         text.getvalue(), "utf-8", newline=""
     )
-    with mock.patch("tfnpca._io.text._BLOCK", size):
+    with mock.patch("tfnpca._io.parsing.lines.SIZES", TextSizes(block=size)):
         data = read_data(path, ReadSettings("kind", missing="drop"))
     lines = [2 + i + "".join(labels[:i]).count("\n") for i in range(len(rows))]
     del rows[3], lines[3]
