@@ -100,6 +100,7 @@ def test_a_temperature_out_of_range_is_refused(trained, saved, tmp_path, capsys,
     assert not output.exists()
 
 
+@pytest.mark.slow
 def test_a_wide_tables_density_is_the_same_when_served(tmp_path):
     rng = np.random.default_rng(0)
     x = np.tanh(curved(500) @ rng.normal(size=(3, 110))) + rng.normal(0, 0.1, (500, 110))
@@ -122,6 +123,7 @@ def test_a_wide_tables_density_is_the_same_when_served(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_the_distribution_samples_and_scores_under_xla(curve):
     distribution = curve.distribution_
 
@@ -136,6 +138,7 @@ def test_the_distribution_samples_and_scores_under_xla(curve):
     assert ks_2samp(expected, curve.score_samples(curve.sample(2000, snap=False))).pvalue > 0.001
 
 
+@pytest.mark.slow
 def test_the_distribution_joins_an_auto_batched_joint(curve):
     tfd = tfp.distributions
     distribution = curve.distribution_

@@ -100,6 +100,7 @@ def test_a_new_value_in_a_constant_column_does_not_spoil_the_imputed_ones():
     )
 
 
+@pytest.mark.slow
 def test_a_saved_model_takes_missing_values_on_every_route(imputer, tmp_path):
     imputer.save(tmp_path / "m")
     served = tf.saved_model.load(str(tmp_path / "m"))

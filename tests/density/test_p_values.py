@@ -29,7 +29,9 @@ def with_anomalies(columns):
     return x
 
 
-@pytest.mark.parametrize(("rows", "seeds"), [(500, 12), (50_000, 1)])
+@pytest.mark.parametrize(
+    ("rows", "seeds"), [(500, 12), pytest.param(50_000, 1, marks=pytest.mark.slow)]
+)
 def test_one_independent_row_in_a_hundred_is_flagged(rows, seeds):
     models = (density_only(curved(rows, seed)) for seed in range(seeds))
     p = np.array([model.p_values(curved(10_000, 99)) for model in models])
@@ -95,6 +97,7 @@ def test_the_anomalies_of_a_small_table_rank_first(columns, steps, has_missing):
     assert has_missing or kstest(p, "uniform").statistic < 0.03
 
 
+@pytest.mark.slow
 def test_a_wide_models_report_finds_them_too_and_expects_the_true_cell(tmp_path):
     x = with_anomalies(300)
     model = NeuralPCA(2, max_steps=100, random_state=0).fit(x)
@@ -122,6 +125,7 @@ def test_fitted_rows_of_many_columns_have_uniform_held_out_p_values():
     assert kstest(p, "uniform").statistic < 0.02
 
 
+@pytest.mark.slow
 def test_rows_that_the_fit_left_out_have_a_p_value_too():
     x = curved(21_000)
     x[3, 0] = 1e6

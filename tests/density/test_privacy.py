@@ -111,6 +111,7 @@ def test_a_category_of_one_row_is_not_named(tmp_path):
     assert b"Lighthouse" not in saved
 
 
+@pytest.mark.slow
 def test_the_digits_model_is_small_and_its_scores_hardly_tell_its_rows():
     x = np.random.default_rng(0).permutation(load_digits().data)
     assert len(pickle.dumps(density_only(x))) < 1.7e6
@@ -118,6 +119,7 @@ def test_the_digits_model_is_small_and_its_scores_hardly_tell_its_rows():
     assert roc_auc_score(np.arange(len(x)) < 898, scores) < 0.8
 
 
+@pytest.mark.slow
 def test_no_path_is_saved_and_evaluate_finds_the_data_from_the_runs_folder(
     tmp_path, monkeypatch, capsys
 ):

@@ -1,0 +1,1 @@
+"""A module for each suite. Its `run` takes the flags that `benchmarks.flags` has parsed."""
