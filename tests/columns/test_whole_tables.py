@@ -261,6 +261,7 @@ def test_a_column_that_is_empty_in_one_fold_gets_a_warning(convert):
     assert np.isfinite(scores).all()
 
 
+@pytest.mark.slow
 def test_train_needs_no_flags(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("tfnpca._evaluation.metrics.mutual_information", lambda *_, **__: 0.0)
