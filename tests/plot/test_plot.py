@@ -112,8 +112,8 @@ def test_a_biplot_is_coloured_by_any_column_and_a_category_points_at_its_rows():
     ).fit(table)
     z = model.transform(table)
     more = table.assign(shift=np.resize(["_day", "night", None], 300))
-    for table in (more, pl.from_pandas(more)):
-        ax = plot.biplot(model, table, color="shift")
+    for rows in (more, pl.from_pandas(more)):
+        ax = plot.biplot(model, rows, color="shift")
         assert [label.strip() for label in legend(ax)] == ["_day", "night", "(missing)"]
         colours = ax.collections[0].get_facecolors()
         assert len(np.unique(colours, axis=0)) == 3 and (colours[3:] == colours[:-3]).all()
@@ -164,8 +164,8 @@ def test_the_chart_follows_an_index_or_a_column_of_times_in_any_order():
         (pl.from_pandas(later.assign(day=days)), "day", "2024-02-10"),
         (later, days, "2024-02-10"),
     ]
-    for table, time, written in cases:
-        ax = plot.monitor(model, table, time=time)
+    for rows, time, written in cases:
+        ax = plot.monitor(model, rows, time=time)
         assert str(num2date(episodes(ax)[0][0]).date()) == "2024-02-10"
         assert ax.texts[0].get_text() == f"from {written}"
     assert episodes(plot.monitor(model, later.set_axis(range(1000, 1060)))) == [(1040, 1059)]

@@ -114,9 +114,10 @@ def frechet_distances(
 
     x, y = _labelled_rows(images.map(scaled), labels)
     weights = _fit_mlp(x, y, seed=0)
+    kernel, bias = map(np.asarray, _CLASSIFIER.kernel_and_bias(weights, "hidden"))
 
     def features(x: np.ndarray) -> np.ndarray:
-        return _CLASSIFIER.hidden_units(weights, scaled(x)).numpy()
+        return np.maximum(scaled(x) @ kernel + bias, 0)
 
     test_features = features(images.test)
     return {name: frechet(features(x), test_features) for name, x in sets.items()}

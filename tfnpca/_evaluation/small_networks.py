@@ -43,15 +43,15 @@ class Network(NamedTuple):
             weights[f"{self.name}_{layer}_bias"] = np.zeros((1, shape[1]), np.float32)
         return weights
 
-    def hidden_units(self, weights: Weights, x: Array) -> tf.Tensor:
-        return tf.nn.relu(self._dense(weights, "hidden", x))
+    def kernel_and_bias(self, weights: Weights, layer: str) -> tuple[Array, Array]:
+        """Of the "hidden" or the "output" layer."""
+        return weights[f"{self.name}_{layer}_kernel"], weights[f"{self.name}_{layer}_bias"]
 
     def __call__(self, weights: Weights, x: Array, dropout_mask: Operand = 1.0) -> tf.Tensor:
-        return self._dense(weights, "output", self.hidden_units(weights, x) * dropout_mask)
-
-    def _dense(self, weights: Weights, layer: str, x: Array) -> tf.Tensor:
-        prefix = f"{self.name}_{layer}"
-        return tf.matmul(x, weights[f"{prefix}_kernel"]) + weights[f"{prefix}_bias"]
+        kernel, bias = self.kernel_and_bias(weights, "hidden")
+        hidden = tf.nn.relu(tf.matmul(x, kernel) + bias) * dropout_mask
+        kernel, bias = self.kernel_and_bias(weights, "output")
+        return tf.matmul(hidden, kernel) + bias
 
 
 def train(
