@@ -1,4 +1,4 @@
-"""The label-free description of images that guides the default recipe."""
+"""The descriptor of images, which guides their components without labels."""
 
 import numpy as np
 import pytest
@@ -10,21 +10,23 @@ from tfnpca._core.rows import Rows
 from tfnpca._layers.scaler import ColumnStatistics
 
 
-def described(x):
+def descriptors(x):
     rows = Rows.of(x)
-    return np.asarray(describe(rows, ColumnStatistics(rows.shape).add(rows), "patches"))
+    return np.asarray(describe(rows, ColumnStatistics(rows.shape).add(rows)))
 
 
 def test_neighbours_share_a_texture_that_pixels_do_not_reveal():
     rng = np.random.default_rng(0)
-    upright, phase = np.arange(300) % 2 == 0, rng.uniform(0, 2 * np.pi, (300, 1, 1))
+    is_upright = np.arange(300) % 2 == 0
+    phase = rng.uniform(0, 2 * np.pi, (300, 1, 1))
     rows, columns = np.indices((12, 12))
-    waves = np.sin(2 * np.where(upright[:, None, None], columns, rows) + phase)
+    stripes = np.sin(2 * np.where(is_upright[:, None, None], columns, rows) + phase)
     shading = rng.uniform(40, 200, (300, 2, 2)).repeat(6, 1).repeat(6, 2)
-    x = (shading + 8 * waves)[..., None].astype(np.uint8)
+    x = (shading + 8 * stripes)[..., None].astype(np.uint8)
+
     by_pixels = NearestNeighbors(n_neighbors=10).fit(x.reshape(300, -1)).kneighbors()[1]
-    assert np.mean(upright[by_pixels] == upright[:, None]) < 0.65
-    assert np.mean(upright[most_alike(described(x))] == upright[:, None]) > 0.9
+    assert np.mean(is_upright[by_pixels] == is_upright[:, None]) < 0.65
+    assert np.mean(is_upright[most_alike(descriptors(x))] == is_upright[:, None]) > 0.9
 
 
 def test_most_alike_go_by_the_cosine_and_leave_the_row_itself_out():
@@ -34,7 +36,7 @@ def test_most_alike_go_by_the_cosine_and_leave_the_row_itself_out():
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 1), (1, 9, 1), (2, 2, 3), (21, 20, 1)], ids=str)
-@pytest.mark.parametrize("levels", [1, 256], ids=["blank", "noise"])
-def test_any_images_get_a_finite_descriptor(shape, levels):
-    found = described(np.random.default_rng(0).integers(levels, size=(120, *shape)))
-    assert found.var(axis=0).sum() == pytest.approx(float(levels > 1), abs=0.02)
+@pytest.mark.parametrize(("levels", "variance"), [(1, 0), (256, 1)], ids=["blank", "noise"])
+def test_any_images_get_a_finite_descriptor(shape, levels, variance):
+    x = np.random.default_rng(0).integers(levels, size=(120, *shape))
+    assert descriptors(x).var(axis=0).sum() == pytest.approx(variance, abs=0.02)

@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import hmean
 from sklearn.decomposition import PCA
 
-from tfnpca._core.statistics import Moments, distance_to_span, principal_axes
+from tfnpca._core.statistics import Moments, distance_to_span, nearest_rotation, principal_axes
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(100, 4)) @ RNG.normal(size=(4, 4))
@@ -45,3 +45,7 @@ def test_the_distance_to_the_span_of_the_other_rows_is_that_of_least_squares():
         squared_distances.append(residual[0])
     variances = np.linalg.eigvalsh(np.cov(x.T, bias=True))[-5:]
     assert distance_to_span(variances) == pytest.approx(hmean(squared_distances))
+
+
+def test_the_nearest_rotation_is_never_a_reflection():
+    np.testing.assert_allclose(nearest_rotation(np.diag([3.0, 2, -1])), np.eye(3), atol=1e-12)
