@@ -14,7 +14,6 @@ from helpers import blobs, curved, finish, make_stage, make_trainer, shaken, sta
 from sklearn.decomposition import PCA
 
 from tfnpca import BatchNormBijector, NeuralPCA, PCABijector, load
-from tfnpca._core import files
 from tfnpca._layers.density import Gaussian
 from tfnpca._model.model import Model
 from tfnpca._saving.saved_model import export
@@ -161,16 +160,12 @@ def test_a_mount_point_is_refused_before_any_work(tmp_path, monkeypatch, capsys)
     assert "mount point" in capsys.readouterr().err
 
 
-def test_without_an_atomic_swap_an_interrupted_replacement_is_recovered(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "_exchange", lambda *_: False)
-    (tmp_path / ".previous-model").mkdir()
-    (tmp_path / ".previous-model" / "old").touch()
-    with pytest.raises(KeyboardInterrupt), files.atomic_folder(tmp_path / "model"):
-        raise KeyboardInterrupt
-    assert (tmp_path / "model" / "old").exists()
-    with files.atomic_folder(tmp_path / "model") as partial:
-        (partial / "new").touch()
-    assert [path.name for path in sorted(tmp_path.rglob("*"))] == ["model", "new"]
+def test_a_model_that_a_killed_save_moved_aside_still_opens_and_is_protected(saved, tmp_path):
+    shutil.copytree(saved, tmp_path / ".previous-model")
+    model = load(tmp_path / "model")
+    assert model.n_steps_ > 0
+    with pytest.raises(ValueError, match="already holds a model"):
+        model.save(tmp_path / "model")
 
 
 @pytest.mark.slow

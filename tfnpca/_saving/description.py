@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tfnpca._core.errors import InputError
+from tfnpca._core.files import whole_folder
 from tfnpca._core.specs import FORMAT_VERSION, flatten, from_json, nest, to_json
 from tfnpca._layers.external import UserFlow
 from tfnpca._layers.flow_model import FlowModel
@@ -80,6 +81,7 @@ def interpreting(folder: Path | None = None) -> Iterator[None]:
 
 def read_saved(folder: Path) -> tuple[Manifest, Arrays]:
     """A saved folder of any release, in today's format."""
+    folder = whole_folder(folder)
     manifest = read_manifest(folder)
     with np.load(folder / WEIGHTS, allow_pickle=False) as file:
         arrays = dict(file)

@@ -7,7 +7,7 @@ from typing import Any
 
 from tfnpca import __version__
 from tfnpca._core.errors import InputError
-from tfnpca._core.files import check_replaceable
+from tfnpca._core.files import check_replaceable, whole_folder
 from tfnpca._core.specs import FORMAT_VERSION
 
 MANIFEST = "manifest.json"
@@ -60,6 +60,7 @@ def _parse(folder: Path) -> Manifest:
 
 def read_manifest(folder: Path) -> Manifest:
     """The manifest of a model that this release can open, and whose files are all whole."""
+    folder = whole_folder(folder)
     manifest = _parse(folder)
     version = manifest.get("format_version")
     if isinstance(version, int) and version > FORMAT_VERSION:
@@ -89,6 +90,7 @@ def is_taken(folder: Path) -> bool:
 def check_destination(folder: Path, *, overwrite: bool, hint: str) -> None:
     """Only an empty folder is ever replaced or, with `overwrite`, one that holds just a model."""
     check_replaceable(folder)
+    folder = whole_folder(folder)
     if not is_taken(folder):
         return
     try:

@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfnpca._components.linear_autoencoder.projection import Projection
-from tfnpca._core.files import atomic_folder
+from tfnpca._core.files import atomic_folder, whole_folder
 from tfnpca._model.model import Model
 from tfnpca._model.truncation import Truncation
 from tfnpca._saving.description import WEIGHTS, Arrays, dismantle
@@ -39,7 +39,7 @@ def export_projection(model: Projection, folder: Path, manifest: Manifest, array
 
 def load_user_flow(folder: Path) -> SavedFlow:
     """The graphs of the user's bijector that the model in `folder` was trained around."""
-    return SavedFlow(tf.saved_model.load(str(folder)).flow)
+    return SavedFlow(tf.saved_model.load(str(whole_folder(folder))).flow)
 
 
 def _write(folder: Path, servable: Servable, manifest: Manifest, arrays: Arrays) -> None:
