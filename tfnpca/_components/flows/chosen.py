@@ -96,7 +96,7 @@ class ChosenFlowFitter(Fitter, tag="chosen_flow"):
             return summarize(data, Outcome.linear(data), run)
         stage = ValidatedFlowStage(self, data, run)
         weights = train(stage, run)
-        if not stage.progress["best_step"]:
+        if not stage.best_step:
             warn_linear("no checkpoint clearly beat it on the held-out rows")
             return summarize(data, Outcome.linear(data), run)
         return summarize(data, _accepted_outcome(stage, weights, run.warm_start), run)
@@ -282,4 +282,4 @@ def _accepted_outcome(
     variances = None
     if is_table:  # the model's own have the noise in them, which may be most of a rare column's
         variances = in_chunks(model.encode, sample, sample.shape[1]).var(axis=0)
-    return Outcome(model, validated, int(stage.progress["best_step"]), variances)
+    return Outcome(model, validated, stage.best_step, variances)

@@ -1,6 +1,5 @@
 """Trains a `NeuralPCAFlow` in our own loop, which unlike Keras's can resume at any step."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -64,17 +63,10 @@ class FlowStage(Stage):
         rows = self.data.batch(self._batches.positions(step), rng)
         return rows | self.objective.draw(rng)
 
-    def dequantised(self, rows: Rows) -> Iterator[np.ndarray]:
-        """Chunks of the rows as the flow sees them in training: scaled, and with noise."""
-        scaler = self.data.scaler
-        rng = np.random.default_rng(0)
-        for x in rows.chunks():
-            yield scaler.transform(x) + scaler.draw_noise(len(x), rng)
-
     def output_moments(self, layers: tuple[Layer, ...], weights: Weights, rows: Rows) -> Moments:
         """The moments of what the flow `layers`, with the stage's `weights`, make of the rows."""
         moments = Moments(self.data.scaler.features)
-        for h in flow_outputs(layers, weights.get("flow", {}), self.dequantised(rows)):
+        for h in flow_outputs(layers, weights.get("flow", {}), self.data.dequantised(rows)):
             moments.add(h)
         return moments
 

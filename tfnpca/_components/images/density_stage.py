@@ -135,13 +135,10 @@ class PixelStage(FlowStage):
 
     def calibrate(self, weights: Weights, model: FlowModel) -> FlowModel:
         """`model` with this flow as its density. The PCA block takes up any correlation left."""
-        scaler = self.data.scaler
         block = self._block(weights)
-        self.model.parameters.write_weights(weights)
-        self.model.parameters.freeze(block)
-        flow = self.model.parameters.as_model(scaler)
+        flow = self.frozen_model(weights, block)
 
-        values_per_row = self._layer.bins * scaler.features
+        values_per_row = self._layer.bins * flow.scaler.features
         density = FlowDensity(0, 0, Stack(flow.layers), values_per_row)
         by_place = {str(place): flow.weights[str(place)] for place in range(len(flow.layers))}
         density_weights = {"flow": by_place, "scale": block.base_scale}
