@@ -6,16 +6,21 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tensorflow_probability as tfp
-from helpers import curved
+from helpers import curved, make_stage, shaken
 from sklearn.decomposition import PCA
 
 from tfnpca import NeuralPCA, NeuralPCAFlow, load
-from tfnpca.flows import spline_flow
+from tfnpca._components.flows.outputs import refine_solver
+from tfnpca._layers.architectures import spline_couplings
+from tfnpca._layers.base import Initializer, Stack
+from tfnpca._layers.external import ContinuousFlow
+from tfnpca.flows import ffjord_flow, spline_flow
 from training.train import main
 
 pytestmark = pytest.mark.filterwarnings("ignore:X does not have valid")
 tfb = tfp.bijectors
-X, NEW = (curved(count, seed)[:, :2] * [10, 1] + 50 for count, seed in ((1000, 0), (300, 1)))
+X = curved(1000)[:, :2] * [10, 1] + 50
+NEW = curved(300, seed=1)[:, :2] * [10, 1] + 50
 OPTIONS = {"standardize": True, "max_steps": 250, "learning_rate": 0.01, "random_state": 0}
 
 
@@ -60,6 +65,7 @@ FLOWS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FLOWS)
 def test_tfps_common_flows_train_invert_and_save(name, tmp_path):
     # Standardised, the two columns would tie for the first axis, and luck would pick one.
@@ -86,7 +92,8 @@ def test_our_own_flow_is_trained_as_a_copy_and_runs_without_tensorflow(tmp_path)
     assert_flow_is_the_models(model, NEW)
 
 
-def test_the_command_trains_a_spline_with_any_batch_size_and_gives_its_keras_model(tmp_path):
+@pytest.mark.slow
+def test_the_command_trains_a_spline_and_gives_its_keras_model(tmp_path):
     np.save(tmp_path / "x.npy", X)
     flags = [
         "--flow=spline",
@@ -97,19 +104,49 @@ def test_the_command_trains_a_spline_with_any_batch_size_and_gives_its_keras_mod
     ]
     assert main([f"--data={tmp_path}/x.npy", f"--output={tmp_path}/m", *flags]) == 0
     model = load(tmp_path / "m")
-    assert (
-        model.flow == "spline"
-        and model.held_out_errors_[1] < 0.6 * model.held_out_linear_errors_[1]
-    )
+    assert model.flow == "spline"
+    assert model.held_out_errors_[1] < 0.6 * model.held_out_linear_errors_[1]
     assert_flow_is_the_models(model, NEW)
-    wide = np.random.default_rng(0).normal(size=(300, 20))
+
+
+def test_a_users_flow_takes_any_batch_size_and_falls_back_on_pca_for_noise():
+    noise = np.random.default_rng(0).normal(size=(300, 20))
+    flow = tfb.SinhArcsinh(tf.Variable(tf.zeros(20)))
     with pytest.warns(match="linear PCA"):
-        NeuralPCA(
-            flow=tfb.SinhArcsinh(tf.Variable(tf.zeros(20))),
-            batch_size=4,
-            max_steps=30,
-            random_state=0,
-        ).fit(wide)
+        NeuralPCA(flow=flow, batch_size=4, max_steps=30, random_state=0).fit(noise)
+
+
+@pytest.mark.slow
+def test_a_chain_of_ffjord_and_splines_gives_centred_and_uncorrelated_components():
+    continuous = ffjord_flow(3, hidden=4, training_steps=1, steps=2, seed=0)
+    flow = tfb.Chain([continuous, spline_flow(3, couplings=2, hidden=16, seed=0)])
+    model = NeuralPCA(flow=flow, max_steps=90, learning_rate=0.02, random_state=0)
+    z = model.fit_transform(curved(400))
+    assert model.n_steps_
+    np.testing.assert_allclose(z.mean(axis=0), 0, atol=1e-2)
+    np.testing.assert_allclose(np.corrcoef(z.T), np.eye(3), atol=1e-2)
+
+
+@pytest.mark.parametrize("place", [0, 1])
+def test_a_coarse_solver_is_refined_anywhere_in_a_chain_and_the_other_layers_stay(place):
+    rng = np.random.default_rng(0)
+    splines = spline_couplings(2)
+    layers = [splines]
+    layers.insert(place, ContinuousFlow(2, hidden=8, steps=1))
+    weights = Stack(tuple(layers)).init(Initializer(rng))
+    weights[str(place)] = shaken(weights[str(place)], 0.4)
+    refined = refine_solver(tuple(layers), weights, rng.normal(size=(20, 2)))
+    assert refined[place].steps > 1
+    assert refined[1 - place] == splines
+
+
+def test_a_checkpoint_and_the_gaussian_get_their_covariance_from_the_same_rows():
+    """From all the rows, the Gaussian would be 0.2 nats ahead of an untrained flow here."""
+    x = np.random.default_rng(0).normal(size=(40_000, 100))
+    flow = (ContinuousFlow(100, hidden=2, training_steps=1, steps=1),)
+    stage = make_stage(x, flow="ffjord", components=1, changes={"flow": flow})
+    untrained = stage.scores(stage.initial_variables["weights"])
+    assert np.mean(stage.baseline.log_prob - untrained.log_prob) == pytest.approx(0, abs=0.01)
 
 
 def test_a_default_table_model_has_no_flow(trained):
@@ -123,9 +160,9 @@ def test_a_models_distribution_takes_either_float_and_pickles(trained, dtype):
     for model in (trained, narrow):
         rows = tf.constant(x, dtype)
         for distribution in (model.distribution_, pickle.loads(pickle.dumps(model.distribution_))):
-            found = distribution.log_prob(rows)
-            assert found.dtype == dtype == distribution.prob(rows).dtype
-            np.testing.assert_allclose(found, model.score_samples(x), atol=1e-3)
+            log_prob = distribution.log_prob(rows)
+            assert log_prob.dtype == dtype == distribution.prob(rows).dtype
+            np.testing.assert_allclose(log_prob, model.score_samples(x), atol=1e-3)
         bijector = model.bijector_
         assert bijector.inverse_log_det_jacobian(rows, 1).dtype == dtype
         np.testing.assert_allclose(bijector.forward(bijector.inverse(rows)), x, atol=1e-4)

@@ -1,8 +1,7 @@
-"""`NeuralPCAFlow` and the public flows, as a TFP user meets them."""
+"""`NeuralPCAFlow`, as a TFP user meets it."""
 
-import copy
+import doctest
 import json
-import pickle
 import socket
 from functools import partial
 
@@ -15,15 +14,16 @@ from helpers import blobs, curved, finish, sheet, start
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import scale
 
-import tfnpca
-from tfnpca import NeuralPCAFlow
+from tfnpca import NeuralPCAFlow, keras_model
 from tfnpca._training.variants import VARIANTS
-from tfnpca.bijectors import BatchNormBijector, PCABijector, SplineCoupling
+from tfnpca.bijectors import BatchNormBijector, PCABijector
 from tfnpca.flows import ffjord_flow, image_flow, spline_flow
 
-tfb, tfd = tfp.bijectors, tfp.distributions
+tfb = tfp.bijectors
+tfd = tfp.distributions
 TABLE, NEW = np.split(scale(sheet(3000)).astype("f4"), [2048])
 CURVE, NEW_CURVE = np.split(scale(curved(1500)[:, :2]).astype("f4"), [1024])
+ENDLESS = tf.data.Dataset.from_tensors(CURVE).repeat()
 small_flow = partial(spline_flow, couplings=2, hidden=16, seed=0)
 
 
@@ -46,8 +46,8 @@ def model(tmp_path_factory):
     logs = tmp_path_factory.mktemp("logs")
     dataset = tf.data.Dataset.from_tensor_slices(TABLE).shuffle(2048, seed=0).batch(128)
     with tf.distribute.MirroredStrategy(["CPU:0"]).scope():
-        model = tfnpca.NeuralPCAFlow(tfnpca.flows.spline_flow(8, seed=0), event_shape=(8,))
-        model.compile(optimizer=keras.optimizers.Adam(1e-3))
+        model = NeuralPCAFlow(small_flow(8, hidden=32), event_shape=(8,))
+        model.compile(optimizer=keras.optimizers.Adam(1e-2))
     callbacks = [keras.callbacks.TensorBoard(logs)]
     model.fit(dataset, epochs=20, validation_data=NEW, callbacks=callbacks, verbose=0)
     assert list(logs.glob("validation/events*"))
@@ -61,7 +61,8 @@ def test_it_beats_a_gaussian_and_validates_with_the_statistics_that_it_keeps(mod
 
 
 def test_the_components_are_uncorrelated_and_descend_with_no_further_call(model):
-    distribution, z = model.distribution, model.encode(TABLE).numpy()
+    distribution = model.distribution
+    z = model.encode(TABLE).numpy()
     kinds = [type(part) for part in distribution.bijector.bijectors]
     assert distribution.bijector.bijectors[0] is model.flow
     assert kinds[1:] == [BatchNormBijector, PCABijector]
@@ -78,11 +79,10 @@ def test_a_rows_score_does_not_depend_on_its_batch_and_is_that_of_autodiff(model
     with tf.GradientTape() as tape:
         tape.watch(x)
         z = model.encode(x)
-    expected = (
-        model.distribution.distribution.log_prob(z) + np.linalg.slogdet(tape.jacobian(z, x))[1]
-    )
-    for found in (model.log_prob(x), model.log_prob(NEW[:1])[0], model.log_prob(NEW)[0]):
-        assert float(found) == pytest.approx(float(expected), abs=2e-3)
+    log_det = np.linalg.slogdet(tape.jacobian(z, x)).logabsdet
+    expected = model.distribution.distribution.log_prob(z) + log_det
+    for log_prob in (model.log_prob(x), model.log_prob(NEW[:1])[0], model.log_prob(NEW)[0]):
+        assert float(log_prob) == pytest.approx(float(expected), abs=2e-3)
 
 
 def test_it_saves_as_keras_and_exports_a_saved_model(model, tmp_path):
@@ -99,6 +99,7 @@ def test_it_saves_as_keras_and_exports_a_saved_model(model, tmp_path):
     np.testing.assert_allclose(ours, theirs, atol=0.1)
 
 
+@pytest.mark.slow
 def test_a_chain_of_splines_and_ffjord_beats_a_gaussian_and_saves(tmp_path):
     flow = tfb.Chain([small_flow(2), ffjord_flow(2, hidden=8, training_steps=3, steps=6, seed=0)])
     model = fitted(flow, CURVE, epochs=25, base_scale=[1, 0.3])
@@ -120,25 +121,27 @@ def test_the_reconstruction_term_puts_the_curve_in_the_first_component():
     assert logs["loss"] == pytest.approx(logs["nats_per_dimension"] + 5 * error / linear, abs=1e-2)
 
 
+@pytest.mark.slow
 def test_one_and_two_replicas_end_with_the_same_weights_and_log_the_same_loss(mirrored):
     """The last batch is uneven, and every gradient is clipped."""
     dataset = tf.data.Dataset.from_tensor_slices(CURVE[:301]).batch(64)
-    found = []
+    results = []
     for strategy in (tf.distribute.get_strategy(), mirrored):
         with strategy.scope():
             model = NeuralPCAFlow(small_flow(2, couplings=1), (2,), base_scale=[1, 0.3])
             model.compile(optimizer=keras.optimizers.SGD(0.1, global_clipnorm=0.2))
         history = model.fit(dataset, epochs=2, validation_data=dataset, verbose=0).history
-        found.append([*history.values(), *model.get_weights()])
+        results.append([*history.values(), *model.get_weights()])
     assert model.flow.trainable_variables[-1].numpy().any()
-    for one, two in zip(*found, strict=True):
-        np.testing.assert_allclose(two, one, atol=1e-4)
+    for alone, shared in zip(*results, strict=True):
+        np.testing.assert_allclose(shared, alone, atol=1e-4)
 
 
 WORKER = """
 import json, keras, numpy as np, tensorflow as tf, tfnpca
 from tests.helpers import curved
-strategy, read = tf.distribute.MultiWorkerMirroredStrategy(), set()
+strategy = tf.distribute.MultiWorkerMirroredStrategy()
+read = set()
 x = curved(256).astype("f4")
 
 def row(index):
@@ -159,6 +162,7 @@ print(json.dumps([sorted(read), history.history["loss"], z.tolist()]))
 """
 
 
+@pytest.mark.slow
 def test_two_workers_each_read_only_their_shard_and_end_with_one_model():
     with socket.socket() as first, socket.socket() as second:
         for port in (first, second):
@@ -168,10 +172,11 @@ def test_two_workers_each_read_only_their_shard_and_end_with_one_model():
     envs = ({"TF_CONFIG": json.dumps(config), "no_proxy": "127.0.0.1"} for config in configs)
     workers = [start("-c", WORKER, env=env) for env in envs]
     try:
-        read, losses, codes = zip(*(json.loads(finish(one)[0]) for one in workers), strict=True)
+        outputs = [json.loads(finish(worker)[0]) for worker in workers]
     finally:
         for worker in workers:
             worker.kill()
+    read, losses, codes = zip(*outputs, strict=True)
     assert read == (list(range(0, 256, 2)), list(range(1, 256, 2)))
     assert losses[0] == losses[1] and codes[0] == codes[1]
     np.testing.assert_allclose(np.corrcoef(np.transpose(codes[0])), np.eye(3), atol=1e-3)
@@ -193,15 +198,17 @@ def test_each_variants_loss_is_the_likelihood_of_its_batch(variant):
     assert is_turned == (variant.endswith("-r") or "pca" in variant)
 
 
+@pytest.mark.slow
 def test_an_image_flow_trains_in_chunks_as_it_does_whole_and_saves(tmp_path):
-    x = (blobs(40, side=4) / 128 + np.random.default_rng(0).normal(0, 0.1, (40, 4, 4, 1))).astype(
-        "f4"
-    )
-    flows = (image_flow((4, 4, 1), levels=1, couplings=1, hidden=4, blocks=1, seed=0) for _ in "ab")
-    whole, chunked = (
-        fitted(shake(flow), x, batch_size=40, rate=1e-3, chunk_size=size)
-        for flow, size in zip(flows, (None, 16), strict=True)
-    )
+    noise = np.random.default_rng(0).normal(0, 0.1, (40, 4, 4, 1))
+    x = (blobs(40, side=4) / 128 + noise).astype("f4")
+
+    def fitted_in_chunks(chunk_size):
+        flow = image_flow((4, 4, 1), levels=1, couplings=1, hidden=4, blocks=1, seed=0)
+        return fitted(shake(flow), x, batch_size=40, rate=1e-3, chunk_size=chunk_size)
+
+    whole = fitted_in_chunks(None)
+    chunked = fitted_in_chunks(16)
     np.testing.assert_allclose(chunked.log_prob(x), whole.log_prob(x), atol=0.05)
     assert whole.predict(x, verbose=0).shape == (40, 16) and whole.sample(2).shape == (2, 4, 4, 1)
     np.testing.assert_allclose(whole.decode(whole.encode(x)), x, atol=1e-3)
@@ -238,6 +245,7 @@ def test_an_autoregressive_networks_masks_hold_through_training():
     np.testing.assert_allclose(model.decode(model.encode(CURVE)), CURVE, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_flow_of_tfps_own_exports_but_says_that_keras_cannot_save_it(tmp_path):
     model = fitted(tfb.Chain([tfb.SinhArcsinh(tf.Variable([0.1, 0.2])), small_flow(2)]), CURVE)
     with pytest.raises(NotImplementedError, match=r"has a SinhArcsinh\. Use save_weights"):
@@ -256,10 +264,8 @@ def test_a_flow_of_tfps_own_exports_but_says_that_keras_cannot_save_it(tmp_path)
         (lambda: NeuralPCAFlow(small_flow(2), (2,), components=3), "from 1 to 2"),
         (lambda: NeuralPCAFlow(small_flow(2), (2,)).calibrate(iter([])), "from_generator"),
         (lambda: NeuralPCAFlow(small_flow(2), (2,)).calibrate(TABLE), "Is the dataset batched"),
-        (lambda: image_flow((28, 28, 1)), "divide by 8"),
-        (lambda: SplineCoupling([True, True]), "not all true"),
-        (lambda: spline_flow(2, bins=100), "bins must be from 2 to 64"),
-        (lambda: ffjord_flow(0), "features must be a whole number"),
+        (lambda: NeuralPCAFlow(small_flow(2), (2,)).calibrate(ENDLESS), "has no end"),
+        (lambda: NeuralPCAFlow(small_flow(2), (2,)).decode(TABLE), "z has 8 components"),
     ],
 )
 def test_a_mistake_is_named(make, message):
@@ -267,38 +273,6 @@ def test_a_mistake_is_named(make, message):
         make()
 
 
-FLOWS = {
-    "coupling": (partial(SplineCoupling, [True, False, False], hidden=4), (3,)),
-    "spline": (partial(spline_flow, 3, couplings=2, hidden=4), (3,)),
-    "one column": (partial(spline_flow, 1, couplings=2, hidden=4), (1,)),
-    "ffjord": (partial(ffjord_flow, 3, hidden=4, steps=8), (3,)),
-    "image": (partial(image_flow, (2, 2, 1), levels=1, couplings=1, hidden=4, blocks=1), (2, 2, 1)),
-}
-
-
-@pytest.mark.parametrize("name", FLOWS)
-def test_a_flow_is_an_ordinary_bijector(name, tmp_path):
-    make, shape = FLOWS[name]
-    flow = shake(make(seed=0))
-    x = tf.constant(np.random.default_rng(0).normal(size=(2, 5, *shape)), tf.float32)
-    chain = tfb.Chain([tfb.Shift(1.0), flow, tfb.PixelLevel(2.0)])
-    z = chain.inverse(x).numpy()
-    assert np.abs(z - (x - 1) / 2).max() > 0.01
-    np.testing.assert_allclose(chain.forward(z), x, atol=1e-4)
-
-    with tf.GradientTape(persistent=True) as tape:
-        tape.watch(row := x[0, 0])
-        latent = chain.inverse(row)
-    jacobian = np.reshape(
-        tape.jacobian(latent, row, experimental_use_pfor=False), (row.shape.num_elements(), -1)
-    )
-    log_det = chain.inverse_log_det_jacobian(x, len(shape))
-    assert log_det.shape == (2, 5)
-    assert float(log_det[0, 0]) == pytest.approx(np.linalg.slogdet(jacobian)[1], abs=1e-3)
-
-    restored = make(seed=1)
-    tf.train.Checkpoint(flow=restored).read(tf.train.Checkpoint(flow=flow).write(f"{tmp_path}/c"))
-    own = copy.deepcopy(flow)
-    for twin in (flow.copy(), own, pickle.loads(pickle.dumps(flow)), restored):
-        np.testing.assert_array_equal(twin.inverse(x), flow.inverse(x))
-    assert not {id(v) for v in own.variables} & {id(v) for v in flow.variables}
+def test_the_examples_in_the_docstrings_hold():
+    result = doctest.testmod(keras_model)
+    assert result.attempted and not result.failed
