@@ -119,7 +119,7 @@ class NeuralPCAFlow(WholeBatchModel):
         self._components = components
 
         # What is trained: the flow, then the PCA block, then the loss.
-        terms = _loss_terms(reconstruction, components, self.features)
+        terms = loss_terms(reconstruction, components, self.features)
         layers, flow_variables = as_layers(flow, self.event_shape)
         self.block = PCABlock(
             self.features, VARIANTS[variant].batch_norm, VARIANTS[variant].rotation
@@ -373,7 +373,7 @@ class NeuralPCAFlow(WholeBatchModel):
         return cls(**arguments)
 
 
-def _loss_terms(
+def loss_terms(
     reconstruction: float, components: int | None, features: int
 ) -> tuple[LossTerm, ...]:
     """The paper's one term, and reconstruction if it has a weight."""

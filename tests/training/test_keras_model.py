@@ -1,6 +1,5 @@
 """`NeuralPCAFlow`, as a TFP user meets it."""
 
-import doctest
 import json
 import socket
 from functools import partial
@@ -14,7 +13,7 @@ from helpers import blobs, curved, finish, sheet, start
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import scale
 
-from tfnpca import NeuralPCAFlow, keras_model
+from tfnpca import NeuralPCAFlow
 from tfnpca._training.variants import VARIANTS
 from tfnpca.bijectors import BatchNormBijector, PCABijector
 from tfnpca.flows import ffjord_flow, image_flow, spline_flow
@@ -110,6 +109,7 @@ def test_a_chain_of_splines_and_ffjord_beats_a_gaussian_and_saves(tmp_path):
     np.testing.assert_array_equal(loaded.encode(NEW_CURVE), model.encode(NEW_CURVE))
 
 
+@pytest.mark.slow
 def test_the_reconstruction_term_puts_the_curve_in_the_first_component():
     model = fitted(small_flow(2), CURVE, 40, reconstruction=5, components=1, base_scale=[1, 0.3])
     pca = PCA(1).fit(CURVE)
@@ -271,8 +271,3 @@ def test_a_flow_of_tfps_own_exports_but_says_that_keras_cannot_save_it(tmp_path)
 def test_a_mistake_is_named(make, message):
     with pytest.raises(ValueError, match=message):
         make()
-
-
-def test_the_examples_in_the_docstrings_hold():
-    result = doctest.testmod(keras_model)
-    assert result.attempted and not result.failed

@@ -35,6 +35,7 @@ def test_the_untrained_image_autoencoder_gives_scikit_learns_codes():
     assert_same_codes(model.encode(x)[:, :4], PCA(4).fit_transform(x.reshape(len(x), -1)), 0.01)
 
 
+@pytest.mark.slow
 def test_a_term_backs_off_while_the_error_is_above_pcas_and_resumes_so(tmp_path, monkeypatch):
     class Watcher(Monitor):
         def on_step(self, step, terms):

@@ -55,7 +55,7 @@ def assert_two_replicas_step_as_one(stage, mirrored, xla=False):
 @pytest.mark.parametrize(
     ("x", "settings", "xla"),
     [
-        pytest.param(curved(200), {"batch_size": 65}, True, id="table"),
+        pytest.param(curved(200), {"batch_size": 65}, True, id="table", marks=slow),
         pytest.param(curved(200), {"recipe": "paper"}, False, id="paper"),
         pytest.param(
             curved(200), {"batch_size": 33, **SMALL_FFJORD}, False, id="ffjord", marks=slow

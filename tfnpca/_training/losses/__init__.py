@@ -10,14 +10,15 @@ Adding a term takes two files:
            def __call__(self, encoded: Encoded, state: Weights) -> tf.Tensor:
                return tf.reduce_mean(tf.abs(encoded.whitened), axis=1)
 
-2. Put it, as `Sparsity(weight=0.1)`, in the list of terms of one stage:
+2. Put it, as `Sparsity(weight=0.1)`, in the `loss_terms` of one stage:
 
        a table or a map                        `_components/tables/stage.py`
        images                                  `_components/images/fitter.py`
        `NeuralPCAFlow`, and so a chosen flow   `keras_model.py`
 
 The loop then minimises it, and logs it under its name. The images' terms are saved in checkpoints,
-so one of those also needs a tag: `class Sparsity(LossTerm, tag="sparsity")`.
+so one of those also needs a tag: `class Sparsity(LossTerm, tag="sparsity")`. A tag is part of the
+saved format, which `tests/released/format_4_tags.txt` lists.
 
 To test its sign, see `tests/training/test_losses.py`.
 """
