@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tfnpca._components.flows.stage import as_bijector
+from tfnpca._components.flows.stage import trainable_flow
 from tfnpca._core.specs import Weights
 from tfnpca._layers.external import UserFlow
 from tfnpca._layers.flow_density import FlowDensity
@@ -42,7 +42,7 @@ def keras_flow(model: Model, variant: str) -> NeuralPCAFlow:
 
     all_weights = [_as_batch_norm(model.scaler), *flow_weights]
     by_place = {str(place): layer_weights for place, layer_weights in enumerate(all_weights)}
-    bijector = as_bijector((BatchNorm(), *flow_layers), by_place, model.scaler.padded)
+    bijector = trainable_flow((BatchNorm(), *flow_layers), by_place, model.scaler.padded)
 
     result = NeuralPCAFlow(
         bijector,

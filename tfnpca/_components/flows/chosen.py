@@ -12,7 +12,7 @@ import tensorflow_probability as tfp
 
 from tfnpca._components.base import MIN_ROWS, Fit, Fitter
 from tfnpca._components.flows.outputs import SOLVER_CHECK_ROWS, refine_solver
-from tfnpca._components.flows.stage import FlowStage, as_bijector
+from tfnpca._components.flows.stage import FlowStage, trainable_flow
 from tfnpca._components.linear import linear_model
 from tfnpca._components.metrics import bits_per_dimension, doubling
 from tfnpca._components.outcome import Outcome, summarize
@@ -234,7 +234,7 @@ def _initial_flow(
     flow = fitter.bijector
     if flow is None:
         weights = fitter.initial_weights(data, np.random.default_rng([fitter.seed, 0]))
-        flow = as_bijector(fitter.flow, weights, (data.scaler.features,))
+        flow = trainable_flow(fitter.flow, weights, (data.scaler.features,))
     return flow, fitter.initial_scales(data)
 
 
@@ -246,7 +246,7 @@ def _earlier_flow(warm_start: WarmStart) -> tuple[tfp.bijectors.Bijector, np.nda
     layers = model.layers[: model.block]
     scales = model.weights[str(model.block)]["scale"]
     if not isinstance(layers[0], UserFlow):
-        return as_bijector(layers, model.weights, (model.scaler.features,)), scales
+        return trainable_flow(layers, model.weights, (model.scaler.features,)), scales
     if not hasattr(layers[0].flow, "bijector"):
         raise InputError("A loaded model cannot train its custom flow again. Turn warm_start off.")
     return copy.deepcopy(layers[0].flow.bijector), scales

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from tfnpca._components.base import Fit, Fitter
 from tfnpca._components.flows.outputs import SOLVER_CHECK_ROWS, flow_outputs, refine_solver
-from tfnpca._components.flows.stage import FlowStage, as_bijector
+from tfnpca._components.flows.stage import FlowStage, trainable_flow
 from tfnpca._components.outcome import Outcome, summarize
 from tfnpca._components.settings import FitSettings
 from tfnpca._components.training_data import TrainingData
@@ -120,7 +120,7 @@ class PaperFitter(Fitter, tag="paper"):
         """The untrained model, ready for the loop."""
         rng = np.random.default_rng([self.seed, 0])
         model = NeuralPCAFlow(
-            as_bijector(self.flow, self.initial_weights(data, rng), self.padded),
+            trainable_flow(self.flow, self.initial_weights(data, rng), self.padded),
             self.padded,
             variant=self.variant,
             base_scale=np.linspace(1, self.smallest_scale, data.scaler.features),

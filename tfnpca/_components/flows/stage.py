@@ -19,7 +19,7 @@ from tfnpca.bijectors._from_layers import Chain, trainable_bijector
 from tfnpca.keras_model import NeuralPCAFlow
 
 
-def as_bijector(layers: tuple[Layer, ...], weights: Weights, shape: tuple[int, ...]) -> Chain:
+def trainable_flow(layers: tuple[Layer, ...], weights: Weights, shape: tuple[int, ...]) -> Chain:
     """The layers as a bijector on rows of `shape`, with new variables that start at `weights`."""
     bijectors = [
         trainable_bijector(layer, weights.get(str(place), {}), shape)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from sklearn.isotonic import isotonic_regression
 
-from tfnpca._components.flows.stage import FlowStage, as_bijector
+from tfnpca._components.flows.stage import FlowStage, trainable_flow
 from tfnpca._components.metrics import bits_per_dimension, log_probs
 from tfnpca._components.outcome import Outcome
 from tfnpca._components.selection import best_weights, is_validation_step
@@ -117,7 +117,7 @@ class PixelStage(FlowStage):
         weights = self._layer.init(Initializer(np.random.default_rng([seed, _WEIGHT_STREAM])))
         weights["knots"] = knots / scaler.unit[0]
         weights["offset"] = (scaler.offset - data.statistics.low.min()) / scaler.unit
-        flow = as_bijector((self._layer,), {"0": weights}, scaler.shape)
+        flow = trainable_flow((self._layer,), {"0": weights}, scaler.shape)
         model = NeuralPCAFlow(flow, scaler.shape, variant="baseline")
         super().__init__(model, data, schedule, seed + 1)  # so its batches are not the components'
 
