@@ -12,7 +12,7 @@ import re
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 
@@ -23,7 +23,8 @@ from tfnpca._io.parsing.numbers import is_number, is_text
 from tfnpca._io.table import Chunk, StoredColumn, Table
 
 # For each row of a chunk whose value is missing, a number or a category. None leaves it blank.
-Imputations: TypeAlias = dict[int, object]
+# Cast to an Arrow column's type, it may be any object.
+Imputations: TypeAlias = dict[int, Any]
 
 _LOSES_DIGITS = re.compile(r"[+-]?(0[0-9]+|[0-9]{16,})")  # as a number: 007, or a long code
 

@@ -152,7 +152,8 @@ def test_missing_cells(read, cell):
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "not text"),
         (b"PAR1 cut short", "not a whole Parquet"),
         (b"PK\x03\x04 cut short", "not a whole xlsx"),
-        (",".join(["1"] * 250_001), "limit is 250,000"),
+        ("1," * 300_000, "limit is 250,000"),
+        pytest.param(",".join(["1"] * 250_001), "limit is 250,000", marks=pytest.mark.slow),
     ],
     ids=lambda value: str(value)[:20],
 )
@@ -279,7 +280,8 @@ def test_among_commas_or_spaces_a_point_is_decimal(read, mark):
 
 
 @pytest.mark.parametrize(("start", "end"), [("utf-8", b"\xe9"), ("cp1252", b"\x81")])
-def test_a_file_that_changes_its_encoding_needs_the_flag(read, start, end):
+def test_a_file_that_changes_its_encoding_needs_the_flag(read, monkeypatch, start, end):
+    monkeypatch.setattr("tfnpca._io.parsing.lines.SIZES", TextSizes(encoding_sample=2**16))
     joined = ("a,b,t\n1,2,café\n" + "1,2,x\n" * 30_000).encode(start) + b"3,4," + end
     with pytest.raises(InputError, match="--encoding"):
         read(joined)
@@ -347,6 +349,13 @@ def test_public_tables_read_as_pandas_reads_them_when_told_how(name, settings, s
 def test_a_header_with_no_rows_below_it_is_refused(read, header):
     with pytest.raises(InputError, match="no rows below"):
         read(f"{header}\n")
+
+
+def test_a_lone_header_is_not_split_at_the_spaces_in_its_names(read):
+    for options in ({}, {"wanted": ["Delta 15 N", "Delta 13 C"]}):
+        with pytest.raises(InputError, match="no rows below its header"):
+            read("Sample name,Delta 15 N,Delta 13 C\n", **options)
+    assert read("1,5 2,25\n").values.tolist() == [[1.5, 2.25]]
 
 
 def test_a_model_takes_a_lone_row_for_data_unless_it_has_the_models_names(read):

@@ -97,7 +97,7 @@ def _refuse_second_table(block: Block, chunk: Chunk, numeric: list[int]) -> None
     """Its header has a different word in each numeric column, except perhaps the first."""
     if len(numeric) < 2 or not chunk.is_text.any():
         return
-    is_all_text = chunk.is_text[:, numeric[1:]].all(axis=1)
+    is_all_text = np.array(chunk.is_text[:, numeric[1:]].all(axis=1))
     is_all_text[[0, -1]] = False  # it stands between rows of data
     for position in np.flatnonzero(is_all_text).tolist():
         row = block.row(position)

@@ -72,7 +72,8 @@ def guess_separator(lines: list[str], decimal: str | None, notes: list[str]) -> 
     nonblank = [line.strip() for line in lines if line.strip()]
     with_digits = [line for line in nonblank if re.search(r"\d", line)]
     candidates = [mark for mark in _CANDIDATES if any(mark in line for line in lines)]
-    if any(" " in line or "\t\t" in line for line in _lower_half(with_digits)):
+    has_spaces = any(" " in line or "\t\t" in line for line in _lower_half(with_digits))
+    if has_spaces and not (candidates and _is_one_line_of_words(nonblank)):
         candidates.append(" ")
 
     scores = {candidate: _score(lines, candidate) for candidate in candidates}
@@ -82,6 +83,14 @@ def guess_separator(lines: list[str], decimal: str | None, notes: list[str]) -> 
     if best == "," and _commas_are_decimal(nonblank, with_digits, decimal, notes):
         return _ONE_COLUMN
     return best
+
+
+def _is_one_line_of_words(nonblank: list[str]) -> bool:
+    """Then it is a header, and a number between spaces, as in `Delta 15 N`, is part of a name."""
+    if len(nonblank) != 1:
+        return False
+    words = nonblank[0].split()
+    return 2 * sum(map(is_number, words)) < len(words)
 
 
 def _lower_half(lines: list[str]) -> list[str]:
