@@ -9,6 +9,7 @@ from scipy.stats import multivariate_normal, norm, ortho_group
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LinearRegression
 
+from tfnpca._components.linear_autoencoder.gradient import Settings, gradient
 from tfnpca._components.linear_autoencoder.network import orthogonality_penalty
 from tfnpca._core.specs import mapped
 from tfnpca._core.statistics import tail_sums
@@ -173,3 +174,19 @@ def test_whiteness_is_on_average_the_weighted_distance_from_the_identity():
     draws = np.random.default_rng(0).normal(size=(200, ROWS, FEATURES)) @ mixing + mean
     estimates = [Whiteness()(encoded(z * SPREAD), {}) for z in draws]
     assert np.mean(estimates) == pytest.approx(expected, rel=0.04)
+
+
+@pytest.mark.parametrize("orthogonal", [False, True])
+def test_a_step_against_the_linear_autoencoders_gradient_lowers_its_error(orthogonal):
+    """On rows of zeros only the penalty acts, and it brings the vectors closer to orthonormal."""
+
+    def distance(kernel):
+        if orthogonal:
+            return np.linalg.norm(kernel.T @ kernel - np.eye(3))
+        return np.linalg.norm(X @ kernel @ kernel.T - X)
+
+    settings = Settings(True, orthogonal, False, False, False, batch_size=ROWS, max_epochs=1, tol=0)
+    kernels = np.random.default_rng(0).normal(size=(1, FEATURES, 3))
+    x = np.zeros_like(X) if orthogonal else X
+    direction, _ = gradient(settings, tf.constant(x), tf.constant(kernels), np.ones(3), 1.0)
+    assert distance(kernels[0] - 1e-5 * direction[0].numpy()) < distance(kernels[0])
