@@ -366,9 +366,8 @@ def test_a_model_takes_a_lone_row_for_data_unless_it_has_the_models_names(read):
     assert read("p,5,7\n", header="no").values.tolist() == [[5, 7]]
 
 
-def test_text_below_the_sample_for_the_encoding_is_utf_8_or_needs_the_flag(read, monkeypatch):
+def test_a_first_accent_far_down_tells_the_encoding(read, monkeypatch):
     monkeypatch.setattr("tfnpca._io.parsing.lines.SIZES", TextSizes(encoding_sample=100))
     text = "a,kind\n" + "1,x\n" * 50 + "2,é\n"
     assert read(text, label_column="kind").classes == ["x", "é"]
-    with pytest.raises(InputError, match="--encoding"):
-        read(text.encode("cp1252"))
+    assert read(text.encode("cp1252"), label_column="kind").classes == ["x", "é"]

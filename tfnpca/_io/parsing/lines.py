@@ -25,7 +25,7 @@ class TextSizes:
         max_line: Characters in a line: over 130 for each cell of the widest table.
     """
 
-    encoding_sample: int = 2**20
+    encoding_sample: int = 2**16
     block: int = 2**21
     columns_per_step: int = 256
     max_steps: int = 8
@@ -36,15 +36,22 @@ SIZES = TextSizes()
 
 
 def detect_encoding(path: Path) -> str:
-    with path.open("rb") as file:
-        sample = file.read(SIZES.encoding_sample)
-    detected = chardet.detect(
-        sample, max_bytes=len(sample) + 1, include_encodings=_ENCODINGS.split()
-    )
+    """What chardet makes of the first piece of the file that is not plain ASCII."""
+    detected = chardet.detect(_telling_piece(path), include_encodings=_ENCODINGS.split())
     encoding = detected["encoding"]
     if not encoding:
         raise InputError("This is not text, or it needs --encoding. --help lists the formats.")
-    return "utf-8" if encoding == "ascii" else encoding  # the rest of the file may need it
+    return encoding
+
+
+def _telling_piece(path: Path) -> bytes:
+    """A large file's first accent may come anywhere. Zero bytes tell of UTF-16 or UTF-32."""
+    size = SIZES.encoding_sample
+    with path.open("rb") as file:
+        while piece := file.read(size) + file.readline(size):
+            if not piece.isascii() or b"\0" in piece:
+                return piece
+    return b"\n"
 
 
 def block_size(width: int = 0) -> int:
