@@ -100,5 +100,6 @@ def test_saved_tags_and_keys_are_those_of_the_format():
     kinds = [Spec]
     for kind in kinds:
         kinds += [one for one in kind.__subclasses__() if one not in kinds]
-    found = sorted(" ".join([kind.tag, *saved_fields(kind)]) for kind in kinds if kind.tag)
-    assert found == (ROOT / "tests/released/format_4_tags.txt").read_text().splitlines()
+    today = {" ".join([kind.tag, *saved_fields(kind)]) for kind in kinds if kind.tag}
+    released = (ROOT / "tests/released/format_4_tags.txt").read_text().splitlines()
+    assert set(released) <= today

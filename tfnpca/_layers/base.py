@@ -19,8 +19,8 @@ To add a layer, write a subclass with a new tag:
             return z + w["shift"]
 
 If it calls only what `ArrayNamespace` lists, it then trains, saves, applies on NumPy and exports to
-ONNX. A new file also goes into `__init__.py`. List the tag in `tests/released/format_4_tags.txt`,
-and add the layer to `tests/layers/test_layer_contract.py`, which checks its inverse and log-det.
+ONNX. A new file also goes into `__init__.py`. Add the layer to
+`tests/layers/test_layer_contract.py`, which checks its inverse and log-det.
 """
 
 from collections.abc import Sequence

@@ -17,8 +17,7 @@ Adding a term takes two files:
        `NeuralPCAFlow`, and so a chosen flow   `keras_model.py`
 
 The loop then minimises it, and logs it under its name. The images' terms are saved in checkpoints,
-so one of those also needs a tag: `class Sparsity(LossTerm, tag="sparsity")`. A tag is part of the
-saved format, which `tests/released/format_4_tags.txt` lists.
+so one of those also needs a tag: `class Sparsity(LossTerm, tag="sparsity")`.
 
 To test its sign, see `tests/training/test_losses.py`.
 """
