@@ -298,7 +298,7 @@ class PCAAutoencoder(Transformer):
     # Saving, loading and pickling
 
     def _export(self, folder: Path, extras: Manifest) -> None:
-        description = {
+        description: Manifest = {
             "kind": "autoencoder",
             "shape": list(self._shape),
             "components": self.n_components_,

@@ -1,10 +1,11 @@
 """What an estimator remembers of the data that it was fitted on, apart from the model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, Self
+from typing import Self, cast
 
 from tfnpca._columns.column import Name
-from tfnpca._saving.manifest import Manifest
+from tfnpca._saving.manifest import Json, Manifest, Source
 
 _ALWAYS_SAVED = ("columns", "source")
 
@@ -23,8 +24,8 @@ class DataInfo:
     """
 
     columns: list[str] | None = None
-    source: dict[str, Any] | None = None
-    left_out: list[Name] = field(default_factory=list)
+    source: Source | None = None
+    left_out: Sequence[Name] = field(default_factory=list)
     dtypes: list[str] = field(default_factory=list)
     library: str | None = None
     numbered_columns: list[Name] | None = None
@@ -32,10 +33,12 @@ class DataInfo:
     @classmethod
     def from_manifest(cls, manifest: Manifest) -> Self:
         keys = [entry.name for entry in fields(cls)]
-        return cls(**{key: manifest[key] for key in keys if key in manifest})
+        saved: Json = {key: value for key, value in manifest.items() if key in keys}
+        return cls(**saved)
 
     def to_manifest(self) -> Manifest:
-        return {key: value for key, value in vars(self).items() if value or key in _ALWAYS_SAVED}
+        saved = {key: value for key, value in vars(self).items() if value or key in _ALWAYS_SAVED}
+        return cast(Manifest, saved)
 
     @property
     def has_users_names(self) -> bool:

@@ -13,7 +13,7 @@ from tfnpca._layers.external import UserFlow
 from tfnpca._model.model import Model
 from tfnpca._saving.description import Arrays, assemble, dismantle, interpreting
 from tfnpca._saving.legacy.migration import upgrade
-from tfnpca._saving.manifest import Manifest
+from tfnpca._saving.manifest import Json, Manifest
 
 # The model's description, its arrays, and the user's own bijector if it was fitted around one.
 PackedModel: TypeAlias = tuple[Manifest, Arrays, object]
@@ -35,7 +35,7 @@ def pack_model(model: Model) -> PackedModel:
     return description, arrays, bijector
 
 
-def unpack_model(packed: PackedModel, summary: Manifest) -> tuple[Model, FitSummary]:
+def unpack_model(packed: PackedModel, summary: Json) -> tuple[Model, FitSummary]:
     """The model and the fit summary from a pickle of any format."""
     description, arrays, bijector = packed
     description, arrays = upgrade(description | {"record": summary}, arrays)

@@ -9,6 +9,7 @@ from tfnpca._columns.roles import Profile
 from tfnpca._core.names import natural_order
 from tfnpca._core.rows import Rows
 from tfnpca._core.splitting import Split
+from tfnpca._saving.manifest import Source
 
 TEST_SHARE = 0.2
 _MAX_TEST_ROWS = 10_000
@@ -63,7 +64,7 @@ class Dataset:
     data: Data
     train: Rows
     test: Rows
-    source: dict[str, Any]
+    source: Source
 
     def labels_of(self, rows: Rows) -> np.ndarray | None:
         return None if self.data.labels is None else self.data.labels[rows.index]

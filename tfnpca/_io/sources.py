@@ -3,7 +3,6 @@
 import re
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from sklearn.datasets import load_digits
@@ -15,6 +14,7 @@ from tfnpca._io.dataset import TEST_SHARE, Data, Dataset, seeded_split, split_at
 from tfnpca._io.files import read_data
 from tfnpca._io.idx import image_files, read_idx
 from tfnpca._io.settings import ReadSettings
+from tfnpca._saving.manifest import Source
 
 # Where Debian's packages put a data set's idx files.
 SYSTEM_FOLDERS = {"fashion_mnist": Path("/usr/share/datasets/fashion-mnist")}
@@ -38,7 +38,7 @@ def open_file(path: Path, settings: ReadSettings, *, share: float = TEST_SHARE) 
 
 def split_file(path: Path, data: Data, settings: ReadSettings, share: float) -> Dataset:
     """The `data` that was read from `path` with `settings`, with `share` as the test split."""
-    source: dict[str, Any] = {"reading": asdict(settings)}
+    source: Source = {"reading": asdict(settings)}
     unused = [profile for profile in data.profiles if not profile.is_used]
     if unused:
         source["roles"] = {profile.name: profile.role.value for profile in unused}
@@ -64,7 +64,7 @@ def open_named(
     return _split(name, data, training_rows, {"dataset": name, "halve": halve}, share)
 
 
-def open_source(source: dict[str, Any], path: Path | None, folder: Path | None) -> Dataset:
+def open_source(source: Source, path: Path | None, folder: Path | None) -> Dataset:
     """The data that a manifest describes. `path` or `folder` says where it is."""
     share = source["test_share"]
     if path is not None:
@@ -123,7 +123,7 @@ def _halved(images: np.ndarray) -> np.ndarray:
 
 
 def _split(
-    name: str, data: Data, training_rows: int | None, source: dict[str, Any], share: float
+    name: str, data: Data, training_rows: int | None, source: Source, share: float
 ) -> Dataset:
     """Splits after `training_rows` or, if that is None, at random. It completes `source`."""
     if training_rows is None:

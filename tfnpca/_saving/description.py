@@ -28,7 +28,7 @@ Arrays = dict[str, np.ndarray]
 def dismantle(model: Model) -> tuple[Manifest, Arrays]:
     """The model's settings as JSON, and its arrays by name. Every key is part of the format."""
     scaler = {name: getattr(model.scaler, name) for name in _SCALER_ARRAYS}
-    description = {
+    description: Manifest = {
         "format_version": FORMAT_VERSION,
         "kind": "neural_pca",
         "shape": list(model.shape),

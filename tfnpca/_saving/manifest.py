@@ -3,7 +3,7 @@
 import hashlib
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, cast
 
 from tfnpca import __version__
 from tfnpca._core.errors import InputError
@@ -13,7 +13,62 @@ from tfnpca._core.specs import FORMAT_VERSION
 MANIFEST = "manifest.json"
 _REQUIRED = ("kind", "shape", "columns", "source", "files")
 
-Manifest = dict[str, Any]
+Json = dict[str, Any]
+
+
+class SplitSizes(TypedDict):
+    kind: str  # "given" with the data set, or "held_out" by us; older formats have others
+    train: int
+    test: int
+
+
+class Source(TypedDict, total=False):
+    """How the train command read and split its data, so that `evaluate` finds the same rows."""
+
+    dataset: str  # the name of a data set
+    halve: bool  # whether its images were halved
+    reading: Json  # or, for a file, the fields of `ReadSettings`
+    roles: dict[str, str]  # of the file's columns that were not used
+    range: list[float]  # of an image's values
+    test_share: float
+    split: SplitSizes
+    test_fingerprint: str
+
+
+class Manifest(TypedDict, total=False):
+    """The keys of `manifest.json`. A pickle holds only those that describe the model."""
+
+    # The folder
+    format: str
+    format_version: int
+    written_by: str
+    files: dict[str, str]  # each other file's SHA-256
+    checksum: str
+
+    # The model
+    kind: str  # "neural_pca" or "autoencoder"
+    shape: list[int]
+    padded_shape: list[int]
+    layers: list[Json]
+    density: Json | None
+    table: Json | None  # the schema
+    mixture: dict[str, float | None]
+    conditional: Json | None  # in place of the mixture, in a model from format 3
+    components: int  # of an autoencoder
+    converged: bool  # likewise
+
+    # The estimator
+    parameters: Json
+    record: Json  # the fit summary
+    dtype: str
+
+    # The data, as `DataInfo` has it
+    columns: list[str] | None
+    source: Source | None
+    left_out: list[Any]
+    dtypes: list[str]
+    library: str | None
+    numbered_columns: list[Any] | None
 
 
 def _digest(path: Path) -> str:
@@ -30,7 +85,7 @@ def _checksum(manifest: Manifest) -> str:
 def write_manifest(folder: Path, description: Manifest) -> None:
     """Written last, since it lists the other files with their checksums."""
     paths = sorted(path for path in folder.rglob("*") if path.is_file())
-    manifest = {
+    manifest: Manifest = {
         "format": "tfnpca",
         "format_version": FORMAT_VERSION,
         "written_by": __version__,
@@ -55,7 +110,7 @@ def _parse(folder: Path) -> Manifest:
         raise InputError(f"The model {folder} is damaged: {MANIFEST} is not whole.") from error
     if not isinstance(manifest, dict) or manifest.get("format") != "tfnpca":
         raise InputError(f"{folder} is not a tfnpca model: its {MANIFEST} is something else's.")
-    return manifest
+    return cast(Manifest, manifest)
 
 
 def read_manifest(folder: Path) -> Manifest:

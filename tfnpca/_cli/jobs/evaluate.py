@@ -17,9 +17,14 @@ from tfnpca._evaluation.page import Report, write_report
 from tfnpca._evaluation.results import LINEAR
 from tfnpca._io.dataset import TEST_SHARE, Dataset
 from tfnpca._io.sources import open_source
-from tfnpca._saving.legacy.reading import is_old_reading, open_as_released
-from tfnpca._saving.legacy.splits import OLD_SPLITS, with_old_split
-from tfnpca._saving.manifest import Manifest, read_manifest
+from tfnpca._saving.legacy.reading import (
+    is_old_reading,
+    kept_summary_rows,
+    open_as_released,
+    saved_path,
+)
+from tfnpca._saving.legacy.splits import split_as_saved
+from tfnpca._saving.manifest import Manifest, Source, read_manifest
 
 _NOT_HELD_OUT = (
     "Caution: these are not test rows that the model is known to have held out, so it may have "
@@ -74,7 +79,7 @@ def find_data(folder: Path, manifest: Manifest, args: argparse.Namespace) -> Dat
     """The data of the model in `folder`, read and split as it was for training."""
     if manifest["source"] is None and args.data is None:
         raise InputError("This model was saved from Python, so name its data with --data.")
-    source = {"test_share": TEST_SHARE, **(manifest["source"] or {})}
+    source: Source = {"test_share": TEST_SHARE, **(manifest["source"] or {})}
     dataset = _reopen(folder, manifest, source, args)
 
     if list(dataset.train.shape) != manifest["shape"]:
@@ -89,25 +94,20 @@ def find_data(folder: Path, manifest: Manifest, args: argparse.Namespace) -> Dat
     return dataset
 
 
-def _reopen(
-    folder: Path, manifest: Manifest, source: Manifest, args: argparse.Namespace
-) -> Dataset:
+def _reopen(folder: Path, manifest: Manifest, source: Source, args: argparse.Namespace) -> Dataset:
     """`source` is the manifest's entry on how the data was read and split."""
-    old_path = source.get("path") or source.get("data_dir")  # up to format 3 it had the path
-    training_path = Path(old_path) if old_path else remembered_data(folder)
+    training_path = saved_path(source) or remembered_data(folder)
     file = args.data
     if file is None and "dataset" not in source:
         file = _still_there(training_path)
 
-    split_kind = source.get("split", {}).get("kind")
-    reading = {"summaries": split_kind == "seeded"}  # formats 1 and 2 kept rows such as "Mean"
-    reading |= _reading(manifest, source, args)
+    reading = {"summaries": kept_summary_rows(source)} | _reading(manifest, source, args)
     if file is not None and is_old_reading(source):
         dataset = open_as_released(file, reading, source["test_share"])
     else:
         dataset = open_source(source | {"reading": reading}, file, args.data_dir or training_path)
     dataset.source["roles"] = source.get("roles", {})
-    return with_old_split(dataset, split_kind) if split_kind in OLD_SPLITS else dataset
+    return split_as_saved(dataset, source)
 
 
 def _still_there(path: Path | None) -> Path:
@@ -118,7 +118,7 @@ def _still_there(path: Path | None) -> Path:
     return path
 
 
-def _reading(manifest: Manifest, source: Manifest, args: argparse.Namespace) -> ReadingOptions:
+def _reading(manifest: Manifest, source: Source, args: argparse.Namespace) -> ReadingOptions:
     """As training read the file, but for the flags that are given now."""
     flags = reading_options(args)
     if flags.get("missing") == "error":  # which leaves training's choice alone

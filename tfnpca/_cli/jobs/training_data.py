@@ -14,8 +14,8 @@ from tfnpca._core.errors import InputError, note
 from tfnpca._io.dataset import Dataset
 from tfnpca._io.settings import ReadSettings
 from tfnpca._io.sources import open_file, open_named
-from tfnpca._saving.legacy.reading import open_as_released
-from tfnpca._saving.legacy.splits import OLD_SPLITS, with_old_split
+from tfnpca._saving.legacy.reading import as_each_release_read
+from tfnpca._saving.legacy.splits import with_each_split
 
 # The table of columns, which should fit on a screen.
 _MAX_LISTED_COLUMNS = 30
@@ -83,20 +83,11 @@ def _with_fingerprint(args: argparse.Namespace, fingerprint: str | None) -> Data
 def _as_each_release_reads(args: argparse.Namespace) -> Iterator[Dataset]:
     """The data as this release, and then each earlier one, reads and splits it."""
     if args.dataset:
-        yield from _with_each_split(_open(args))
+        yield from with_each_split(_open(args))
         return
     with suppress(InputError):
         yield _open(args)
-    for keeps_summaries in (False, True):  # formats 1 and 2 kept rows such as "Mean"
-        options = reading_options(args) | {"summaries": keeps_summaries}
-        with suppress(InputError):
-            yield from _with_each_split(open_as_released(args.data, options, args.test_share))
-
-
-def _with_each_split(dataset: Dataset) -> Iterator[Dataset]:
-    yield dataset
-    for kind in OLD_SPLITS:
-        yield with_old_split(dataset, kind)
+    yield from as_each_release_read(args.data, reading_options(args), args.test_share)
 
 
 def _sizes(dataset: Dataset) -> str:

@@ -5,7 +5,8 @@ from pathlib import Path
 from tfnpca._core.specs import FORMAT_VERSION, Weights, nest
 from tfnpca._saving.legacy import flow_checkpoints, table_checkpoints
 from tfnpca._saving.legacy.migration import upgrade_identity
-from tfnpca._saving.legacy.tags import Json, with_tags
+from tfnpca._saving.legacy.tags import with_tags
+from tfnpca._saving.manifest import Json
 from tfnpca._training.checkpoint import Checkpoints, read_checkpoint
 
 

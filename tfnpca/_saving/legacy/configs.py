@@ -14,7 +14,7 @@ from tfnpca._layers.external import ContinuousFlow, UserFlow
 from tfnpca._layers.linear import BatchNorm, Rotation
 from tfnpca._saving.legacy import flows
 from tfnpca._saving.legacy.initializer import OldInitializer
-from tfnpca._saving.legacy.tags import Json
+from tfnpca._saving.manifest import Json
 
 Arrays = dict[str, np.ndarray]
 

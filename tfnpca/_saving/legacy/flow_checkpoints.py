@@ -18,7 +18,7 @@ from tfnpca._core.specs import Weights, flatten, from_json, nest, to_json
 from tfnpca._layers.base import Layer, Stack
 from tfnpca._saving.legacy.configs import Arrays, by_position, first_weights, named, old_flow
 from tfnpca._saving.legacy.initializer import OldInitializer
-from tfnpca._saving.legacy.tags import Json
+from tfnpca._saving.manifest import Json
 from tfnpca._training.pca_block import PCABlock
 from tfnpca._training.schedule import AdamSettings, Schedule
 from tfnpca._training.variants import VARIANTS, Variant

@@ -1,11 +1,14 @@
 """Brings the description of a model of formats 1 to 3 to today's format."""
 
+from typing import cast
+
 import numpy as np
 
 from tfnpca._core.errors import InputError
 from tfnpca._core.specs import FORMAT_VERSION, flatten, nest
 from tfnpca._saving.legacy.configs import Arrays, from_config
-from tfnpca._saving.legacy.tags import Json, with_tags
+from tfnpca._saving.legacy.tags import with_tags
+from tfnpca._saving.manifest import Json, Manifest
 
 _ASKED = (
     "recipe",
@@ -46,8 +49,13 @@ def _with_own_centres(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     return arrays | flatten(own, "layers.density.")
 
 
-def upgrade(description: Json, arrays: Arrays) -> tuple[Json, Arrays]:
+def upgrade(description: Manifest, arrays: Arrays) -> tuple[Manifest, Arrays]:
     """A model's description and arrays in today's format, with no path of the data."""
+    upgraded, arrays = _upgrade(dict(description), arrays)
+    return cast(Manifest, upgraded), arrays
+
+
+def _upgrade(description: Json, arrays: Arrays) -> tuple[Json, Arrays]:
     version = description.get("format_version", 3)  # an older pickle does not say
     if version > FORMAT_VERSION:
         raise InputError(f"The model has the newer format {version}. Upgrade tfnpca.")

@@ -3,7 +3,8 @@
 They asked nothing, took a dash for a missing cell in any column, and used every numeric column.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from tfnpca._columns.roles import names_the_rows
+from tfnpca._core.errors import InputError
 from tfnpca._core.names import as_category
 from tfnpca._core.rows import Rows, spool
 from tfnpca._io.categories import in_natural_order
@@ -20,6 +22,8 @@ from tfnpca._io.recoding import categories_of
 from tfnpca._io.settings import ReadSettings
 from tfnpca._io.sources import split_file
 from tfnpca._io.table import Table
+from tfnpca._saving.legacy.splits import with_each_split
+from tfnpca._saving.manifest import Source
 
 OLD_NA_VALUES = ("--", "-", "–", "—", ".")
 _OLD_RULES: dict[str, Any] = {
@@ -34,6 +38,25 @@ _OLD_RULES: dict[str, Any] = {
 def is_old_reading(source: Mapping[str, Any]) -> bool:
     """Of the `source` in a manifest."""
     return "reading" in source and "na_values" not in source["reading"]
+
+
+def saved_path(source: Mapping[str, Any]) -> Path | None:
+    """Up to format 3, a manifest's `source` said where the data was."""
+    path = source.get("path") or source.get("data_dir")
+    return Path(path) if path else None
+
+
+def kept_summary_rows(source: Source) -> bool:
+    """Formats 1 and 2, whose split is "seeded", took rows such as "Mean" for data."""
+    return "split" in source and source["split"]["kind"] == "seeded"
+
+
+def as_each_release_read(path: Path, options: Mapping[str, Any], share: float) -> Iterator[Dataset]:
+    """The file in each way that an earlier release may have read and split it."""
+    for keeps_summaries in (False, True):
+        with suppress(InputError):
+            dataset = open_as_released(path, {**options, "summaries": keeps_summaries}, share)
+            yield from with_each_split(dataset)
 
 
 def open_as_released(path: Path, options: Mapping[str, Any], share: float) -> Dataset:

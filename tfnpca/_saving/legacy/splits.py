@@ -1,5 +1,6 @@
 """The random splits of formats 1 to 3, which their checkpoints and test rows are bound to."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,11 +9,10 @@ from tfnpca._core.duplicates import duplicate_groups
 from tfnpca._core.rows import Rows
 from tfnpca._core.splitting import Split
 from tfnpca._io.dataset import Dataset, count_test_rows
+from tfnpca._saving.manifest import Source, SplitSizes
 
-OLD_SPLITS = (
-    "grouped",
-    "seeded",
-)  # of format 3, and of formats 1 and 2, which could part duplicates
+# That of format 3, and that of formats 1 and 2, which could part near-duplicates.
+OLD_SPLITS = ("grouped", "seeded")
 
 
 def _held_out(groups: np.ndarray, count: int, seed: int | list[int]) -> np.ndarray:
@@ -47,6 +47,20 @@ def with_old_split(dataset: Dataset, kind: str) -> Dataset:
     is_test = _held_out(groups, count, seed=0)
     train = rows.subset(~is_test)
     test = rows.subset(is_test)
-    split = {"kind": kind, "train": len(train), "test": len(test)}
+    split: SplitSizes = {"kind": kind, "train": len(train), "test": len(test)}
     source = source | {"split": split, "test_fingerprint": test.fingerprint}
     return replace(dataset, train=train, test=test, source=source)
+
+
+def with_each_split(dataset: Dataset) -> Iterator[Dataset]:
+    """As it is, and then with each of `OLD_SPLITS`."""
+    yield dataset
+    for kind in OLD_SPLITS:
+        yield with_old_split(dataset, kind)
+
+
+def split_as_saved(dataset: Dataset, source: Source) -> Dataset:
+    """With the test rows that the release which wrote this `source` held out."""
+    if "split" in source and source["split"]["kind"] in OLD_SPLITS:
+        return with_old_split(dataset, source["split"]["kind"])
+    return dataset

@@ -3,8 +3,6 @@
 import re
 from typing import Any
 
-Json = dict[str, Any]
-
 # Every other tag is the class's name in snake case.
 _RENAMED = {
     "Chart": "embedding",
