@@ -41,7 +41,7 @@ def detect_encoding(path: Path) -> str:
     encoding = detected["encoding"]
     if not encoding:
         raise InputError("This is not text, or it needs --encoding. --help lists the formats.")
-    return encoding
+    return "utf-8" if encoding == "ascii" else encoding
 
 
 def _telling_piece(path: Path) -> bytes:
