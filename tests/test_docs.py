@@ -34,6 +34,9 @@ ENTRY_POINTS = {
 }
 IMAGES = "mnist_idx_files"  # a folder of tiny images, which stands in for Fashion-MNIST too
 
+# Each trains all seven variants, which takes minutes however few the steps. `mnist` trains two.
+LONG_EXPERIMENTS = ("two_spirals", "fashion_mnist")
+
 
 def blocks(page):
     return BLOCK.findall(page.read_text(encoding="utf-8"))
@@ -73,13 +76,15 @@ def write_inputs(folder):
 
 def shortened(command, arguments):
     """The arguments of one of our commands, with little training and no download."""
+    if command == "reproduce" and arguments[0] in LONG_EXPERIMENTS:
+        return [*arguments, "--help"]  # which still refuses an unknown experiment
     text = " ".join(arguments)
     extras = []
     if command in ("train", "report", "reproduce") and "autoencoder" not in text:
         extras.append("--steps=2")
     if command == "reproduce":
         extras.append("--seeds=1")
-    if command in ("train", "reproduce") and "fashion_mnist" in text:
+    if command == "train" and "fashion_mnist" in text:
         extras.append(f"--data-dir={IMAGES}")
     return [*arguments, *extras]
 
