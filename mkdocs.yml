@@ -32,7 +32,7 @@ plugins:
             filters:
               - "!^_"
               # These are for Keras and for our own training loop.
-              - "!^(as_model|bijector|block|freeze|(read|write)_weights|(test|train)_step)$"
+              - "!^(as_model|bijector|block|freeze|(named|read|write)_weights|(test|train)_step)$"
             merge_init_into_class: true
             separate_signature: true
             show_bases: false

@@ -25,7 +25,8 @@ for name, table in (("column means", with_means), ("NeuralPCA", imputed[numeric]
     print(f"RMSE of {name}: {np.sqrt(np.nanmean(errors**2)):.2f} standard deviations")
 
 is_right = imputed["cultivar"] == complete["cultivar"]
-print(f"Accuracy of imputed cultivars: {is_right[incomplete['cultivar'].isna()].mean():.2f}")
+accuracy = is_right[incomplete["cultivar"].isna()].mean()
+print(f"Accuracy of imputed cultivars: {accuracy:.2f}")
 
 samples = model.sample(5, given={"cultivar": "class_2"})
 print(samples[["cultivar", "alcohol", "flavanoids", "proline"]])
