@@ -1,4 +1,5 @@
 import os
+import tarfile
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 # `make test` runs two workers, whose threads would only get in each other's way.
@@ -7,7 +8,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import pytest
 import tensorflow as tf
-from helpers import curved
+from helpers import ROOT, curved
 from hypothesis import settings
 
 # Before any operation runs, so that tests can mirror over two devices.
@@ -38,4 +39,13 @@ def trained():
 def saved(trained, tmp_path_factory):
     folder = tmp_path_factory.mktemp("models") / "curve"
     trained.save(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def old_example(tmp_path_factory):
+    """The folder of the example model that an earlier release shipped. It has no p-values."""
+    folder = tmp_path_factory.mktemp("old_example")
+    with tarfile.open(ROOT / "tests/released/example.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
     return folder

@@ -15,7 +15,9 @@ from helpers import ROOT, finish, start
 
 import tfnpca
 from tfnpca._core import deferred
-from tfnpca._core.specs import Spec, saved_fields
+from tfnpca._core.specs import FORMAT_VERSION, Spec, saved_fields
+from tfnpca._io.sources import two_spirals
+from tfnpca._saving.manifest import read_manifest
 
 
 def test_the_commands_work_beside_a_users_own_training_folder(tmp_path):
@@ -79,7 +81,9 @@ def test_a_new_process_knows_every_kind_that_a_model_or_a_checkpoint_can_name():
     """A class is known by name once its file has been imported."""
     script = """
 import importlib, pkgutil, tfnpca._estimators.loading, tfnpca._layers as layers
-from tfnpca._core.specs import _KINDS
+from tfnpca._io.sources import two_spirals
+from tfnpca._saving.manifest import read_manifest
+from tfnpca._core.specs import FORMAT_VERSION, _KINDS
 known = set(_KINDS)
 for module in pkgutil.iter_modules(layers.__path__):
     importlib.import_module(f"tfnpca._layers.{module.name}")
@@ -103,3 +107,10 @@ def test_saved_tags_and_keys_are_those_of_the_format():
     today = {" ".join([kind.tag, *saved_fields(kind)]) for kind in kinds if kind.tag}
     released = (ROOT / "tests/released/format_4_tags.txt").read_text().splitlines()
     assert set(released) <= today
+
+
+def test_the_example_model_is_of_todays_format_and_has_p_values():
+    folder = ROOT / "saved_models" / "example"
+    assert read_manifest(folder)["format_version"] == FORMAT_VERSION
+    spirals = two_spirals(4000, seed=1).values
+    assert np.mean(tfnpca.load(folder).p_values(spirals) < 0.05) == pytest.approx(0.05, abs=0.02)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
-from helpers import ROOT, curved, finish, start
+from helpers import curved, finish, start
 from scipy.stats import chi2, kstest
 from sklearn.metrics import roc_auc_score
 
@@ -78,7 +78,9 @@ def test_few_rows_get_an_error_or_a_warning(trained):
         copy.copy(trained).calibrate(curved(49))
 
 
-def test_it_needs_no_tensorflow_and_gives_p_values_to_a_model_of_the_first_release(saved):
+def test_it_needs_no_tensorflow_and_gives_p_values_to_a_model_of_the_first_release(
+    saved, old_example
+):
     script = """
 import pickle, sys, numpy as np, tfnpca
 for folder in sys.argv[1:]:
@@ -88,7 +90,7 @@ for folder in sys.argv[1:]:
     print(np.mean(model.p_values(new) < 0.1))
 assert "tensorflow" not in sys.modules
 """
-    out, _ = finish(start("-c", script, saved, ROOT / "saved_models" / "example"))
+    out, _ = finish(start("-c", script, saved, old_example))
     assert list(map(float, out.split())) == pytest.approx([0.1, 0.1], abs=0.03)
 
 

@@ -281,7 +281,7 @@ def test_a_wrong_argument_is_named_before_any_figure_opens(gaussian, function, o
     assert not pyplot.get_fignums()
 
 
-def test_a_wrong_model_or_table_is_refused(trained, gaussian):
+def test_a_wrong_model_or_table_is_refused(trained, gaussian, old_example):
     with pytest.raises(ValueError, match="not fitted yet"):
         plot.scree(NeuralPCA())
     with pytest.raises(ValueError, match=r"got Pipeline\. Pass its last step"):
@@ -289,7 +289,7 @@ def test_a_wrong_model_or_table_is_refused(trained, gaussian):
     with pytest.raises(ValueError, match="yet now missing:\n- <i>"):
         plot.monitor(trained, pd.DataFrame(NORMAL, columns=["a", "=b", "c"]))
     with pytest.raises(ValueError, match="Call its calibrate method"):
-        plot.monitor(load(ROOT / "saved_models" / "example"), NORMAL[:, :2])
+        plot.monitor(load(old_example), NORMAL[:, :2])
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from helpers import ROOT, blobs, curved, density_only, make_stage, shaken, sheet
+from helpers import blobs, curved, density_only, make_stage, shaken, sheet
 
 from tfnpca import NeuralPCA, PCAAutoencoder, load
 from tfnpca.__main__ import main
@@ -73,8 +73,8 @@ def test_a_model_too_large_for_the_format_is_refused(tmp_path, monkeypatch):
     assert list(tmp_path.iterdir()) == [path] and path.stat().st_size == size
 
 
-def test_a_model_of_splines_from_an_earlier_release(tmp_path):
-    model = load(ROOT / "saved_models" / "example")
+def test_a_model_of_splines_from_an_earlier_release(old_example, tmp_path):
+    model = load(old_example)
     assert_matches(model, "score_samples", X[:, :2], tmp_path / "model.onnx")
     with pytest.raises(ValueError, match="earlier release have no ONNX form"):
         model.calibrate(X[:, :2]).export_onnx(tmp_path / "model.onnx", method="p_values")

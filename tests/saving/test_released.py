@@ -118,8 +118,8 @@ def test_an_unfinished_run_ends_near_where_it_would_have(pins, name, tmp_path, c
 
 
 @pytest.mark.slow
-def test_the_released_example_keeps_giving_the_same_codes(pins):
-    folder = pins / "example"
+def test_the_released_example_keeps_giving_the_same_codes(old_example):
+    folder = old_example
     expected = json.loads((RELEASED / "example_codes.json").read_text())
     x, model = np.array(expected["x"]), load(folder)
     served = tf.saved_model.load(str(folder))
