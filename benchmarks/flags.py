@@ -78,7 +78,7 @@ def _tables(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--raw", action="store_true", help="do not standardise the columns")
     parser.add_argument("--seeds", type=_integers, default=(0,), help="of the splits, as in 0,1,2")
     parser.add_argument("--larger-k", type=_count, help="default: a third of the columns, 3 to 8")
-    _add_choices(parser, "--rivals", TABLE_BASELINES)
+    _add_choices(parser, "--baselines", TABLE_BASELINES)
     _add_output(parser)
     parser.add_argument("--picture", type=Path, help="an image file for the results at k = 2")
 
@@ -129,7 +129,7 @@ def _alarms(parser: argparse.ArgumentParser) -> None:
 def _cells(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "task",
-        choices=("impute", "blame"),
+        choices=("impute", "contributions"),
         help="impute hidden cells, or find a biased cell by its contribution",
     )
     _add_tables(parser)

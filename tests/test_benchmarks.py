@@ -62,7 +62,7 @@ def test_a_suite_names_the_packages_that_it_lacks(command_line, packages):
 @pytest.mark.slow
 def test_the_tables_suite_gives_the_error_over_scikit_learns_pca(tmp_path):
     output = tmp_path / "tables.json"
-    flags = ["--rivals=KernelPCA", f"--output={output}", f"--picture={tmp_path / 'tables.png'}"]
+    flags = ["--baselines=KernelPCA", f"--output={output}", f"--picture={tmp_path / 'tables.png'}"]
     out, _ = finish(start("-m", "benchmarks", "tables", "iris", *flags))
     at_two, at_larger = json.loads(output.read_text())
     assert at_larger[0]["k"] == 3

@@ -55,7 +55,7 @@ class Result:
 
 
 def run(args: argparse.Namespace) -> None:
-    methods = [_OURS, *args.rivals]
+    methods = [_OURS, *args.baselines]
     log = MarkdownTable("Table", "Seed", "k", *methods, *_PROBES, "Nats", "Seconds")
     at_two = _measure_all(args, log, larger=False)
     at_larger = _measure_all(args, log, larger=True)
@@ -74,7 +74,7 @@ def _measure_all(args: argparse.Namespace, log: MarkdownTable, *, larger: bool) 
         for seed in args.seeds:
             data = table.split(seed, standardise=not args.raw)
             k = _larger_k(data.train.shape[1], args.larger_k) if larger else 2
-            result = _measure(table.name, data, k, args.rivals)
+            result = _measure(table.name, data, k, args.baselines)
             results.append(result)
             errors = [f"{error:.3f}" for error in result.errors.values()]
             probes = [f"{points:+.1f}" for points in result.probes[_OURS]]

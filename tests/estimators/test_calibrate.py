@@ -78,9 +78,7 @@ def test_few_rows_get_an_error_or_a_warning(trained):
         copy.copy(trained).calibrate(curved(49))
 
 
-def test_it_needs_no_tensorflow_and_gives_p_values_to_a_model_of_the_first_release(
-    saved, old_example
-):
+def test_it_needs_no_tensorflow_and_gives_p_values_to_an_old_model(saved, old_example):
     script = """
 import pickle, sys, numpy as np, tfnpca
 for folder in sys.argv[1:]:

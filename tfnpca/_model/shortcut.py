@@ -1,8 +1,8 @@
 """A fast path for `transform`: a table's leading components on NumPy, without the later ones.
 
 The leading components come from one thin product and the encoder. All of `Model.encode` also has
-four wide products, the decoder and the regressions, and takes two to four times as long
-(`python -m benchmarks serving`).
+four wide products, the decoder and the regressions, and takes twice as long for one row, and over
+three times as long for many.
 """
 
 from dataclasses import dataclass
