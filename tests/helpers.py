@@ -21,12 +21,13 @@ from tfnpca._components.images.fitter import ImageFitter
 from tfnpca._components.outcome import Outcome
 from tfnpca._components.settings import FitSettings
 from tfnpca._components.tables import nonlinear
-from tfnpca._components.tables.autoencoder import new_flow, unread_share
+from tfnpca._components.tables.autoencoder import new_autoencoder, tail_share
 from tfnpca._components.tables.fitter import TableFitter
 from tfnpca._components.training_data import TrainingData
 from tfnpca._core.rows import Rows
 from tfnpca._core.specs import from_json, mapped, to_json
 from tfnpca._core.splitting import Split
+from tfnpca._core.streams import Stream
 from tfnpca._training.run import Run
 from tfnpca._training.trainer import Trainer
 
@@ -68,13 +69,15 @@ def tiny_fitter(x, hidden=8, changes=None, **asked):
 
 
 def make_data(fitter, rows, padded=None):
-    return TrainingData(fitter, rows, Split.of(rows, [fitter.seed, 6]), padded)
+    return TrainingData(fitter, rows, Split.of(rows, [fitter.seed, Stream.SPLIT]), padded)
 
 
 def autoencoder_stage(data):
     fitter, rank = data.fitter, nonlinear.table_rank(data)
-    unread = unread_share(data.distinct_rows, bool(fitter.neighbors))
-    flow = new_flow(data.linear, data.eigenvalues, rank, fitter.components, unread, fitter.seed)
+    tail = tail_share(data.distinct_rows, bool(fitter.neighbors))
+    flow = new_autoencoder(
+        data.linear, data.eigenvalues, rank, fitter.components, tail, fitter.seed
+    )
     samples = nonlinear.read_samples(data, flow, rank)
     return nonlinear.make_stage(data, flow, samples, fitter.neighbors, Run())
 

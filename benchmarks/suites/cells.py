@@ -48,10 +48,10 @@ def _imputation_errors(data: TrainTest, rng: np.random.Generator) -> list[float]
         return math.sqrt(np.mean(np.square(imputed - data.test)[is_hidden]))
 
     ours = rmse(NeuralPCA(missing="impute", random_state=0).fit(train).impute(test))
-    neighbours = rmse(KNNImputer().fit(train).transform(test))
+    neighbors = rmse(KNNImputer().fit(train).transform(test))
     iterative = rmse(IterativeImputer(random_state=0).fit(train).transform(test))
     mean = rmse(SimpleImputer().fit(train).transform(test))
-    return [ours, neighbours, iterative, mean, ours / min(neighbours, iterative)]
+    return [ours, neighbors, iterative, mean, ours / min(neighbors, iterative)]
 
 
 def _percent_ranked_first(data: TrainTest, rng: np.random.Generator) -> list[float]:

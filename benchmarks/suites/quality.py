@@ -25,7 +25,7 @@ from benchmarks.timing import Stopwatch
 from tfnpca import NeuralPCA
 
 _IMAGES = 10_000
-_NEIGHBOURS = 5
+_NEIGHBORS = 5
 _PLACING_TURNS = 10
 _CALLS_PER_TURN = 3
 
@@ -139,13 +139,13 @@ def _score(codec: Codec, data: TrainTest, fit_seconds: float, placing_ms: float)
     train_codes = codec.encode(data.train)
     codes = codec.encode(data.test)
     test = flat(data.test)
-    classifier = KNeighborsClassifier(_NEIGHBOURS).fit(train_codes, data.train_labels)
+    classifier = KNeighborsClassifier(_NEIGHBORS).fit(train_codes, data.train_labels)
     pca = PCA(2, svd_solver="covariance_eigh").fit(flat(data.train))
     linear = Codec(pca.transform, pca.inverse_transform)
     linear_error = linear.mean_squared_error(test, linear.encode(test))
     return Scores(
         accuracy=100 * classifier.score(codes, data.test_labels),
-        trustworthiness=trustworthiness(test, codes, n_neighbors=_NEIGHBOURS),
+        trustworthiness=trustworthiness(test, codes, n_neighbors=_NEIGHBORS),
         distances=np.corrcoef(pdist(test), pdist(codes))[0, 1],
         error=codec.mean_squared_error(test, codes) / linear_error,
         fit_seconds=fit_seconds,

@@ -128,13 +128,13 @@ def _measure(name: str, data: TrainTest, k: int, baseline_names: tuple[str, ...]
 def _probe(data: TrainTest, train_codes: np.ndarray, test_codes: np.ndarray) -> np.ndarray:
     """Accuracy or R² in points: of 5 neighbours, and of a linear model on standardised codes."""
     if data.has_classes:
-        neighbours = KNeighborsClassifier(5)
+        neighbors = KNeighborsClassifier(5)
         linear = LogisticRegression(max_iter=1000)
     else:
-        neighbours = KNeighborsRegressor(5)
+        neighbors = KNeighborsRegressor(5)
         linear = Ridge()
     scores = []
-    for probe in (neighbours, make_pipeline(StandardScaler(), linear)):
+    for probe in (neighbors, make_pipeline(StandardScaler(), linear)):
         probe.fit(train_codes, data.train_labels)
         scores.append(probe.score(test_codes, data.test_labels))
     return 100 * np.array(scores)

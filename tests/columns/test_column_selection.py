@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from tfnpca import DataWarning
-from tfnpca._columns.dataframes import Table
+from tfnpca._columns.dataframes import UserTable
 from tfnpca._columns.outliers import outlying_cells, without_outliers
 from tfnpca._columns.roles import Role, is_date, role_by_form
 from tfnpca._columns.selection import select_columns
@@ -29,7 +29,7 @@ def orders(count=60):
 
 def test_auto_keeps_measurements_and_categories_and_names_each_other_column():
     with pytest.warns(DataWarning) as caught:
-        selection = select_columns(Table.of(orders()), "auto", allow_missing=True)
+        selection = select_columns(UserTable.of(orders()), "auto", allow_missing=True)
     assert selection.table.names == ["price", "shop"]
     assert selection.categorical == [1]
     assert selection.left_out == ["customer_id", "row", "day", "remark", "unused"]
@@ -39,13 +39,13 @@ def test_auto_keeps_measurements_and_categories_and_names_each_other_column():
 
 @pytest.mark.parametrize("categorical", [["shop"], [1], [-1], [False, True]])
 def test_a_column_is_listed_by_name_by_position_or_in_a_mask(categorical):
-    table = Table.of(orders()[["price", "shop"]])
+    table = UserTable.of(orders()[["price", "shop"]])
     assert select_columns(table, categorical, allow_missing=False).categorical == [1]
 
 
 def test_a_table_with_nothing_to_fit_is_refused():
     with pytest.raises(ValueError, match=r"No column is left.*hold dates"):
-        select_columns(Table.of(orders()[["day"]]), "auto", allow_missing=False)
+        select_columns(UserTable.of(orders()[["day"]]), "auto", allow_missing=False)
 
 
 @pytest.mark.parametrize(

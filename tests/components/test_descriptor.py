@@ -15,7 +15,7 @@ def descriptors(x):
     return np.asarray(describe(rows, ColumnStatistics(rows.shape).add(rows)))
 
 
-def test_neighbours_share_a_texture_that_pixels_do_not_reveal():
+def test_neighbors_share_a_texture_that_pixels_do_not_reveal():
     rng = np.random.default_rng(0)
     is_upright = np.arange(300) % 2 == 0
     phase = rng.uniform(0, 2 * np.pi, (300, 1, 1))

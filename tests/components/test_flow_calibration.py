@@ -13,7 +13,7 @@ from tfnpca._layers.graph import GraphLayer
 def test_post_hoc_pca_decorrelates_and_orders_a_baselines_codes():
     x = curved(256)
     stage = make_stage(x, recipe="paper", variant="baseline", post_pca=True)
-    model = stage.data.fitter.calibrate(stage, stage.initial_variables["weights"])
+    model = stage.data.fitter.build_model(stage, stage.initial_variables["weights"])
     expected = np.diag(np.linalg.eigvalsh(np.corrcoef(x.T))[::-1])
     np.testing.assert_allclose(np.cov(model.encode(x).T, bias=True), expected, atol=1e-3)
 

@@ -46,7 +46,7 @@ def test_the_calibrated_components_invert_descend_and_decode_as_in_training(stan
     terms = fitter.terms[:1]
     stage = ImageAutoencoderStage(fitter.autoencoder, fitter.coordinates, terms, data, Run())
     weights = shaken(stage.initial_variables["weights"], 0.05)
-    model = stage.calibrate(weights, Rows.of(x))
+    model = stage.build_model(weights, Rows.of(x))
 
     z = model.encode(x)
     np.testing.assert_allclose(model.decode(z), x, atol=1e-6)
@@ -88,7 +88,7 @@ def test_the_density_of_two_pixels_integrates_to_one_and_its_samples_follow_it()
     fitter = tiny_fitter(x)
     data = make_data(fitter, Rows.of(x))
     stage = PixelStage(fitter.levels, fitter.density_schedule, data, Run())
-    model = stage.calibrate(shaken(stage.initial_variables["weights"], 0.1), data.linear)
+    model = stage.build_model(shaken(stage.initial_variables["weights"], 0.1), data.linear)
 
     line = (np.arange(-60, 210) + 0.5) / 30 - 0.5
     grid = np.stack(np.meshgrid(line, line), axis=-1).reshape(-1, 2)

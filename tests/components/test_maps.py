@@ -90,7 +90,7 @@ def test_one_component_is_a_map_too_and_duplicates_do_no_harm():
     assert accuracy(PCA(1).fit(X), k=1) < 0.7
 
 
-def test_images_with_more_neighbours_than_rows():
+def test_images_with_more_neighbors_than_rows():
     x = np.rint(100 * clusters(300)[0] + 50).reshape(300, 2, 5, 1)
     model = NeuralPCA(3, **QUICK | {"n_neighbors": 1000}).fit(x)
     assert model.n_steps_ > 0

@@ -20,7 +20,7 @@ def test_each_variants_loss_is_its_models_likelihood(variant):
     state = tf.nest.map_structure(tf.constant, stage.initial_variables["state"])
     batch = tf.nest.map_structure(tf.constant, stage.batch(0))
     terms = stage.objective.gradients(weights, [tf.ones([])], state, batch).terms
-    model = stage.data.fitter.calibrate(stage, weights)
+    model = stage.data.fitter.build_model(stage, weights)
     assert -np.mean(model.log_prob(x)) / 3 == pytest.approx(float(terms["loss"]), rel=1e-3)
 
     rotation = model.axes(3)

@@ -1,18 +1,23 @@
 """The steps that fit a table's components, each on its own."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
-from helpers import make_data, shaken, sheet, tiny_fitter
+from helpers import make_data, make_stage, shaken, sheet, tiny_fitter
 from sklearn.decomposition import PCA
 from sklearn.linear_model import Ridge
 
-from tfnpca._components.tables.autoencoder import new_flow
-from tfnpca._components.tables.batches import Batches, plain_pairs
+from tfnpca import NeuralPCA
+from tfnpca._components.tables.autoencoder import new_autoencoder
+from tfnpca._components.tables.batches import PerturbedBatches, plain_pairs
 from tfnpca._components.tables.finishing import finished
 from tfnpca._components.tables.nonlinear import read_samples
 from tfnpca._components.tables.regressions import _ridge_path, fit_regressions
 from tfnpca._components.tables.scoring import Scorer
+from tfnpca._core.errors import TrainingError
 from tfnpca._core.rows import Rows
+from tfnpca._training.losses.base import LossTerm
 
 X = sheet(800)
 
@@ -24,7 +29,7 @@ def data():
 
 @pytest.fixture(scope="module")
 def untrained(data):
-    return new_flow(data.linear, data.eigenvalues, rank=8, components=1, unread=0.3, seed=0)
+    return new_autoencoder(data.linear, data.eigenvalues, rank=8, components=1, tail=0.3, seed=0)
 
 
 def regressed(z):
@@ -55,19 +60,19 @@ def test_independent_columns_get_no_regression():
     assert not regressed(np.random.default_rng(0).normal(size=(500, 9))).stack.layers
 
 
-def test_a_maps_batch_pairs_each_row_with_a_neighbour():
+def test_a_maps_batch_pairs_each_row_with_a_neighbor():
     x = np.c_[np.arange(2000.0), np.random.default_rng(0).normal(0, 0.1, (2000, 3))]
-    batch = Batches(x, code_size=2, neighbours=4).draw(np.random.default_rng(0), 200, 1.0)
+    batch = PerturbedBatches(x, code_size=2, neighbors=4).draw(np.random.default_rng(0), 200, 1.0)
     first, second = batch["clean"].reshape(2, 100, 4)[:, : plain_pairs(200), 0]
     assert np.abs(first - second).max() < 6
     assert first.std() > 400
     assert set(batch["kept"]) == {1, 2, 3}
 
 
-@pytest.mark.parametrize("neighbours", [None, 10], ids=["table", "map"])
-def test_an_untrained_autoencoder_scores_as_pca_and_a_shaken_one_worse(data, untrained, neighbours):
-    x = read_samples(data, untrained, rank=8).all_rows.for_flow(untrained)
-    scorer = Scorer(x, x[:200], np.zeros(200), neighbours)
+@pytest.mark.parametrize("neighbors", [None, 10], ids=["table", "map"])
+def test_an_untrained_autoencoder_scores_as_pca_and_a_shaken_one_worse(data, untrained, neighbors):
+    x = read_samples(data, untrained, rank=8).all_rows.for_autoencoder(untrained)
+    scorer = Scorer(x, x[:200], np.zeros(200), neighbors)
     score = scorer(untrained)
     assert score.error_ratio == pytest.approx(1)
     assert not score.comparison.is_accepted
@@ -90,3 +95,25 @@ def test_beyond_the_coordinates_that_it_reads_even_a_bad_flow_cannot_lose_to_pca
     assert 1 < flow.width < 6
     assert error_over_pca(1) > 1.5
     assert max(error_over_pca(k) for k in range(flow.width, 8)) < 1.001
+
+
+def test_a_short_fit_that_diverges_says_so():
+    with pytest.raises(TrainingError, match="not finite"):
+        NeuralPCA(2, learning_rate=1e12, max_steps=30, random_state=0).fit(X[:300])
+
+
+def test_a_terms_draws_join_the_batch_and_change_nothing_else():
+    class Drawing(LossTerm):
+        name = "drawing"
+
+        def draw(self, rng, size):
+            return {"coin": rng.random(size)}
+
+    stage = make_stage(X)
+    before = stage.batch(3)
+    stage.objective = replace(stage.objective, terms=(Drawing(), *stage.objective.terms))
+    after = stage.batch(3)
+    assert len(after["coin"]) == len(after["clean"])
+    assert not np.array_equal(after["coin"], stage.batch(4)["coin"])
+    for name, array in before.items():
+        np.testing.assert_array_equal(after[name], array)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from tfnpca._components.selection import Scores, gain, is_validation_step
+from tfnpca._components.selection import RowScores, gain, is_validation_step
 from tfnpca._components.validation import Comparison, relative_changes
 
 
@@ -61,9 +61,9 @@ def test_a_k_at_which_the_baseline_is_exact_is_not_compared():
 )
 def test_a_checkpoint_must_clearly_beat_pca(errors, nats, noise, accepted):
     rng = np.random.default_rng(0)
-    baseline = Scores(np.ones((50, 2)), np.zeros(50), np.zeros(50))
+    baseline = RowScores(np.ones((50, 2)), np.zeros(50), np.zeros(50))
     log_prob = rng.normal(nats, noise, 50)
-    candidate = Scores(rng.normal(errors, noise, (50, 2)), log_prob, log_prob)
+    candidate = RowScores(rng.normal(errors, noise, (50, 2)), log_prob, log_prob)
     assert (gain(candidate, baseline, error_weight=5.0, features=4) > 0) == accepted
 
 

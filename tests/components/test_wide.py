@@ -47,11 +47,11 @@ def test_a_linear_fit_is_scikit_learns_without_a_square_matrix():
 
 @pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_matrix])
 def test_the_randomised_axes_are_the_exact_ones(form, monkeypatch):
-    monkeypatch.setattr(wide, "SETTINGS", wide.Settings(thin_rows=0, rank=100))
+    monkeypatch.setattr(wide, "SETTINGS", wide.WideSettings(thin_rows=0, rank=100))
     x = np.maximum(wide_table(300, 700) - 0.8, 0)
     model = NeuralPCA(3, max_steps=0).fit(form(x))
     exact = PCA(3, svd_solver="full").fit(x)
-    assert model._model.ordered == 100
+    assert model._model.principal_axis_count == 100
     np.testing.assert_allclose(model.components_, exact.components_, atol=1e-6)
     np.testing.assert_allclose(model.explained_variance_ratio_, exact.explained_variance_ratio_)
     np.testing.assert_allclose(model.transform(form(x)), exact.transform(x), atol=1e-5)

@@ -14,7 +14,7 @@ from tfnpca._cli.flags.reading import add_reading_flags, reading_options
 from tfnpca._core.errors import InputError
 from tfnpca._io.files import read_data
 from tfnpca._io.imputed import write_imputed
-from tfnpca._io.output import Result
+from tfnpca._io.output import ModelOutput
 from tfnpca._io.parsing.lines import TextSizes
 from tfnpca._io.settings import ReadSettings
 from tfnpca._io.writers import write
@@ -140,7 +140,9 @@ def test_a_models_column_may_be_wholly_missing(saved, text):
 @pytest.mark.parametrize("suffix", ["csv", "txt", "parquet", "xlsx"])
 def test_written_categories_stay_text_and_read_back(tmp_path, suffix):
     values, categories = np.array([[0.5, 2], [1.5, NAN], [2.5, 0], [3.5, 1]]), ["007", "=x", "a b"]
-    result = Result(np.array_split(values, 2), 4, (2,), ["x", "c"], categories={"c": categories})
+    result = ModelOutput(
+        np.array_split(values, 2), 4, (2,), ["x", "c"], categories={"c": categories}
+    )
     write(path := tmp_path / f"t.{suffix}", result)
     data = read_data(path, AUTO)
     assert data.categories == {"c": categories}
@@ -152,7 +154,7 @@ def test_written_categories_stay_text_and_read_back(tmp_path, suffix):
 
 
 def test_categories_in_numpy_files_and_too_many_columns_for_a_sheet(tmp_path):
-    result = Result(
+    result = ModelOutput(
         [np.array([[1.0, 5], [NAN, 6]])], 2, (2,), ["c", "v"], categories={"c": [*"ab"]}
     )
     write(tmp_path / "t.npz", result)
@@ -161,7 +163,7 @@ def test_categories_in_numpy_files_and_too_many_columns_for_a_sheet(tmp_path):
     with pytest.raises(InputError, match="no room for the categories in c"):
         write(tmp_path / "t.npy", result)
     with pytest.raises(InputError, match="16,384 columns"):
-        write(tmp_path / "t.xlsx", Result([], 1, (16_385,), list(map(str, range(16_385)))))
+        write(tmp_path / "t.xlsx", ModelOutput([], 1, (16_385,), list(map(str, range(16_385)))))
     assert [path.name for path in tmp_path.iterdir()] == ["t.npz"]
 
 

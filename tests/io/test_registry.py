@@ -10,7 +10,7 @@ import pytest
 from tfnpca._io import registry
 from tfnpca._io.files import read_data
 from tfnpca._io.imputed import write_imputed
-from tfnpca._io.output import Result
+from tfnpca._io.output import ModelOutput
 from tfnpca._io.settings import ReadSettings
 from tfnpca._io.table import Table
 from tfnpca._io.writers import check_output, write
@@ -54,5 +54,5 @@ def test_a_new_format_is_unpacked_read_with_flags_and_imputed(tmp_path):
 def test_a_new_format_takes_a_result(tmp_path):
     output = tmp_path / "z.feather"
     check_output(output, images=False, overwrite=False)
-    write(output, Result([np.eye(2)], 2, (2,), ["z1", "z2"]))
+    write(output, ModelOutput([np.eye(2)], 2, (2,), ["z1", "z2"]))
     assert pyarrow.feather.read_table(output).to_pydict() == {"z1": [1, 0], "z2": [0, 1]}

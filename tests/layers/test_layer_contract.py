@@ -87,7 +87,7 @@ def image_autoencoder():
     update = Coupling.of(np.arange(6) >= 3, Dense(8), Monotone(None, max_log_scale=1.0))
     layer = ImageAutoencoder(
         features=N,
-        head=3,
+        code_size=3,
         update=Couplings((update,)),
         inner=spline_couplings(3, couplings=2, hidden=8),
         decoder=Dense(8),

@@ -176,7 +176,7 @@ def test_large_colour_images_take_a_step_and_invert_from_the_export(tmp_path):
     stage.initial_variables["weights"] = shaken(stage.initial_variables["weights"], 0.01)
     trainer = make_trainer(stage)
     assert trainer.step(0, stage.batch(0), 1e-3).is_finite
-    export(Model.around(stage.calibrate(trainer.read("weights"))), tmp_path / "model", {})
+    export(Model.around(stage.build_model(trainer.read("weights"))), tmp_path / "model", {})
     served = tf.saved_model.load(str(tmp_path / "model"))
     z = served.encode(x[:8])
     assert z.shape == (8, 768) and np.abs(served.decode(z[:, :2]) - x[:8]).max() > 10
@@ -225,7 +225,7 @@ def test_layers_need_not_end_in_the_block(trained, tmp_path):
     model, w = trained._model, trained._model.weights
     weights = {"0": w["1"], "1": w["2"], "2": w["0"], "density": {"scale": model.spread}}
     layers = *model.layers[1:], model.layers[0]
-    model = replace(model, layers=layers, weights=weights, density=Gaussian(0, 1))
+    model = replace(model, layers=layers, weights=weights, density=Gaussian(start=0, stop=1))
     export(model, tmp_path / "model", {})
     served, z = tf.saved_model.load(str(tmp_path / "model")), model.encode(X)
     np.testing.assert_allclose(served.encode_float64(X), z, atol=1e-9)

@@ -7,7 +7,7 @@ import tensorflow as tf
 from tfnpca._core.errors import InputError, TrainingError
 from tfnpca._core.specs import flatten, nest
 from tfnpca._layers.base import Stack
-from tfnpca._training.batches import Batches
+from tfnpca._training.batches import ShuffledBatches
 from tfnpca._training.checkpoint import Checkpoints, read_checkpoint, require_same
 from tfnpca._training.loop import Stage, train
 from tfnpca._training.losses.base import Encoded, LossTerm
@@ -52,7 +52,7 @@ class FindCentre(Stage):
             "state": self.objective.initial_state(statistics=None),
         }
         self.progress = {"calls": 0}
-        self._batches = Batches(len(X), batch_size, seed=0)
+        self._batches = ShuffledBatches(len(X), batch_size, seed=0)
         self._is_bad = is_bad
 
     def batch(self, step):
@@ -150,7 +150,7 @@ def test_a_damaged_checkpoint_and_another_run_are_refused(tmp_path):
 
 
 def test_a_batch_is_a_function_of_the_seed_and_the_step():
-    batches, again, other = (Batches(100, 30, seed) for seed in (0, 0, 1))
+    batches, again, other = (ShuffledBatches(100, 30, seed) for seed in (0, 0, 1))
     seen = [batches.positions(step) for step in range(10)]
     np.testing.assert_array_equal(seen[7], again.positions(7))
     assert batches.rng(7).random() == again.rng(7).random() != batches.rng(8).random()
@@ -158,8 +158,33 @@ def test_a_batch_is_a_function_of_the_seed_and_the_step():
     assert np.bincount(np.concatenate(seen)).tolist() == [3] * 100  # though 30 does not divide 100
 
 
-def test_the_second_half_of_a_batch_has_neighbours_of_the_first():
-    neighbours = (np.arange(100)[:, None] + [1, 2]) % 100
-    positions = Batches(100, 31, 0, neighbours).positions(3)
+def test_the_second_half_of_a_batch_has_neighbors_of_the_first():
+    neighbors = (np.arange(100)[:, None] + [1, 2]) % 100
+    positions = ShuffledBatches(100, 31, 0, neighbors).positions(3)
     assert len(positions) == 31
     assert set((positions[15:30] - positions[:15]) % 100) == {1, 2}
+
+
+def test_a_short_stage_that_ends_on_skipped_steps_has_diverged_also_when_resumed(tmp_path):
+    checkpoints = Checkpoints(tmp_path / "checkpoint.npz", {})
+    for _ in range(2):
+        with pytest.raises(TrainingError, match="7 steps in a row, up to step 10"):
+            centre(FindCentre(steps=10, is_bad=lambda step: step >= 3), checkpoints=checkpoints)
+
+
+def test_one_bad_batch_at_the_end_is_only_skipped():
+    assert (centre(FindCentre(steps=10, is_bad=lambda step: step == 9)) > 0).all()
+
+
+def test_two_terms_with_one_name_are_refused():
+    with pytest.raises(ValueError, match="Two loss terms are named 'squared'"):
+        FindCentre((Squared(1.0), Squared(2.0)))
+
+
+@pytest.mark.parametrize("reserved", ["loss", "index", "stop", "finite", "block"])
+def test_a_term_cannot_have_a_name_that_the_loop_uses(reserved):
+    class Clashing(Squared):
+        name = reserved
+
+    with pytest.raises(ValueError, match=f"cannot be named '{reserved}'"):
+        FindCentre((Clashing(),))

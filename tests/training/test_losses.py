@@ -9,7 +9,7 @@ from scipy.stats import multivariate_normal, norm, ortho_group
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LinearRegression
 
-from tfnpca._components.linear_autoencoder.gradient import Settings, gradient
+from tfnpca._components.linear_autoencoder.gradient import DescentSettings, gradient
 from tfnpca._components.linear_autoencoder.network import orthogonality_penalty
 from tfnpca._core.specs import mapped
 from tfnpca._core.statistics import tail_sums
@@ -17,7 +17,7 @@ from tfnpca._training.losses.base import DataStatistics, Encoded
 from tfnpca._training.losses.descriptor import Descriptor
 from tfnpca._training.losses.distances import Distances
 from tfnpca._training.losses.likelihood import Likelihood
-from tfnpca._training.losses.neighbours import Neighbours
+from tfnpca._training.losses.neighbors import Neighbors
 from tfnpca._training.losses.reconstruction import Reconstruction
 from tfnpca._training.losses.whiteness import Whiteness
 
@@ -84,7 +84,7 @@ def correlated(z):
         pytest.param(Likelihood(), 2 * Z, id="likelihood: codes far out in the Gaussian"),
         pytest.param(Reconstruction(max_k=5), -Z, id="reconstruction: codes of other rows"),
         pytest.param(Distances(code_size=5), shuffled(Z), id="distances: rows moved apart"),
-        pytest.param(Neighbours(), shuffled(Z), id="neighbours: pairs moved apart"),
+        pytest.param(Neighbors(), shuffled(Z), id="neighbours: pairs moved apart"),
         pytest.param(Descriptor(), shuffled(Z), id="descriptor: codes that cannot predict it"),
         pytest.param(Whiteness(), correlated(Z), id="whiteness: correlated codes"),
         pytest.param(Whiteness(), Z + SPREAD, id="whiteness: codes off centre"),
@@ -153,14 +153,14 @@ def test_descriptor_is_the_error_of_least_squares_once_its_state_has_settled():
     np.testing.assert_allclose(losses, np.mean(errors, axis=0), rtol=1e-2, atol=1e-3)
 
 
-def test_neighbours_is_the_cross_entropy_of_finding_each_partner():
+def test_neighbors_is_the_cross_entropy_of_finding_each_partner():
     losses = []
     for k in (8, 10):
         codes = (Z / SPREAD)[:, :k] * np.arange(1, k + 1) ** -0.125
         codes /= np.sqrt(np.square(codes).sum(axis=1).mean())
         similarity = (1 + cdist(codes[:64], codes[64:], "sqeuclidean") / 0.5) ** -2
         losses.append(-np.diag(log_softmax(np.log(similarity), axis=1)).mean())
-    term = Neighbours(ks=(8, 16), bandwidth=0.5, sharpness=2)
+    term = Neighbors(ks=(8, 16), bandwidth=0.5, sharpness=2)
     assert mean_loss(term, encoded()) == pytest.approx(np.mean(losses), rel=1e-4)
 
 
@@ -185,7 +185,9 @@ def test_a_step_against_the_linear_autoencoders_gradient_lowers_its_error(orthog
             return np.linalg.norm(kernel.T @ kernel - np.eye(3))
         return np.linalg.norm(X @ kernel @ kernel.T - X)
 
-    settings = Settings(True, orthogonal, False, False, False, batch_size=ROWS, max_epochs=1, tol=0)
+    settings = DescentSettings(
+        True, orthogonal, False, False, False, batch_size=ROWS, max_epochs=1, tol=0
+    )
     kernels = np.random.default_rng(0).normal(size=(1, FEATURES, 3))
     x = np.zeros_like(X) if orthogonal else X
     direction, _ = gradient(settings, tf.constant(x), tf.constant(kernels), np.ones(3), 1.0)

@@ -24,14 +24,14 @@ def assert_same_codes(codes, expected, tolerance):
 def test_an_untrained_chosen_flow_gives_scikit_learns_codes():
     x = curved(300) * [1, 10, 100] + 1000
     stage = make_stage(x, flow="ffjord")
-    model = stage.calibrate(stage.initial_variables["weights"], Rows.of(x))
+    model = stage.build_model(stage.initial_variables["weights"], Rows.of(x))
     assert_same_codes(model.encode(x), PCA().fit_transform(x), 2e-3)
 
 
 def test_the_untrained_image_autoencoder_gives_scikit_learns_codes():
     stage = make_stage(blobs(200, channels=3))
     x = stage._data.training.take().astype(float)
-    model = stage.calibrate(stage.initial_variables["weights"])
+    model = stage.build_model(stage.initial_variables["weights"])
     assert_same_codes(model.encode(x)[:, :4], PCA(4).fit_transform(x.reshape(len(x), -1)), 0.01)
 
 

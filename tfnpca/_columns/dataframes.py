@@ -25,7 +25,7 @@ def is_dataframe(X: UserData) -> bool:
 
 
 @dataclass(frozen=True)
-class Table:
+class UserTable:
     """A DataFrame or a 2D array, as named columns. An array's names are its positions.
 
     Attributes:
@@ -78,9 +78,9 @@ class Table:
         series = self.data.iter_columns() if self.is_dataframe else self.data.T
         return list(map(Column, self.names, series))
 
-    def only(self, positions: list[int]) -> "Table":
+    def only(self, positions: list[int]) -> "UserTable":
         """The table with the columns at these ascending positions."""
-        return self if len(positions) == len(self.names) else Table(self.data[:, positions])
+        return self if len(positions) == len(self.names) else UserTable(self.data[:, positions])
 
     def positions_of(self, keys: Sequence[Name | bool]) -> list[int]:
         """The columns that `categorical` lists, by names and positions or as a mask."""
@@ -125,10 +125,10 @@ def as_plain_numbers(X: UserData) -> UserData:
     This way a null of any library is NaN, and an error names the column that holds text.
     """
     if isinstance(X, np.ndarray) and X.dtype.kind in "OU" and X.ndim == 2:
-        return Table.of(X).as_numbers()[0]
+        return UserTable.of(X).as_numbers()[0]
     if not is_dataframe(X) or _is_numeric_pandas(X):
         return X
-    table = Table.of(X)
+    table = UserTable.of(X)
     values, _ = table.as_numbers()
     is_float32 = all(column.series.dtype == nw.Float32 for column in table.columns)
     return values.astype(np.float32) if is_float32 else values

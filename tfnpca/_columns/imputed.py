@@ -18,7 +18,7 @@ from tfnpca._columns.cells import (
     like_known,
 )
 from tfnpca._columns.column import Cell, Column
-from tfnpca._columns.dataframes import Table, UserData
+from tfnpca._columns.dataframes import UserData, UserTable
 from tfnpca._columns.dataframes_out import categorical_by_position, categories_for
 from tfnpca._columns.schema import CategoricalColumn, Schema
 from tfnpca._core.deferred import pandas as pd
@@ -33,7 +33,7 @@ class _Edit(NamedTuple):
 
 
 def with_imputed(
-    table: Table,
+    table: UserTable,
     positions: Sequence[int],
     imputed: np.ndarray,
     is_missing: np.ndarray,
@@ -62,7 +62,7 @@ def with_imputed(
     return result
 
 
-def _writable_copy(table: Table) -> UserData:
+def _writable_copy(table: UserTable) -> UserData:
     native = table.native
     if table.library == "numpy" and native.dtype.kind == "U":
         return native.astype(object)  # text of a fixed width would cut a longer value short
@@ -82,7 +82,7 @@ def _category_edit(
     return _Edit(rows[named].tolist(), [categories[i] for i in named])
 
 
-def _edited(result: UserData, table: Table, position: int, edit: _Edit) -> UserData:
+def _edited(result: UserData, table: UserTable, position: int, edit: _Edit) -> UserData:
     """`result`, which is a copy of `table`, with the column at `position` edited."""
     column = table.columns[position]
     if table.library == "pyarrow":

@@ -41,10 +41,10 @@ class CategoricalColumn(Spec, tag="categorical_column"):
 
     column: int
     categories: tuple[Category, ...] = saved_as("labels")
-    indicators: int = saved_as("indicators")
+    indicators: int
     other: bool = False
     dtype: str = "str"
-    dtype_categories: tuple[Category, ...] = saved_as("categories", ())
+    dtype_categories: tuple[Category, ...] = saved_as("categories", default=())
     ordered: bool = False
 
     @property
@@ -63,8 +63,8 @@ class Schema(Spec, tag="table"):
     """
 
     count: int
-    categorical: tuple[CategoricalColumn, ...] = saved_as("labelled", ())
-    allows_missing: bool = saved_as("gaps", False)
+    categorical: tuple[CategoricalColumn, ...] = saved_as("labelled", default=())
+    allows_missing: bool = saved_as("gaps", default=False)
 
     # Which features belong to which column
 

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from tfnpca._columns.column import Column, Content, Name
-from tfnpca._columns.dataframes import Table
+from tfnpca._columns.dataframes import UserTable
 from tfnpca._columns.roles import NONE, Role, names_the_rows
 from tfnpca._core.errors import DataWarning, InputError
 from tfnpca._core.names import listed
@@ -34,13 +34,13 @@ class Selection(NamedTuple):
         left_out: The names of the columns that it lacks.
     """
 
-    table: Table
+    table: UserTable
     categorical: list[int]
     left_out: list[Name]
 
 
 def select_columns(
-    table: Table, categorical: CategoricalChoice, *, allow_missing: bool
+    table: UserTable, categorical: CategoricalChoice, *, allow_missing: bool
 ) -> Selection:
     """Keeps the measurements and the categories. A `DataWarning` names the other columns.
 
@@ -62,7 +62,7 @@ def select_columns(
     )
 
 
-def _roles(table: Table, categorical: CategoricalChoice) -> list[Role]:
+def _roles(table: UserTable, categorical: CategoricalChoice) -> list[Role]:
     if isinstance(categorical, str):
         return [column.role() for column in table.columns]
     roles = [Role.MEASUREMENT] * len(table.columns)

@@ -35,10 +35,12 @@ class Fitter(Spec):
     Attributes:
         takes_wide: Whether it can fit a table that has too many columns for a covariance matrix.
         drops_outliers: Whether a table's rows that hold an outlier are left out before the fit.
-        seed: Of every random draw.
+        seed: The seed of every random draw.
         standardize: Whether each column's error is measured in its own standard deviations.
-        components: How many the user asked for, if any. The model always has all of them.
-        schedule: Of the training. With no steps the default recipe gives linear PCA.
+        components: How many components the user asked for, if any. The model always has all of
+            them.
+        schedule: The training's steps and learning rate. With no steps the default recipe gives
+            linear PCA.
     """
 
     takes_wide: ClassVar[bool] = False

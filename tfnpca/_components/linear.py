@@ -7,6 +7,7 @@ import numpy as np
 from tfnpca._components.wide import LeadingAxes, is_wide, leading_axes
 from tfnpca._core.rows import Rows
 from tfnpca._core.statistics import NOISE_FLOOR, distance_to_span, principal_axes, scaled
+from tfnpca._layers.base import by_place
 from tfnpca._layers.density import Gaussian
 from tfnpca._layers.flow_model import BlockStatistics, FlowModel
 from tfnpca._layers.linear import BatchNorm
@@ -73,7 +74,10 @@ def _from_covariance(statistics: ColumnStatistics, scaler: Scaler) -> LinearPCA:
 def _from_leading_axes(
     rows: Rows, statistics: ColumnStatistics, scaler: Scaler, components: int | None
 ) -> LinearPCA:
-    """The components after the leading ones are in no order, and share the variance left."""
+    """Linear PCA of a wide table.
+
+    The components after the leading ones are in no order, and share the variance that is left.
+    """
     mean = statistics.moments.mean
     leading = leading_axes(rows, mean, scaler.error_unit, components)
     total_variance = np.sum(statistics.moments.variance / scaler.error_unit**2)
@@ -94,8 +98,8 @@ def _from_leading_axes(
     }
     rotation = Reflections.onto(leading.axes, np.result_type(rows.array.dtype, "f4"))
     layers = (BatchNorm(), Reflections())
-    weights = {"0": batch_norm, "1": rotation, "density": {"scale": spread}}
-    model = FlowModel(scaler, layers, Gaussian(0, len(layers)), weights, spread)
+    weights = by_place([batch_norm, rotation]) | {"density": {"scale": spread}}
+    model = FlowModel(scaler, layers, Gaussian(start=0, stop=len(layers)), weights, spread)
     return LinearPCA(model, eigenvalues)
 
 
@@ -107,7 +111,10 @@ def _all_eigenvalues(leading: LeadingAxes, total_variance: float) -> np.ndarray:
 
 
 def _with_room_for_new_rows(variances: np.ndarray, rank: int) -> np.ndarray:
-    """Few rows span only `rank` axes. A new row leaves that span, as each leaves the others'."""
+    """Adds variance beyond the `rank` axes that a few rows span.
+
+    A new row will leave that span by about as much as each row leaves the span of the others.
+    """
     if rank >= len(variances):
         return variances
     widened = variances.copy()

@@ -9,12 +9,12 @@ from tfnpca._layers.flow_model import FlowModel
 
 
 @dataclass(frozen=True)
-class Settings:
+class LoadingsSettings:
     """Which components get loadings, and from how many rows.
 
     Attributes:
-        components: How many get them, if the user names no number.
-        rows: The most rows that they are measured on.
+        components: How many components get loadings, if the user names no number.
+        rows: The most rows that the loadings are measured on.
         values: About the most values in those rows together, which limits them if they are wide.
         least_spread: A component whose standard deviation is below this share of the model's own
             varies only with the dequantisation noise, and has no slope.
@@ -26,7 +26,7 @@ class Settings:
     least_spread: float = 1e-3
 
 
-SETTINGS = Settings()
+SETTINGS = LoadingsSettings()
 
 
 def slopes(model: FlowModel, rows: Rows, components: int | None) -> np.ndarray:

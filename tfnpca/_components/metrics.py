@@ -18,7 +18,7 @@ class Reconstructs(Protocol):
 
 
 def doubling(limit: int) -> list[int]:
-    """1, 2, 4, ... and `limit` itself."""
+    """The powers of two up to `limit`, and `limit` itself."""
     limit = max(limit, 1)
     powers = {2**exponent for exponent in range(limit.bit_length())}
     return sorted(powers | {limit})
@@ -64,7 +64,7 @@ def _errors_of_part(
 
 
 def log_probs(model: FlowModel, rows: Rows, *, noisy: bool = True) -> np.ndarray:
-    """`[rows]`: their log-densities. If `noisy` they are first dequantised, always alike."""
+    """`[rows]`: each row's log-density. `noisy` first adds the same dequantisation noise."""
     rng = np.random.default_rng(0)
     parts = []
     for chunk in rows.chunks():
@@ -76,7 +76,7 @@ def log_probs(model: FlowModel, rows: Rows, *, noisy: bool = True) -> np.ndarray
 
 
 def complete_rows(rows: Rows) -> Rows:
-    """Those in which no value was imputed, since an imputed one is likelier than a real one."""
+    """The rows without an imputed value, since such a value is likelier than a real one."""
     if rows.imputed is None:
         return rows
     return rows.subset(np.concatenate([~part.missing().any(axis=1) for part in rows.parts()]))

@@ -5,13 +5,14 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from tfnpca._components.base import Fit
+from tfnpca._components.base import MIN_ROWS, Fit
 from tfnpca._components.loadings import slopes
 from tfnpca._components.metrics import errors, log_probs
 from tfnpca._components.settings import Identity
 from tfnpca._components.summary import MEASUREMENTS, FitSummary
 from tfnpca._components.training_data import TrainingData
 from tfnpca._core.errors import warn_linear
+from tfnpca._core.rows import is_image
 from tfnpca._core.specs import Weights
 from tfnpca._layers.flow_model import FlowModel
 from tfnpca._training.run import Run
@@ -22,7 +23,7 @@ class CurveSettings:
     """How the summary's curve of validation error against k is measured. Each k costs a decoding.
 
     Attributes:
-        rows: The most validation rows that it uses.
+        rows: The most validation rows that the curve uses.
         values: The most values in those rows together, which limits them if they are wide.
         every_k_up_to: Each k up to this is measured.
         larger_ks: From there to the number of features, this many are, evenly on a log scale.
@@ -42,9 +43,10 @@ class Outcome(NamedTuple):
 
     Attributes:
         model: The final model, which has seen all the rows.
-        validated: The same before it saw the validation rows, so that they can measure it fairly.
-        kept_step: The step whose weights it has.
-        variances: `[features]`, of the components, if they are not the squares of its `spread`.
+        validated: The model before it saw the validation rows, so that they can measure it fairly.
+        kept_step: The step whose weights it has, or at which a table's autoencoder was rejected.
+        variances: `[features]`, the components' variances, if they are not the squares of its
+            `spread`.
     """
 
     model: FlowModel
@@ -58,7 +60,7 @@ class Outcome(NamedTuple):
         return cls(model=data.linear, validated=data.baseline)
 
     def for_mixture(self) -> "Outcome":
-        """Without the model's density, so that the mixture takes its place."""
+        """The outcome without its model's density, so that the mixture takes that place."""
         weights = {name: tree for name, tree in self.model.weights.items() if name != "density"}
         return self._replace(model=replace(self.model, density=None, weights=weights))
 
@@ -68,6 +70,20 @@ def linear_fallback(data: TrainingData, reason: str) -> Outcome:
     if data.scaler.shape != (1,):
         warn_linear(reason)
     return Outcome.linear(data)
+
+
+def untrained(data: TrainingData, run: Run) -> Outcome:
+    """Linear PCA, for rows that are too few to train on.
+
+    It warns, unless 0 steps were asked for.
+    """
+    if run.identity.get("steps") == 0:
+        return Outcome.linear(data)
+    rows = f"{len(data.rows):,} {'images' if is_image(data.scaler.shape) else 'rows'}"
+    if not data.can_validate:
+        return linear_fallback(data, f"of {rows}, too few are distinct to hold some out")
+    needed = max(MIN_ROWS, data.scaler.features)
+    return linear_fallback(data, f"{rows} are too few to train on, which takes {needed:,}")
 
 
 def summarize(data: TrainingData, outcome: Outcome, run: Run) -> Fit:
@@ -129,8 +145,7 @@ def _measurements(data: TrainingData, outcome: Outcome) -> Weights:
     measurements: Weights = {}
     if not len(data.validation):
         return measurements
-    is_image = len(data.scaler.shape) == 3
-    if is_image and outcome.model.density:
+    if is_image(data.scaler.shape) and outcome.model.density:
         scores = log_probs(outcome.validated, data.validation, noisy=False)
         measurements["scores"] = np.sort(scores)
     if not outcome.model.linear:

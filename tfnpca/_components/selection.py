@@ -20,13 +20,13 @@ _MARGIN = 2.5  # standard errors; one would be too few, since the best of the ch
 _SMALLEST_ERROR = 1e-300  # keeps a ratio finite where the baseline is exact
 
 
-class Scores(NamedTuple):
+class RowScores(NamedTuple):
     """How well a model does on the validation rows.
 
     Attributes:
         errors: `[rows, ks]`, the mean squared error with k components.
-        log_prob: `[rows]`, with dequantisation noise.
-        clean_log_prob: `[rows]`, without it.
+        log_prob: `[rows]`, the log-density with dequantisation noise.
+        clean_log_prob: `[rows]`, the log-density without that noise.
     """
 
     errors: np.ndarray
@@ -34,25 +34,25 @@ class Scores(NamedTuple):
     clean_log_prob: np.ndarray
 
 
-def score(model: FlowModel, rows: Rows, ks: list[int]) -> Scores:
+def score(model: FlowModel, rows: Rows, ks: list[int]) -> RowScores:
     """The model's scores on these rows, with its errors at `ks`."""
-    return Scores(
+    return RowScores(
         errors=errors(model, rows, ks),
         log_prob=log_probs(model, rows),
         clean_log_prob=log_probs(model, rows, noisy=False),
     )
 
 
-def gain(candidate: Scores, baseline: Scores, error_weight: float, features: int) -> float:
+def gain(candidate: RowScores, baseline: RowScores, error_weight: float, features: int) -> float:
     """How much lower the candidate's validation loss is than the baseline's.
 
     It must clearly gain in error or in likelihood, and clearly lose in neither, or its gain is 0.
 
     Args:
         candidate: The scores of a checkpoint.
-        baseline: Those of linear PCA.
-        error_weight: Of the error relative to the baseline's, beside the nats of one feature.
-        features: How many a row has.
+        baseline: The scores of linear PCA.
+        error_weight: The loss is `error_weight * error / baseline's error + nats / features`.
+        features: The number of features in a row.
     """
     error_changes = relative_changes(candidate.errors, baseline.errors)
     if features == 1:  # one component holds everything, so the errors are only rounding
@@ -72,7 +72,9 @@ def gain(candidate: Scores, baseline: Scores, error_weight: float, features: int
 
 def is_validation_step(step: int, steps: int, validations: int) -> bool:
     """True for so many of the steps from 1 to `steps`, evenly spaced and with the last."""
-    return step * validations % steps < validations
+    due_by_now = step * validations // steps
+    due_before = (step - 1) * validations // steps
+    return due_by_now > due_before
 
 
 def best_weights(stage: Stage, trainer: Trainer) -> Weights:
@@ -93,7 +95,7 @@ class ValidatedStage(Stage):
     """
 
     ks: list[int]
-    baseline: Scores
+    baseline: RowScores
 
     def __init__(self, schedule: Schedule, monitor: Monitor) -> None:
         self.schedule = schedule
@@ -101,14 +103,14 @@ class ValidatedStage(Stage):
         self._monitor = monitor
 
     @abstractmethod
-    def scores(self, weights: Weights) -> Scores:
-        """Of the model that has these weights."""
+    def scores(self, weights: Weights) -> RowScores:
+        """The validation scores of the model that has these weights."""
 
     @abstractmethod
-    def gain_of(self, scores: Scores) -> float:
-        """Their `gain` over the baseline."""
+    def gain_of(self, scores: RowScores) -> float:
+        """The `gain` of these scores, compared with the baseline's."""
 
-    def logged(self, scores: Scores) -> dict[str, float]:
+    def logged(self, scores: RowScores) -> dict[str, float]:
         """What the monitor is told at a validation, besides the errors."""
         return {}
 

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, TypedDict
 
 from tfnpca._core.errors import InputError
-from tfnpca._core.rows import Rows, check_width
+from tfnpca._core.rows import Rows, check_width, is_image
 from tfnpca._training.schedule import Schedule
 
 RECIPES = ("default", "paper")
@@ -44,15 +44,15 @@ class FitSettings:
     Attributes:
         recipe: One of `RECIPES`.
         variant: With the paper's recipe, its method or one of its ablations.
-        flow: One of `FLOWS`.
+        flow: One of `FLOWS`, or "custom" if the user gave a bijector, which is passed separately.
         budget: The size of the paper's image model.
         spirals: Asks for the paper's Two-Spiral settings.
-        seed: Of every random draw.
+        seed: The seed of every random draw.
         standardize: Whether each column's error is measured in its own standard deviations.
         components: The k at which the error matters most.
-        steps: Of training.
+        steps: The number of training steps.
         batch_size: The rows in a step.
-        learning_rate: Its peak.
+        learning_rate: The peak learning rate.
         post_pca: With the paper's recipe, whether PCA of the trained codes follows.
         neighbors: Asks for a map that keeps this many of each row's neighbours near it.
         warm_start: Whether training starts from an earlier model.
@@ -98,7 +98,7 @@ class FitSettings:
     def check(self, shape: tuple[int, ...], rows: int) -> None:
         """Raises `InputError` unless these settings can fit so many rows of that shape."""
         check_width(shape, square=not self._is_default)
-        if self.flow == "ffjord" and len(shape) == 3:
+        if self.flow == "ffjord" and is_image(shape):
             raise InputError("The FFJORD flow is for tables. Use the spline flow for images.")
         if rows < 2:
             raise InputError(f"Fitting needs at least 2 rows, got {rows} (n_samples={rows}).")

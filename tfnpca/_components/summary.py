@@ -21,14 +21,15 @@ class FitSummary:
         identity: The data's fingerprint and the settings that were asked for.
         rows: How many rows were fitted.
         steps: How many steps were scheduled.
-        batch_size: The rows in each.
-        kept_step: The step whose weights the model has; 0 is linear PCA in the default recipe.
+        batch_size: The rows in each step.
+        kept_step: The step whose weights the model has; 0 is linear PCA in the default recipe. For
+            a table of regressions alone, it is the step at which the autoencoder was rejected.
         mean: The columns' means.
-        eigenvalues: Of the data's covariance.
-        variances: Of the components.
+        eigenvalues: The eigenvalues of the data's covariance.
+        variances: The components' variances.
         ks: The numbers of components at which validation error was measured, from 0.
-        errors: The model's mean squared error at each.
-        linear_errors: Linear PCA's.
+        errors: The model's mean squared error at each of `ks`.
+        linear_errors: Linear PCA's error at each of `ks`.
     """
 
     identity: Identity

@@ -9,7 +9,7 @@ from tfnpca._components.base import Fitter
 from tfnpca._components.linear import linear_model
 from tfnpca._components.wide import is_wide
 from tfnpca._core.rows import Rows
-from tfnpca._core.specs import Weights
+from tfnpca._core.specs import Batch
 from tfnpca._core.splitting import Split
 from tfnpca._core.statistics import principal_axes, scaled, tail_sums
 from tfnpca._layers.scaler import ColumnStatistics, Scaler
@@ -24,7 +24,7 @@ class TrainingData:
     """The rows, and all that is known of them before any training.
 
     Args:
-        fitter: Whose data this is.
+        fitter: The fitter that will use the rows.
         rows: Complete rows of numbers.
         split: Says which of them are held out first.
         padded: The paper's recipe gives each row this shape, and holds none out.
@@ -34,9 +34,9 @@ class TrainingData:
         is_validation: `[rows]`, marks the `validation` rows. The others are the `training` rows.
         distinct_rows: How many rows there are, with near-duplicates counted once.
         wide: Whether the table is too wide for a covariance, so that PCA finds only leading axes.
-        statistics: Of all the rows.
-        training_statistics: Of the training rows.
-        scaler: From the data's units to the flow's.
+        statistics: The column statistics of all the rows.
+        training_statistics: The column statistics of the training rows.
+        scaler: Converts from the data's units to the flow's.
         linear: Linear PCA of all the rows, with its `eigenvalues`.
         baseline: Linear PCA of the training rows, with its `baseline_eigenvalues`. A model must
             beat it on the validation rows.
@@ -86,11 +86,11 @@ class TrainingData:
 
     @property
     def covariance(self) -> np.ndarray:
-        """`[features, features]`, of the dequantised training rows in the flow's units."""
+        """`[features, features]`: the dequantised training rows' covariance, in flow units."""
         covariance = self.scaler.covariance(self.training_statistics.moments)
         return covariance + np.diag(self.scaler.noise_variance)
 
-    def batch(self, positions: np.ndarray, rng: np.random.Generator) -> Weights:
+    def batch(self, positions: np.ndarray, rng: np.random.Generator) -> Batch:
         """These training rows, `clean` and in the flow's units, and `noise` to dequantise them."""
         clean = self.scaler.transform(self.training.take(positions)).astype("f4")
         return {"clean": clean, "noise": self.scaler.draw_noise(len(clean), rng)}

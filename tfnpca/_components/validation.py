@@ -11,7 +11,7 @@ from scipy.stats import rankdata
 
 
 @dataclass(frozen=True)
-class Settings:
+class AcceptanceSettings:
     """What counts as a gain, and what as a loss.
 
     Attributes:
@@ -30,7 +30,7 @@ class Settings:
     max_autocorrelation: float = 0.99
 
 
-SETTINGS = Settings()
+SETTINGS = AcceptanceSettings()
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,19 +79,25 @@ class Comparison:
 
 
 def relative_changes(errors: np.ndarray, baseline: np.ndarray) -> np.ndarray:
-    """`[rows, ks]` errors less the baseline's, over its mean. A k where it is exact is left out."""
+    """`[rows, ks]`: `(errors - baseline) / mean(baseline)`.
+
+    A k at which the baseline is exact is left out.
+    """
     means = baseline.mean(axis=0)
     has_error = means > SETTINGS.negligible * means.max()
     return np.asarray((errors - baseline)[:, has_error] / means[has_error])
 
 
 def _lower_bound(values: np.ndarray, standard_errors: float) -> float:
-    """On their mean."""
+    """A lower confidence bound on the values' mean, so many standard errors below it."""
     return float(values.mean()) - standard_errors * _standard_error(values)
 
 
 def _standard_error(values: np.ndarray) -> float:
-    """Of the mean. Rows in time order are worth fewer independent ones, as for an AR(1) process."""
+    """The standard error of the values' mean.
+
+    Rows in time order are worth fewer independent ones, as for an AR(1) process.
+    """
     centred = values - values.mean()
     scatter = centred @ centred
     if not scatter:

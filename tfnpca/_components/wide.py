@@ -16,16 +16,17 @@ from tfnpca._core.statistics import orient
 
 
 @dataclass(frozen=True)
-class Settings:
+class WideSettings:
     """When a table is wide, and how its axes are found.
 
     Attributes:
         narrow_columns: A table with no more columns than this is never wide.
         thin_rows: The most rows for a thin SVD, which finds every axis that they have.
-        thin_values: The most values for one, since it holds them all in memory.
+        thin_values: The most values for a thin SVD, since it holds them all in memory.
         rank: How many axes a randomised SVD finds, or twice the components.
-        oversampling: It follows this many more, which makes those more accurate.
-        power_iterations: Each reads the rows twice.
+        oversampling: A randomised SVD follows this many more axes, which makes the others more
+            accurate.
+        power_iterations: The iterations of a randomised SVD. Each reads the rows twice.
         axes_values: The most values in all the axes: a gigabyte.
     """
 
@@ -38,7 +39,7 @@ class Settings:
     axes_values: int = 2**27
 
 
-SETTINGS = Settings()
+SETTINGS = WideSettings()
 
 
 class LeadingAxes(NamedTuple):
@@ -46,7 +47,7 @@ class LeadingAxes(NamedTuple):
 
     Attributes:
         axes: `[features, rank]`, orthonormal.
-        variances: `[rank]`, along each.
+        variances: `[rank]`, the variance along each axis.
         is_complete: Whether the rows vary along no other axis.
     """
 
@@ -66,15 +67,29 @@ def wide_rank(features: int, rows: int, components: int | None) -> int:
     Raises:
         InputError: The axes for so many components would not fit in memory.
     """
-    if rows <= SETTINGS.thin_rows and rows * features <= SETTINGS.thin_values:
+    check_components(features, rows, components)
+    if _is_thin(features, rows):
         return max(rows - 1, 1)
-    rank = min(max(SETTINGS.rank, 2 * (components or 0)), rows - 1, features - 1)
-    if rank * features > SETTINGS.axes_values:
+    return _sketch_rank(features, rows, components)
+
+
+def check_components(features: int, rows: int, components: int | None) -> None:
+    """Raises `InputError` if the axes for so many components would not fit in memory."""
+    if _is_thin(features, rows):
+        return
+    if _sketch_rank(features, rows, components) * features > SETTINGS.axes_values:
         raise InputError(
             f"With {features:,} columns and {rows:,} rows, the limit is "
             f"{SETTINGS.axes_values // features // 2:,} components."
         )
-    return rank
+
+
+def _is_thin(features: int, rows: int) -> bool:
+    return rows <= SETTINGS.thin_rows and rows * features <= SETTINGS.thin_values
+
+
+def _sketch_rank(features: int, rows: int, components: int | None) -> int:
+    return min(max(SETTINGS.rank, 2 * (components or 0)), rows - 1, features - 1)
 
 
 def leading_axes(
@@ -103,14 +118,14 @@ class _Standardized:
         self._sparse = rows.array[rows.index] if scipy.sparse.issparse(rows.array) else None
 
     def times(self, axes: np.ndarray) -> np.ndarray:
-        """`[rows, n]`, from `[features, n]`."""
+        """`[rows, n]`: the matrix times the `[features, n]` axes."""
         axes = axes / self._unit
         if self._sparse is not None:
             return np.asarray(self._sparse @ axes - self._mean @ axes)
         return np.concatenate([(x - self._mean) @ axes for x in self._rows.chunks()])
 
     def transposed_times(self, codes: np.ndarray) -> np.ndarray:
-        """`[features, n]`, from `[rows, n]`."""
+        """`[features, n]`: the matrix's transpose times the `[rows, n]` codes."""
         if self._sparse is not None:
             product = self._sparse.T @ codes - np.outer(self._mean, codes.sum(axis=0))
             return np.asarray(product / self._unit)

@@ -26,7 +26,7 @@ class DuplicateSettings:
     Attributes:
         directions: So many random ones keep distances well enough to tell a near-duplicate.
         cell_size: In standard deviations. Rows in one cell count as identical.
-        neighbour: The rank of the neighbour whose distance sets the scale around a row.
+        neighbor: The rank of the neighbour whose distance sets the scale around a row.
         near_share: A near-duplicate lies within this share of that distance.
         few_rows: Among fewer, that neighbour is often of another cluster, so the share shrinks.
         max_searched_rows: Among more distinct rows, only those that share a cell are grouped.
@@ -38,7 +38,7 @@ class DuplicateSettings:
 
     directions: int = 8
     cell_size: float = 1e-3
-    neighbour: int = 16
+    neighbor: int = 16
     near_share: float = 0.2
     few_rows: int = 160
     max_searched_rows: int = 30_000
@@ -57,7 +57,7 @@ def duplicate_groups(rows: Rows) -> np.ndarray:
     projection = _Projection.fit(rows, rng)
     cells = _cell_hashes(rows, projection, rng)
     _, firsts, groups = np.unique(cells, return_index=True, return_inverse=True)
-    if SETTINGS.neighbour < len(firsts) <= SETTINGS.max_searched_rows:
+    if SETTINGS.neighbor < len(firsts) <= SETTINGS.max_searched_rows:
         points = np.concatenate([projection(x) for x in rows.subset(firsts).chunks()])
         groups = _linked_groups(points)[groups]
         _, firsts = np.unique(groups, return_index=True)
@@ -108,9 +108,9 @@ def _cell_hashes(rows: Rows, projection: _Projection, rng: np.random.Generator) 
 def _linked_groups(points: np.ndarray) -> np.ndarray:
     """Numbers the groups of points that chains of near-duplicates connect."""
     count = len(points)
-    distances, neighbours = KDTree(points).query(points, SETTINGS.neighbour + 1)
+    distances, neighbors = KDTree(points).query(points, SETTINGS.neighbor + 1)
     share = SETTINGS.near_share * min(count / SETTINGS.few_rows, 1)
     point, rank = np.nonzero(distances < share * distances[:, -1:])
-    links = coo_array((np.ones(len(point)), (point, neighbours[point, rank])), (count, count))
+    links = coo_array((np.ones(len(point)), (point, neighbors[point, rank])), (count, count))
     _, groups = connected_components(links, directed=False)
     return np.asarray(groups)

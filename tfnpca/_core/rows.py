@@ -65,9 +65,21 @@ def dense(x: Matrix) -> np.ndarray:
     return np.asarray(x.toarray() if hasattr(x, "toarray") else x)
 
 
+def is_image(shape: tuple[int, ...]) -> bool:
+    """Whether one row of this shape is an image, `(height, width, channels)`."""
+    return len(shape) == 3
+
+
 def working_dtype(shape: tuple[int, ...]) -> str:
     """Images go through a model in float32. Tables need float64, for a small spread far from 0."""
-    return "float32" if len(shape) == 3 else "float64"
+    return "float32" if is_image(shape) else "float64"
+
+
+def sampled_positions(count: int, limit: int) -> np.ndarray:
+    """At most `limit` of the positions below `count`, ascending and the same ones every time."""
+    if count <= limit:
+        return np.arange(count)
+    return np.sort(np.random.default_rng(0).choice(count, limit, replace=False))
 
 
 def in_chunks(
@@ -156,8 +168,7 @@ class Rows:
         """At most `limit` rows, the same ones every time, in their own order."""
         if len(self) <= limit:
             return self
-        chosen = np.random.default_rng(0).choice(len(self), limit, replace=False)
-        return self.subset(np.sort(chosen))
+        return self.subset(sampled_positions(len(self), limit))
 
     def parts(self) -> Iterator["Rows"]:
         """Consecutive subsets, each small enough to hold in memory."""

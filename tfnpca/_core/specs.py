@@ -11,14 +11,25 @@ from typing import Any, ClassVar, dataclass_transform
 from tfnpca._core.arrays import Array
 
 # A tree, as in JAX: each value is an array, or again such a dictionary.
-Weights = dict[str, Any]
+Tree = dict[str, Any]
+
+# What a tree may hold. The names are for the reader: a type checker takes them for the same.
+Weights = Tree  # of a layer or a model
+State = Tree  # what changes in training, but not by gradient: a loss term's or an optimizer's
+Batch = Tree  # the arrays of one step, each with one entry for each row
+Losses = Tree  # a scalar for each loss term, by its name
 
 FORMAT_VERSION = 4  # of saved models, pickles and checkpoints
 
 _KINDS: dict[str, type["Spec"]] = {}  # each class that can be saved, by its tag
 
 
-@dataclass_transform(frozen_default=True)
+def saved_as(key: str, *, default: object = MISSING) -> Any:
+    """A field of a `Spec` that has this key in saved files."""
+    return field(default=default, metadata={"key": key})
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(saved_as,))
 class Spec:
     """Each subclass is a frozen dataclass. One that can be saved has a `tag`:
 
@@ -37,11 +48,6 @@ class Spec:
         cls.tag = tag
         if tag:
             _KINDS[tag] = cls
-
-
-def saved_as(key: str, default: object = MISSING) -> Any:
-    """A field of a `Spec` that has this key in saved files."""
-    return field(default=default, metadata={"key": key})
 
 
 def saved_fields(kind: Any) -> dict[str, str]:

@@ -13,6 +13,7 @@ from tfnpca._columns.layout import Layout
 from tfnpca._core.arrays import NUMPY
 from tfnpca._core.rows import Rows, spool
 from tfnpca._core.splitting import Split
+from tfnpca._core.streams import Stream
 from tfnpca._density.batching import in_batches
 from tfnpca._density.clustering import ONE_GAUSSIAN, MixtureSettings
 from tfnpca._density.mixture import Mixture
@@ -25,14 +26,12 @@ _ONE_COMPONENT_ROUNDS = 8
 _WIDE_ONE_COMPONENT_ROUNDS = 3
 _MIXTURE_ROUNDS = 2
 
-_RANDOM_STREAM = 8  # keeps these draws apart from the others that a fit makes with its seed
-
 
 def impute_training_rows(
     rows: Rows, layout: Layout, split: Split, settings: MixtureSettings, seed: int
 ) -> Rows:
     """The same rows of a new array, in which each missing cell has a draw and is marked."""
-    rng = np.random.default_rng([seed, _RANDOM_STREAM])
+    rng = np.random.default_rng([seed, Stream.IMPUTATION])
     positions = sample_positions(rows, layout)
     split = split.subset(positions)
     x = rows.take(positions).astype(float)

@@ -197,8 +197,8 @@ class PCAAutoencoder(Transformer):
                 note(f"vector {vectors}/{self.n_components_}  error {error:.6g}")
 
         descent = deferred.autoencoder_descent
-        names = [setting.name for setting in fields(descent.Settings)]  # each is a parameter
-        settings = descent.Settings(**{name: getattr(self, name) for name in names})
+        names = [setting.name for setting in fields(descent.DescentSettings)]  # each is a parameter
+        settings = descent.DescentSettings(**{name: getattr(self, name) for name in names})
         seed = draw_seed(self.random_state)
         return descent.train(rows, scaler.transform, self.n_components_, settings, seed, show_epoch)
 

@@ -11,11 +11,11 @@ import scipy.sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
-from tfnpca._columns.dataframes import Table, UserData, as_plain_numbers, is_dataframe
+from tfnpca._columns.dataframes import UserData, UserTable, as_plain_numbers, is_dataframe
 from tfnpca._columns.schema import Schema
 from tfnpca._core.errors import InputError
 from tfnpca._core.names import listed
-from tfnpca._core.rows import Rows, check_width, dense
+from tfnpca._core.rows import Rows, check_width, dense, is_image
 from tfnpca._estimators.data_info import DataInfo
 
 Floats: TypeAlias = np.ndarray | scipy.sparse.csr_array
@@ -68,7 +68,7 @@ def check_training_numbers(
     if hasattr(estimator, "feature_names_in_"):
         return x, DataInfo(columns=list(estimator.feature_names_in_))
     if is_dataframe(X):
-        return x, DataInfo(numbered_columns=Table.of(X).names)
+        return x, DataInfo(numbered_columns=UserTable.of(X).names)
     return x, DataInfo()
 
 
@@ -84,8 +84,7 @@ def check_rows(
     allow_missing: bool = False,
 ) -> Floats:
     """`[rows, *shape]` of floats. Images may come flat, and grey ones without their channel."""
-    is_image = len(shape) == 3
-    if is_image and np.shape(X)[1:] in (shape, shape[:2]):
+    if is_image(shape) and np.shape(X)[1:] in (shape, shape[:2]):
         X = np.reshape(X, (len(X), -1))
 
     if _needs_no_conversion(estimator, X):
@@ -97,7 +96,7 @@ def check_rows(
         x = as_floats(estimator, X)
         check_columns(estimator, x, data_info)
     check_finite(estimator, x, allow_missing=allow_missing)
-    return dense(x).reshape(-1, *shape) if is_image else x
+    return dense(x).reshape(-1, *shape) if is_image(shape) else x
 
 
 def _needs_no_conversion(estimator: BaseEstimator, X: UserData) -> bool:
@@ -118,7 +117,7 @@ def check_columns(estimator: BaseEstimator, X: UserData, data_info: DataInfo) ->
     fitted_names = data_info.numbered_columns
     if not fitted_names or not is_dataframe(X):
         return
-    names = Table.of(X).names
+    names = UserTable.of(X).names
     changed = {new for new, old in zip(names, fitted_names, strict=True) if new != old}
     if changed.intersection(fitted_names):
         raise InputError(

@@ -23,7 +23,7 @@ from sklearn.utils._set_output import _get_container_adapter
 from sklearn.utils.validation import check_scalar
 
 from tfnpca._columns.column import Name
-from tfnpca._columns.dataframes import Table, UserData, is_dataframe
+from tfnpca._columns.dataframes import UserData, UserTable, is_dataframe
 from tfnpca._columns.dataframes_out import as_table
 from tfnpca._columns.imputed import with_imputed
 from tfnpca._columns.schema import CategoricalColumn, Category, Schema
@@ -106,7 +106,9 @@ class NeuralPCA(Transformer):
         n_features_in_ (int): `n_features`, without any columns that the fit left out.
         feature_names_in_ (np.ndarray): `[n_features]`, the columns' names, if they are text.
         n_samples_ (int): How many rows were fitted, without any that the fit left out.
-        n_steps_ (int): The training steps that led to the model. 0 means that it is linear PCA.
+        n_steps_ (int): The training steps that led to the model. 0 means that it is linear PCA. If
+            a table's autoencoder was rejected and only the regressions were kept, it is the steps
+            that the autoencoder was tried for.
         mean_ (np.ndarray): `[n_features]`, the columns' means. A categorical column has NaN.
         explained_variance_ (np.ndarray): `[n_components_]`, the components' variances, descending.
         explained_variance_ratio_ (np.ndarray): `[n_components_]`, the share of the squared error
@@ -594,7 +596,7 @@ class NeuralPCA(Transformer):
         has_left_out = table_inputs.may_have_left_out_columns(X, self._data_info)
         if not (is_dataframe(X) or self._categorical_columns or has_left_out):
             return imputed
-        table = Table.of(X)
+        table = UserTable.of(X)
         positions = table_inputs.model_positions(self, table, self._data_info)
         return with_imputed(table, positions, imputed, np.isnan(dense(x)), self._model.schema)
 

@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator
 
 from tfnpca._columns.categories import Categories, infer_schema, recoded
 from tfnpca._columns.column import Column
-from tfnpca._columns.dataframes import Table, UserData, is_dataframe
+from tfnpca._columns.dataframes import UserData, UserTable, is_dataframe
 from tfnpca._columns.roles import NONE, is_mostly_blank
 from tfnpca._columns.schema import Schema
 from tfnpca._columns.selection import CategoricalChoice, Selection, select_columns
@@ -43,7 +43,7 @@ def check_training_data(
 
     may_have_empty_columns = allow_missing and np.ndim(X) == 2 and not scipy.sparse.issparse(X)
     if categorical is not None or is_dataframe(X) or may_have_empty_columns:
-        selection = select_columns(Table.of(X), categorical, allow_missing=allow_missing)
+        selection = select_columns(UserTable.of(X), categorical, allow_missing=allow_missing)
         return _check_selection(estimator, selection, allow_missing=allow_missing)
     rows, _, data_info = check_training_rows(estimator, X, allow_missing=allow_missing)
     schema = infer_schema(rows, {}, {}, allow_missing=allow_missing)
@@ -92,16 +92,16 @@ def may_have_left_out_columns(X: UserData, data_info: DataInfo) -> bool:
     return bool(data_info.left_out) and not scipy.sparse.issparse(X)
 
 
-def model_positions(estimator: BaseEstimator, table: Table, data_info: DataInfo) -> list[int]:
+def model_positions(estimator: BaseEstimator, table: UserTable, data_info: DataInfo) -> list[int]:
     """Of the model's columns in `table`. Those that the fit left out may be there or not."""
     has_extra_columns = len(table.names) > estimator.n_features_in_
     left_out = data_info.left_out if has_extra_columns else []
     return [j for j, name in enumerate(table.names) if name not in left_out]
 
 
-def model_columns(estimator: BaseEstimator, X: UserData, data_info: DataInfo) -> Table:
+def model_columns(estimator: BaseEstimator, X: UserData, data_info: DataInfo) -> UserTable:
     """`X` without the columns that the fit left out."""
-    table = Table.of(X)
+    table = UserTable.of(X)
     return table.only(model_positions(estimator, table, data_info))
 
 

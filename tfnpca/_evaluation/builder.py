@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from tfnpca._columns.dataframes import Table
+from tfnpca._columns.dataframes import UserTable
 from tfnpca._columns.roles import Role
 from tfnpca._core.errors import InputError
 from tfnpca._estimators.neural_pca import NeuralPCA
@@ -97,5 +97,5 @@ def check_row_count(count: int) -> None:
 
 
 def _roles(extras: pd.DataFrame) -> dict[Hashable, Role]:
-    columns = Table.of(extras).columns
+    columns = UserTable.of(extras).columns
     return {name: column.role() for name, column in zip(extras.columns, columns, strict=True)}

@@ -79,7 +79,7 @@ def _has_many_points(artist: object) -> bool:
 
 
 @dataclass(frozen=True)
-class Table:
+class PageTable:
     """Cells of text. They are aligned as numbers, unless they are `prose`."""
 
     caption: str
@@ -144,7 +144,7 @@ class Map:
         }
 
 
-Item = str | Picture | Table | Map  # text is a paragraph
+Item = str | Picture | PageTable | Map  # text is a paragraph
 
 
 @dataclass(frozen=True)

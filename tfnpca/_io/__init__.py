@@ -24,8 +24,9 @@ Writing
 -------
 
 A writer is given an `Output`, which offers its rows as text, Python objects, Arrow or NumPy.
-There are two: a model's `Result` (`output`), and the input table with its missing values imputed
-(`imputed`). `writers` picks the writer by the path's suffix, and replaces the file atomically.
+There are two: a model's `ModelOutput` (`output`), and the input table with its missing values
+imputed (`imputed`). `writers` picks the writer by the path's suffix, and replaces the file
+atomically.
 
 Adding a file format
 --------------------

@@ -52,7 +52,9 @@ def opened(path: Path, settings: ReadSettings) -> Iterator[Table | Data]:
     except UnicodeError as error:
         raise InputError(f"{path} needs another --encoding ({error}).") from error
     except pa.ArrowException as error:
-        raise InputError(f"{path} is not a whole Parquet or text file ({error}).") from error
+        raise InputError(
+            f"{path} is damaged, cut short or not in the format that it seems ({error})."
+        ) from error
     except MemoryError as error:
         raise InputError(f"{path} needs more memory than there is ({error}).") from error
 

@@ -68,7 +68,7 @@ class _ResultChunk(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Result:
+class ModelOutput:
     """What a model computed, such as components, scores or samples. It is an `Output`.
 
     Attributes:

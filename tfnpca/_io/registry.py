@@ -1,4 +1,4 @@
-"""The table of file formats: the only place that knows which can be read and written.
+"""The table of file formats: it decides which can be read and written.
 
 To add Feather, for example, write `formats/feather.py`:
 
@@ -12,6 +12,10 @@ To add Feather, for example, write `formats/feather.py`:
 Then add `Reader(feather.open_feather, suffixes=(".feather",))` to `READERS`, and
 `".feather": feather.write_feather` to `WRITERS`. Archives, the reading flags, categories, missing
 values and `impute` then work with it.
+
+The commands' help cannot wait for this module's imports, so it has lists of its own. Add the suffix
+to `FILE_HELP` in `_cli/flags/reading.py` and to `_TABLE_OUTPUT` in `_cli/flags/apply.py`. A test
+fails until both name it.
 """
 
 from collections.abc import Callable

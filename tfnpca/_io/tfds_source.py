@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow_datasets as tfds
 
 from tfnpca._core.errors import InputError
-from tfnpca._core.rows import check_width, spool
+from tfnpca._core.rows import check_width, is_image, spool
 from tfnpca._io.dataset import Data, encode_labels
 
 CONNECT_TIMEOUT = 10.0  # seconds; left to itself, TFDS retries for minutes
@@ -72,7 +72,7 @@ def _prepared_builder(name: str, folder: Path | None) -> tfds.core.DatasetBuilde
     builder = _find_builder(name.partition("@")[0], folder)
     features = builder.info.features
     shape = features["image"].shape if features is not None and "image" in features else None
-    if shape is None or len(shape) != 3 or None in shape:
+    if shape is None or not is_image(shape) or None in shape:
         raise InputError(f"{name} is not a data set of images that all have one size.")
     check_width(shape)
     if not builder.is_prepared():

@@ -7,7 +7,7 @@ from pathlib import Path
 from tfnpca._core.errors import InputError
 from tfnpca._core.files import atomic_file, atomic_folder, check_replaceable
 from tfnpca._io.formats.images import write_images
-from tfnpca._io.output import NUMBERS_ARRAY, Output, Result
+from tfnpca._io.output import NUMBERS_ARRAY, ModelOutput, Output
 from tfnpca._io.registry import WRITERS
 
 
@@ -44,7 +44,7 @@ def write_file(path: Path, output: Output) -> None:
         WRITERS[path.suffix.lower()](partial, output)
 
 
-def write(path: Path, result: Result) -> list[str]:
+def write(path: Path, result: ModelOutput) -> list[str]:
     """Writes a file or, if `path` has no suffix, a folder of images. Returns notes for the user."""
     suffix = path.suffix.lower()
     names = [NUMBERS_ARRAY, *result.categories] if suffix == ".npz" else result.columns

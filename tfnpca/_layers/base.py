@@ -87,18 +87,14 @@ class Stack(Layer, tag="stack"):
     layers: tuple[Layer, ...] = ()
 
     def init(self, start: Initializer) -> Weights:
-        return {str(place): layer.init(start) for place, layer in enumerate(self.layers)}
+        return by_place([layer.init(start) for layer in self.layers])
 
     def parts(self, w: Weights) -> list[tuple[Layer, Weights]]:
         """Each layer with its weights."""
         return [(layer, w.get(str(place), {})) for place, layer in enumerate(self.layers)]
 
     def inverse_and_log_det(self, xp: ArrayNamespace, w: Weights, x: Array) -> tuple[Array, Array]:
-        total = xp.zeros(xp.shape(x)[:1], x.dtype)
-        for layer, weights in self.parts(w):
-            x, log_det = layer.inverse_and_log_det(xp, weights, x)
-            total = total + log_det
-        return x, total
+        return self._through_layers(xp, w, x, initializes=False)
 
     def forward(self, xp: ArrayNamespace, w: Weights, z: Array) -> Array:
         for layer, weights in reversed(self.parts(w)):
@@ -106,11 +102,22 @@ class Stack(Layer, tag="stack"):
         return z
 
     def init_from_batch(self, xp: ArrayNamespace, w: Weights, x: Array) -> tuple[Array, Array]:
+        return self._through_layers(xp, w, x, initializes=True)
+
+    def _through_layers(
+        self, xp: ArrayNamespace, w: Weights, x: Array, *, initializes: bool
+    ) -> tuple[Array, Array]:
         total = xp.zeros(xp.shape(x)[:1], x.dtype)
         for layer, weights in self.parts(w):
-            x, log_det = layer.init_from_batch(xp, weights, x)
+            encode = layer.init_from_batch if initializes else layer.inverse_and_log_det
+            x, log_det = encode(xp, weights, x)
             total = total + log_det
         return x, total
+
+
+def by_place(layer_weights: Sequence[Weights]) -> Weights:
+    """The weights of a `Stack` or a model, from those of each of its layers in order."""
+    return {str(place): weights for place, weights in enumerate(layer_weights)}
 
 
 def bounded(xp: ArrayNamespace, raw: Array, limit: float) -> Array:

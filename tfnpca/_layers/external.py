@@ -29,10 +29,10 @@ class ContinuousFlow(Layer, tag="ffjord"):
 
     features: int
     hidden: int = 64
-    zero_init: bool = saved_as("still", True)
+    zero_init: bool = saved_as("still", default=True)
     training_steps: int = 12
     steps: int = 24
-    input_scale: float = saved_as("zoom", 1.5)
+    input_scale: float = saved_as("zoom", default=1.5)
 
     def init(self, start: Initializer) -> Weights:
         inputs = self.features + 1  # the last is the time

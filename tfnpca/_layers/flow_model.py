@@ -14,7 +14,7 @@ import numpy as np
 
 from tfnpca._core import deferred
 from tfnpca._core.arrays import NUMPY, Array, ArrayNamespace, DType, Random
-from tfnpca._core.rows import in_chunks
+from tfnpca._core.rows import in_chunks, is_image
 from tfnpca._core.specs import Weights, mapped
 from tfnpca._layers.base import Layer, Stack
 from tfnpca._layers.density import Density, Gaussian
@@ -38,8 +38,8 @@ class BlockStatistics(NamedTuple):
     """The frozen statistics of the PCA block, which is BatchNorm and the rotation, in float64.
 
     Attributes:
-        mean: `[features]`, of the flow's outputs.
-        variance: `[features]`, of the flow's outputs.
+        mean: `[features]`, the mean of the flow's outputs.
+        variance: `[features]`, the variance of the flow's outputs.
         scale: `[features]`, what BatchNorm multiplies the standardised outputs by.
         rotation: `[features, features]`, with the principal axes as columns.
         base_scale: `[features]`, the Gaussian's standard deviations, descending.
@@ -60,7 +60,8 @@ class FlowModel:
         scaler: The fixed change of units before the layers.
         layers: In order from the data to the components.
         density: A density of the layers' output, if one was trained with them.
-        weights: Each layer's under its place in the list, and the density's under "density".
+        weights: Each layer's weights under its place in the list, and the density's under
+            "density".
         spread: `[features]`, the components' standard deviations, with the training noise.
         xp: The array library that the methods compute with.
     """
@@ -74,8 +75,9 @@ class FlowModel:
     _cache: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __getstate__(self) -> dict[str, object]:
-        """Without the array library, which cannot be pickled, and with an empty cache."""
-        state = {one.name: getattr(self, one.name) for one in fields(self) if one.name != "xp"}
+        """The fields to pickle: not the array library, which cannot be, and an empty cache."""
+        names = [entry.name for entry in fields(self) if entry.name != "xp"]
+        state = {name: getattr(self, name) for name in names}
         return state | {"_cache": {}}
 
     @classmethod
@@ -89,17 +91,17 @@ class FlowModel:
             str(len(flow) + 1): {"rotation": block.rotation},
             "density": {"scale": block.base_scale},
         }
-        return cls(scaler, layers, Gaussian(0, len(layers)), weights, block.base_scale)
+        return cls(scaler, layers, Gaussian(start=0, stop=len(layers)), weights, block.base_scale)
 
     def with_flow(self, flow: tuple[Layer, ...]) -> Self:
-        """With other settings for the layers before the block, such as a finer solver."""
+        """The model with other layers before the block, such as one with a finer solver."""
         return replace(self, layers=(*flow, *self.layers[len(flow) :]))
 
     # What the model is
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """Of one row of input."""
+        """The shape of one row of input."""
         return self.scaler.shape
 
     @property
@@ -117,19 +119,35 @@ class FlowModel:
         return self.scaler.error_unit.reshape(self.scaler.padded)[self.scaler.window]
 
     @property
-    def block(self) -> int:
-        """The place of BatchNorm, which the rotation follows. In a wide table's they come first."""
+    def batch_norm_index(self) -> int:
+        """BatchNorm's place among the layers.
+
+        The rotation follows it, and in a wide table's model these two come first.
+        """
         return self.layers.index(BatchNorm())
 
     @property
-    def ordered(self) -> int:
+    def principal_axis_count(self) -> int:
         """How many of the rotation's axes are principal ones: all, but for a wide table."""
-        rotation = self.weights[str(self.block + 1)]
+        rotation = self.weights[self.rotation_key]
         return len(rotation.get("kernel", self.spread))
+
+    def layer_key(self, kind: type[Layer]) -> str:
+        """The key in `weights` of the first layer of that class."""
+        return str([isinstance(layer, kind) for layer in self.layers].index(True))
+
+    def layer_weights(self, kind: type[Layer]) -> Weights:
+        """The weights of the first layer of that class."""
+        return self.weights[self.layer_key(kind)]
+
+    @property
+    def rotation_key(self) -> str:
+        """The key in `weights` of the rotation, whichever class it has."""
+        return str(self.batch_norm_index + 1)
 
     def axes(self, count: int) -> np.ndarray:
         """`[features, count]`: the rotation's first axes."""
-        place = self.block + 1
+        place = self.batch_norm_index + 1
         weights = self.cast(str(place), np.float64)
         if "rotation" in weights:
             return np.array(weights["rotation"][:, :count])
@@ -172,11 +190,10 @@ class FlowModel:
         return self.xp.asarray(self.scaler.inverse_transform(scaled, self.xp), z.dtype)
 
     def _flow_log_prob(self, x: Array) -> Array:
-        """In float64. A row too far out is moved in, and its density is lowered for that."""
+        """The log-density in float64. A row too far out is moved in, and penalised for that."""
         assert self.density
         xp = self.xp
-        is_image = len(self.scaler.shape) == 3
-        dtype = x.dtype if is_image else np.float64
+        dtype = x.dtype if is_image(self.scaler.shape) else np.float64
         scaled, penalty = self.scaler.transform_bounded(x, xp)
         stack, weights = self._stack(dtype, self.density.start, self.density.stop)
         h, log_det = stack.inverse_and_log_det(xp, weights, xp.asarray(scaled, dtype))
@@ -202,8 +219,11 @@ class FlowModel:
 
     # Its weights, as the array library takes them
 
-    def kept(self, key: Hashable, make: Callable[[], T]) -> T:
-        """What follows from the weights is made once. A tensor belongs to one graph, so is not."""
+    def cached(self, key: Hashable, make: Callable[[], T]) -> T:
+        """The result of `make`, which on NumPy is computed once for each `key`.
+
+        Under TensorFlow or ONNX it is made anew each time, since a tensor belongs to one graph.
+        """
         if self.xp is not NUMPY:
             return make()
         if key not in self._cache:
@@ -214,7 +234,7 @@ class FlowModel:
         """The weights under that name, in that dtype."""
         numpy_dtype = np.dtype(getattr(dtype, "as_numpy_dtype", dtype))
         convert = partial(self.xp.asarray, dtype=numpy_dtype)
-        return self.kept((name, numpy_dtype), lambda: mapped(convert, self.weights.get(name, {})))
+        return self.cached((name, numpy_dtype), lambda: mapped(convert, self.weights.get(name, {})))
 
     @cached_property
     def _runnable_layers(self) -> tuple[Layer, ...]:

@@ -35,7 +35,7 @@ class ConvolutionalDecoder(Spec, tag="convolutional_decoder"):
             (cells * self.hidden, self.hidden),
             (self.hidden, values),
         ]
-        return first_weights(rng, shapes, [1, 1, 0])
+        return first_weights(rng, shapes, variances=[1, 1, 0])  # so the correction starts at zero
 
     def __call__(self, xp: ArrayNamespace, w: Weights, x: Array) -> Array:
         """Takes and gives flattened images."""
@@ -89,7 +89,7 @@ class ImageAutoencoder(Layer, tag="invertible_autoencoder"):
 
     Attributes:
         features: The number of values in an image.
-        head: The size of the code.
+        code_size: The size of the code, and of the head that it is made from.
         update: Changes only the head of the leading coordinates, given the others.
         inner: Orders the head, which makes it the code.
         decoder: Gives an image for a head, beyond the linear one.
@@ -97,23 +97,23 @@ class ImageAutoencoder(Layer, tag="invertible_autoencoder"):
 
     Weights:
         read: `[features, leading]`, so that `x @ read` are the leading coordinates.
-        write: `[head, features]`, which puts the first of them back.
+        write: `[code_size, features]`, which puts the first of them back.
         low, high: `[features]`, the darkest and the brightest level.
         update, inner, decoder, retouch: Those of the four parts. Only these come from `init`.
     """
 
     features: int
-    head: int
+    code_size: int = saved_as("head")
     update: Layer
     inner: Layer
     decoder: Dense
-    convolutional_decoder: ConvolutionalDecoder | None = saved_as("retouch", None)
+    convolutional_decoder: ConvolutionalDecoder | None = saved_as("retouch", default=None)
 
     def init(self, start: Initializer) -> Weights:
         weights = {
             "update": self.update.init(start),
             "inner": self.inner.init(start),
-            "decoder": self.decoder.init(start.rng, self.head, self.features),
+            "decoder": self.decoder.init(start.rng, self.code_size, self.features),
         }
         if self.convolutional_decoder:
             weights["retouch"] = self.convolutional_decoder.init(start.rng)
@@ -124,18 +124,18 @@ class ImageAutoencoder(Layer, tag="invertible_autoencoder"):
         code, inner_log_det = self.inner.inverse_and_log_det(xp, w.get("inner", {}), head)
         residual = x - self._decode_head(xp, w, head)
         # The code takes the place of the residual's own first coordinates.
-        change = code - residual @ w["read"][:, : self.head]
+        change = code - residual @ w["read"][:, : self.code_size]
         return residual + change @ w["write"], update_log_det + inner_log_det
 
     def forward(self, xp: ArrayNamespace, w: Weights, z: Array) -> Array:
-        code = z @ w["read"][:, : self.head]
+        code = z @ w["read"][:, : self.code_size]
         head = self.inner.forward(xp, w.get("inner", {}), code)
         residual = z - code @ w["write"]
         return self._with_head(xp, w, residual + self._decode_head(xp, w, head), head)
 
     def _encode_head(self, xp: ArrayNamespace, w: Weights, x: Array) -> tuple[Array, Array]:
         coordinates, log_det = self.update.inverse_and_log_det(xp, w["update"], x @ w["read"])
-        return coordinates[:, : self.head], log_det
+        return coordinates[:, : self.code_size], log_det
 
     def _decode_head(self, xp: ArrayNamespace, w: Weights, head: Array) -> Array:
         """The decoder's image, softly clipped to the range of the levels."""
@@ -146,10 +146,10 @@ class ImageAutoencoder(Layer, tag="invertible_autoencoder"):
 
     def _with_head(self, xp: ArrayNamespace, w: Weights, x: Array, head: Array) -> Array:
         """`x`, with its first coordinates changed so that `_encode_head` gives `head` for it."""
-        sizes = [self.head, w["read"].shape[1] - self.head]
+        sizes = [self.code_size, w["read"].shape[1] - self.code_size]
         present, others = split(xp, x @ w["read"], sizes, axis=1)
         wanted = self.update.forward(xp, w["update"], xp.concat([head, others], axis=1))
-        return x + (wanted[:, : self.head] - present) @ w["write"]
+        return x + (wanted[:, : self.code_size] - present) @ w["write"]
 
 
 class CodeOnly(ImageAutoencoder):

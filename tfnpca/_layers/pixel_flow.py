@@ -84,7 +84,7 @@ class PixelLevel(Spec, tag="pixel_flow_scale"):
             (self.local_hidden, self.local_hidden),
             (self.local_hidden, bins),
         ]
-        local = first_weights(rng, shapes, [2, 2, 0])  # He's initialisation, for ReLUs
+        local = first_weights(rng, shapes, variances=[2, 2, 0])  # He's initialisation, for ReLUs
         return local | {name: value.astype("f4") for name, value in context.items()}
 
     def summaries(self, xp: ArrayNamespace, w: Weights, inputs: Array, known: int) -> Array:
@@ -315,11 +315,11 @@ def _unit_bin(
     after = xp.sum(probabilities[1:] * is_own[:-1], axis=0)
     widths = knots[1:] - knots[:-1]
 
-    def knot_slope(neighbour: Array, neighbours_widths: Array) -> Array:
+    def knot_slope(neighbor: Array, neighbors_widths: Array) -> Array:
         """As a multiple of the bin's own mean slope."""
-        ratio = xp.maximum(neighbour, _MIN_PROBABILITY) / probability
-        ratio = ratio * xp.take(widths / neighbours_widths, index, axis=0)
-        slope = xp.exp(xp.log(ratio) * neighbour / (neighbour + probability))
+        ratio = xp.maximum(neighbor, _MIN_PROBABILITY) / probability
+        ratio = ratio * xp.take(widths / neighbors_widths, index, axis=0)
+        slope = xp.exp(xp.log(ratio) * neighbor / (neighbor + probability))
         return _by_pixel(xp, slope, position)
 
     left_slope = knot_slope(before, xp.concat([widths[:1], widths[:-1]], axis=0))

@@ -7,7 +7,7 @@ import numpy as np
 
 from tfnpca._core.arrays import NUMPY, Array, ArrayNamespace
 from tfnpca._core.errors import InputError
-from tfnpca._core.rows import Rows
+from tfnpca._core.rows import Rows, is_image
 from tfnpca._core.statistics import NOISE_FLOOR, Moments
 
 INDICATOR_NOISE = 0.5  # a width; with 1, a sample would often take a category at random
@@ -121,14 +121,13 @@ class Scaler:
             standardize: Whether errors count in standard deviations.
             per_pixel: Whether each pixel of an image has its own offset.
         """
-        is_image = len(shape) == 3
         offset = summary.moments.mean
         error_unit = _error_units(summary, standardize=standardize)
-        noise = _noise_widths(summary, error_unit, is_image=is_image)
+        noise = _noise_widths(summary, error_unit, of_images=is_image(shape))
         unit = np.sqrt(_spread(summary) ** 2 + _uniform_variance(noise))
-        if is_image:
+        if is_image(shape):
             unit = np.full_like(unit, np.sqrt(np.mean(unit**2)))
-        if is_image and not per_pixel:
+        if is_image(shape) and not per_pixel:
             offset = np.full_like(offset, offset.mean())
         return cls(shape, summary.padded, offset, unit, noise, error_unit)
 
@@ -235,7 +234,7 @@ def _error_units(summary: ColumnStatistics, *, standardize: bool) -> np.ndarray:
 
 
 def _noise_widths(
-    summary: ColumnStatistics, error_unit: np.ndarray, *, is_image: bool
+    summary: ColumnStatistics, error_unit: np.ndarray, *, of_images: bool
 ) -> np.ndarray:
     """The noise floor, and at least 1 for integers."""
     spread = _spread(summary)
@@ -245,7 +244,7 @@ def _noise_widths(
     widths = np.where(varies, spread, smallest) * NOISE_FLOOR * math.sqrt(12)
 
     # A pixel or a constant column counts as an integer only if all the columns do.
-    is_integer = summary.integer.all() | (summary.integer & varies & (not is_image))
+    is_integer = summary.integer.all() | (summary.integer & varies & (not of_images))
     widths = np.where(is_integer, np.maximum(widths, 1.0), widths)
     widths[summary.indicators] = INDICATOR_NOISE
     return widths

@@ -155,7 +155,7 @@ class Monotone(Spec, tag="monotone"):
     """
 
     spline: Spline | None = None
-    max_log_scale: float = saved_as("reach", 0.0)
+    max_log_scale: float = saved_as("reach", default=0.0)
 
     @property
     def size(self) -> int:

@@ -31,8 +31,8 @@ def distribution(
 
     Args:
         model: One that takes plain numbers, as `Model.plain` does.
-        variables: From `layer_variables`.
-        dtype: Of the bijector.
+        variables: The layers' variables, from `layer_variables`.
+        dtype: The bijector's dtype.
     """
     scaler = model.scaler
     parts = []
@@ -150,7 +150,10 @@ class ComponentDistribution(tfp.distributions.Distribution):
         self._model = partial(_on_tensorflow, model)
 
     def _model_for(self, rows: int | None) -> Model:
-        """Many rows go in blocks, but not under XLA, which cannot differentiate that loop."""
+        """The model to run on so many rows.
+
+        Many rows go in blocks, but not under XLA, which cannot differentiate that loop.
+        """
         model = self._model()
         is_compiled = tf.__internal__.get_enclosing_xla_context()
         if is_compiled or rows is None or rows <= _MAX_UNBLOCKED_ROWS:
@@ -190,5 +193,5 @@ class ComponentDistribution(tfp.distributions.Distribution):
         return tf.zeros_like(self._stddev())
 
     def _stddev(self) -> tf.Tensor:
-        """That of the fitted rows' components."""
+        """The standard deviations of the fitted rows' components."""
         return tf.constant(self._model().spread, self.dtype)

@@ -19,7 +19,7 @@ def given_cells(
     Args:
         model: The model to sample from.
         given: Numbers and categories, by their column's name or position.
-        names: The columns', if they have any.
+        names: The columns' names, if they have any.
     """
     if not isinstance(given, Mapping):
         raise InputError(f"given must map columns to values, got a {type(given).__name__}.")

@@ -28,9 +28,9 @@ class IndicatorDensity(Density):
 
     Attributes:
         mixture: It has one category for each indicator.
-        schema: Of the table.
-        offset: The scaler's.
-        unit: The scaler's.
+        schema: The table's schema.
+        offset: The scaler's offset.
+        unit: The scaler's unit.
     """
 
     mixture: Mixture
@@ -50,7 +50,14 @@ class IndicatorDensity(Density):
             log_tables += [merged, unseen]
             counts[column.column] = column.indicators
         mixture = replace(mixture, layout=Layout(tuple(counts)), log_tables=np.vstack(log_tables))
-        return cls(0, 0, mixture, schema, tuple(scaler.offset), tuple(scaler.unit))
+        return cls(
+            start=0,
+            stop=0,
+            mixture=mixture,
+            schema=schema,
+            offset=tuple(scaler.offset),
+            unit=tuple(scaler.unit),
+        )
 
     @property
     def width(self) -> int:
@@ -79,7 +86,7 @@ class IndicatorDensity(Density):
         shape: Shape,
         temperature: Array | float,
     ) -> Array:
-        """The mixture's, and then a standard normal value for each feature."""
+        """The mixture's noise, and then a standard normal value for each feature."""
         return sampling.draw_noise(xp, self.mixture, random, shape[0], temperature, len(self.unit))
 
     def draw(self, xp: ArrayNamespace, w: Weights, noise: Array) -> Array:

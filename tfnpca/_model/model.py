@@ -18,7 +18,7 @@ from tfnpca._columns.schema import Schema
 from tfnpca._components.summary import MEASUREMENTS
 from tfnpca._core.arrays import NUMPY, Array, DType, Random
 from tfnpca._core.errors import InputError
-from tfnpca._core.rows import chunk_rows, working_dtype
+from tfnpca._core.rows import chunk_rows, is_image, working_dtype
 from tfnpca._density import batching, missing, sampling
 from tfnpca._density.contributions import Contributions, contributions
 from tfnpca._density.margins import Margins
@@ -45,8 +45,8 @@ class Model(FlowModel):
     and under `MEASUREMENTS` the held-out rows' "scores" and the loadings' "slopes".
 
     Attributes:
-        schema: Of a table that has categories or may have missing values. The scaler and the
-            layers then take its features, with indicators in place of each category.
+        schema: The schema of a table that has categories or may have missing values. The scaler and
+            the layers then take its features, with indicators in place of each category.
         dof: The mixture's degrees of freedom, or None if it has no mixture.
     """
 
@@ -62,7 +62,7 @@ class Model(FlowModel):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """Of one row of input."""
+        """The shape of one row of input."""
         return (self.schema.count,) if self.schema else self.scaler.shape
 
     @cached_property
@@ -71,7 +71,7 @@ class Model(FlowModel):
 
     @property
     def mixture(self) -> Mixture:
-        """It imputes and explains rows, as vectors, whichever density scores them."""
+        """The mixture. It imputes and explains rows, whichever density scores them."""
         assert self.dof is not None
         return Mixture(self.layout, self.dof, **self.cast("mixture", np.float64))
 
@@ -91,7 +91,7 @@ class Model(FlowModel):
         return replace(self, weights=self.weights | {"margins": dict(vars(margins))})
 
     def with_held_out_scores(self, scores: np.ndarray) -> Self:
-        """With these ascending scores for `p_values` to compare with."""
+        """The model with these ascending scores for `p_values` to compare with."""
         measurements = {**self.measurements, "scores": scores}
         return replace(self, weights=self.weights | {MEASUREMENTS: measurements})
 
@@ -166,7 +166,7 @@ class Model(FlowModel):
 
     @property
     def has_contributions(self) -> bool:
-        """False only for some models of old formats."""
+        """Whether `contributions` works. It is false only for some models of old formats."""
         return True
 
     def contributions(self, x: np.ndarray) -> Contributions:
@@ -184,7 +184,7 @@ class Model(FlowModel):
 
     def scores(self, x: Array) -> Array:
         """The log-densities that p-values rank, in float64. A missing value lowers none."""
-        if self.density and len(self.shape) == 3:
+        if self.density and is_image(self.shape):
             return self.xp.asarray(self.log_prob(x), np.float64)
         if self.xp is NUMPY:
             return expected_log_probs(self.mixture, self._vectors(x))
@@ -207,7 +207,7 @@ class Model(FlowModel):
 
     @property
     def snaps_by_default(self) -> bool:
-        """A table's samples are valid rows, and an image's are the density's own draws."""
+        """Whether samples are snapped unless the user says: a table's are, and images are not."""
         return len(self.shape) == 1 and "margins" in self.weights
 
     def samples(
@@ -274,7 +274,7 @@ class Model(FlowModel):
             return self._in_batches(partial(sampling.draw_missing, mixture, rng, temperature), x)
         margins = self.margins
         if self.density:  # the saved margins are matched to its draws, and not to the mixture's
-            margins = self.kept("margins", lambda: replace(self, density=None).matched(margins))
+            margins = self.cached("margins", lambda: replace(self, density=None).matched(margins))
         draw = partial(sampling.draw_valid_missing, mixture, margins, rng, temperature)
         return self._in_batches(draw, x)
 
@@ -286,10 +286,13 @@ class Model(FlowModel):
         return margins.matched_to(self.layout.numbers(NUMPY, draws))
 
     def _mixture_to_sample(self, *, snap: bool) -> Mixture:
-        """Draws that will be snapped to a grid do without the noise that stands for rounding."""
+        """The mixture to draw from.
+
+        Draws that will be snapped to a grid do without the noise that stands for rounding.
+        """
         if not snap:
             return self.mixture
-        return self.kept("without noise", lambda: sampling.without_noise(self.xp, self.mixture))
+        return self.cached("without noise", lambda: sampling.without_noise(self.xp, self.mixture))
 
     # Bounding the memory
 
@@ -317,7 +320,10 @@ class Model(FlowModel):
         return self.xp.reshape(self.xp.asarray(x, np.float64), (-1, math.prod(self.shape)))
 
     def _may_have_missing(self, x: Array) -> bool:
-        """A graph cannot look, so it allows for missing values only if the fit did."""
+        """Whether `x` may hold a NaN.
+
+        A graph cannot look, so it allows for missing values only if the fit did.
+        """
         if self.xp is NUMPY:
             return bool(np.isnan(x).any())
         return bool(self.schema and self.schema.allows_missing)

@@ -21,6 +21,7 @@ from tfnpca._components.settings import FitSettings
 from tfnpca._components.summary import FitSummary
 from tfnpca._core.rows import Rows, in_chunks
 from tfnpca._core.splitting import Split
+from tfnpca._core.streams import Stream
 from tfnpca._density.clustering import GAUSSIANS, ONE_GAUSSIAN, MixtureSettings
 from tfnpca._density.stochastic_em import impute_training_rows
 from tfnpca._density.table import TableDensity, fit_density
@@ -32,10 +33,8 @@ from tfnpca._training.run import Run
 if TYPE_CHECKING:
     from tensorflow_probability.python.bijectors import Bijector
 
-_SPLIT_STREAM = 6  # with the seed, it gives the split random numbers of its own
 
-
-class Result(NamedTuple):
+class FitResult(NamedTuple):
     """What `fit_model` returns.
 
     Attributes:
@@ -53,7 +52,7 @@ class Result(NamedTuple):
     density: TableDensity
 
     def held_out_p_values(self, x: np.ndarray) -> np.ndarray:
-        """Of each row of the table `x` that was fitted, by a density that has not seen it."""
+        """The p-value of each row of the fitted table `x`, by a density that has not seen it."""
         p_values = np.empty(x.shape[0])
         fitted = self.rows.index[self.density.sampled]
         p_values[fitted] = self.density.held_out_p_values()
@@ -69,13 +68,14 @@ def fit_model(
     schema: Schema | None,
     run: Run,
     split_of: Callable[[Rows, list[int]], Split] = Split.of,
-) -> Result:
+) -> FitResult:
     """Fits the components and the density.
 
     Args:
         fitter: How to fit the components, from `fitter_for`.
         rows: A table or images. A category is its number in `schema`, and a missing value is NaN.
-        schema: Of a table that has categories or may have missing values. Otherwise None.
+        schema: The schema of a table that has categories or may have missing values. Otherwise
+            None.
         run: The monitor, the checkpoints, the devices, and any model to start from.
         split_of: Gives the split of some rows for a seed. A run of an old format brings its own.
     """
@@ -91,7 +91,7 @@ def fit_model(
 
     # 2. Choose the rows to hold out, once for every later stage.
     features = with_indicators(rows, schema)
-    split = split_of(features, [fitter.seed, _SPLIT_STREAM])
+    split = split_of(features, [fitter.seed, Stream.SPLIT])
 
     # 3. Draw a value for each missing one, since the components need complete rows.
     if has_missing:
@@ -99,26 +99,26 @@ def fit_model(
         features = with_indicators(rows, schema)
 
     # 4. Fit the components. Images and chosen flows get their density here too.
-    flow, linear, summary = fitter.fit(features, split, run)
+    components, linear, summary = fitter.fit(features, split, run)
     if schema:  # only the mixture gives a category a probability, and leaves a missing value out
-        flow = replace(flow, density=None)
+        components = replace(components, density=None)
 
     # 5. Fit the mixture, and score each row by a mixture that has not seen it.
-    density = _fit_mixture(flow, rows, layout, split, settings, fitter.seed)
+    density = _fit_mixture(components, rows, layout, split, settings, fitter.seed)
 
     # 6. Calibrate the p-values by those scores, and the samples by the columns' margins.
-    model = _calibrated_model(flow, schema, density)
-    return Result(model, Model.around(linear), summary, rows, density)
+    model = _calibrated_model(components, schema, density)
+    return FitResult(model, Model.around(linear), summary, rows, density)
 
 
 def fitter_for(
-    settings: FitSettings, rows: Rows, schema: Schema | None, flow: "Bijector | None" = None
+    settings: FitSettings, rows: Rows, schema: Schema | None, bijector: "Bijector | None" = None
 ) -> Fitter:
-    """The fitter for these rows. `flow` is a user's own bijector."""
+    """The fitter for these rows. `bijector` is a user's own flow."""
     if schema is None or not schema.categorical:
-        return choose_fitter(settings, rows.shape, len(rows), flow)
+        return choose_fitter(settings, rows.shape, len(rows), bijector)
     settings = replace(settings, standardize=True)  # categories have no units to compare with
-    return choose_fitter(settings, schema.feature_columns.shape, len(rows), flow)
+    return choose_fitter(settings, schema.feature_columns.shape, len(rows), bijector)
 
 
 def refitted_density(model: Model, x: np.ndarray) -> TableDensity:
@@ -148,15 +148,22 @@ def _mixture_settings(fitter: Fitter, rows: Rows, layout: Layout) -> MixtureSett
 
 
 def _fit_mixture(
-    flow: FlowModel, rows: Rows, layout: Layout, split: Split, settings: MixtureSettings, seed: int
+    components: FlowModel,
+    rows: Rows,
+    layout: Layout,
+    split: Split,
+    settings: MixtureSettings,
+    seed: int,
 ) -> TableDensity:
-    if flow.density and not _is_table(rows):  # the mixture will only impute and explain pixels
+    if components.density and not _is_table(
+        rows
+    ):  # the mixture will only impute and explain pixels
         return fit_density(rows, layout, split, ONE_GAUSSIAN, seed, validate=False)
     return fit_density(rows, layout, split, settings, seed)
 
 
-def _calibrated_model(flow: FlowModel, schema: Schema | None, density: TableDensity) -> Model:
-    model = Model.around(flow, schema).with_mixture(density.fitted.mixture)
+def _calibrated_model(components: FlowModel, schema: Schema | None, density: TableDensity) -> Model:
+    model = Model.around(components, schema).with_mixture(density.fitted.mixture)
     if len(density.scores):
         model = model.with_held_out_scores(density.scores)
     is_table = len(model.shape) == 1

@@ -13,6 +13,7 @@ import numpy as np
 
 from tfnpca._core.arrays import NUMPY, ArrayNamespace
 from tfnpca._core.specs import Weights, mapped
+from tfnpca._layers.linear import BatchNorm
 from tfnpca._layers.scaler import as_vectors
 from tfnpca._layers.subspace import Subspace
 from tfnpca._layers.tables import Autoencoder, TableComponents
@@ -61,18 +62,18 @@ def shortcut(model: Model, count: int) -> Model | Shortcut:
     flow = outer.inner.flow
     if not isinstance(flow, Autoencoder) or count > flow.code_size:
         return model
-    return model.kept("shortcut", partial(_folded, model, flow))
+    return model.cached("shortcut", partial(_folded, model, flow))
 
 
 def _folded(model: Model, flow: Autoencoder) -> Shortcut:
     """Multiplies out the linear steps on both sides of the encoder."""
     scaler = model.scaler
-    outer = model.cast("0", np.float64)
+    outer = model.cast(model.layer_key(Subspace), np.float64)
     inner = outer["inner"]
     into = outer["read"][:, : flow.width] @ inner["rotation"] / scaler.unit[:, None]
 
     size = flow.code_size
-    batch_norm = model.cast("1", np.float64)
+    batch_norm = model.cast(model.layer_key(BatchNorm), np.float64)
     gain = batch_norm["scale"] / np.sqrt(batch_norm["variance"])
     axes = model.axes(size) * gain[:, None]
     scale = inner["scale"][:size] * np.diag(outer["write"][:size] @ axes)

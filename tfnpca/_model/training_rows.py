@@ -18,7 +18,7 @@ def observed_rows(rows: Rows, names: Sequence[str] | None) -> tuple[Rows, bool]:
 
     Args:
         rows: A table, with NaN for a missing value.
-        names: Its columns', for messages.
+        names: The columns' names, for messages.
     """
     column_is_known = np.zeros(rows.shape, bool)
     counts = []

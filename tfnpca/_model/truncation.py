@@ -27,7 +27,7 @@ class Truncation:
     """Which of a model's components a user sees, and in what units.
 
     Attributes:
-        count: How many `transform` gives. None gives all.
+        count: How many components `transform` gives. None gives all.
         unit: What each of the model's components is divided by, if they are whitened.
     """
 
@@ -41,7 +41,7 @@ class Truncation:
         return z / model.xp.asarray(self.unit[: self.count], z.dtype)
 
     def inverse_transform(self, model: EncoderDecoder, z: Array) -> Array:
-        """Takes any number of leading components."""
+        """The rows for any number of leading components."""
         if self.unit is not None:
             count = model.xp.shape(z)[1]
             z = z * model.xp.asarray(self.unit, z.dtype)[:count]

@@ -57,7 +57,7 @@ def served_model(model: Model, variables: Weights, *, xla: bool) -> Model:
         last = len(runs) - 1
         runs[last] = _BijectorBlock(0, 0)
         weights[str(last)]["scale"] = spread
-        if model.density == Gaussian(0, len(layers)):  # the paper's model
+        if model.density == Gaussian(start=0, stop=len(layers)):  # the paper's model
             density = _BijectorBlock(0, last)
             weights["density"] = weights[str(last)]
     else:

@@ -4,49 +4,48 @@ from functools import lru_cache
 
 import numpy as np
 
-# Each kind of draw has its own random stream.
-_ORDER_STREAM = 1
-_STEP_STREAM = 2
-_NEIGHBOUR_STREAM = 5
+from tfnpca._core.streams import Stream
 
 
-class Batches:
+class ShuffledBatches:
     """Shuffles the rows anew for each epoch. A batch that reaches its end runs on into the next.
 
     Args:
-        rows: How many there are.
+        rows: The number of rows.
         size: The rows in a batch.
-        seed: Of the shuffling and of the other draws.
-        neighbours: `[rows, count]`, the positions of each row's neighbours. With these, row
+        seed: The seed of the shuffling and of the other draws.
+        neighbors: `[rows, count]`, the positions of each row's neighbours. With these, row
             `i + size // 2` of a batch is a random neighbour of row `i`.
     """
 
     def __init__(
-        self, rows: int, size: int, seed: int, neighbours: np.ndarray | None = None
+        self, rows: int, size: int, seed: int, neighbors: np.ndarray | None = None
     ) -> None:
         self._rows = rows
         self._size = size
         self._seed = seed
-        self._neighbours = neighbours
+        self._neighbors = neighbors
         self._order = lru_cache(maxsize=2)(self._shuffle)  # a batch may span two epochs
 
     def positions(self, step: int) -> np.ndarray:
         """`[size]`: the rows of the batch that follows `step` steps."""
-        if self._neighbours is None:
+        if self._neighbors is None:
             return self._next_in_order(step, self._size)
         pairs = self._size // 2
         drawn = self._next_in_order(step, self._size - pairs)
         anchors, unpaired = np.split(drawn, [pairs])
-        rng = np.random.default_rng([self._seed, _NEIGHBOUR_STREAM, step])
-        choices = rng.integers(self._neighbours.shape[1], size=pairs)
-        return np.concatenate([anchors, self._neighbours[anchors, choices], unpaired])
+        rng = np.random.default_rng([self._seed, Stream.NEIGHBOR_PAIRS, step])
+        choices = rng.integers(self._neighbors.shape[1], size=pairs)
+        return np.concatenate([anchors, self._neighbors[anchors, choices], unpaired])
 
     def rng(self, step: int) -> np.random.Generator:
         """The generator for that batch's noise, and for what the loss terms draw."""
-        return np.random.default_rng([self._seed, _STEP_STREAM, step])
+        return np.random.default_rng([self._seed, Stream.BATCH, step])
 
     def _shuffle(self, epoch: int) -> np.ndarray:
-        return np.random.default_rng([self._seed, _ORDER_STREAM, epoch]).permutation(self._rows)
+        return np.random.default_rng([self._seed, Stream.EPOCH_ORDER, epoch]).permutation(
+            self._rows
+        )
 
     def _next_in_order(self, step: int, count: int) -> np.ndarray:
         """The `count` rows that follow `step` such groups, in the epochs' orders end to end."""

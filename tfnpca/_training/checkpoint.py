@@ -12,10 +12,7 @@ import numpy as np
 
 from tfnpca._core.errors import InputError
 from tfnpca._core.files import atomic_file
-from tfnpca._core.specs import FORMAT_VERSION, Weights, flatten
-
-# An identity that is marked "resolved" has values for these even if the user gave none.
-_RESOLVED_SETTINGS = ("steps", "batch_size", "learning_rate")
+from tfnpca._core.specs import FORMAT_VERSION, Tree, flatten
 
 
 @dataclass
@@ -23,7 +20,7 @@ class Checkpoints:
     """Saves the stages' state. The clock decides only when to save, never what is computed.
 
     Attributes:
-        path: Of the file.
+        path: Where the file is.
         header: JSON that is saved as it is. The loop never reads it. The command keeps the
             run's "identity" there, and its fitter as "plan".
         stages: By name, the latest snapshot of each stage that has begun.
@@ -33,7 +30,7 @@ class Checkpoints:
 
     path: Path
     header: Mapping[str, Any]
-    stages: Weights = field(default_factory=dict)
+    stages: Tree = field(default_factory=dict)
     writes: bool = True
     interval: float = 30.0
     _saved_at: float = field(default_factory=time.monotonic)
@@ -42,7 +39,7 @@ class Checkpoints:
         """Whether it is time to save again."""
         return time.monotonic() - self._saved_at >= self.interval
 
-    def save(self, stage: str, snapshot: Weights) -> None:
+    def save(self, stage: str, snapshot: Tree) -> None:
         """Replaces that stage's snapshot, and writes the file with those of all the stages."""
         self._saved_at = time.monotonic()
         self.stages[stage] = snapshot
@@ -68,12 +65,9 @@ def read_checkpoint(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
 
 def differences(before: Mapping[str, object], now: Mapping[str, object]) -> list[str]:
     """A phrase for each way in which two runs' identities differ."""
-    may_be_unset = _RESOLVED_SETTINGS if before.get("resolved") else ()
     phrases = []
     for name, old in before.items():
         new = now.get(name)
-        if name == "resolved" or (new is None and name in may_be_unset):
-            continue
         if new != old:
             phrases.append(f"{name} was {old!r} and is now {new!r}")
     return phrases

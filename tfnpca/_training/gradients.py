@@ -64,7 +64,7 @@ class ChunkedFlow:
 
         Args:
             by_outputs: Its gradient by the two `outputs`.
-            weights: Those to differentiate by.
+            weights: The weights to differentiate by.
             by_weights: Its gradient by them while those outputs are held fixed.
         """
         chunked_gradients = [self._in_chunks(gradient) for gradient in by_outputs]

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 import tensorflow as tf
 
 from tfnpca._core.errors import TrainingError
-from tfnpca._core.specs import Weights
+from tfnpca._core.specs import Batch, Tree, Weights
 from tfnpca._training.monitor import Stopped
 from tfnpca._training.objective import Objective
 from tfnpca._training.run import Run
@@ -35,12 +35,12 @@ class Stage(ABC):
     name: str
     objective: Objective
     schedule: Schedule
-    initial_variables: Weights
-    progress: Weights
+    initial_variables: Tree
+    progress: Tree
     compiles = True
 
     @abstractmethod
-    def batch(self, step: int) -> Weights:
+    def batch(self, step: int) -> Batch:
         """The batch that follows `step` steps, for all the replicas.
 
         It may depend only on `step` and on `progress`, so that a run resumes exactly.
@@ -66,7 +66,7 @@ def train(stage: Stage, run: Run) -> Weights:
 
     Raises:
         Stopped: The monitor asked for a stop. The checkpoint has been saved.
-        TrainingError: Too many steps in a row were skipped.
+        TrainingError: Too many steps in a row were skipped, or the stage ended on such a run.
     """
     schedule = stage.schedule
     strategy = run.strategy or tf.distribute.get_strategy()
@@ -89,6 +89,10 @@ def train(stage: Stage, run: Run) -> Weights:
             ends_early = not has_diverged and stage.after_step(step, trainer)
             is_done = ends_early or step == schedule.steps
 
+            if is_done and not has_diverged and _ends_diverged(skipped, step):
+                # It is not saved as done, or resuming would take it for a success.
+                raise _divergence_error(skipped, step)
+
             is_last = is_done or has_diverged or result.stop_requested
             if run.checkpoints and (is_last or run.checkpoints.due()):
                 run.checkpoints.save(stage.name, _snapshot(stage, trainer, step, is_done))
@@ -100,7 +104,15 @@ def train(stage: Stage, run: Run) -> Weights:
         return stage.final_weights(trainer)
 
 
-def _snapshot(stage: Stage, trainer: Trainer, step: int, is_done: bool) -> Weights:
+def _ends_diverged(skipped: int, step: int) -> bool:
+    """Whether a stage that ends at `step`, with its last `skipped` steps skipped, has diverged.
+
+    A single bad batch may happen to be the last. That counts only if it was half of the stage.
+    """
+    return skipped > 1 or 2 * skipped >= step
+
+
+def _snapshot(stage: Stage, trainer: Trainer, step: int, is_done: bool) -> Tree:
     """What a checkpoint holds of one stage."""
     return {"step": step, "done": is_done, "notes": stage.progress, "variables": trainer.read()}
 

@@ -17,12 +17,25 @@ import tensorflow as tf
 
 from tfnpca._core.arrays import Array
 from tfnpca._core.replicas import replica_sum
-from tfnpca._core.specs import Spec, Weights, mapped
+from tfnpca._core.specs import Batch, Losses, Spec, State, Weights, mapped
 from tfnpca._core.tensorflow_arrays import TensorFlow
 from tfnpca._layers.base import Stack
 from tfnpca._layers.external import ContinuousFlow
 from tfnpca._training.gradients import ChunkedFlow, Tensors, dense_gradient
 from tfnpca._training.losses.base import DataStatistics, Encoded, LossTerm
+
+# The state, the logs and the trainer's outputs have these keys beside the terms' names.
+_RESERVED_NAMES = ("block", "finite", "index", "loss", "stop")
+
+
+def single_layer_weights(weights: Weights) -> Weights:
+    """From the weights of an objective whose flow is one layer, those of that layer."""
+    return weights["flow"]["0"]
+
+
+def as_single_layer(layer_weights: Weights) -> Weights:
+    """The weights of an objective whose flow is one layer. It undoes `single_layer_weights`."""
+    return {"flow": {"0": layer_weights}}
 
 
 def pad_components(leading: tf.Tensor, features: int) -> tf.Tensor:
@@ -36,7 +49,7 @@ class TrainingBlock(Spec):
     This base class leaves them as they are. `pca_block.PCABlock` is the paper's.
     """
 
-    def __call__(self, weights: Weights, state: Weights, h: tf.Tensor) -> Encoded:
+    def __call__(self, weights: Weights, state: State, h: tf.Tensor) -> Encoded:
         """The components of the flow's outputs `h`. Their `decode` leads back to `h`."""
         decode = partial(pad_components, features=h.shape[1])
         return Encoded(z=h, decode=decode, log_prob=0.0, whitened=h)
@@ -50,14 +63,14 @@ class Gradients(NamedTuple):
     """One replica's results. Summed over the replicas, the first two are those of the batch.
 
     Attributes:
-        gradients: Of the loss, in the structure of the weights that were asked for.
+        gradients: The loss's gradient, in the structure of the weights that were asked for.
         terms: The mean of each loss term by its name, and their weighted sum as "loss".
         next_state: The entries of the state that this batch changes.
     """
 
     gradients: Tensors
-    terms: Weights
-    next_state: Weights
+    terms: Losses
+    next_state: State
 
 
 class Objective(Spec):
@@ -77,6 +90,17 @@ class Objective(Spec):
     batch_size: int | None
     chunk_size: int | None = None
 
+    def __post_init__(self) -> None:
+        names = [term.name for term in self.terms]
+        for name in names:
+            if name in _RESERVED_NAMES:
+                raise ValueError(
+                    f"A loss term cannot be named {name!r}. The training loop uses these names "
+                    f"itself: {', '.join(_RESERVED_NAMES)}."
+                )
+            if names.count(name) > 1:
+                raise ValueError(f"Two loss terms are named {name!r}. Give each its own `name`.")
+
     @property
     def needs_probe(self) -> bool:
         """Whether the flow is continuous, and so may estimate its log-determinant at random."""
@@ -87,30 +111,30 @@ class Objective(Spec):
         """Whether the flow can run under XLA."""
         return all(layer.compiles for layer in self.flow.layers)
 
-    def initial_state(self, statistics: DataStatistics) -> Weights:
+    def initial_state(self, statistics: DataStatistics) -> State:
         """Each term's state. Its "weight" is there too, so that a stage can change it."""
         return {
             term.name: term.initial_state(statistics) | {"weight": np.float32(term.weight)}
             for term in self.terms
         }
 
-    def draw(self, rng: np.random.Generator) -> Weights:
+    def draw(self, rng: np.random.Generator) -> Batch:
         """The random values that the terms add to a batch."""
         assert self.batch_size
-        draws: Weights = {}
+        draws: Batch = {}
         for term in self.terms:
             draws |= term.draw(rng, self.batch_size)
         return draws
 
     def gradients(
-        self, weights: Weights, trained: Tensors, state: Weights, batch: Weights, xla: bool = False
+        self, weights: Weights, trained: Tensors, state: State, batch: Batch, xla: bool = False
     ) -> Gradients:
         """Differentiates the loss on this replica's share of a batch.
 
         Args:
-            weights: Of the flow and the block.
-            trained: Those among them to differentiate by.
-            state: Of the block and the terms.
+            weights: The weights of the flow and the block.
+            trained: The weights to differentiate by.
+            state: The state of the block and the terms.
             batch: This replica's rows.
             xla: Compiles the flow by itself, for when the whole step cannot be compiled.
         """
@@ -127,8 +151,8 @@ class Objective(Spec):
         self,
         weights: Weights,
         trained: Tensors,
-        state: Weights,
-        batch: Weights,
+        state: State,
+        batch: Batch,
         x: tf.Tensor,
         chunk_size: int,
     ) -> Gradients:
@@ -155,12 +179,12 @@ class Objective(Spec):
     def _loss(
         self,
         weights: Weights,
-        state: Weights,
-        batch: Weights,
+        state: State,
+        batch: Batch,
         h: tf.Tensor,
         log_det: tf.Tensor,
         xla: bool,
-    ) -> tuple[Weights, Weights]:
+    ) -> tuple[Losses, State]:
         """From the flow's outputs, this replica's share of the terms, and their next state."""
         by_block = self.block(weights.get("block", {}), state.get("block", {}), h)
 
@@ -182,6 +206,6 @@ class Objective(Spec):
         return means | {"loss": loss}, next_state
 
 
-def _probe(batch: Weights) -> tf.Tensor:
+def _probe(batch: Batch) -> tf.Tensor:
     """Values with fair, independent signs, for Hutchinson's trace estimate. Any noise has those."""
     return batch.get("probe", batch["noise"])

@@ -13,7 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfnpca._core.arrays import Operand
-from tfnpca._core.specs import Weights
+from tfnpca._core.specs import State, Weights
 from tfnpca._training.schedule import AdamSettings, SoapSettings
 
 # Adam's β₁ and ε, as Kingma and Ba give them.
@@ -31,24 +31,27 @@ class Update(NamedTuple):
     """The result of one step. `state` has only the entries that changed."""
 
     weights: Weights
-    state: Weights
+    state: State
     gradient_norm: tf.Tensor
 
 
 class Adam:
-    """Its state has the `count` of steps, the `first` and `second` moments, and any `average`."""
+    """Adam, with clipping and weight decay.
+
+    Its state has the `count` of steps, the `first` and `second` moments, and any `average`.
+    """
 
     def __init__(self, settings: AdamSettings) -> None:
         self.settings = settings
 
-    def initial_state(self, weights: Weights) -> Weights:
+    def initial_state(self, weights: Weights) -> State:
         zeros = {name: np.zeros(w.shape, w.dtype.name) for name, w in weights.items()}
-        state: Weights = {"count": np.float32(0), "first": zeros, "second": zeros}
+        state: State = {"count": np.float32(0), "first": zeros, "second": zeros}
         if self.settings.average_decay:
             state["average"] = weights
         return state
 
-    def update(self, weights: Weights, state: Weights, gradients: Weights, rate: Operand) -> Update:
+    def update(self, weights: Weights, state: State, gradients: Weights, rate: Operand) -> Update:
         """Takes one step at the learning rate `rate`."""
         beta_1 = _FIRST_MOMENT_DECAY
         beta_2 = self.settings.second_moment_decay
@@ -80,7 +83,7 @@ class Adam:
         """Whether the trainer must call `refresh` after this many steps."""
         return False
 
-    def refresh(self, state: Weights) -> Weights:
+    def refresh(self, state: State) -> State:
         """Work that is done between steps, with NumPy. Returns the entries that it changed."""
         return {}
 
@@ -94,7 +97,7 @@ class Adam:
         decay = self.settings.average_decay
         return {name: w + decay * (average[name] - w) for name, w in weights.items()}
 
-    def _rotate(self, state: Weights, name: str, x: tf.Tensor, *, back: bool = False) -> tf.Tensor:
+    def _rotate(self, state: State, name: str, x: tf.Tensor, *, back: bool = False) -> tf.Tensor:
         """Takes a gradient into the basis of the moments or, with `back`, a step out of it."""
         return x
 
@@ -109,7 +112,7 @@ class Soap(Adam):
 
     settings: SoapSettings
 
-    def initial_state(self, weights: Weights) -> Weights:
+    def initial_state(self, weights: Weights) -> State:
         axes = {}
         for name, weight in weights.items():
             if len(weight.shape) != 2:
@@ -120,7 +123,7 @@ class Soap(Adam):
         covariances = {key: np.zeros_like(matrix) for key, matrix in axes.items()}
         return super().initial_state(weights) | {"axes": axes, "spread": covariances}
 
-    def update(self, weights: Weights, state: Weights, gradients: Weights, rate: Operand) -> Update:
+    def update(self, weights: Weights, state: State, gradients: Weights, rate: Operand) -> Update:
         update = super().update(weights, state, gradients, rate)
         covariances = tf.cond(
             tf.cast(state["count"], tf.int32) % _COVARIANCE_INTERVAL == 0,
@@ -134,7 +137,7 @@ class Soap(Adam):
             return step in _EARLY_REFRESHES
         return step % self.settings.refresh_every == 0
 
-    def refresh(self, state: Weights) -> Weights:
+    def refresh(self, state: State) -> State:
         """Finds the covariances' eigenvectors anew, and carries the moments over to them."""
         first = dict(state["first"])
         second = dict(state["second"])
@@ -151,7 +154,7 @@ class Soap(Adam):
                 second[name] = second[name] @ change**2
         return {"first": first, "second": second, "axes": axes}
 
-    def _rotate(self, state: Weights, name: str, x: tf.Tensor, *, back: bool = False) -> tf.Tensor:
+    def _rotate(self, state: State, name: str, x: tf.Tensor, *, back: bool = False) -> tf.Tensor:
         left = state["axes"].get(f"{name}.left")
         right = state["axes"].get(f"{name}.right")
         if left is not None:
@@ -167,7 +170,7 @@ def make_optimizer(settings: AdamSettings) -> Adam:
 
 
 def _global_norm(gradients: Weights) -> tf.Tensor:
-    """In float32 and added up in order, which `tf.linalg.global_norm` does not promise."""
+    """The gradients' norm, summed in order in float32, unlike `tf.linalg.global_norm`'s."""
     total = 0.0
     for gradient in gradients.values():
         total += tf.cast(tf.reduce_sum(tf.square(gradient)), tf.float32)

@@ -13,7 +13,7 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
 
-from tfnpca._core.specs import Weights
+from tfnpca._core.specs import State, Weights
 from tfnpca._core.statistics import nearest_rotation, principal_axes, scaled
 from tfnpca._layers.flow_model import BlockStatistics
 from tfnpca._training.losses.base import Encoded
@@ -37,7 +37,7 @@ class PCABlock(TrainingBlock, tag="pca_block"):
     Its weights are BatchNorm's "log_scale" and any "reflections". Its state is σ, as "base_scale".
 
     Attributes:
-        features: Of a row.
+        features: The size of a row.
         batch_norm: Whether there is BatchNorm.
         rotation: "batch" for PCA of each batch, "householder" for trained reflections
             (Meng et al., 2020), or "none".
@@ -71,7 +71,7 @@ class PCABlock(TrainingBlock, tag="pca_block"):
 
     # While training
 
-    def __call__(self, weights: Weights, state: Weights, h: tf.Tensor) -> Encoded:
+    def __call__(self, weights: Weights, state: State, h: tf.Tensor) -> Encoded:
         block = gaussian_behind(self._batch_bijectors(weights, h), state["base_scale"])
         z = block.bijector.inverse(h)
         log_prob = block.distribution.log_prob(z) + block.bijector.inverse_log_det_jacobian(h, 1)
@@ -103,7 +103,7 @@ class PCABlock(TrainingBlock, tag="pca_block"):
         """Freezes the block as the paper does, on the means of the batches' own statistics.
 
         Args:
-            weights: The block's.
+            weights: The block's weights.
             batches: `[batches, rows, features]`, the flow's outputs.
             base_scale: `[features]`, the σ that it was trained on.
         """
@@ -181,7 +181,8 @@ def mean_rotation(covariances: Callable[[], Iterable[np.ndarray]]) -> np.ndarray
     An eigenvector's sign is arbitrary, so each is first aligned with the pooled covariance's.
 
     Args:
-        covariances: Yields each batch's. It is called twice, so that they need not all be held.
+        covariances: Yields each batch's covariance. It is called twice, so that they need not all
+            be held.
     """
     _, pooled = principal_axes(np.asarray(sum(covariances())))
     pooled[:, -1] *= np.linalg.slogdet(pooled).sign

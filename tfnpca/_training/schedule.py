@@ -54,7 +54,7 @@ class Schedule(Spec, tag="schedule"):
     batch_size: int
     learning_rate: float = 2e-3
     warmup_steps: int = 50
-    optimizer: AdamSettings = saved_as("adam", AdamSettings())
+    optimizer: AdamSettings = saved_as("adam", default=AdamSettings())
 
     def rate_before_decay(self, step: int) -> float:
         """The learning rate after `step` steps, with only the warm-up applied."""

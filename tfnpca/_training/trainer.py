@@ -20,7 +20,7 @@ import tensorflow as tf
 from tfnpca._core.arrays import Array
 from tfnpca._core.errors import InputError
 from tfnpca._core.replicas import replica_sum
-from tfnpca._core.specs import Weights, flatten, mapped, nest
+from tfnpca._core.specs import Batch, State, Tree, Weights, flatten, mapped, nest
 from tfnpca._core.tensorflow_arrays import graph, traced
 from tfnpca._training.objective import Objective
 from tfnpca._training.optimizers import make_optimizer
@@ -62,7 +62,7 @@ class Trainer:
         self,
         objective: Objective,
         optimizer: AdamSettings,
-        initial_variables: Weights,
+        initial_variables: Tree,
         strategy: tf.distribute.Strategy,
         xla: bool,
     ) -> None:
@@ -99,20 +99,20 @@ class Trainer:
 
     # The variables
 
-    def read(self, *path: str) -> Weights:
+    def read(self, *path: str) -> Tree:
         """The values under a path such as `"state", "block"`, or all of them."""
         branch = self._variables
         for key in path:
             branch = branch.get(key, {})
         return mapped(lambda variable: np.asarray(variable.numpy()), branch)
 
-    def write(self, values: Weights) -> None:
+    def write(self, values: Tree) -> None:
         """Assigns any part of the tree."""
         for name, value in flatten(values).items():
             variable = self._flat_variables[name]
             variable.assign(tf.cast(value, variable.dtype))
 
-    def reset(self, initial_variables: Weights) -> None:
+    def reset(self, initial_variables: Tree) -> None:
         """Starts again from these weights and this state, with a fresh optimizer."""
         self.write(self._with_optimizer_state(initial_variables))
 
@@ -121,17 +121,17 @@ class Trainer:
         return nest(flatten(self.read("weights")) | self.read("adam", "average"))
 
     def _trained(self, weights: Weights) -> Weights:
-        """Those of the weights that are trained, by their dotted names."""
+        """The weights that are trained, by their dotted names."""
         flat = flatten(weights)
         return {name: flat[name] for name in self._trained_names}
 
-    def _with_optimizer_state(self, variables: Weights) -> Weights:
+    def _with_optimizer_state(self, variables: Tree) -> Tree:
         trained = self._trained(variables["weights"])
         return variables | {"adam": self._optimizer.initial_state(trained)}
 
     # One step
 
-    def step(self, index: int, batch: Weights, rate: float, stop: bool = False) -> StepResult:
+    def step(self, index: int, batch: Batch, rate: float, stop: bool = False) -> StepResult:
         """Trains on one batch.
 
         Args:
@@ -144,7 +144,8 @@ class Trainer:
             self.write({"adam": self._optimizer.refresh(self.read("adam"))})
 
         # The scalars go in as one tensor and come out as one, since each tensor has an overhead.
-        scalars = np.array([rate, stop, index % _STEP_MODULUS], np.float32)
+        wrapped_index = index % _STEP_MODULUS
+        scalars = np.array([rate, stop, wrapped_index], np.float32)
         inputs = [tf.constant(array) for array in (scalars, *batch.values())]
         with ordered_sums():
             if self._traced_step is None:
@@ -152,7 +153,8 @@ class Trainer:
             values = self._traced_step(*inputs).numpy().tolist()
 
         outputs = dict(zip(self._output_names, values, strict=True))
-        if outputs.pop("index") != index % _STEP_MODULUS * self._replicas:
+        sum_of_indices = outputs.pop("index")  # each replica has added its own
+        if sum_of_indices != wrapped_index * self._replicas:
             raise InputError("The workers are at different steps: all must see the chief's folder.")
         is_finite = bool(outputs.pop("finite"))
         stop_requested = outputs.pop("stop") > 0
@@ -163,7 +165,7 @@ class Trainer:
     ) -> tf.Tensor:
         """Gives each replica its shard of the batch, whose `arrays` have these `names`."""
 
-        def shard(context: tf.distribute.experimental.ValueContext) -> Weights:
+        def shard(context: tf.distribute.experimental.ValueContext) -> Batch:
             replica = context.replica_id_in_sync_group
             start = replica * self._batch_size // self._replicas
             stop = (replica + 1) * self._batch_size // self._replicas
@@ -174,7 +176,7 @@ class Trainer:
         results = self._strategy.run(replica_step, (shards, scalars))
         return self._strategy.experimental_local_results(results)[0]
 
-    def _replica_step(self, batch: Weights, scalars: tf.Tensor) -> tf.Tensor:
+    def _replica_step(self, batch: Batch, scalars: tf.Tensor) -> tf.Tensor:
         """Finds the gradient on one shard, sums it over the replicas, and updates the variables."""
         rate, stop, index = tf.unstack(scalars)
         current = mapped(_value_to_watch, self._variables)
@@ -196,7 +198,7 @@ class Trainer:
         return tf.stack(list(outputs.values()))
 
     def _updated_values(
-        self, current: Weights, gradients: Weights, state: Weights, loss: tf.Tensor, rate: tf.Tensor
+        self, current: Tree, gradients: Weights, state: State, loss: tf.Tensor, rate: tf.Tensor
     ) -> tuple[Weights, tf.Tensor]:
         """The variables' next values, and whether all was finite. If not, none changes."""
         trained = self._trained(current["weights"])
@@ -221,7 +223,7 @@ _idle_trainers: dict[Hashable, Trainer] = {}  # from earlier fits, the oldest fi
 def cached_trainer(
     objective: Objective,
     optimizer: AdamSettings,
-    initial_variables: Weights,
+    initial_variables: Tree,
     strategy: tf.distribute.Strategy,
     xla: bool,
 ) -> Iterator[Trainer]:

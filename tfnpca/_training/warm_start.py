@@ -42,12 +42,12 @@ class WarmStart:
 
     def with_same_signs(self, model: FlowModel) -> FlowModel:
         """`model`, with each axis of its rotation flipped if it points against the earlier one."""
-        count = min(model.ordered, self.model.ordered)
+        count = min(model.principal_axis_count, self.model.principal_axis_count)
         cosines = np.sum(model.axes(count) * self.axes(count), axis=0)
         signs = np.ones(model.scaler.features)
         signs[:count] = np.where(cosines < 0, -1, 1)
 
-        place = str(model.block + 1)
+        place = model.rotation_key
         weights = model.weights[place]
         # A wide table's rotation is a product of reflections, with the axes' signs kept apart.
         name = "rotation" if "rotation" in weights else "signs"

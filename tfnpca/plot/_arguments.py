@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from tfnpca._columns.dataframes import Table, is_dataframe
+from tfnpca._columns.dataframes import UserTable, is_dataframe
 from tfnpca._core.errors import InputError
 from tfnpca._core.names import listed
 from tfnpca._core.rows import Rows
@@ -34,7 +34,7 @@ def analysis_of(model: object, X: ArrayLike) -> Analysis:
     estimator = fitted_estimator(model)
     X = _as_rows(estimator, X)
     if is_dataframe(X):
-        X, extras = _split_off_extras(estimator, Table.of(X))
+        X, extras = _split_off_extras(estimator, UserTable.of(X))
     else:
         count = np.shape(X)[0] if np.ndim(X) else 0
         extras = pd.DataFrame(index=pd.RangeIndex(count))
@@ -54,7 +54,7 @@ def _as_rows(estimator: NeuralPCA, X: ArrayLike) -> ArrayLike:
     return np.asarray(X, object if may_hold_text else None)[np.newaxis]
 
 
-def _split_off_extras(estimator: NeuralPCA, table: Table) -> tuple[ArrayLike, pd.DataFrame]:
+def _split_off_extras(estimator: NeuralPCA, table: UserTable) -> tuple[ArrayLike, pd.DataFrame]:
     """The model's columns of a DataFrame, and the others with its index."""
     model_names = set(estimator._column_names)
     if not model_names <= set(table.names):  # the estimator goes by order, or says what is wrong

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 import tensorflow as tf
 import torch
 import torchdiffeq
@@ -291,7 +292,7 @@ def _our_log_probs(trained: TrainedFfjord) -> Tensor:
     z, log_det = trained.layer.inverse_and_log_det(
         TensorFlow(training=True), mapped(tf.constant, trained.weights), tf.constant(trained.batch)
     )
-    return _log_density(torch.tensor(z.numpy()), torch.tensor(log_det.numpy()))
+    return _log_density(torch.tensor(np.asarray(z)), torch.tensor(np.asarray(log_det)))
 
 
 def _log_density(z: Tensor, log_det: Tensor) -> Tensor:

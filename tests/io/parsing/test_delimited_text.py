@@ -150,7 +150,7 @@ def test_missing_cells(read, cell):
         ("a,b\n", "no rows"),
         ("", "no rows"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "not text"),
-        (b"PAR1 cut short", "not a whole Parquet"),
+        (b"PAR1 cut short", "damaged, cut short"),
         (b"PK\x03\x04 cut short", "not a whole xlsx"),
         ("1," * 300_000, "limit is 250,000"),
         pytest.param(",".join(["1"] * 250_001), "limit is 250,000", marks=pytest.mark.slow),

@@ -12,8 +12,8 @@ from tfnpca._core.errors import InputError
 ReadingOptions = dict[str, Any]
 
 FILE_HELP = (
-    "a file (CSV, TSV, ARFF, Parquet, xlsx, npy or npz, also in gzip or zip), or a folder of "
-    "images or of Parquet files"
+    "a file (delimited text such as .csv, or .arff, .parquet, .pq, .xlsx, .xlsm, .npy, .npz or "
+    ".mtx, also in gzip or zip), or a folder of images or of Parquet files"
 )
 
 # The flags that mean nothing for a named data set. Each is also a field of `ReadSettings`.

@@ -26,7 +26,7 @@ from tfnpca._estimators.neural_pca import NeuralPCA
 from tfnpca._io.dataset import Data
 from tfnpca._io.files import read_data
 from tfnpca._io.imputed import write_imputed
-from tfnpca._io.output import Result
+from tfnpca._io.output import ModelOutput
 from tfnpca._io.recoding import categories_of
 from tfnpca._io.settings import ReadSettings
 from tfnpca._io.writers import check_output, write
@@ -75,10 +75,10 @@ class _SavedModel:
         dtype = working_dtype(self.shape)
         return (chunk.astype(dtype) for chunk in Rows.of(data.values).chunks())
 
-    def rows(self, chunks: Iterable[np.ndarray], count: int) -> Result:
+    def rows(self, chunks: Iterable[np.ndarray], count: int) -> ModelOutput:
         """A result that has the model's own columns."""
         levels = (self.manifest["source"] or {}).get("range")
-        return Result(
+        return ModelOutput(
             chunks, count, self.shape, self.columns, levels=levels, categories=self.categories
         )
 
@@ -93,7 +93,7 @@ def encode(args: argparse.Namespace) -> None:
     count = args.components or saved.estimator.n_components_
     codes = (saved.estimator._encode(x, count) for x in saved.chunks(data))
     columns = [f"z{number}" for number in range(1, count + 1)]
-    result = Result(codes, data.values.shape[0], (count,), columns)
+    result = ModelOutput(codes, data.values.shape[0], (count,), columns)
     _write(args.output, _with_kept_columns(result, data))
 
 
@@ -113,7 +113,7 @@ def score(args: argparse.Namespace) -> None:
         result = _explained_scores(saved, data)
     else:
         scores = (saved.model.log_prob(x)[:, np.newaxis] for x in saved.chunks(data))
-        result = Result(scores, data.values.shape[0], (1,), ["log_prob"])
+        result = ModelOutput(scores, data.values.shape[0], (1,), ["log_prob"])
     _write(args.output, _with_kept_columns(result, data))
 
 
@@ -244,7 +244,7 @@ def _parse_given(flags: list[str], columns: Sequence[str]) -> dict[str, str]:
 # Writing the output
 
 
-def _explained_scores(saved: _SavedModel, data: Data) -> Result:
+def _explained_scores(saved: _SavedModel, data: Data) -> ModelOutput:
     """Each row's log-density and p-value, and its largest contributions beside their columns."""
     count = min(_EXPLAINING_COLUMNS, len(saved.columns))
     columns = ["log_prob", "p_value"]
@@ -253,7 +253,9 @@ def _explained_scores(saved: _SavedModel, data: Data) -> Result:
         columns += [f"blamed_{rank}", f"contribution_{rank}"]
         categories[f"blamed_{rank}"] = saved.columns
     chunks = (_explain(saved.model, x, count) for x in saved.chunks(data))
-    return Result(chunks, data.values.shape[0], (len(columns),), columns, categories=categories)
+    return ModelOutput(
+        chunks, data.values.shape[0], (len(columns),), columns, categories=categories
+    )
 
 
 def _explain(model: Model, x: np.ndarray, count: int) -> np.ndarray:
@@ -268,7 +270,7 @@ def _explain(model: Model, x: np.ndarray, count: int) -> np.ndarray:
     return np.column_stack(results)
 
 
-def _with_kept_columns(result: Result, data: Data) -> Result:
+def _with_kept_columns(result: ModelOutput, data: Data) -> ModelOutput:
     """With those of `--keep-columns` and, if any row was dropped, the others' row numbers."""
     carried = dict(data.carried)
     if data.row_numbers is not None:
@@ -276,7 +278,7 @@ def _with_kept_columns(result: Result, data: Data) -> Result:
     return replace(result, carried=carried)
 
 
-def _write(path: Path, result: Result) -> None:
+def _write(path: Path, result: ModelOutput) -> None:
     notes = write(path, result)
     _announce(path, result.count, notes)
 

@@ -13,10 +13,10 @@ from tfnpca._components.metrics import (
     errors,
     log_probs,
 )
-from tfnpca._core.rows import Rows
+from tfnpca._core.rows import Rows, is_image
 from tfnpca._estimators.autoencoder import PCAAutoencoder
 from tfnpca._model.explain import plain_rows
-from tfnpca._model.pipeline import Result
+from tfnpca._model.pipeline import FitResult
 
 _NEGLIGIBLE_ERROR = 1e-12  # of the largest; a smaller error is rounding, and has no ratio
 
@@ -43,7 +43,7 @@ class _Limits:
 _LIMITS = _Limits()
 
 
-def show_result(result: Result, test: Rows) -> None:
+def show_result(result: FitResult, test: Rows) -> None:
     """With the errors of the `test` rows or, if there are none, of the validation rows."""
     summary = result.summary
     if result.model.linear:
@@ -87,9 +87,9 @@ def _shown_ks(features: int, requested: int | None) -> list[int]:
     return sorted({*doubling(largest), requested or 1})
 
 
-def _test_row_count(result: Result) -> int:
+def _test_row_count(result: FitResult) -> int:
     scaler = result.model.scaler
-    if result.summary.identity["recipe"] == "paper" and len(scaler.shape) == 3:
+    if result.summary.identity["recipe"] == "paper" and is_image(scaler.shape):
         return _LIMITS.paper_images
     return min(_LIMITS.rows, _LIMITS.cells // scaler.features + _LIMITS.extra_rows)
 
@@ -104,7 +104,7 @@ def _print_errors(
         print(f"{k:>6}  {error:>12.5g}  {linear_error:>12.5g}  {ratio:>6}")
 
 
-def _print_likelihood(result: Result, rows: Rows) -> None:
+def _print_likelihood(result: FitResult, rows: Rows) -> None:
     if not len(rows):
         return
     scaler = result.model.scaler

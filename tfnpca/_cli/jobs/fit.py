@@ -28,7 +28,7 @@ from tfnpca._estimators.autoencoder import PCAAutoencoder
 from tfnpca._estimators.data_info import DataInfo
 from tfnpca._io.dataset import Dataset
 from tfnpca._io.recoding import categories_of, for_model
-from tfnpca._model.pipeline import Result, fit_model, fitter_for
+from tfnpca._model.pipeline import FitResult, fit_model, fitter_for
 from tfnpca._model.truncation import Truncation
 from tfnpca._saving.legacy.checkpoints import resumed
 from tfnpca._saving.legacy.splits import OldValidation
@@ -117,7 +117,7 @@ def _fitter_of(checkpoints: Checkpoints) -> Fitter:
 
 
 def _save(
-    result: Result,
+    result: FitResult,
     settings: FitSettings,
     folder: RunFolder,
     dataset: Dataset,

@@ -10,7 +10,7 @@ from typing import Any, Self
 from filelock import FileLock, Timeout
 
 from tfnpca._core.errors import InputError
-from tfnpca._saving.legacy.migration import upgrade_identity
+from tfnpca._saving.legacy.migration import comparable_identity, upgrade_identity
 from tfnpca._saving.manifest import check_destination, is_taken, read_manifest
 from tfnpca._training.checkpoint import differences, read_checkpoint, require_same
 
@@ -93,12 +93,13 @@ class RunFolder:
             InputError: It finds the checkpoint of another run or, without `--overwrite`, its model.
         """
         if self.is_resuming:
-            require_same(self.resumed_identity(), identity)
+            require_same(comparable_identity(self.resumed_identity(), identity), identity)
             if self.overwrite:  # the model there is the one that this run is to replace
                 return False
         if not self.resume or not is_taken(self.output):
             return False
         saved_identity = self._saved_identity() or {"the model": "saved from Python"}
+        saved_identity = comparable_identity(saved_identity, identity)
         if not self.overwrite:
             require_same(saved_identity, identity)
         if differences(saved_identity, identity):

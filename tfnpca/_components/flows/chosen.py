@@ -15,8 +15,8 @@ from tfnpca._components.flows.outputs import SOLVER_CHECK_ROWS, refine_solver
 from tfnpca._components.flows.stage import FlowStage, trainable_flow
 from tfnpca._components.linear import linear_model
 from tfnpca._components.metrics import bits_per_dimension, doubling
-from tfnpca._components.outcome import Outcome, summarize
-from tfnpca._components.selection import Scores, ValidatedStage, gain, score
+from tfnpca._components.outcome import Outcome, summarize, untrained
+from tfnpca._components.selection import RowScores, ValidatedStage, gain, score
 from tfnpca._components.settings import FitSettings
 from tfnpca._components.training_data import TrainingData
 from tfnpca._core.errors import InputError, warn_linear
@@ -24,10 +24,12 @@ from tfnpca._core.rows import Rows, in_chunks
 from tfnpca._core.specs import Weights
 from tfnpca._core.splitting import Split
 from tfnpca._core.statistics import principal_axes, scaled
+from tfnpca._core.streams import Stream
 from tfnpca._layers.architectures import spline_couplings
 from tfnpca._layers.base import Initializer, Layer, Stack
 from tfnpca._layers.external import ContinuousFlow, UserFlow
 from tfnpca._layers.flow_model import FlowModel
+from tfnpca._layers.linear import BatchNorm
 from tfnpca._layers.scaler import ColumnStatistics
 from tfnpca._training.loop import train
 from tfnpca._training.losses.reconstruction import Reconstruction
@@ -39,7 +41,7 @@ from tfnpca.keras_model import NeuralPCAFlow
 
 
 @dataclass(frozen=True)
-class Settings:
+class ChosenFlowSettings:
     """The loss, the schedule and the sizes of samples.
 
     Attributes:
@@ -48,9 +50,9 @@ class Settings:
         narrow_features: Up to this many features, there is one step for each row. Beyond it the
             steps fall in inverse proportion to the features.
         wide_features: Beyond this many they fall no further.
-        batch_size: For fewer than `many_rows`.
-        large_batch_size: For more.
-        many_rows: Where the batch size changes.
+        batch_size: The batch size with fewer than `many_rows` rows.
+        large_batch_size: The batch size with more rows.
+        many_rows: The row count at which the batch size changes.
         variance_ratio: Among nearly equal variances a batch's axes are arbitrary, and the final
             rotation would not be the one that the flow was trained with. So each of the Gaussian's
             variances is at least this many times the next.
@@ -76,7 +78,7 @@ class Settings:
     variance_rows: int = 20_000
 
 
-SETTINGS = Settings()
+SETTINGS = ChosenFlowSettings()
 
 
 class ChosenFlowFitter(Fitter, tag="chosen_flow"):
@@ -93,7 +95,7 @@ class ChosenFlowFitter(Fitter, tag="chosen_flow"):
     def fit(self, rows: Rows, split: Split, run: Run) -> Fit:
         data = TrainingData(self, rows, split, warm_start=run.warm_start)
         if not self.schedule.steps or not data.can_validate:
-            return summarize(data, Outcome.linear(data), run)
+            return summarize(data, untrained(data, run), run)
         stage = ValidatedFlowStage(self, data, run)
         weights = train(stage, run)
         if not stage.best_step:
@@ -102,11 +104,11 @@ class ChosenFlowFitter(Fitter, tag="chosen_flow"):
         return summarize(data, _accepted_outcome(stage, weights, run.warm_start), run)
 
     def initial_weights(self, data: TrainingData, rng: np.random.Generator) -> Weights:
-        """Those of `flow`."""
+        """The first weights of `flow`."""
         return Stack(self.flow).init(Initializer(rng))
 
     def initial_scales(self, data: TrainingData) -> np.ndarray:
-        """BatchNorm's: each column's own standard deviation, so that the components are PCA's."""
+        """BatchNorm's first scales: the columns' standard deviations, which give linear PCA."""
         scaler = data.scaler
         variances = data.statistics.moments.variance / scaler.unit**2 + scaler.noise_variance
         return np.asarray(np.sqrt(variances) * scaler.error_scale)
@@ -138,14 +140,14 @@ class ValidatedFlowStage(FlowStage, ValidatedStage):
         self._checkpoint_rows = data.training.sample(rows)
         self.baseline = self._baseline_scores()
 
-    def calibrate(
+    def build_model(
         self, weights: Weights, rows: Rows | None = None, flow: tuple[Layer, ...] | None = None
     ) -> FlowModel:
         """The model with these weights, and its block frozen.
 
         Args:
-            weights: The stage's.
-            rows: Those that give the statistics. By default, a sample of the training rows.
+            weights: The stage's weights.
+            rows: The rows that give the statistics. By default, a sample of the training rows.
             flow: The layers, if they have a finer solver than in training.
         """
         flow = flow or self.objective.flow.layers
@@ -155,18 +157,18 @@ class ValidatedFlowStage(FlowStage, ValidatedStage):
         block = principal_block(moments.mean, moments.covariance, multiplier)
         return self.frozen_model(weights, block).with_flow(flow)
 
-    def scores(self, weights: Weights) -> Scores:
-        return score(self.calibrate(weights), self.data.validation, self.ks)
+    def scores(self, weights: Weights) -> RowScores:
+        return score(self.build_model(weights), self.data.validation, self.ks)
 
-    def gain_of(self, scores: Scores) -> float:
+    def gain_of(self, scores: RowScores) -> float:
         return gain(scores, self.baseline, SETTINGS.reconstruction, self.data.scaler.features)
 
-    def logged(self, scores: Scores) -> dict[str, float]:
+    def logged(self, scores: RowScores) -> dict[str, float]:
         features = self.data.scaler.features
         return {"bits_per_dimension": bits_per_dimension(scores.log_prob, features)}
 
-    def _baseline_scores(self) -> Scores:
-        """Linear PCA's, with its Gaussian from the same rows as a checkpoint's.
+    def _baseline_scores(self) -> RowScores:
+        """Linear PCA's scores, with its Gaussian from the same rows as a checkpoint's.
 
         A covariance of n features from N rows costs about n²/4N nats, so more rows would be unfair.
         """
@@ -233,7 +235,7 @@ def _initial_flow(
         return _earlier_flow(warm_start)
     flow = fitter.bijector
     if flow is None:
-        weights = fitter.initial_weights(data, np.random.default_rng([fitter.seed, 0]))
+        weights = fitter.initial_weights(data, np.random.default_rng([fitter.seed, Stream.WEIGHTS]))
         flow = trainable_flow(fitter.flow, weights, (data.scaler.features,))
     return flow, fitter.initial_scales(data)
 
@@ -243,8 +245,8 @@ def _earlier_flow(warm_start: WarmStart) -> tuple[tfp.bijectors.Bijector, np.nda
     if not warm_start.has_same_features:
         raise InputError("With a chosen flow, warm_start needs the categories of the first fit.")
     model = warm_start.model
-    layers = model.layers[: model.block]
-    scales = model.weights[str(model.block)]["scale"]
+    layers = model.layers[: model.batch_norm_index]
+    scales = model.layer_weights(BatchNorm)["scale"]
     if not isinstance(layers[0], UserFlow):
         return trainable_flow(layers, model.weights, (model.scaler.features,)), scales
     if not hasattr(layers[0].flow, "bijector"):
@@ -274,8 +276,8 @@ def _accepted_outcome(
     solver_rows = stage.data.scaler.transform(sample[::stride])
     flow = refine_solver(stage.objective.flow.layers, weights["flow"], solver_rows)
 
-    validated = stage.calibrate(weights)
-    model = stage.calibrate(weights, rows, flow)
+    validated = stage.build_model(weights)
+    model = stage.build_model(weights, rows, flow)
     if warm_start:
         model = warm_start.with_same_signs(model)
 

@@ -15,10 +15,11 @@ from tfnpca._components.outcome import Outcome, summarize
 from tfnpca._components.settings import FitSettings
 from tfnpca._components.training_data import TrainingData
 from tfnpca._core.errors import InputError
-from tfnpca._core.rows import Rows, spool
+from tfnpca._core.rows import Rows, is_image, spool
 from tfnpca._core.specs import Weights, mapped
 from tfnpca._core.splitting import Split
 from tfnpca._core.statistics import Moments
+from tfnpca._core.streams import Stream
 from tfnpca._core.tensorflow_arrays import TF
 from tfnpca._layers import architectures
 from tfnpca._layers.base import Initializer, Layer, Stack
@@ -48,23 +49,24 @@ BUDGETS = {
 
 
 @dataclass(frozen=True)
-class Settings:
+class PaperSettings:
     """The schedules. Only that of full-size images is the paper's own.
 
     Attributes:
-        image_steps: The paper's.
-        image_batch_size: The paper's, for images of `image_features` values.
+        image_steps: The paper's number of steps.
+        image_batch_size: The paper's batch size, for images of `image_features` values.
         image_features: The paper's 32 × 32. The small budget has as many rows for each feature.
-        image_learning_rate: The paper's.
+        image_learning_rate: The paper's learning rate.
         image_chunk_size: The images whose activations are held at once, to bound the memory.
-        small_steps: With `--budget=small`, which trains in minutes on a CPU.
-        small_learning_rate: With that budget.
-        table_steps: For a table.
-        table_batch_size: For a table, or twice its columns if that is more.
-        spiral_steps: For Two-Spiral. More fit the density better, but mix the two arms in the
-            first component.
-        spiral_batch_size: For Two-Spiral.
-        spiral_variance: Of the second component there, as in the paper. The first has 1.
+        small_steps: The steps with `--budget=small`, which trains in minutes on a CPU.
+        small_learning_rate: The learning rate with that budget.
+        table_steps: The steps for a table.
+        table_batch_size: The batch size for a table, or twice its columns if that is more.
+        spiral_steps: The steps for Two-Spiral. More fit the density better, but mix the two arms in
+            the first component.
+        spiral_batch_size: The batch size for Two-Spiral.
+        spiral_variance: The variance of the second component there, as in the paper. The first has
+            1.
     """
 
     image_steps: int = 100_000
@@ -81,7 +83,7 @@ class Settings:
     spiral_variance: float = 0.1
 
 
-SETTINGS = Settings()
+SETTINGS = PaperSettings()
 _PLAIN_ADAM = AdamSettings(second_moment_decay=0.999, clip_norm=None)
 
 
@@ -109,16 +111,16 @@ class PaperFitter(Fitter, tag="paper"):
         data = TrainingData(self, rows, split, self.padded)
         stage = self.stage(data)
         weights = train(stage, run)
-        model = self.calibrate(stage, weights)
+        model = self.build_model(stage, weights)
         return summarize(data, Outcome(model, model, self.schedule.steps), run)
 
     def initial_weights(self, data: TrainingData, rng: np.random.Generator) -> Weights:
-        """Those of the flow."""
+        """The first weights of the flow."""
         return Stack(self.flow).init(Initializer(rng))
 
     def stage(self, data: TrainingData) -> FlowStage:
         """The untrained model, ready for the loop."""
-        rng = np.random.default_rng([self.seed, 0])
+        rng = np.random.default_rng([self.seed, Stream.WEIGHTS])
         model = NeuralPCAFlow(
             trainable_flow(self.flow, self.initial_weights(data, rng), self.padded),
             self.padded,
@@ -128,13 +130,13 @@ class PaperFitter(Fitter, tag="paper"):
             seed=rng,
         )
         stage = FlowStage(model, data, self.schedule, self.seed)
-        if _is_image(self.padded):
+        if is_image(self.padded):
             weights = stage.initial_variables["weights"]
             first_rows = _flow_inputs(stage, step=0)[: self.chunk_size]
             weights["flow"] = self._with_actnorm_set(weights["flow"], first_rows)
         return stage
 
-    def calibrate(self, stage: FlowStage, weights: Weights) -> FlowModel:
+    def build_model(self, stage: FlowStage, weights: Weights) -> FlowModel:
         """Freezes the block's statistics over the batches of the last epoch, as in the paper."""
         rows = stage.data.rows
         sample = stage.data.scaler.transform(rows.sample(SOLVER_CHECK_ROWS).take())
@@ -155,7 +157,7 @@ class PaperFitter(Fitter, tag="paper"):
         return tf.nest.map_structure(lambda old, new: np.asarray(new, old.dtype), weights, tensors)
 
     def _last_epoch(self, rows: int) -> range:
-        """Its steps, of which there is at least one."""
+        """The steps of the last epoch, of which there is at least one."""
         steps = max(self.schedule.steps, 1)
         steps_per_epoch = max(rows // self.schedule.batch_size, 1)
         return range(max(steps - steps_per_epoch, 0), steps)
@@ -172,7 +174,7 @@ def paper_fitter(settings: FitSettings, shape: tuple[int, ...], rows: int) -> Pa
     settings.check(padded, rows)
     schedule = settings.applied_to(_schedule(settings, padded, rows))
     _check_batch_size(settings.variant, schedule.batch_size, math.prod(padded), rows)
-    is_full_size = _is_image(shape) and settings.budget != "small"
+    is_full_size = is_image(shape) and settings.budget != "small"
     return PaperFitter(
         seed=settings.seed,
         standardize=settings.standardize,
@@ -188,20 +190,19 @@ def paper_fitter(settings: FitSettings, shape: tuple[int, ...], rows: int) -> Pa
 
 
 def padded_shape(shape: tuple[int, ...], levels: int = LEVELS) -> tuple[int, ...]:
-    """An image's, with sides that the flow can halve once for each level. A table's is its own."""
-    if not _is_image(shape):
+    """An image's shape, grown so that the flow can halve its sides once for each level.
+
+    A table's shape is returned as it is.
+    """
+    if not is_image(shape):
         return shape
     height, width, channels = shape
     multiple = 2**levels
     return height + -height % multiple, width + -width % multiple, channels
 
 
-def _is_image(shape: tuple[int, ...]) -> bool:
-    return len(shape) == 3
-
-
 def _flow(settings: FitSettings, shape: tuple[int, ...]) -> Layer:
-    if _is_image(shape):
+    if is_image(shape):
         size = BUDGETS[settings.budget]
         return architectures.multiscale(shape, LEVELS, size.couplings, size.hidden, size.blocks)
     if settings.flow == "ffjord":
@@ -215,7 +216,7 @@ def _schedule(settings: FitSettings, shape: tuple[int, ...], rows: int) -> Sched
     features = math.prod(shape)
     if settings.spirals:
         return schedule(SETTINGS.spiral_steps, SETTINGS.spiral_batch_size)
-    if not _is_image(shape):
+    if not is_image(shape):
         batch_size = max(SETTINGS.table_batch_size, 2 * features)
         return schedule(SETTINGS.table_steps, min(batch_size, rows))
     if settings.budget == "small":

@@ -7,12 +7,12 @@ import numpy as np
 from tfnpca._components.flows.outputs import flow_outputs
 from tfnpca._components.training_data import TrainingData
 from tfnpca._core.rows import Rows
-from tfnpca._core.specs import Weights
+from tfnpca._core.specs import Batch, Weights
 from tfnpca._core.statistics import Moments
 from tfnpca._layers.base import Layer
 from tfnpca._layers.external import UserFlow
 from tfnpca._layers.flow_model import BlockStatistics, FlowModel
-from tfnpca._training.batches import Batches
+from tfnpca._training.batches import ShuffledBatches
 from tfnpca._training.loop import Stage
 from tfnpca._training.schedule import Schedule
 from tfnpca.bijectors._from_layers import Chain, trainable_bijector
@@ -34,8 +34,8 @@ class FlowStage(Stage):
     Args:
         model: Gives the objective and the first weights.
         data: Gives the batches.
-        schedule: Of the training.
-        seed: Of the batches.
+        schedule: The training's steps and learning rate.
+        seed: The seed of the batches.
     """
 
     name = "flow"
@@ -48,7 +48,7 @@ class FlowStage(Stage):
         self.schedule = schedule
         self.progress = {}
         self.objective = replace(model.objective, batch_size=schedule.batch_size)
-        self._batches = Batches(len(data.training), schedule.batch_size, seed)
+        self._batches = ShuffledBatches(len(data.training), schedule.batch_size, seed)
 
         weights = model.parameters.read_weights()
         if any(isinstance(layer, UserFlow) for layer in self.objective.flow.layers):
@@ -58,7 +58,7 @@ class FlowStage(Stage):
         state["block"] = {"base_scale": model.base_scale.astype(np.float32)}
         self.initial_variables = {"weights": weights, "state": state}
 
-    def batch(self, step: int) -> Weights:
+    def batch(self, step: int) -> Batch:
         rng = self._batches.rng(step)
         rows = self.data.batch(self._batches.positions(step), rng)
         return rows | self.objective.draw(rng)

@@ -22,18 +22,19 @@ class AutoencoderSizes:
 
     Attributes:
         smallest_code: The code is half the features, but no smaller than this.
-        largest_code: Nor is it larger than this, unless the user asks for more components.
+        largest_code: The code is no larger than this, unless the user asks for more components.
         further_coordinates: How many principal coordinates the encoder reads after the code's.
         splits: The code is split at each of these k by a pair of couplings, like a wavelet. The
             error tends to be worst between two splits.
         max_log_scale: Bounds each coupling's scale, and so how far decoding can magnify an error.
-        encoder_units: In the network that updates the code from the further coordinates.
-        split_units: In each network of a split.
-        decoder_units: In the dense decoder.
-        convolution_channels: Of the convolutional decoder, which corrects the dense one's picture.
+        encoder_units: The units in the network that updates the code from the further coordinates.
+        split_units: The units in each network of a split.
+        decoder_units: The units in the dense decoder.
+        convolution_channels: The channels of the convolutional decoder, which corrects the dense
+            one's picture.
         convolution_side: An image with a shorter side has no convolutional decoder.
         coupling_gain: Scales the output of a coupling's network, and so the pace of its learning.
-        decoder_gain: Likewise for the dense decoder.
+        decoder_gain: Scales the dense decoder's output in the same way.
     """
 
     smallest_code: int = 16

@@ -40,11 +40,12 @@ def calibrated(
     Args:
         layer: The autoencoder.
         weights: Its weights.
-        pca: Of all the features. The autoencoder writes its code along the first of these axes.
+        pca: The spectrum of all the features. The autoencoder writes its code along the first of
+            these axes.
         data: Gives the scaler.
-        rows: Those whose outputs are measured.
+        rows: The rows whose outputs are measured.
     """
-    code_size = layer.head
+    code_size = layer.code_size
     error_scale = data.scaler.error_scale
     moments = Moments(data.scaler.features)
     for outputs in flow_outputs((layer,), {"0": weights}, data.dequantised(rows)):
@@ -92,7 +93,10 @@ def _whitening(moments: Moments, read: np.ndarray, spread: np.ndarray) -> Weight
 
 
 def _block(mean: np.ndarray, components: Spectrum, error_scale: np.ndarray) -> BlockStatistics:
-    """BatchNorm here only centres, and changes to the units of errors: its variance cancels."""
+    """The PCA block for these components.
+
+    Its BatchNorm only centres, and changes to the units of errors: the variance cancels.
+    """
     pixel_variances = np.square(components.axes) @ components.variances / error_scale**2
     pixel_variances = np.maximum(pixel_variances, _SMALLEST_VARIANCE)
     return BlockStatistics(

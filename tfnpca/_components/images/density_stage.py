@@ -12,6 +12,7 @@ from tfnpca._components.selection import best_weights, is_validation_step
 from tfnpca._components.training_data import TrainingData
 from tfnpca._core.arrays import NUMPY
 from tfnpca._core.specs import Weights
+from tfnpca._core.streams import Stream
 from tfnpca._layers.base import Initializer, Stack
 from tfnpca._layers.density import Gaussian
 from tfnpca._layers.flow_density import FlowDensity
@@ -19,6 +20,7 @@ from tfnpca._layers.flow_model import BlockStatistics, FlowModel
 from tfnpca._layers.graph import GraphLayer
 from tfnpca._layers.pixel_flow import PixelFlow, PixelLevel
 from tfnpca._training.loop import train
+from tfnpca._training.objective import single_layer_weights
 from tfnpca._training.pca_block import principal_block
 from tfnpca._training.run import Run
 from tfnpca._training.schedule import Schedule
@@ -27,14 +29,14 @@ from tfnpca.keras_model import NeuralPCAFlow
 
 
 @dataclass(frozen=True)
-class Settings:
+class PixelStageSettings:
     """The splines' knots, and how much is measured.
 
     Attributes:
         grey_bins: How many bins the range of grey levels is first cut into.
         dark_knots: The darkest of those is cut again, at these shares of its width.
         knot_images: The sample whose grey levels place the knots.
-        validations: In a run.
+        validations: How many times a run is validated.
         calibration_images: The sample that gives the PCA block's statistics.
     """
 
@@ -45,8 +47,7 @@ class Settings:
     calibration_images: int = 20_000
 
 
-SETTINGS = Settings()
-_WEIGHT_STREAM = 8  # of the seed's random numbers
+SETTINGS = PixelStageSettings()
 
 
 def with_density(
@@ -61,7 +62,7 @@ def with_density(
     Otherwise the density is left to the mixture.
     """
     stage = PixelStage(levels, schedule, data, run)
-    model = stage.calibrate(train(stage, run), outcome.model)
+    model = stage.build_model(train(stage, run), outcome.model)
     log_prob = log_probs(model, data.validation).mean()
     gaussian_log_prob = log_probs(data.baseline, data.validation).mean()
     if not log_prob > gaussian_log_prob:  # also if it is NaN
@@ -99,8 +100,8 @@ class PixelStage(FlowStage):
     """Trains the flow, and keeps the checkpoint with the best validation likelihood.
 
     A batch has far fewer images than pixels, so it cannot give a rotation. The flow trains on a
-    standard Gaussian, as the paper's baseline does, and `calibrate` finds the PCA block afterwards.
-    Its `progress` has the "best" weights and their "best_bits".
+    standard Gaussian, as the paper's baseline does, and `build_model` finds the PCA block
+    afterwards. Its `progress` has the "best" weights and their "best_bits".
     """
 
     name = "density"
@@ -114,7 +115,9 @@ class PixelStage(FlowStage):
         self._monitor = run.monitor
         self._layer = PixelFlow(scaler.shape, levels, len(knots) - 1)
 
-        weights = self._layer.init(Initializer(np.random.default_rng([seed, _WEIGHT_STREAM])))
+        weights = self._layer.init(
+            Initializer(np.random.default_rng([seed, Stream.PIXEL_FLOW_WEIGHTS]))
+        )
         weights["knots"] = knots / scaler.unit[0]
         weights["offset"] = (scaler.offset - data.statistics.low.min()) / scaler.unit
         flow = trainable_flow((self._layer,), {"0": weights}, scaler.shape)
@@ -133,13 +136,13 @@ class PixelStage(FlowStage):
     def final_weights(self, trainer: Trainer) -> Weights:
         return best_weights(self, trainer)
 
-    def calibrate(self, weights: Weights, model: FlowModel) -> FlowModel:
+    def build_model(self, weights: Weights, model: FlowModel) -> FlowModel:
         """`model` with this flow as its density. The PCA block takes up any correlation left."""
         block = self._block(weights)
         flow = self.frozen_model(weights, block)
 
         values_per_row = self._layer.bins * flow.scaler.features
-        density = FlowDensity(0, 0, Stack(flow.layers), values_per_row)
+        density = FlowDensity(start=0, stop=0, flow=Stack(flow.layers), units=values_per_row)
         by_place = {str(place): flow.weights[str(place)] for place in range(len(flow.layers))}
         density_weights = {"flow": by_place, "scale": block.base_scale}
         return replace(model, density=density, weights=model.weights | {"density": density_weights})
@@ -158,10 +161,12 @@ class PixelStage(FlowStage):
         return block._replace(base_scale=np.sqrt(variances))
 
     def _validation_bits(self, weights: Weights) -> float:
-        """In each dimension, with a standard Gaussian after the flow."""
+        """The validation rows' bits per dimension, with a standard Gaussian after the flow."""
         scaler = self.data.scaler
         outputs, log_det = self._validation_outputs(weights)
-        log_prob = Gaussian(0, 0).log_prob(NUMPY, {"scale": np.ones(scaler.features)}, outputs)
+        log_prob = Gaussian(start=0, stop=0).log_prob(
+            NUMPY, {"scale": np.ones(scaler.features)}, outputs
+        )
         return bits_per_dimension(log_prob + log_det - scaler.log_volume, scaler.features)
 
     def _validation_outputs(self, weights: Weights) -> tuple[np.ndarray, np.ndarray]:
@@ -170,7 +175,9 @@ class PixelStage(FlowStage):
         outputs = []
         log_dets = []
         for x in self.data.dequantised(self.data.validation):
-            output, log_det = layer.inverse_and_log_det(NUMPY, weights["flow"]["0"], x.astype("f4"))
+            output, log_det = layer.inverse_and_log_det(
+                NUMPY, single_layer_weights(weights), x.astype("f4")
+            )
             outputs.append(output)
             log_dets.append(log_det)
         return np.concatenate(outputs), np.concatenate(log_dets)

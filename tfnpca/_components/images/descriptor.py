@@ -11,7 +11,7 @@ import tensorflow as tf
 from sklearn.preprocessing import normalize
 
 from tfnpca._components.images.features import PatchFeatures
-from tfnpca._core.neighbours import nearest_rows
+from tfnpca._core.neighbors import nearest_rows
 from tfnpca._core.rows import Rows, spool
 from tfnpca._core.statistics import principal_axes
 from tfnpca._core.tensorflow_arrays import traced
@@ -19,25 +19,25 @@ from tfnpca._layers.scaler import ColumnStatistics
 
 
 @dataclass(frozen=True)
-class Settings:
+class DescriptorSettings:
     """The descriptor's size, and how many images each step reads.
 
     Attributes:
         width: How many principal components of the features it keeps.
-        neighbours: How many are found for each image.
+        neighbors: How many neighbours are found for each image.
         pattern_images: The sample that the features' patterns are learnt from.
         pca_images: The sample that gives the features' principal axes.
         block_images: How many images' feature maps are held at once.
     """
 
     width: int = 64
-    neighbours: int = 10
+    neighbors: int = 10
     pattern_images: int = 500
     pca_images: int = 10_000
     block_images: int = 128
 
 
-SETTINGS = Settings()
+SETTINGS = DescriptorSettings()
 
 # Blank images have no range of levels, and their features no variance.
 _SMALLEST_RANGE = 1e-30
@@ -72,11 +72,14 @@ def describe(images: Rows, statistics: ColumnStatistics) -> np.ndarray:
 
 def most_alike(descriptors: np.ndarray) -> np.ndarray:
     """`[images, neighbours]`: the positions of the images nearest to each, by the cosine."""
-    return nearest_rows(normalize(descriptors), SETTINGS.neighbours)
+    return nearest_rows(normalize(descriptors), SETTINGS.neighbors)
 
 
 def _half_whitening(features: np.ndarray) -> np.ndarray:
-    """`[features, width]`: it gives each component a variance in proportion to its old spread."""
+    """`[features, width]`: a projection whose components have the variances `σ / sum(σ)`.
+
+    Here σ are the standard deviations of the features' principal components.
+    """
     variances, axes = principal_axes(np.cov(features, rowvar=False))
     spread = np.sqrt(variances[: SETTINGS.width] + _SMALLEST_VARIANCE)
     return np.asarray(axes[:, : SETTINGS.width] / np.sqrt(spread * spread.sum()), "f4")

@@ -15,16 +15,18 @@ from tfnpca._core.statistics import principal_axes
 
 
 @dataclass(frozen=True)
-class Settings:
+class PatchSettings:
     """The patterns, and the features that are made with them.
 
     Attributes:
-        patterns: How many are learnt.
+        patterns: How many patterns are learnt.
         patches: How many random patches they are learnt from.
-        patch_side: In pixels. An image with a side below `small_image` gets `small_patch_side`.
-        flat_variance: A patch with less counts as fainter, and is not blown up to a variance of 1.
+        patch_side: A patch's side, in pixels. An image with a side below `small_image` gets
+            `small_patch_side`.
+        flat_variance: A patch with less variance counts as fainter, and is not blown up to a
+            variance of 1.
         whitening_ridge: Added to the patches' eigenvalues, so that whitening magnifies no noise.
-        iterations: Of k-means.
+        iterations: The iterations of k-means.
         threshold: A pattern occurs where its match with the normalised patch is above this.
         cells: The matches are averaged on a grid with this many cells to a side.
         coarse_side: The coarse copy has about this many pixels on its longer side.
@@ -45,7 +47,7 @@ class Settings:
     coarse_weight: float = 0.5
 
 
-SETTINGS = Settings()
+SETTINGS = PatchSettings()
 _BLACK = 1e-5  # any level below it counts as 0, where a square root would magnify rounding
 _TINY = 1e-9  # keeps the weights finite and positive for blank images
 
@@ -75,7 +77,7 @@ class PatchFeatures:
         self._coarse_weight = SETTINGS.coarse_weight / _total_spread(self._coarse_copy(sample))
 
     def __call__(self, images: tf.Tensor) -> tf.Tensor:
-        """`[images, features]`."""
+        """`[images, features]`: the pattern counts, followed by the coarse copy."""
         images = _gamma_corrected(images)
         patterns = self._pattern_weight * self._pattern_counts(images)
         coarse = self._coarse_weight * self._coarse_copy(images)

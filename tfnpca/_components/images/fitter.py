@@ -9,7 +9,7 @@ from tfnpca._components.base import MIN_ROWS, Fit, Fitter
 from tfnpca._components.images import architecture
 from tfnpca._components.images.autoencoder_stage import ImageAutoencoderStage
 from tfnpca._components.images.density_stage import with_density
-from tfnpca._components.outcome import Outcome, linear_fallback, summarize
+from tfnpca._components.outcome import Outcome, linear_fallback, summarize, untrained
 from tfnpca._components.settings import FitSettings
 from tfnpca._components.training_data import TrainingData
 from tfnpca._core.rows import Rows
@@ -20,7 +20,7 @@ from tfnpca._layers.pixel_flow import PixelLevel
 from tfnpca._training.loop import train
 from tfnpca._training.losses.base import LossTerm
 from tfnpca._training.losses.descriptor import Descriptor
-from tfnpca._training.losses.neighbours import Neighbours
+from tfnpca._training.losses.neighbors import Neighbors
 from tfnpca._training.losses.reconstruction import Reconstruction
 from tfnpca._training.losses.whiteness import Whiteness
 from tfnpca._training.run import Run
@@ -33,33 +33,33 @@ class ImageFitter(Fitter, tag="images"):
     Attributes:
         autoencoder: The components' layer, which trains on `schedule`.
         coordinates: How many principal coordinates its encoder reads.
-        terms: Of its loss.
-        levels: Of the density's flow, which trains on `density_schedule`.
+        terms: The terms of its loss.
+        levels: The levels of the density's flow, which trains on `density_schedule`.
     """
 
     autoencoder: ImageAutoencoder = saved_as("manifold")
     coordinates: int = saved_as("seen")
-    terms: tuple[LossTerm, ...] = saved_as("terms")
+    terms: tuple[LossTerm, ...]
     levels: tuple[PixelLevel, ...] = saved_as("scales")
-    density_schedule: Schedule = saved_as("density_schedule")
+    density_schedule: Schedule
 
     def fit(self, rows: Rows, split: Split, run: Run) -> Fit:
         data = TrainingData(self, rows, split, warm_start=run.warm_start)
         if not self.schedule.steps or not data.can_validate:
-            return summarize(data, Outcome.linear(data), run)
+            return summarize(data, untrained(data, run), run)
         outcome = self.fit_components(data, run)
         outcome = with_density(outcome, self.levels, self.density_schedule, data, run)
         return summarize(data, outcome, run)
 
     def fit_components(self, data: TrainingData, run: Run) -> Outcome:
         """The best checkpoint's model, or else linear PCA with a warning."""
-        if self.autoencoder.head:  # an image of one pixel has no code
+        if self.autoencoder.code_size:  # an image of one pixel has no code
             stage = ImageAutoencoderStage(self.autoencoder, self.coordinates, self.terms, data, run)
             weights = train(stage, run)
             if stage.best_step:
                 return Outcome(
-                    model=stage.calibrate(weights, data.rows),
-                    validated=stage.calibrate(weights),
+                    model=stage.build_model(weights, data.rows),
+                    validated=stage.build_model(weights),
                     kept_step=stage.best_step,
                 )
         return linear_fallback(data, "no checkpoint clearly beat it on the held-out rows")
@@ -71,8 +71,9 @@ class Budget:
 
     Attributes:
         images_per_step: The components get one step for so many training images.
-        fewest_steps: Of the components.
-        most_steps: Of the components. Many more would take over 15 minutes on two cores.
+        fewest_steps: The fewest steps of the components.
+        most_steps: The most steps of the components. Many more would take over 15 minutes on two
+            cores.
         steps_per_density_step: The density gets one step for so many of those.
     """
 
@@ -90,15 +91,16 @@ class Losses:
     """The components' loss terms. Reconstruction has a weight of 1.
 
     Attributes:
-        k_offset: A row's k plus this is log-uniform, so more of it favours larger k.
-        asked_share: Of the rows, which keep just the components that the user asked for.
-        whole_code_share: Of the rows, which keep the whole code if the user asked for no number.
+        k_offset: `k + k_offset` is log-uniform, so a larger offset favours larger k.
+        asked_share: The share of the rows that keep just the components that the user asked for.
+        whole_code_share: The share of the rows that keep the whole code if the user asked for no
+            number.
         first_k_steps: k = 1 and k = 2 compete for one line of the plane, and people look at the
             plane. So k = 1 gets only so many whole batches in a run, which keep it ahead of PCA.
         first_k_shares: The least and the most of the rows that this may come to.
-        next_k_shares: Of the rows, which take k = 2, 3 and 4.
-        descriptor_ks: A k that is there twice counts double.
-        neighbours_ks: Likewise.
+        next_k_shares: The shares of the rows that take k = 2, 3 and 4.
+        descriptor_ks: The k at which the descriptor is predicted. One listed twice counts double.
+        neighbors_ks: The k at which neighbours are kept together, counted in the same way.
         backoff: On textures the descriptor and the neighbours can cost more error than the flow
             gains. So this multiplies their weights whenever the error is above PCA's.
     """
@@ -112,8 +114,8 @@ class Losses:
     whiteness_weight: float = 0.008
     descriptor_weight: float = 0.75
     descriptor_ks: tuple[int, ...] = (2, 4, 8, 16, 16, 16, 16, 16, 32, 32, 64, 64, 64, 64)
-    neighbours_weight: float = 0.09
-    neighbours_ks: tuple[int, ...] = (8, 16, 16, 16)
+    neighbors_weight: float = 0.09
+    neighbors_ks: tuple[int, ...] = (8, 16, 16, 16)
     backoff: float = 0.1
 
 
@@ -158,12 +160,12 @@ def loss_terms(code_size: int, components: int | None, steps: int) -> tuple[Loss
         _reconstruction(code_size, components, steps),
         Whiteness(LOSSES.whiteness_weight),
         Descriptor(LOSSES.descriptor_weight, LOSSES.backoff, ks=LOSSES.descriptor_ks),
-        Neighbours(LOSSES.neighbours_weight, LOSSES.backoff, ks=LOSSES.neighbours_ks),
+        Neighbors(LOSSES.neighbors_weight, LOSSES.backoff, ks=LOSSES.neighbors_ks),
     )
 
 
 def _usual_steps(rows: int, features: int) -> int:
-    """None at all with too few images, or with fewer than they have pixels."""
+    """The default steps. They are 0 with too few images, or with fewer images than pixels."""
     if rows < max(MIN_ROWS, features):
         return 0
     return int(np.clip(rows // BUDGET.images_per_step, BUDGET.fewest_steps, BUDGET.most_steps))

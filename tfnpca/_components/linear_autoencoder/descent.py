@@ -16,10 +16,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfnpca._components.linear_autoencoder.gradient import Settings, constrained, graphs
+from tfnpca._components.linear_autoencoder.gradient import DescentSettings, constrained, graphs
 from tfnpca._core.rows import Rows
 
-__all__ = ["Descent", "Settings", "train"]
+__all__ = ["Descent", "DescentSettings", "train"]
 
 
 @dataclass(frozen=True)
@@ -27,12 +27,12 @@ class Tuning:
     """The step sizes. "The norm" is the Frobenius norm of the covariance that is unexplained.
 
     Attributes:
-        rate: The learning rate, times the norm. So the data's scale needs no tuning.
-        tied_rate: Multiplies it for a tied kernel, which gets the gradients of two.
-        steps_per_epoch: Between two exact gradients.
-        full_batch_steps: In its place, when a batch has all the rows.
+        rate: The learning rate is `rate / norm`, so the data's scale needs no tuning.
+        tied_rate: Multiplies the learning rate for a tied kernel, which gets the gradients of two.
+        steps_per_epoch: The steps between two exact gradients.
+        full_batch_steps: The steps per epoch when a batch has all the rows.
         probe_batches: The batches from which the norm and the damping are estimated.
-        initial_length: Of a new vector, unless vectors have unit length.
+        initial_length: The length of a new vector, unless vectors have unit length.
         divergence: An epoch is taken back if it raises the error by this share of the norm.
         exhausted: A smaller norm, as a share of the total variance, is only rounding.
     """
@@ -69,7 +69,7 @@ def train(
     rows: Rows,
     prepare: Callable[[np.ndarray], np.ndarray],
     components: int,
-    settings: Settings,
+    settings: DescentSettings,
     seed: int,
     on_epoch: Callable[[int, float], None],
 ) -> Descent:
@@ -80,7 +80,7 @@ def train(
         prepare: Flattens and centres some rows, and scales them to a total variance of 1, or of 0.
         components: How many vectors a kernel has.
         settings: The estimator's arguments.
-        seed: Of the first weights and the batches.
+        seed: The seed of the first weights and the batches.
         on_epoch: Is told how many vectors are in use, and the error.
     """
     rng = np.random.default_rng(seed)
@@ -102,7 +102,7 @@ class _Curvature(NamedTuple):
     tiny steps. Damping those is a positive-definite rescaling, so it changes no solution.
 
     Attributes:
-        norm: Of the covariance that the frozen vectors leave unexplained.
+        norm: The norm of the covariance that the frozen vectors leave unexplained.
         damping: `[features, frozen]`, orthogonal columns that are shorter than 1.
     """
 
@@ -120,7 +120,7 @@ class _Solver:
         self,
         rows: Rows,
         prepare: Callable[[np.ndarray], np.ndarray],
-        settings: Settings,
+        settings: DescentSettings,
         rng: np.random.Generator,
         on_epoch: Callable[[int, float], None],
     ) -> None:
@@ -204,7 +204,7 @@ class _Solver:
         return gradient, loss
 
     def _curvature(self, frozen: np.ndarray) -> _Curvature:
-        """Estimates it on a few batches, for the kernels' `frozen` columns."""
+        """Estimates the curvature on a few batches, for the kernels' `frozen` columns."""
         encoder = frozen[0]
         decoder = frozen[-1]
         batches = self._batches(TUNING.probe_batches)

@@ -21,7 +21,7 @@ _PENALTY_WEIGHT = 0.5  # of orthogonality, times the norm of the unexplained cov
 
 
 @dataclass(frozen=True)
-class Settings:
+class DescentSettings:
     """The arguments of `PCAAutoencoder` that decide how it trains. It describes them."""
 
     tied: bool
@@ -42,8 +42,8 @@ class Graphs(NamedTuple):
 
 
 @cache
-def graphs(settings: Settings) -> Graphs:
-    """They are traced once, for data of any size."""
+def graphs(settings: DescentSettings) -> Graphs:
+    """The two graphs for these settings. They are traced once, for data of any size."""
     scalar, vector, matrix, matrices = (tf.TensorSpec([None] * n, tf.float64) for n in range(4))
     gradient_graph = graph(partial(gradient, settings), matrix, matrices, vector, scalar)
     epoch_graph = graph(
@@ -53,7 +53,7 @@ def graphs(settings: Settings) -> Graphs:
 
 
 def gradient(
-    settings: Settings, x: tf.Tensor, kernels: tf.Tensor, active: tf.Tensor, norm: tf.Tensor
+    settings: DescentSettings, x: tf.Tensor, kernels: tf.Tensor, active: tf.Tensor, norm: tf.Tensor
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """The direction to move against, and the mean squared error less the mean of ‖x‖².
 
@@ -62,7 +62,7 @@ def gradient(
         x: `[rows, features]`, centred.
         kernels: The weights.
         active: `[components]`, 1 for the vectors in use and 0 for those that are masked.
-        norm: Of the unexplained covariance. It sets the penalty's weight.
+        norm: The norm of the unexplained covariance. It sets the penalty's weight.
     """
     rows = tf.cast(tf.shape(x)[0], x.dtype)
     with tf.GradientTape() as tape:
@@ -89,7 +89,7 @@ def gradient(
 
 
 def epoch(
-    settings: Settings,
+    settings: DescentSettings,
     batches: tf.Tensor,
     anchor: tf.Tensor,
     anchor_gradient: tf.Tensor,
@@ -125,7 +125,7 @@ def epoch(
     return kernels
 
 
-def constrained(settings: Settings, direction: Array, kernels: Array) -> Array:
+def constrained(settings: DescentSettings, direction: Array, kernels: Array) -> Array:
     """With vectors of unit length, the part of `direction` that is tangent to their sphere."""
     if not settings.unit_length:
         return direction

@@ -19,12 +19,12 @@ class LinearAutoencoder(keras.Model):
     """`decode(encode(x))`, with `encode(x) = (x - mean) / scale @ encoder`. It is in float64.
 
     Args:
-        features: Of a row.
-        components: Of a code.
+        features: The size of a row.
+        components: The size of a code.
         tied: Whether the decoder is the encoder's transpose.
         orthogonal: Whether a call adds each kernel's `orthogonality_penalty` to the loss.
         unit_length: Whether each vector is scaled to length 1 after every step.
-        **options: For `keras.Model`.
+        **options: Further arguments of `keras.Model`.
 
     Attributes:
         kernels: The encoder and then any separate decoder, each `[features, components]`.

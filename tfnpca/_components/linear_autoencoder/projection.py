@@ -12,7 +12,7 @@ class Projection:
     """Encodes and decodes in float64. A result has the dtype of its input.
 
     Attributes:
-        shape: Of one row.
+        shape: The shape of one row.
         mean: `[features]`, subtracted before encoding.
         scale: `[features]`, what the centred row is divided by.
         encoder: `[components, features]`.

@@ -8,6 +8,7 @@ import numpy as np
 from tfnpca._core.arrays import NUMPY
 from tfnpca._core.specs import Weights, mapped
 from tfnpca._core.statistics import tail_sums
+from tfnpca._core.streams import Stream
 from tfnpca._layers.base import Initializer, Layer
 from tfnpca._layers.flow_model import FlowModel
 from tfnpca._layers.networks import Dense
@@ -21,23 +22,26 @@ from tfnpca._training.warm_start import WarmStart
 class Sizes:
     """How large a new autoencoder is. Its width is the number of coordinates that it reads.
 
+    The tail is the weak principal coordinates beyond that width, which are left to the regressions.
+    The tail share is `PCA's error at the width / PCA's error at the code's size`.
+
     Attributes:
         layers: The hidden layers of each network. A third gains more than wider ones do.
-        least_units: In each of those. There are at least twice as many as coordinates.
+        least_units: A hidden layer has `max(least_units, 2 * width)` units.
         coordinates_per_component: Sizes the code if the user names no number of components. A
             larger code would gain less at each smaller k.
-        smallest_code: Of those so sized.
-        largest_code: Likewise.
+        smallest_code: The smallest code, if the user names no number of components.
+        largest_code: The largest code, if the user names no number of components.
         least_error: Such a code is small enough that PCA still leaves this share of the variance.
-        unread_error: The weakest coordinates are left out, up to this share of PCA's error at the
-            code's size. From there on the error cannot be above PCA's, whatever training does.
-        unread_rows: That share is at least this over the row count, since only many rows can read
+        least_tail_share: The least tail share of a table. From the width on, the error cannot be
+            above PCA's, whatever training does.
+        tail_rows: The tail share is at least `tail_rows / rows`, since only many rows can read
             weak coordinates safely. A map has only this rule: they tell its neighbours apart.
-        most_unread: The largest share.
+        largest_tail_share: The largest tail share.
         widest: The largest width, or twice the code.
         width_step: The width is rounded down to a multiple of this, so that the folds of a
             cross-validation can share one TensorFlow graph.
-        rounded_beyond: That is done only if it exceeds the code's size by more than this.
+        rounded_beyond: The width is rounded only if it exceeds the code's size by more than this.
     """
 
     layers: int = 3
@@ -46,20 +50,19 @@ class Sizes:
     smallest_code: int = 3
     largest_code: int = 8
     least_error: float = 0.01
-    unread_error: float = 0.12
-    unread_rows: int = 40
-    most_unread: float = 0.25
+    least_tail_share: float = 0.12
+    tail_rows: int = 40
+    largest_tail_share: float = 0.25
     widest: int = 48
     width_step: int = 4
     rounded_beyond: int = 12
 
 
 SIZES = Sizes()
-_WEIGHT_STREAM = 0  # of the seed's random numbers
 
 
 @dataclass(frozen=True, eq=False)
-class CoordinateFlow:
+class CoordinateAutoencoder:
     """An invertible layer on some principal coordinates, with its weights.
 
     Attributes:
@@ -79,11 +82,11 @@ class CoordinateFlow:
         """How many coordinates it reads."""
         return int(self.axes.shape[1])
 
-    def with_weights(self, weights: Weights) -> "CoordinateFlow":
+    def with_weights(self, weights: Weights) -> "CoordinateAutoencoder":
         return replace(self, weights=weights)
 
     def encode(self, x: np.ndarray) -> np.ndarray:
-        """From `[rows, width]` coordinates to the code and the residuals, in float64."""
+        """Maps `[rows, width]` coordinates to the code and the residuals, in float64."""
         return np.asarray(self.layer.inverse_and_log_det(NUMPY, self._float64_weights, x)[0])
 
     def decode(self, z: np.ndarray) -> np.ndarray:
@@ -95,43 +98,43 @@ class CoordinateFlow:
         return mapped(lambda weight: weight.astype(float), self.weights)
 
 
-def unread_share(rows: int, is_map: bool) -> float:
+def tail_share(rows: int, is_map: bool) -> float:
     """The share of PCA's error at the code's size that the autoencoder leaves to regressions."""
-    least = 0.0 if is_map else SIZES.unread_error
-    return float(np.clip(SIZES.unread_rows / rows, least, SIZES.most_unread))
+    least = 0.0 if is_map else SIZES.least_tail_share
+    return float(np.clip(SIZES.tail_rows / rows, least, SIZES.largest_tail_share))
 
 
-def new_flow(
+def new_autoencoder(
     pca: FlowModel,
     variances: np.ndarray,
     rank: int,
     components: int | None,
-    unread: float,
+    tail: float,
     seed: int,
-) -> CoordinateFlow:
+) -> CoordinateAutoencoder:
     """An untrained autoencoder, which is the identity.
 
     Args:
-        pca: Whose leading coordinates it reads.
-        variances: `[features]`, of those coordinates.
+        pca: The linear PCA whose leading coordinates it reads.
+        variances: `[features]`, the variances of those coordinates.
         rank: How many of them vary.
         components: The size of the code, unless that is None or would leave PCA no error.
-        unread: From `unread_share`.
-        seed: Of the first weights.
+        tail: The tail share, from `tail_share`.
+        seed: The seed of the first weights.
     """
     errors = tail_sums(variances)
     code_size = components if components and components < rank else _usual_code_size(errors, rank)
-    width = _width(errors, code_size, rank, unread)
+    width = _width(errors, code_size, rank, tail)
     network = Dense(max(SIZES.least_units, 2 * width), layers=SIZES.layers)
     layer = Autoencoder(code_size, width, network)
 
     unit = float(np.sqrt(variances[0]))
-    rng = np.random.default_rng([seed, _WEIGHT_STREAM])
+    rng = np.random.default_rng([seed, Stream.WEIGHTS])
     weights = layer.init(Initializer(rng, spread=np.sqrt(variances[:width]) / unit))
-    return CoordinateFlow(layer, weights, code_size, pca.axes(width), unit)
+    return CoordinateAutoencoder(layer, weights, code_size, pca.axes(width), unit)
 
 
-def earlier_flow(warm_start: WarmStart) -> CoordinateFlow | None:
+def earlier_autoencoder(warm_start: WarmStart) -> CoordinateAutoencoder | None:
     """The autoencoder of a table's model, if it has one."""
     model = warm_start.model
     for place, layer in enumerate(model.layers):
@@ -145,22 +148,24 @@ def earlier_flow(warm_start: WarmStart) -> CoordinateFlow | None:
                 unit = float(weights["unit"])
             else:  # the rows of `write` are the axes, times the unit
                 unit = float(np.linalg.norm(weights["write"][0] * model.scaler.error_scale))
-            flow_weights = weights["inner"]["flow"]
-            return CoordinateFlow(autoencoder, flow_weights, autoencoder.code_size, axes, unit)
+            inner_weights = weights["inner"]["flow"]
+            return CoordinateAutoencoder(
+                autoencoder, inner_weights, autoencoder.code_size, axes, unit
+            )
     return None
 
 
 def _usual_code_size(errors: np.ndarray, rank: int) -> int:
-    """`errors` are PCA's, at each k from 0."""
+    """The code's size if the user names none. `errors` are PCA's, at each k from 0."""
     wanted = rank // SIZES.coordinates_per_component
     wanted = int(np.clip(wanted, SIZES.smallest_code, SIZES.largest_code))
     largest_with_error = int(np.sum(errors[1:] >= SIZES.least_error * errors[0]))
     return max(1, min(wanted, largest_with_error, rank - 1))
 
 
-def _width(errors: np.ndarray, code_size: int, rank: int, unread: float) -> int:
-    """The first k at which PCA has only the `unread` share of its error left, within limits."""
-    width = int(np.argmax(errors <= unread * errors[code_size]))
+def _width(errors: np.ndarray, code_size: int, rank: int, tail: float) -> int:
+    """The first k at which PCA has only the `tail` share of its error left, within limits."""
+    width = int(np.argmax(errors <= tail * errors[code_size]))
     width = min(width, rank, max(SIZES.widest, 2 * code_size))
     if width - code_size > SIZES.rounded_beyond:
         width -= width % SIZES.width_step

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tfnpca._core.neighbours import nearest_rows
-from tfnpca._core.specs import Weights
+from tfnpca._core.neighbors import nearest_rows
+from tfnpca._core.specs import Batch
 
 
 @dataclass(frozen=True)
@@ -17,21 +17,21 @@ class Sampling:
     """How a batch is drawn. Most of its rows keep exactly the code.
 
     Attributes:
-        below_share: Of the rows, which keep only a part of the code.
-        beyond_share: Of the rows, which keep the code and some residuals.
-        least_ratio: That share falls with the error, but not below this part of itself.
-        far_boost: A row is drawn in proportion to the root of 1 plus this times its squared length,
-            over the mean. A few far rows often hold much of the error.
-        blur: Over the root of the row count, this says how far a row moves towards a neighbour, and
-            how much noise it gets. More rows lie closer together.
-        mixing: The longest move towards a neighbour, as a share of the way and over the blur.
-        noise: The largest, in standard deviations of the residuals and over the blur.
+        below_share: The share of the rows that keep only a part of the code.
+        beyond_share: The share of the rows that keep the code and some residuals.
+        least_ratio: That share is multiplied by `max(error_ratio, least_ratio)`.
+        far_boost: A row is drawn in proportion to `sqrt(1 + far_boost * ‖x‖² / mean(‖x‖²))`. A few
+            far rows often hold much of the error.
+        blur: The strength `b = min(1, blur / sqrt(rows))` says how far a row moves towards a
+            neighbour, and how much noise it gets. More rows lie closer together.
+        mixing: A row moves at most `min(1, mixing * b)` of the way towards a neighbour.
+        noise: The largest noise is `noise * b` standard deviations of the residuals.
         scatter: The rows that keep residuals are thrown off the data by this many standard
             deviations on average. Decoding magnifies a dropped residual by the encoder's slope,
             and these rows keep that slope low wherever a new row may fall.
-        neighbours: How many of a row's nearest it may move towards, unless the user names a number.
-        rows_per_neighbour: No row has more neighbours than the row count over this.
-        rank_power: A neighbour's rank is a uniform draw to this power, so nearer ones are drawn
+        neighbors: How many of a row's nearest it may move towards, unless the user names a number.
+        rows_per_neighbor: No row has more than `rows // rows_per_neighbor` neighbours.
+        rank_power: A neighbour's rank is `count * uniform ** rank_power`, so nearer ones are drawn
             more often, as UMAP weighs them more.
     """
 
@@ -43,8 +43,8 @@ class Sampling:
     mixing: float = 2.0
     noise: float = 0.35
     scatter: float = 0.5
-    neighbours: int = 10
-    rows_per_neighbour: int = 4
+    neighbors: int = 10
+    rows_per_neighbor: int = 4
     rank_power: int = 2
 
 
@@ -57,28 +57,28 @@ def plain_pairs(size: int) -> int:
     return half - round(SAMPLING.beyond_share * half)
 
 
-class Batches:
+class PerturbedBatches:
     """Draws batches from some rows.
 
     Args:
         x: `[rows, width]`, the coordinates of distinct rows.
         code_size: How many of the autoencoder's outputs are its code.
-        neighbours: With a number, the second half of a batch holds one of that many neighbours for
+        neighbors: With a number, the second half of a batch holds one of that many neighbours for
             each row of the first half.
 
     Attributes:
-        neighbour_count: How many neighbours each row has here.
+        neighbor_count: How many neighbours each row has here.
     """
 
-    def __init__(self, x: np.ndarray, code_size: int, neighbours: int | None) -> None:
+    def __init__(self, x: np.ndarray, code_size: int, neighbors: int | None) -> None:
         self._x = x.astype("f4")
         self._code_size = code_size
-        self._is_paired = neighbours is not None
+        self._is_paired = neighbors is not None
         self._spread = self._x.std(axis=0)
 
-        most_neighbours = len(x) // SAMPLING.rows_per_neighbour
-        self.neighbour_count = max(1, min(neighbours or SAMPLING.neighbours, most_neighbours))
-        self._nearest = nearest_rows(self._x, self.neighbour_count)
+        most_neighbors = len(x) // SAMPLING.rows_per_neighbor
+        self.neighbor_count = max(1, min(neighbors or SAMPLING.neighbors, most_neighbors))
+        self._nearest = nearest_rows(self._x, self.neighbor_count)
 
         squared_lengths = np.sum(x**2, axis=1)
         odds = np.sqrt(1 + SAMPLING.far_boost * squared_lengths / squared_lengths.mean())
@@ -89,14 +89,14 @@ class Batches:
         self._longest_move = min(1.0, SAMPLING.mixing * blur)
         self._largest_noise = SAMPLING.noise * blur * residual_spread
 
-    def draw(self, rng: np.random.Generator, size: int, error_ratio: float) -> Weights:
+    def draw(self, rng: np.random.Generator, size: int, error_ratio: float) -> Batch:
         """A batch. The model gets `clean + noise`, keeps `kept` components, and must give `clean`.
 
         Args:
-            rng: For every draw.
+            rng: The generator of every draw.
             size: The rows in the batch.
-            error_ratio: The code's present error over PCA's. The rows that keep residuals become
-                fewer with it, or they would come to outweigh the code.
+            error_ratio: At present, `the code's error / PCA's error`. The rows that keep residuals
+                become fewer with it, or they would come to outweigh the code.
         """
         rows = self._mixed_rows(rng, size)
         noise = self._largest_noise * rng.random((size, 1)) * rng.standard_normal(rows.shape)
@@ -113,23 +113,24 @@ class Batches:
         positions = np.searchsorted(self._cumulative_odds, rng.random(size))
         if self._is_paired:
             half = size // 2
-            positions[half : 2 * half] = self._a_neighbour_of_each(rng, positions[:half])
+            positions[half : 2 * half] = self._a_neighbor_of_each(rng, positions[:half])
         rows = self._x[positions]
-        towards = self._x[self._a_neighbour_of_each(rng, positions)] - rows
+        towards = self._x[self._a_neighbor_of_each(rng, positions)] - rows
         rows += self._longest_move * rng.random((size, 1)) * towards
         return np.asarray(rows)
 
-    def _a_neighbour_of_each(self, rng: np.random.Generator, positions: np.ndarray) -> np.ndarray:
+    def _a_neighbor_of_each(self, rng: np.random.Generator, positions: np.ndarray) -> np.ndarray:
         ranks = self._nearest.shape[1] * rng.random(len(positions)) ** SAMPLING.rank_power
         return np.asarray(self._nearest[positions, ranks.astype(int)])
 
     def _kept_counts(self, rng: np.random.Generator, size: int, error_ratio: float) -> np.ndarray:
-        """Below the code's size and beyond it, each doubling of k is drawn equally often."""
+        """Draws each row's k. Below the code's size and beyond it, k is log-uniform."""
         code_size = self._code_size
         width = self._x.shape[1]
         below = code_size ** rng.random(size)
         beyond = (code_size + 1) * (width / (code_size + 1)) ** rng.random(size)
-        is_beyond = np.arange(size) % (size // 2) >= plain_pairs(size)
+        place_in_half = np.arange(size) % (size // 2)  # the two rows of a pair have the same
+        is_beyond = place_in_half >= plain_pairs(size)
         is_beyond &= rng.random(size) < max(error_ratio, SAMPLING.least_ratio)
         is_below = rng.random(size) < SAMPLING.below_share
         kept = np.select([is_beyond, is_below], [beyond, below], code_size)

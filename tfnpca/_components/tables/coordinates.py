@@ -7,20 +7,21 @@ import numpy as np
 from tfnpca._components.linear import descending
 from tfnpca._core.rows import Rows
 from tfnpca._core.specs import Weights
-from tfnpca._layers.base import Layer
+from tfnpca._layers.base import Layer, by_place
 from tfnpca._layers.density import Gaussian
 from tfnpca._layers.flow_model import FlowModel
+from tfnpca._layers.linear import BatchNorm
 from tfnpca._layers.subspace import Subspace
 from tfnpca._layers.wide import Leading, Reflections
 
 
 @dataclass(frozen=True, eq=False)
 class Coordinates:
-    """The first `count` components of a linear PCA, over `unit`.
+    """The first `count` components of a linear PCA, divided by `unit`.
 
     Attributes:
         pca: Its two layers are BatchNorm and the rotation.
-        variances: `[features]`, of all its components and not over `unit`.
+        variances: `[features]`, the variances of all its components, before that division.
     """
 
     pca: FlowModel
@@ -45,32 +46,32 @@ class Coordinates:
         """PCA with `layer` on these coordinates. `variances` are those of all its components."""
         pca = self.pca
         # The layer has centred the coordinates, so BatchNorm must not do that again.
-        batch_norm = pca.weights["0"] | {"mean": np.zeros(pca.scaler.features)}
-        rotation = pca.weights["1"]
+        batch_norm = pca.layer_weights(BatchNorm) | {"mean": np.zeros(pca.scaler.features)}
+        rotation = pca.weights[pca.rotation_key]
 
         layers: tuple[Layer, ...]
         if isinstance(pca.layers[-1], Reflections):
-            # A wide table's model begins with those two, so that the axes are stored only once.
+            # A wide table's has BatchNorm and the rotation first, to store the axes only once.
             layers = (*pca.layers, Leading(self.count, layer))
             leading = {"inner": weights, "unit": np.array(self.unit)}
-            by_place = {"0": batch_norm, "1": rotation, "2": leading}
+            layer_weights = [batch_norm, rotation, leading]
         else:
-            # Any other ends with them, as the paper's does.
+            # Any other model ends with BatchNorm and the rotation, as the paper's does.
             layers = (Subspace(pca.scaler.features, self.count, layer), *pca.layers)
             write = pca.axes(self.count).T * self.unit / pca.scaler.error_scale
             subspace = {"read": self._projection(), "write": write, "inner": weights}
-            by_place = {"0": subspace, "1": batch_norm, "2": rotation}
+            layer_weights = [subspace, batch_norm, rotation]
 
         spread = descending(np.r_[np.sqrt(variances[: self.count]), pca.spread[self.count :]])
         return replace(
             pca,
             layers=layers,
-            density=Gaussian(0, len(layers)),
-            weights=by_place | {"density": {"scale": spread}},
+            density=Gaussian(start=0, stop=len(layers)),
+            weights=by_place(layer_weights) | {"density": {"scale": spread}},
             spread=spread,
         )
 
     def _projection(self) -> np.ndarray:
-        """`[features, count]`: from the scaler's output to the coordinates."""
+        """`[features, count]`: the matrix from the scaler's output to the coordinates."""
         axes = self.pca.axes(self.count)
         return np.asarray(self.pca.scaler.error_scale[:, None] * axes / self.unit)

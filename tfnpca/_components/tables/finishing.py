@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tfnpca._components.linear import descending
-from tfnpca._components.tables.autoencoder import CoordinateFlow
+from tfnpca._components.tables.autoencoder import CoordinateAutoencoder
 from tfnpca._components.tables.coordinates import Coordinates
 from tfnpca._components.tables.regressions import fit_regressions
 from tfnpca._core.rows import in_chunks
@@ -26,7 +26,7 @@ _ROW_COST = 2048  # for `in_chunks`: about the values that the autoencoder holds
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class CoordinateRows:
     """Some rows in principal coordinates.
 
     Attributes:
@@ -41,9 +41,11 @@ class Sample:
     folds: np.ndarray
     is_distinct: np.ndarray
 
-    def for_flow(self, flow: CoordinateFlow) -> np.ndarray:
-        """`[rows, flow.width]`: the leading coordinates, turned to the flow's axes."""
-        return np.asarray(self.x[:, : flow.width] @ self.coordinates.rotation_to(flow.axes))
+    def for_autoencoder(self, autoencoder: CoordinateAutoencoder) -> np.ndarray:
+        """`[rows, autoencoder.width]`: the leading coordinates, turned to its axes."""
+        return np.asarray(
+            self.x[:, : autoencoder.width] @ self.coordinates.rotation_to(autoencoder.axes)
+        )
 
 
 class Components(NamedTuple):
@@ -53,22 +55,27 @@ class Components(NamedTuple):
     variances: np.ndarray
 
 
-def finished(sample: Sample, flow: CoordinateFlow | None, seed: int) -> Components | None:
-    """The model around a trained flow, or of regressions alone. None if it would be linear PCA."""
+def finished(
+    sample: CoordinateRows, autoencoder: CoordinateAutoencoder | None, seed: int
+) -> Components | None:
+    """The model around a trained autoencoder, or of regressions alone.
+
+    Returns None if that model would be linear PCA.
+    """
     coordinates = sample.coordinates
-    code_size = flow.code_size if flow else 1
-    width = flow.width if flow else 0
+    code_size = autoencoder.code_size if autoencoder else 1
+    width = autoencoder.width if autoencoder else 0
     weights: Weights = {}
 
     z = sample.x.copy()
-    if flow:
-        z[:, :width] = in_chunks(flow.encode, sample.for_flow(flow), _ROW_COST)
-        weights["flow"] = flow.weights
-        weights["rotation"] = coordinates.rotation_to(flow.axes)
+    if autoencoder:
+        z[:, :width] = in_chunks(autoencoder.encode, sample.for_autoencoder(autoencoder), _ROW_COST)
+        weights["flow"] = autoencoder.weights
+        weights["rotation"] = coordinates.rotation_to(autoencoder.axes)
     weights["mean"] = z.mean(axis=0)
 
     regressions = fit_regressions(z - weights["mean"], sample.folds, code_size, width, seed)
-    if not flow and not regressions.stack.layers:
+    if not autoencoder and not regressions.stack.layers:
         return None
     weights["regressions"] = regressions.weights
 
@@ -79,12 +86,12 @@ def finished(sample: Sample, flow: CoordinateFlow | None, seed: int) -> Componen
     weights["scale"] = stretched / spread
 
     variances = np.r_[np.square(stretched * coordinates.unit), later_variances]
-    layer = TableComponents(width, flow.layer if flow else Stack(), regressions.stack)
+    layer = TableComponents(width, autoencoder.layer if autoencoder else Stack(), regressions.stack)
     return Components(coordinates.model(layer, weights, variances), variances)
 
 
 def _strictly_descending(spread: np.ndarray, least: float) -> np.ndarray:
-    """No component is shrunk to fit under an earlier one: the earlier one is stretched instead."""
+    """Makes the spreads descend by stretching earlier components, never by shrinking later ones."""
     places_from_end = np.arange(1, len(spread) + 1)
     margins = (_DESCENT**places_from_end)[::-1]
     return np.asarray(descending(np.maximum(spread, least)) * margins)

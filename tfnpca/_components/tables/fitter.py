@@ -12,7 +12,7 @@ import numpy as np
 from tfnpca._components.base import Fit, Fitter
 from tfnpca._components.outcome import Outcome, linear_fallback, summarize
 from tfnpca._components.settings import FitSettings
-from tfnpca._components.tables.autoencoder import CoordinateFlow, earlier_flow
+from tfnpca._components.tables.autoencoder import CoordinateAutoencoder, earlier_autoencoder
 from tfnpca._components.training_data import TrainingData
 from tfnpca._core import deferred
 from tfnpca._core.rows import Rows
@@ -44,16 +44,19 @@ class TableFitter(Fitter, tag="tables"):
         if data.distinct_rows < SETTINGS.fewest_rows or not data.can_validate:
             reason = f"{data.distinct_rows} distinct rows are too few to tell a gain from noise"
             return linear_fallback(data, reason)
-        flow = self.first_flow(data, run)
-        return deferred.nonlinear_table.fit_nonlinear(data, self.neighbors, flow, run)
+        autoencoder = self.first_autoencoder(data, run)
+        return deferred.nonlinear_table.fit_nonlinear(data, self.neighbors, autoencoder, run)
 
-    def first_flow(self, data: TrainingData, run: Run) -> CoordinateFlow | None:
-        """An autoencoder to go on training. With None, training starts at linear PCA."""
-        return earlier_flow(run.warm_start) if run.warm_start else None
+    def first_autoencoder(self, data: TrainingData, run: Run) -> CoordinateAutoencoder | None:
+        """An autoencoder to go on training. With None, training starts at linear PCA.
+
+        Only the subclass that resumes old checkpoints needs `data`, to find their axes again.
+        """
+        return earlier_autoencoder(run.warm_start) if run.warm_start else None
 
 
 class Budget(NamedTuple):
-    """More rows repay more steps: `steps_per_root_row`, from `fewest_steps` to `most_steps`."""
+    """More rows repay more steps: `steps_per_root_row * sqrt(rows)`, within the two bounds."""
 
     steps_per_root_row: int
     fewest_steps: int
@@ -72,13 +75,13 @@ OPTIMIZER = AdamSettings(clip_norm=1.0, weight_decay=0.05, average_decay=0.97)
 
 
 @dataclass(frozen=True)
-class Settings:
+class TableSettings:
     """What a table and a map have in common.
 
     Attributes:
-        smallest_batch: Whatever the user asks for, since two of the losses compare the rows of a
-            batch with each other.
-        fewest_rows: Distinct ones. Fewer cannot tell a gain from noise.
+        smallest_batch: No batch is smaller, whatever the user asks for, since two of the losses
+            compare the rows of a batch with each other.
+        fewest_rows: The fewest distinct rows to train on. Fewer cannot tell a gain from noise.
     """
 
     learning_rate: float = 0.006
@@ -87,7 +90,7 @@ class Settings:
     fewest_rows: int = 40
 
 
-SETTINGS = Settings()
+SETTINGS = TableSettings()
 
 
 def table_fitter(settings: FitSettings, rows: int) -> TableFitter:

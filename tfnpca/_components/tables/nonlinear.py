@@ -7,31 +7,33 @@ import numpy as np
 from sklearn.isotonic import isotonic_regression
 
 from tfnpca._components.outcome import Outcome, linear_fallback
-from tfnpca._components.tables.autoencoder import CoordinateFlow, new_flow, unread_share
+from tfnpca._components.tables.autoencoder import CoordinateAutoencoder, new_autoencoder, tail_share
 from tfnpca._components.tables.coordinates import Coordinates
-from tfnpca._components.tables.finishing import Sample, finished
+from tfnpca._components.tables.finishing import CoordinateRows, finished
 from tfnpca._components.tables.stage import AutoencoderStage, StageRows
 from tfnpca._components.training_data import TrainingData
 from tfnpca._core.errors import InputError
-from tfnpca._core.rows import Rows
+from tfnpca._core.rows import sampled_positions
 from tfnpca._core.specs import Weights
 from tfnpca._core.statistics import tail_sums
 from tfnpca._training.loop import train
+from tfnpca._training.objective import single_layer_weights
 from tfnpca._training.run import Run
 
 
 @dataclass(frozen=True)
 class Limits:
-    """On the rows and the coordinates that are used.
+    """The limits on the rows and the coordinates that are used.
 
     Attributes:
         rows: A sample of this size trains the components. The steps could not use more.
         coordinates: How many principal coordinates are changed, or twice the code's size.
-        no_variance: Of the largest variance. Directions with less are left exactly as they are.
+        no_variance: A direction with less than this share of the largest variance is left exactly
+            as they are.
         shared_variance: A wide table's axis counts if validation rows have this share of the
             training rows' variance along it. Any other holds only the noise of a few rows.
         shared_rows: The most validation rows that this share is measured on.
-        largest_share: It is cut off here before it is smoothed over the axes.
+        largest_share: Each axis's share is clipped to this before the shares are smoothed.
     """
 
     rows: int = 30_000
@@ -47,32 +49,33 @@ _MAP_SIZE = 2  # a map is a plane
 _SMALLEST_VARIANCE = 1e-300  # keeps a ratio finite
 
 
-class Samples(NamedTuple):
+class CoordinateSplit(NamedTuple):
     """The rows, in principal coordinates.
 
     Attributes:
-        training: In their own PCA.
-        validation: In the same PCA, to which they are as new as future rows will be.
-        all_rows: In the PCA of them all, which the final model has.
+        training: The training rows, in their own PCA.
+        validation: The validation rows in the training rows' PCA, to which they are as new as
+            future rows will be.
+        all_rows: All the rows in the PCA of them all, which the final model has.
     """
 
-    training: Sample
-    validation: Sample
-    all_rows: Sample
+    training: CoordinateRows
+    validation: CoordinateRows
+    all_rows: CoordinateRows
 
 
 def fit_nonlinear(
-    data: TrainingData, neighbours: int | None, flow: CoordinateFlow | None, run: Run
+    data: TrainingData, neighbors: int | None, autoencoder: CoordinateAutoencoder | None, run: Run
 ) -> Outcome:
     """The nonlinear model, or else linear PCA with a warning that says why.
 
     Args:
         data: The rows.
-        neighbours: For a map, how many of each row's to keep near it.
-        flow: The autoencoder that training starts from. None makes a new one.
+        neighbors: For a map, how many of each row's neighbours to keep near it.
+        autoencoder: The autoencoder that training starts from. None makes a new one.
         run: The monitor, the checkpoints and the devices.
     """
-    is_map = bool(neighbours)
+    is_map = bool(neighbors)
     components = data.fitter.components
     if is_map:
         components = min(components or _MAP_SIZE, _MAP_SIZE)
@@ -82,14 +85,16 @@ def fit_nonlinear(
     if is_map and rank == components:
         return linear_fallback(data, "the rows lie in a plane, which PCA maps exactly")
 
-    if flow is None:
-        unread = unread_share(data.distinct_rows, is_map)
-        flow = new_flow(data.linear, data.eigenvalues, rank, components, unread, data.fitter.seed)
-    samples = read_samples(data, flow, rank)
-    stage = make_stage(data, flow, samples, neighbours, run)
-    weights = train(stage, run)["flow"]["0"]
-    outcome = _outcome(stage, flow, weights, samples, is_map, data.fitter.seed)
-    return outcome or linear_fallback(data, _no_gain(data, stage, flow, is_map))
+    if autoencoder is None:
+        tail = tail_share(data.distinct_rows, is_map)
+        autoencoder = new_autoencoder(
+            data.linear, data.eigenvalues, rank, components, tail, data.fitter.seed
+        )
+    samples = read_samples(data, autoencoder, rank)
+    stage = make_stage(data, autoencoder, samples, neighbors, run)
+    weights = single_layer_weights(train(stage, run))
+    outcome = _outcome(stage, autoencoder, weights, samples, is_map, data.fitter.seed)
+    return outcome or linear_fallback(data, _no_gain(data, stage, autoencoder, is_map))
 
 
 def table_rank(data: TrainingData) -> int:
@@ -100,25 +105,27 @@ def table_rank(data: TrainingData) -> int:
     if not data.wide:
         return rank
     least = 2 * (data.fitter.components or _MAP_SIZE)
-    return min(rank, data.baseline.ordered, max(_shared_axes(data), least))
+    return min(rank, data.baseline.principal_axis_count, max(_shared_axes(data), least))
 
 
-def read_samples(data: TrainingData, flow: CoordinateFlow, rank: int) -> Samples:
-    """The rows in as many coordinates as the flow and the regressions will change.
+def read_samples(
+    data: TrainingData, autoencoder: CoordinateAutoencoder, rank: int
+) -> CoordinateSplit:
+    """The rows in as many coordinates as the autoencoder and the regressions will change.
 
     Raises:
-        InputError: The flow is an earlier model's, and reads more axes than these rows have.
+        InputError: The autoencoder is an earlier model's, and reads more axes than these rows have.
     """
-    if flow.width > data.baseline.ordered:
+    if autoencoder.width > data.baseline.principal_axis_count:
         raise InputError(
-            f"The model reads {flow.width} principal axes, and these rows have only "
-            f"{data.baseline.ordered}. Give warm_start more rows, or turn it off."
+            f"The model reads {autoencoder.width} principal axes, and these rows have only "
+            f"{data.baseline.principal_axis_count}. Give warm_start more rows, or turn it off."
         )
-    count = min(rank, max(LIMITS.coordinates, 2 * flow.code_size))
-    count = max(count, flow.width)
-    of_training = Coordinates(data.baseline, data.baseline_eigenvalues, count, flow.unit)
-    of_all_rows = Coordinates(data.linear, data.eigenvalues, count, flow.unit)
-    return Samples(
+    count = min(rank, max(LIMITS.coordinates, 2 * autoencoder.code_size))
+    count = max(count, autoencoder.width)
+    of_training = Coordinates(data.baseline, data.baseline_eigenvalues, count, autoencoder.unit)
+    of_all_rows = Coordinates(data.linear, data.eigenvalues, count, autoencoder.unit)
+    return CoordinateSplit(
         training=_sample(data, of_training, np.flatnonzero(~data.is_validation)),
         validation=_sample(data, of_training, np.flatnonzero(data.is_validation)),
         all_rows=_sample(data, of_all_rows, np.arange(len(data.rows))),
@@ -126,74 +133,78 @@ def read_samples(data: TrainingData, flow: CoordinateFlow, rank: int) -> Samples
 
 
 def make_stage(
-    data: TrainingData, flow: CoordinateFlow, samples: Samples, neighbours: int | None, run: Run
+    data: TrainingData,
+    autoencoder: CoordinateAutoencoder,
+    samples: CoordinateSplit,
+    neighbors: int | None,
+    run: Run,
 ) -> AutoencoderStage:
-    """The stage that trains the flow, on one row of each group of near-duplicates."""
+    """The stage that trains the autoencoder, on one row of each group of near-duplicates."""
     training, validation, all_rows = samples
-    linear_errors = tail_sums(data.baseline_eigenvalues) / flow.unit**2
+    linear_errors = tail_sums(data.baseline_eigenvalues) / autoencoder.unit**2
     # Along the axes that the samples leave out, each row is given the training rows' mean error.
-    unread_errors = np.sum(validation.x[:, flow.width :] ** 2, axis=1)
-    unread_errors += linear_errors[validation.coordinates.count]
+    tail_errors = np.sum(validation.x[:, autoencoder.width :] ** 2, axis=1)
+    tail_errors += linear_errors[validation.coordinates.count]
     rows = StageRows(
-        training=training.for_flow(flow)[training.is_distinct],
-        validation=validation.for_flow(flow)[validation.is_distinct],
-        unread_errors=unread_errors[validation.is_distinct],
-        all_rows=all_rows.for_flow(flow)[all_rows.is_distinct],
+        training=training.for_autoencoder(autoencoder)[training.is_distinct],
+        validation=validation.for_autoencoder(autoencoder)[validation.is_distinct],
+        tail_errors=tail_errors[validation.is_distinct],
+        all_rows=all_rows.for_autoencoder(autoencoder)[all_rows.is_distinct],
     )
     fitter = data.fitter
     return AutoencoderStage(
-        flow, rows, linear_errors, neighbours, fitter.schedule, fitter.seed, run.monitor
+        autoencoder, rows, linear_errors, neighbors, fitter.schedule, fitter.seed, run.monitor
     )
 
 
 def _outcome(
     stage: AutoencoderStage,
-    flow: CoordinateFlow,
+    autoencoder: CoordinateAutoencoder,
     final_weights: Weights,
-    samples: Samples,
+    samples: CoordinateSplit,
     is_map: bool,
     seed: int,
 ) -> Outcome | None:
-    """The trained flow's model if it was accepted, or else that of any regressions that gain."""
-    validated_flow = None
-    final_flow = None
+    """The autoencoder's model if it was accepted, or else that of any regressions that gain."""
+    validated_autoencoder = None
+    final_autoencoder = None
     if stage.accepted_weights:
-        validated_flow = flow.with_weights(stage.accepted_weights)
-        final_flow = flow.with_weights(final_weights)
+        validated_autoencoder = autoencoder.with_weights(stage.accepted_weights)
+        final_autoencoder = autoencoder.with_weights(final_weights)
     elif is_map:  # regressions alone make no map
         return None
 
-    validated = finished(samples.training, validated_flow, seed)
+    validated = finished(samples.training, validated_autoencoder, seed)
     if validated is None:
         return None
-    final = finished(samples.all_rows, final_flow, seed)
+    final = finished(samples.all_rows, final_autoencoder, seed)
     if final is None:
         return None
     return Outcome(final.model, validated.model, stage.last_step, final.variances)
 
 
 def _no_gain(
-    data: TrainingData, stage: AutoencoderStage, flow: CoordinateFlow, is_map: bool
+    data: TrainingData, stage: AutoencoderStage, autoencoder: CoordinateAutoencoder, is_map: bool
 ) -> str:
     """Why the model is linear PCA after all."""
     kind = "map" if is_map else "nonlinear model"
     return (
         f"on {len(data.validation):,} held-out rows, the {kind} had {stage.error_ratio:.2f} of its "
-        f"error at k = {flow.code_size}, and showed no clear gain"
+        f"error at k = {autoencoder.code_size}, and showed no clear gain"
     )
 
 
-def _sample(data: TrainingData, coordinates: Coordinates, positions: np.ndarray) -> Sample:
+def _sample(data: TrainingData, coordinates: Coordinates, positions: np.ndarray) -> CoordinateRows:
     """The rows at these positions, or a sample of them if they are too many."""
-    positions = Rows.of(positions).sample(LIMITS.rows).take()
+    positions = positions[sampled_positions(len(positions), LIMITS.rows)]
     split = data.split.subset(positions)
     x = coordinates.read(data.rows.subset(positions))
-    return Sample(coordinates, x, split.folds, split.is_first)
+    return CoordinateRows(coordinates, x, split.folds, split.is_first)
 
 
 def _shared_axes(data: TrainingData) -> int:
     """How many of a wide table's leading axes new rows vary along too."""
-    count = data.baseline.ordered
+    count = data.baseline.principal_axis_count
     coordinates = Coordinates(data.baseline, data.baseline_eigenvalues, count, unit=1.0)
     x = coordinates.read(data.validation.sample(LIMITS.shared_rows))
     training_variances = np.maximum(data.baseline_eigenvalues[:count], _SMALLEST_VARIANCE)

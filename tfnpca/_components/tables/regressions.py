@@ -13,20 +13,22 @@ import numpy as np
 from tfnpca._components.validation import Comparison, relative_changes
 from tfnpca._core.arrays import NUMPY
 from tfnpca._core.specs import Weights
+from tfnpca._core.streams import Stream
 from tfnpca._layers.base import Stack
 from tfnpca._layers.tables import Regression
 
 
 @dataclass(frozen=True)
-class Settings:
-    """Of each regression.
+class RegressionSettings:
+    """The random features and the penalties of each regression.
 
     Attributes:
-        features: How many random ones it has. Twice as many gain under 2%.
+        features: How many random features a regression has. Twice as many gain under 2%.
         input_spread: The standard deviation of a feature's input. With less the feature would be
             nearly linear.
-        offset_spread: That of its bias, which spreads the features' bends across the data.
-        penalties: Those that cross-validation tries, over a feature's mean square.
+        offset_spread: The standard deviation of a feature's bias, which spreads the features' bends
+            across the data.
+        penalties: Cross-validation tries `penalty * mean(features ** 2)` for each of these.
         tolerance: The share of the best gain that is given up for a larger penalty, which keeps the
             predictions for unusual rows small.
     """
@@ -38,8 +40,7 @@ class Settings:
     tolerance: float = 0.1
 
 
-SETTINGS = Settings()
-_FEATURE_STREAM = 3  # of the seed's random numbers
+SETTINGS = RegressionSettings()
 
 
 class Regressions(NamedTuple):
@@ -60,9 +61,9 @@ def fit_regressions(
         folds: `[rows]`, each one's fold for cross-validation.
         first_size: The first regression reads this many components, and each next twice as many.
         first_target: The components before it stay as they are.
-        seed: Of the random features.
+        seed: The seed of the random features.
     """
-    rng = np.random.default_rng([seed, _FEATURE_STREAM])
+    rng = np.random.default_rng([seed, Stream.REGRESSION_FEATURES])
     layers: list[Regression] = []
     weights: Weights = {}
     earlier_size = 0
@@ -107,7 +108,7 @@ def _beats_no_prediction(predictions: np.ndarray, targets: np.ndarray) -> bool:
 
 
 def _random_features(spread: np.ndarray, rng: np.random.Generator) -> Weights:
-    """Strong components count for more in them, by the root of their standard deviation."""
+    """Draws the features' weights. A component counts by `sqrt(spread / sum(spread))`."""
     shares = np.sqrt(spread / spread.sum())
     directions = rng.standard_normal((len(spread), SETTINGS.features)) * shares[:, None]
     offsets = SETTINGS.offset_spread * rng.standard_normal(SETTINGS.features)

@@ -1,6 +1,6 @@
 """The stage that trains the autoencoder of a table or a map. It has two phases.
 
-1. The search trains at a constant rate without the validation rows, until their loss has stalled.
+1. Early stopping trains at a constant rate without the validation rows, until their loss stalls.
 2. If they then accept the autoencoder, the decay trains it on all the rows while the rate falls to
    zero.
 """
@@ -12,114 +12,124 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tfnpca._components.tables.autoencoder import CoordinateFlow
-from tfnpca._components.tables.batches import Batches, plain_pairs
-from tfnpca._components.tables.scoring import Score, Scorer
+from tfnpca._components.tables.autoencoder import CoordinateAutoencoder
+from tfnpca._components.tables.batches import PerturbedBatches, plain_pairs
+from tfnpca._components.tables.scoring import AutoencoderScore, Scorer
 from tfnpca._core.replicas import replica_sum
-from tfnpca._core.specs import Weights
+from tfnpca._core.specs import Batch, State, Weights
+from tfnpca._core.streams import Stream
 from tfnpca._layers.base import Stack
 from tfnpca._training.loop import Stage
 from tfnpca._training.losses.base import DataStatistics, Encoded, LossTerm
 from tfnpca._training.losses.distances import Distances
-from tfnpca._training.losses.neighbours import Neighbours
+from tfnpca._training.losses.neighbors import Neighbors
 from tfnpca._training.losses.reconstruction import Reconstruction
 from tfnpca._training.monitor import Monitor
-from tfnpca._training.objective import Objective, TrainingBlock
+from tfnpca._training.objective import (
+    Objective,
+    TrainingBlock,
+    as_single_layer,
+    pad_components,
+    single_layer_weights,
+)
 from tfnpca._training.schedule import Schedule
 from tfnpca._training.trainer import Trainer
 
 
 @dataclass(frozen=True)
-class Settings:
-    """The losses' weights, beside 1 for reconstruction, and when the search ends.
+class AutoencoderStageSettings:
+    """The losses' weights, beside 1 for reconstruction, and when early stopping stops.
 
     Attributes:
         distances_weight: More would cost error, and less would let the code fold. It falls in
             proportion to the error, so that it does not come to outweigh it.
-        neighbours_weight: In a map the neighbours count for more than the error does.
-        bandwidth: The squared distance within which rows of a map are alike, over its variance.
-        search_share: The most of the steps that the search takes.
-        validation_interval: In steps.
-        patience: The search ends after this share of the steps without an improvement.
-        least_patience: In steps.
-        least_improvement: The least fall in the validation loss that counts, over the error.
+        neighbors_weight: In a map the neighbours count for more than the error does.
+        bandwidth: Rows of a map are alike within a squared distance of `bandwidth * variance`.
+        first_phase_share: The first phase takes at most this share of the steps.
+        validation_interval: The steps between two validations.
+        patience: Early stopping stops after this share of the steps without an improvement.
+        least_patience: The patience is never fewer steps than this.
+        least_improvement: The validation loss must fall by `least_improvement * error_ratio` to
+            count.
     """
 
     distances_weight: float = 0.06
-    neighbours_weight: float = 3.0
+    neighbors_weight: float = 3.0
     bandwidth: float = 0.0006
-    search_share: float = 0.6
+    first_phase_share: float = 0.6
     validation_interval: int = 50
     patience: float = 0.25
     least_patience: int = 250
     least_improvement: float = 0.01
 
 
-SETTINGS = Settings()
-_BATCH_STREAM = 2  # of the seed's random numbers
+SETTINGS = AutoencoderStageSettings()
 
 
-def loss_terms(flow: CoordinateFlow, batch_size: int, is_map: bool) -> tuple[LossTerm, ...]:
+def loss_terms(
+    autoencoder: CoordinateAutoencoder, batch_size: int, is_map: bool
+) -> tuple[LossTerm, ...]:
     """What the autoencoder minimises."""
     terms: list[LossTerm] = [
-        Reconstruction(max_k=flow.width - 1),
-        Distances(SETTINGS.distances_weight, code_size=flow.code_size),
+        Reconstruction(max_k=autoencoder.width - 1),
+        Distances(SETTINGS.distances_weight, code_size=autoencoder.code_size),
     ]
     if is_map:
-        neighbours = Neighbours(
-            SETTINGS.neighbours_weight,
-            ks=(flow.code_size,),
+        neighbors = Neighbors(
+            SETTINGS.neighbors_weight,
+            ks=(autoencoder.code_size,),
             bandwidth=SETTINGS.bandwidth,
             sharpness=1.0,  # as in t-SNE
             pairs=plain_pairs(batch_size),
         )
-        terms.append(neighbours)
+        terms.append(neighbors)
     return tuple(terms)
 
 
 class StageRows(NamedTuple):
-    """Distinct rows in the flow's coordinates.
+    """Distinct rows in the autoencoder's coordinates.
 
     Attributes:
-        training: `[rows, width]`, for the search.
+        training: `[rows, width]`, for the first phase.
         validation: `[rows, width]`.
-        unread_errors: For each validation row, its squared length along all the other axes.
+        tail_errors: For each validation row, its squared length along all the other axes.
         all_rows: `[rows, width]`, for the decay.
     """
 
     training: np.ndarray
     validation: np.ndarray
-    unread_errors: np.ndarray
+    tail_errors: np.ndarray
     all_rows: np.ndarray
 
 
 class Centred(TrainingBlock):
     """Subtracts the batch's mean, so that a dropped component takes its mean, as in the model."""
 
-    def __call__(self, w: Weights, state: Weights, h: tf.Tensor) -> Encoded:
+    def __call__(self, w: Weights, state: State, h: tf.Tensor) -> Encoded:
         count, total = replica_sum([tf.cast(tf.shape(h)[0], h.dtype), tf.reduce_sum(h, axis=0)])
         mean = total / count
 
         def decode(leading: tf.Tensor) -> tf.Tensor:
-            return tf.pad(leading, [[0, 0], [0, h.shape[1] - leading.shape[1]]]) + mean
+            return pad_components(leading, h.shape[1]) + mean
 
         z = h - mean
         return Encoded(z, decode, log_prob=0.0, whitened=z)
 
 
 class AutoencoderStage(Stage):
-    """Trains the flow, with early stopping.
+    """Trains the autoencoder, with early stopping.
 
     Its `progress` has the latest "error_ratio", the best validation "gain", and the "best_step"
-    that had it. Once the search is over it has the "search_steps", and any "accepted" weights.
+    that had it. After the first phase it has that phase's length under "search_steps", and any
+    "accepted" weights.
 
     Args:
-        flow: With the weights that training starts from.
-        rows: In its coordinates.
+        autoencoder: The layer, with the weights that training starts from.
+        rows: The rows, in the autoencoder's coordinates.
         linear_errors: PCA's error at each k from 0, in the coordinates' units.
-        neighbours: For a map, how many of each row's to keep near it.
-        schedule: Its `steps` are those of both phases, if the search does not end early.
-        seed: Of the batches.
+        neighbors: For a map, how many of each row's neighbours to keep near it.
+        schedule: Its `steps` are those of both phases, if the first does not stop early.
+        seed: The seed of the batches.
         monitor: Is told of each validation.
     """
 
@@ -128,111 +138,122 @@ class AutoencoderStage(Stage):
 
     def __init__(
         self,
-        flow: CoordinateFlow,
+        autoencoder: CoordinateAutoencoder,
         rows: StageRows,
         linear_errors: np.ndarray,
-        neighbours: int | None,
+        neighbors: int | None,
         schedule: Schedule,
         seed: int,
         monitor: Monitor,
     ) -> None:
-        is_map = neighbours is not None
-        self._flow = flow
+        is_map = neighbors is not None
+        self._autoencoder = autoencoder
         self._all_rows = rows.all_rows
-        self._neighbours = neighbours
+        self._neighbors = neighbors
         self._seed = seed
         self._monitor = monitor
-        self._search_batches = Batches(rows.training, flow.code_size, neighbours)
-        scored_neighbours = self._search_batches.neighbour_count if is_map else None
-        self._scorer = Scorer(rows.training, rows.validation, rows.unread_errors, scored_neighbours)
+        self._training_batches = PerturbedBatches(rows.training, autoencoder.code_size, neighbors)
+        scored_neighbors = self._training_batches.neighbor_count if is_map else None
+        self._scorer = Scorer(rows.training, rows.validation, rows.tail_errors, scored_neighbors)
 
         self.schedule = schedule
         self.progress = {"gain": -np.inf, "best_step": 0, "error_ratio": 1.0}
-        terms = loss_terms(flow, schedule.batch_size, is_map)
-        self.objective = Objective(Stack((flow.layer,)), Centred(), terms, schedule.batch_size)
-        ones = np.ones(flow.width)  # the coordinates are in the units of errors already
+        terms = loss_terms(autoencoder, schedule.batch_size, is_map)
+        self.objective = Objective(
+            Stack((autoencoder.layer,)), Centred(), terms, schedule.batch_size
+        )
+        ones = np.ones(autoencoder.width)  # the coordinates are in the units of errors already
         state = self.objective.initial_state(DataStatistics(ones, ones, linear_errors))
-        self.initial_variables = {"weights": {"flow": {"0": flow.weights}}, "state": state}
+        self.initial_variables = {"weights": as_single_layer(autoencoder.weights), "state": state}
 
-    # What the search found
+    # What early stopping found
 
     @property
     def error_ratio(self) -> float:
-        """The code's error over PCA's, at the latest validation."""
+        """`the code's error / PCA's error`, at the latest validation."""
         return float(self.progress["error_ratio"])
 
     @property
     def accepted_weights(self) -> Weights | None:
-        """The weights at the end of the search, if the validation rows accepted them."""
+        """The weights at the end of the first phase, if the validation rows accepted them."""
         return self.progress.get("accepted")
 
     @property
     def last_step(self) -> int:
-        """Known once the search is over. Any decay is as much shorter as the search was."""
+        """The stage's last step, known after the first phase. Both phases shorten alike."""
         if not self.accepted_weights:
-            return self._search_steps
-        return round(self.schedule.steps * self._search_steps / self._longest_search)
+            return self._stopping_step
+        return round(self.schedule.steps * self._stopping_step / self._latest_stopping_step)
 
     # What the loop calls
 
-    def batch(self, step: int) -> Weights:
-        batches = self._search_batches if self._is_searching else self._decay_batches
-        rng = np.random.default_rng([self._seed, _BATCH_STREAM, step])
-        return batches.draw(rng, self.schedule.batch_size, self.error_ratio)
+    def batch(self, step: int) -> Batch:
+        batches = self._training_batches if self._in_first_phase else self._decay_batches
+        rng = np.random.default_rng([self._seed, Stream.BATCH, step])
+        batch = batches.draw(rng, self.schedule.batch_size, self.error_ratio)
+        terms_rng = np.random.default_rng([self._seed, Stream.TABLE_TERMS, step])
+        return self.objective.draw(terms_rng) | batch  # this "kept" replaces `Reconstruction`'s
 
     def learning_rate(self, step: int) -> float:
         rate = self.schedule.rate_before_decay(step)
-        if self._is_searching:
+        if self._in_first_phase:
             return rate
-        return rate * (self.last_step - step) / (self.last_step - self._search_steps)
+        return rate * (self.last_step - step) / (self.last_step - self._stopping_step)
 
     def after_step(self, step: int, trainer: Trainer) -> bool:
-        if self._is_searching and self._is_validation_step(step):
-            weights = trainer.averaged_weights()["flow"]["0"]
-            score = self._scorer(self._flow.with_weights(weights))
-            self._take_note(step, score, trainer)
-            if self._has_search_ended(step):
+        if self._in_first_phase and self._is_validation_step(step):
+            weights = single_layer_weights(trainer.averaged_weights())
+            score = self._scorer(self._autoencoder.with_weights(weights))
+            self._report(step, score)
+            self._track_progress(step, score)
+            self._reweigh_distances(trainer)
+            if self._should_stop(step):
                 self.progress["search_steps"] = step
                 if score.comparison.is_accepted:
                     self.progress["accepted"] = weights
-        return not self._is_searching and step >= self.last_step
+        return not self._in_first_phase and step >= self.last_step
 
-    # The search
+    # Early stopping
 
     @property
-    def _is_searching(self) -> bool:
+    def _in_first_phase(self) -> bool:
         return "search_steps" not in self.progress
 
     @property
-    def _search_steps(self) -> int:
+    def _stopping_step(self) -> int:
         return int(self.progress["search_steps"])
 
     @property
-    def _longest_search(self) -> int:
-        return max(1, round(SETTINGS.search_share * self.schedule.steps))
+    def _latest_stopping_step(self) -> int:
+        return max(1, round(SETTINGS.first_phase_share * self.schedule.steps))
 
     @cached_property
-    def _decay_batches(self) -> Batches:
-        return Batches(self._all_rows, self._flow.code_size, self._neighbours)
+    def _decay_batches(self) -> PerturbedBatches:
+        return PerturbedBatches(self._all_rows, self._autoencoder.code_size, self._neighbors)
 
     def _is_validation_step(self, step: int) -> bool:
-        return step % SETTINGS.validation_interval == 0 or step >= self._longest_search
+        return step % SETTINGS.validation_interval == 0 or step >= self._latest_stopping_step
 
-    def _has_search_ended(self, step: int) -> bool:
+    def _should_stop(self, step: int) -> bool:
         patience = max(SETTINGS.patience * self.schedule.steps, SETTINGS.least_patience)
-        return step >= self._longest_search or step - int(self.progress["best_step"]) >= patience
+        has_stalled = step - int(self.progress["best_step"]) >= patience
+        return has_stalled or step >= self._latest_stopping_step
 
-    def _take_note(self, step: int, score: Score, trainer: Trainer) -> None:
-        """Reports the score, remembers an improvement, and weighs the distances by the error."""
-        values = {f"error_over_pca_{self._flow.code_size}": score.error_ratio}
+    def _report(self, step: int, score: AutoencoderScore) -> None:
+        """Tells the monitor of a validation."""
+        values = {f"error_over_pca_{self._autoencoder.code_size}": score.error_ratio}
         if score.recall is not None:
             values["neighbours_kept"] = score.recall
         self._monitor.on_validation(step, values)
 
+    def _track_progress(self, step: int, score: AutoencoderScore) -> None:
+        """Remembers the error, and the step if it is the best so far."""
         self.progress["error_ratio"] = score.error_ratio
         gain = score.comparison.gain
         if gain > self.progress["gain"] + SETTINGS.least_improvement * score.error_ratio:
             self.progress |= {"gain": gain, "best_step": step}
 
-        weight = SETTINGS.distances_weight * min(score.error_ratio, 1.0)
+    def _reweigh_distances(self, trainer: Trainer) -> None:
+        """Lowers the weight of the distances in proportion to the error."""
+        weight = SETTINGS.distances_weight * min(self.error_ratio, 1.0)
         trainer.write({"state": {Distances.name: {"weight": weight}}})

@@ -6,7 +6,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullFormatter
 
-from tfnpca._evaluation.page import Table
+from tfnpca._evaluation.page import PageTable
 from tfnpca._evaluation.results import LINEAR
 
 # By a model's name, its value at each number of components. That is text, as in `metrics.json`.
@@ -40,13 +40,13 @@ def draw_curves(ax: Axes, curves: Curves, xlabel: str, title: str) -> list[tuple
     return entries
 
 
-def curves_table(caption: str, curves: Curves, number_format: str) -> Table:
+def curves_table(caption: str, curves: Curves, number_format: str) -> PageTable:
     ks = [str(k) for k in _all_ks(curves)]
     rows = []
     for name, curve in curves.items():
         cells = [format(curve[k], number_format) if k in curve else "" for k in ks]
         rows.append([name, *cells])
-    return Table(caption, ["k", *ks], rows)
+    return PageTable(caption, ["k", *ks], rows)
 
 
 def _all_ks(curves: Curves) -> list[int]:

@@ -13,7 +13,7 @@ from tfnpca._evaluation.comparison_sections.by_components import (
     has_lines,
 )
 from tfnpca._evaluation.metrics import ALIGNMENT_BATCHES, EvaluationData
-from tfnpca._evaluation.page import Item, Picture, Section, Table
+from tfnpca._evaluation.page import Item, PageTable, Picture, Section
 from tfnpca._evaluation.results import DatasetMetrics, ModelMetrics, ProbeCurve, ProbeResults
 
 _TITLES = {
@@ -127,7 +127,7 @@ def _chart(truncation: _Truncation, raw: ProbeResults) -> Figure:
     return figure
 
 
-def _accuracy_table(truncation: _Truncation, probe: str, raw_accuracy: float) -> Table:
+def _accuracy_table(truncation: _Truncation, probe: str, raw_accuracy: float) -> PageTable:
     caption = (
         f"{_TITLES[probe]} in percent, by the {truncation.xlabel}; on the raw inputs, "
         f"{100 * raw_accuracy:.1f}."
@@ -137,7 +137,9 @@ def _accuracy_table(truncation: _Truncation, probe: str, raw_accuracy: float) ->
     return curves_table(caption, measured, ".1f")
 
 
-def _published_information_table(kept: _Truncation, models: Mapping[str, ModelMetrics]) -> Table:
+def _published_information_table(
+    kept: _Truncation, models: Mapping[str, ModelMetrics]
+) -> PageTable:
     def worst_control(probe: str) -> float:
         return max((measured["shuffled_control"][probe] for measured in models.values()), key=abs)
 

@@ -14,7 +14,7 @@ from tfnpca._evaluation.comparison_sections.by_components import (
 )
 from tfnpca._evaluation.evaluated import EvaluatedModel
 from tfnpca._evaluation.metrics import EvaluationData
-from tfnpca._evaluation.page import Item, Picture, Section, Table
+from tfnpca._evaluation.page import Item, PageTable, Picture, Section
 from tfnpca._evaluation.results import LINEAR, DatasetMetrics, ModelMetrics
 
 _NEGLIGIBLE_ERROR = 1e-12  # of linear PCA's largest; a smaller error is rounding, and has no ratio
@@ -51,7 +51,7 @@ def _about_the_data(data: EvaluationData) -> str:
     )
 
 
-def _models_table(models: list[EvaluatedModel], metrics: Mapping[str, ModelMetrics]) -> Table:
+def _models_table(models: list[EvaluatedModel], metrics: Mapping[str, ModelMetrics]) -> PageTable:
     header = ["Model", "Method", "Steps", "Components", "Log-likelihood", "Bits/dim", "Round trip"]
     rows = []
     for model in models:
@@ -67,7 +67,7 @@ def _models_table(models: list[EvaluatedModel], metrics: Mapping[str, ModelMetri
         caption += (
             " Padded images have more dimensions, so compare only rows with as many components."
         )
-    return Table(caption, header, rows)
+    return PageTable(caption, header, rows)
 
 
 def _method(model: EvaluatedModel) -> str:
@@ -125,10 +125,10 @@ def _error_chart(errors: Curves, ratios: Curves) -> Figure:
     return figure
 
 
-def _distances_table(distances: Mapping[str, float]) -> Table:
+def _distances_table(distances: Mapping[str, float]) -> PageTable:
     caption = (
         "The Fréchet distance of samples to the test images, in the hidden layer of the MLP "
         "probe of the pixels. Lower is better. Linear PCA's samples are a Gaussian's."
     )
     rows = [[name, f"{distance:.2f}"] for name, distance in distances.items()]
-    return Table(caption, ["Samples", "Distance"], rows)
+    return PageTable(caption, ["Samples", "Distance"], rows)

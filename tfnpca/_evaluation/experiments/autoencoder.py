@@ -18,7 +18,7 @@ from tfnpca._core.errors import note
 from tfnpca._estimators.autoencoder import PCAAutoencoder
 from tfnpca._evaluation.charts import legend, panels
 from tfnpca._evaluation.experiments.runs import ExperimentSettings
-from tfnpca._evaluation.page import Item, Picture, Report, Section, Table, style
+from tfnpca._evaluation.page import Item, PageTable, Picture, Report, Section, style
 from tfnpca._io.sources import open_named
 
 _COMPONENTS = 8
@@ -134,7 +134,7 @@ def _reconstruction_error(model: PCA | PCAAutoencoder, x: np.ndarray) -> float:
     return float(np.mean((model.inverse_transform(model.transform(x)) - x) ** 2))
 
 
-def _worst_table(results: dict[str, list[_Result]], seeds: int) -> Table:
+def _worst_table(results: dict[str, list[_Result]], seeds: int) -> PageTable:
     header = [
         "Setting",
         "Largest |cosine| between two vectors",
@@ -160,7 +160,9 @@ def _worst_table(results: dict[str, list[_Result]], seeds: int) -> Table:
         ]
         for name, fits in results.items()
     ]
-    return Table(f"The worst of {seeds} seeds. Exact PCA has 0, 1, 0, 1, 0 and 1.", header, rows)
+    return PageTable(
+        f"The worst of {seeds} seeds. Exact PCA has 0, 1, 0, 1, 0 and 1.", header, rows
+    )
 
 
 def _curves(results: dict[str, _Result], exact: PCA) -> Figure:

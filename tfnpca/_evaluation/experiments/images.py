@@ -21,7 +21,7 @@ from tfnpca._core.tensorflow_arrays import graph
 from tfnpca._evaluation.comparison import compare_models
 from tfnpca._evaluation.experiments.runs import ExperimentSettings, TrainingRun, finish_all
 from tfnpca._evaluation.metrics import PAPER_KEPT_SHARE
-from tfnpca._evaluation.page import Report, Section, Table
+from tfnpca._evaluation.page import PageTable, Report, Section
 from tfnpca._evaluation.results import DatasetMetrics
 from tfnpca._io.sources import open_named
 from tfnpca._layers.multiscale import level_shapes
@@ -135,7 +135,7 @@ def _seconds_per_step(fitter: PaperFitter, size: MultiscaleSize) -> float:
 # The paper's claims
 
 
-def claims(by_seed: list[DatasetMetrics]) -> Table:
+def claims(by_seed: list[DatasetMetrics]) -> PageTable:
     """The paper's three claims for each classifier, tested on the mean over the seeds."""
     total = by_seed[0]["models"][_NEURAL_PCA]["components"]
     truncated = round(PAPER_KEPT_SHARE * total)
@@ -149,7 +149,7 @@ def claims(by_seed: list[DatasetMetrics]) -> Table:
         "Accuracy in percent. The paper gives no number for a quick decline; we take "
         f"{_CLAIMED_MARGIN} points."
     )
-    return Table(caption, ["Claim", "Neural-PCA", "Against", "Holds here"], rows)
+    return PageTable(caption, ["Claim", "Neural-PCA", "Against", "Holds here"], rows)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from tfnpca._evaluation.evaluated import EvaluatedModel
 from tfnpca._evaluation.experiments.runs import ExperimentSettings, TrainingRun, finish_all
 from tfnpca._evaluation.information import mutual_information
 from tfnpca._evaluation.metrics import EvaluationData
-from tfnpca._evaluation.page import Item, Picture, Report, Section, Table, style
+from tfnpca._evaluation.page import Item, PageTable, Picture, Report, Section, style
 from tfnpca._evaluation.probes import svm_accuracy
 from tfnpca._io.sources import open_named
 from tfnpca._layers.external import ContinuousFlow
@@ -117,7 +117,7 @@ def _measure(training_run: TrainingRun, data: EvaluationData) -> _Result:
     )
 
 
-def _table(measure: str, results: dict[str, list[_Result]], seeds: int) -> Table:
+def _table(measure: str, results: dict[str, list[_Result]], seeds: int) -> PageTable:
     """Of one field of the results, with the paper's figure if it has one."""
     is_published = measure in _Published._fields
     number_format = ".0f" if measure == "seconds" else ".2f"
@@ -131,7 +131,7 @@ def _table(measure: str, results: dict[str, list[_Result]], seeds: int) -> Table
         if is_published:
             values.append(getattr(_PUBLISHED[variant], measure))
         rows.append([variant, *(format(value, number_format) for value in values)])
-    return Table(_CAPTIONS[measure], header, rows)
+    return PageTable(_CAPTIONS[measure], header, rows)
 
 
 def _through_the_flows(folders: dict[str, Path], data: EvaluationData) -> Figure:

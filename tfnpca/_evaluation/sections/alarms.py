@@ -5,7 +5,7 @@ import pandas as pd
 
 from tfnpca._evaluation.charts import image_grids, panels
 from tfnpca._evaluation.content import COUNTED_ROWS, Content
-from tfnpca._evaluation.page import Item, Picture, Section, Table
+from tfnpca._evaluation.page import Item, PageTable, Picture, Section
 from tfnpca.plot._anomalies import AnomalyScores
 from tfnpca.plot._explanation import NOTABLE, Explanation, draw_contributions
 from tfnpca.plot._monitor import LIMIT, OFF_DELAY, ON_DELAY, ControlChart, draw_monitor
@@ -76,7 +76,7 @@ def _row_numbers(content: Content) -> tuple[Timeline, str]:
     return Timeline.counting(pd.RangeIndex(1, len(index) + 1)), COUNTED_ROWS
 
 
-def _episodes_table(scores: AnomalyScores, chart: ControlChart) -> Table:
+def _episodes_table(scores: AnomalyScores, chart: ControlChart) -> PageTable:
     rows = []
     for episode in chart.longest(_MAX_EPISODES):
         first = chart.timeline.text(episode[0])
@@ -85,7 +85,7 @@ def _episodes_table(scores: AnomalyScores, chart: ControlChart) -> Table:
         rows.append([first, last, f"{len(episode):,}", f"{alarms:,}", _reasons(scores, episode)])
     which = "Episodes" if len(rows) == len(chart.episodes) else f"The {len(rows)} longest episodes"
     header = ["From", "To", "Rows", "Alarms", "Why"]
-    return Table(f"{which}, in the order of time.", header, rows, prose=True)
+    return PageTable(f"{which}, in the order of time.", header, rows, prose=True)
 
 
 def _about_p_values(content: Content) -> str:
@@ -114,7 +114,7 @@ def _anomalous_images(content: Content) -> Picture:
     return Picture.of(figure, f"The least likely first: {names}. {content.naming}")
 
 
-def _anomalies_table(content: Content) -> Table:
+def _anomalies_table(content: Content) -> PageTable:
     scores = content.scores
     positions = content.anomalies
     header = ["Row", "p", "Why"]
@@ -133,7 +133,7 @@ def _anomalies_table(content: Content) -> Table:
         f"{content.naming} An expected value comes from the rest of its row, so if two cells are "
         "named, mending either may be enough."
     )
-    return Table(caption, header, rows, prose=True)
+    return PageTable(caption, header, rows, prose=True)
 
 
 def _p_value(p_value: float) -> str:

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from tfnpca._evaluation.charts import panels
 from tfnpca._evaluation.content import Content
-from tfnpca._evaluation.page import Item, Picture, Section, Table
+from tfnpca._evaluation.page import Item, PageTable, Picture, Section
 from tfnpca.plot._analysis import Analysis
 from tfnpca.plot._axes import INK, limits, point_size
 from tfnpca.plot._scatter import add_key, scatter
@@ -91,14 +91,14 @@ def _component_count(analysis: Analysis) -> int:
     return min(max(wanted, 2), analysis.component_count)
 
 
-def _loadings_table(analysis: Analysis, loadings: np.ndarray) -> Table:
+def _loadings_table(analysis: Analysis, loadings: np.ndarray) -> PageTable:
     rows = []
     for number, component_loadings in enumerate(loadings, 1):
         rising = _strongest(analysis, component_loadings, sign=1)
         falling = _strongest(analysis, component_loadings, sign=-1)
         rows.append([str(number), rising, falling])
     caption = "The strongest correlations with each component, in the rows of the map."
-    return Table(caption, ["Component", "Rises with", "Falls with"], rows, prose=True)
+    return PageTable(caption, ["Component", "Rises with", "Falls with"], rows, prose=True)
 
 
 def _strongest(analysis: Analysis, loadings: np.ndarray, sign: int) -> str:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tfnpca._evaluation.content import Content
-from tfnpca._evaluation.page import Section, Table
+from tfnpca._evaluation.page import PageTable, Section
 from tfnpca.plot._analysis import Analysis
 from tfnpca.plot._summaries import Sums
 from tfnpca.plot._text import numbers, percent
@@ -42,7 +42,7 @@ def groups(content: Content) -> Section | None:
         rows.append([category, f"{count:,}", "\n".join(differences) or "no single column, clearly"])
 
     caption = "Each group's means and shares, against those of the other groups together."
-    table = Table(caption, [variable.name, "Rows", "Differs most in"], rows, prose=True)
+    table = PageTable(caption, [variable.name, "Rows", "Differs most in"], rows, prose=True)
     return Section("What sets the groups apart", items=[table])
 
 

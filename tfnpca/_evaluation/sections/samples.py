@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from tfnpca._evaluation.charts import image_grids
 from tfnpca._evaluation.content import Content
-from tfnpca._evaluation.page import Item, Picture, Section, Table
+from tfnpca._evaluation.page import Item, PageTable, Picture, Section
 from tfnpca.plot._analysis import Analysis, observed
 from tfnpca.plot._axes import BLUE, RED, limits, point_size
 from tfnpca.plot._text import numbers, short_names, shortened
@@ -107,13 +107,13 @@ def _scatter_plots(
 
 def _side_by_side(
     analysis: Analysis, real: np.ndarray, sampled: np.ndarray, columns: list[int]
-) -> Table:
+) -> PageTable:
     count = min(_TABLE_ROWS, len(real))
     evenly_spaced = np.linspace(0, len(real), count, endpoint=False).astype(int)
     rows = np.vstack([real[evenly_spaced], sampled[:count]])
     lines = [[analysis.names[j], *_cells(analysis, j, rows[:, j])] for j in columns]
     header = ["Column"] + ["real"] * count + ["sample"] * count
-    return Table("Some real rows and some samples, each from top to bottom.", header, lines)
+    return PageTable("Some real rows and some samples, each from top to bottom.", header, lines)
 
 
 def _cells(analysis: Analysis, column: int, values: np.ndarray) -> list[str]:

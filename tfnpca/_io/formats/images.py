@@ -15,7 +15,7 @@ from tfnpca._core.errors import InputError
 from tfnpca._core.names import listed
 from tfnpca._core.rows import check_width, spool
 from tfnpca._io.dataset import Data, encode_labels
-from tfnpca._io.output import Result
+from tfnpca._io.output import ModelOutput
 from tfnpca._io.settings import ReadSettings
 
 _SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
@@ -132,7 +132,7 @@ def _read_pixels(
         yield np.atleast_3d(pixels)[np.newaxis]
 
 
-def write_images(folder: Path, result: Result) -> list[str]:
+def write_images(folder: Path, result: ModelOutput) -> list[str]:
     """Writes a numbered PNG file for each row, and returns notes for the user."""
     low, high = result.levels or (0, _MAX_8_BITS)
     is_grey = result.shape[-1] == 1

@@ -86,7 +86,7 @@ def from_config(description: Json, arrays: Arrays) -> tuple[Json, Arrays]:
     layers = (*flow, BatchNorm(), Rotation())
     description["record"] = summary
     description["layers"] = to_json(layers)
-    description["density"] = to_json(Gaussian(0, len(layers)))
+    description["density"] = to_json(Gaussian(start=0, stop=len(layers)))
 
     scaler = {name: value for name, value in arrays.items() if name.startswith("frame.")}
     weights = flatten(_named_weights(flow, arrays), "layers.")

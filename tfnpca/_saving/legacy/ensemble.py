@@ -37,7 +37,7 @@ class Ensemble(Density, tag="format_3_pool"):
     centres: int
     dofs: tuple[float, ...]
     tail_dof: float
-    leaves_one_out: bool = saved_as("blind", False)
+    leaves_one_out: bool = saved_as("blind", default=False)
 
     @property
     def width(self) -> int:

@@ -12,9 +12,12 @@ import numpy as np
 from tfnpca._components.flows.chosen import ChosenFlowFitter, min_batch_size
 from tfnpca._components.flows.paper import PaperFitter, padded_shape
 from tfnpca._components.flows.stage import FlowStage
-from tfnpca._components.images.autoencoder_stage import principal_basis
+from tfnpca._components.images.autoencoder_stage import half_whitened_basis
+from tfnpca._components.images.calibration import Spectrum
 from tfnpca._components.training_data import TrainingData
+from tfnpca._core.rows import is_image
 from tfnpca._core.specs import Weights, flatten, from_json, nest, to_json
+from tfnpca._core.statistics import principal_axes, scaled
 from tfnpca._layers.base import Layer, Stack
 from tfnpca._saving.legacy.configs import Arrays, by_position, first_weights, named, old_flow
 from tfnpca._saving.legacy.initializer import OldInitializer
@@ -38,16 +41,27 @@ def _knots(data: TrainingData) -> np.ndarray:
     darkest = low + width * np.array([-0.5, -0.25, 0.25, 0.5])
     greys = darkest[-1] + max(high - low - width, width) * _GREY_KNOTS
     knots = np.concatenate([darkest, greys, [greys[-1] + width]])
-    if len(scaler.shape) != 3:
+    if not is_image(scaler.shape):
         knots = np.linspace(low - width, high + width, len(knots))
     return np.asarray((knots[:, None] - scaler.offset) / scaler.unit)
+
+
+def _principal_basis(data: TrainingData, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The matrices that read and write the first principal coordinates. A table's are whitened."""
+    error_scale = data.scaler.error_scale
+    variances, axes = principal_axes(scaled(data.covariance, error_scale))
+    if is_image(data.scaler.shape):
+        return half_whitened_basis(Spectrum(variances, axes), error_scale, count)
+    axes = axes[:, :count]
+    unit = np.sqrt(variances[:count])
+    return error_scale[:, None] * axes / unit, unit[:, None] * axes.T / error_scale
 
 
 def _first_weights(
     flow: tuple[Layer, ...], data: TrainingData, rng: np.random.Generator
 ) -> Weights:
     """Old layers take constants from the data, which the first two formats did not save."""
-    read, write = principal_basis(data, getattr(flow[-1], "leading", 0))
+    read, write = _principal_basis(data, getattr(flow[-1], "leading", 0))
     return Stack(flow).init(OldInitializer(rng, read=read, write=write, knots=_knots(data)))
 
 

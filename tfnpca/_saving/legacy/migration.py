@@ -1,5 +1,6 @@
 """Brings the description of a model of formats 1 to 3 to today's format."""
 
+from collections.abc import Mapping
 from typing import cast
 
 import numpy as np
@@ -21,6 +22,18 @@ _ASKED = (
     "learning_rate",
     "post_pca",
 )
+
+
+# An identity that is marked "resolved" has values for these even if the user gave none.
+_RESOLVED_SETTINGS = ("steps", "batch_size", "learning_rate")
+
+
+def comparable_identity(before: Mapping[str, object], now: Mapping[str, object]) -> Json:
+    """An earlier run's identity, without the values that an old format chose for the user."""
+    ignored = {"resolved"}
+    if before.get("resolved"):
+        ignored.update(name for name in _RESOLVED_SETTINGS if now.get(name) is None)
+    return {name: value for name, value in before.items() if name not in ignored}
 
 
 def upgrade_identity(old: Json, version: int) -> Json:

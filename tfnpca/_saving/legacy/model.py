@@ -108,7 +108,7 @@ class LegacyModel(Model):
             "conditional" if "conditional" in self.weights else "density", np.float64
         )
         prepare = partial(self.conditional.prepared, self.xp, weights)
-        return self.conditional, self.kept("prepared", prepare)
+        return self.conditional, self.cached("prepared", prepare)
 
     def _scaled(self, features: Array) -> Array:
         xp = self.xp
@@ -126,7 +126,7 @@ class LegacyModel(Model):
         if isinstance(conditional, EnsembleConditional):
             conditional = EnsembleConditional(density, likeliest=True)
         make = partial(replace, self, density=density, conditional=conditional)
-        return self.kept("leaving one out", make)
+        return self.cached("leaving one out", make)
 
     @property
     def has_contributions(self) -> bool:
@@ -179,7 +179,7 @@ class LegacyModel(Model):
             )
         p_values = empirical_p_values(self.measurements["scores"], self.scores(x))
         if "sketches" in self.measurements:
-            fitted = self.kept("sketches", lambda: KDTree(self.measurements["sketches"]))
+            fitted = self.cached("sketches", lambda: KDTree(self.measurements["sketches"]))
             distances, places = fitted.query(self._sketches(x), distance_upper_bound=_SAME_ROW)
             was_fitted = np.isfinite(distances)
             p_values[was_fitted] = self.measurements["p_values"][places[was_fitted]]
@@ -187,7 +187,7 @@ class LegacyModel(Model):
 
     def _sketches(self, x: np.ndarray) -> np.ndarray:
         """A few fixed projections, which tell each row from the others."""
-        directions = self.kept("directions", partial(_directions, self.scaler.features))
+        directions = self.cached("directions", partial(_directions, self.scaler.features))
         return np.nan_to_num(self._scaled(self.expand(x).astype(float))) @ directions
 
     def calibrated(self, scores: np.ndarray) -> Self:
@@ -215,7 +215,7 @@ class LegacyModel(Model):
     ) -> Array:
         weights = self.cast("density", dtype)
         if for_draws := getattr(self.density, "for_draws", None):
-            weights = self.kept(f"draws in {dtype}", partial(for_draws, self.xp, weights))
+            weights = self.cached(f"draws in {dtype}", partial(for_draws, self.xp, weights))
         features = self._flow_sample(weights, random, count, temperature, dtype)
         x = self.contract(features, sampled=True)
         return self._snapped(x) if snap else x

@@ -15,7 +15,7 @@ _TOUCHING = 4e-4  # a squared distance; any below it is about as good as none
 _STEEPNESS = 1.5  # of a fence
 _STEP = 0.1  # of a fence, in standard deviations of a column
 _POWER = 0.22  # of the squared distance, for each column
-_NEIGHBOURS = 10
+_NEIGHBORS = 10
 _LEAST_VARIANCE = 0.02
 TRIES = 256  # at a time
 
@@ -82,7 +82,7 @@ class ResampledEnsemble(Ensemble, tag="format_3_resampled_pool"):
         A neighbour's weight falls to nothing just beyond the last one, so that ties make no jumps.
         """
         sieve = w["sieve"]
-        last = min(_NEIGHBOURS - 1, self.points // 2)
+        last = min(_NEIGHBORS - 1, self.points // 2)
         squared = self.counted(xp, squared_distances(xp, sieve, h))
         near = xp.maximum(xp.partition(squared, last, axis=1)[:, : last + 1], 0.0) + _TOUCHING
         weight = xp.maximum(1.001 * near[:, last:] - _TOUCHING - squared, 0.0)

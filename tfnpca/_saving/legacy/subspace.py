@@ -18,7 +18,7 @@ class CoupledSubspace(Subspace, tag="format_3_subspace"):
     """
 
     outer: Dense | None = None
-    max_shift: float = saved_as("reach", 6.0)
+    max_shift: float = saved_as("reach", default=6.0)
 
     def init(self, start: Initializer) -> Weights:
         assert isinstance(start, OldInitializer)

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from tfnpca._components.tables.autoencoder import CoordinateFlow
+from tfnpca._components.tables.autoencoder import CoordinateAutoencoder
 from tfnpca._components.tables.fitter import TableFitter
 from tfnpca._components.training_data import TrainingData
 from tfnpca._core.specs import Weights, from_json, to_json
 from tfnpca._core.statistics import scaled
 from tfnpca._saving.legacy.affine_couplings import AffineCouplings, AffineStep, Embedding
+from tfnpca._training.objective import single_layer_weights
 from tfnpca._training.run import Run
 
 _STAGE = "format_3"
@@ -20,7 +21,7 @@ _UNNAMED_CODE = 8
 
 
 class OldTableFitter(TableFitter, tag="format_3_tables"):
-    def first_flow(self, data: TrainingData, run: Run) -> CoordinateFlow:
+    def first_autoencoder(self, data: TrainingData, run: Run) -> CoordinateAutoencoder:
         assert run.checkpoints
         weights = run.checkpoints.stages[_STAGE]
         steps = tuple(_step(weights[str(i)], i) for i in range(len(weights.keys() - {"turn"})))
@@ -29,7 +30,7 @@ class OldTableFitter(TableFitter, tag="format_3_tables"):
         layer = Embedding(steps, width - code_size) if "turn" in weights else AffineCouplings(steps)
 
         # The axes were the training rows'. Beyond the named ones, all the rows put them in order.
-        axes = data.baseline.axes(data.baseline.ordered)
+        axes = data.baseline.axes(data.baseline.principal_axis_count)
         variances = data.baseline_eigenvalues[: axes.shape[1]]
         if not data.wide:
             scaler = data.scaler
@@ -39,7 +40,7 @@ class OldTableFitter(TableFitter, tag="format_3_tables"):
         later = named + np.argsort(-variances[named:], kind="stable")
         order = np.r_[:named, later][:width]
         unit = float(np.sqrt(variances[order].mean()))
-        return CoordinateFlow(layer, weights, code_size, axes[:, order], unit)
+        return CoordinateAutoencoder(layer, weights, code_size, axes[:, order], unit)
 
 
 def _step(weights: Weights, place: int) -> AffineStep:
@@ -63,4 +64,4 @@ def from_format_3(fitter: dict[str, Any], stages: Weights) -> tuple[dict[str, An
     )
     basics = fitter["seed"], fitter["standardize"], fitter["components"]
     upgraded = OldTableFitter(*basics, schedule, fitter.get("neighbors"))
-    return to_json(upgraded), {_STAGE: stage["variables"]["weights"]["flow"]["0"]}
+    return to_json(upgraded), {_STAGE: single_layer_weights(stage["variables"]["weights"])}

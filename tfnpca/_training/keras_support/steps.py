@@ -32,7 +32,7 @@ class Steps:
     Args:
         objective: The model's.
         parameters: The model's.
-        event_shape: Of one row.
+        event_shape: The shape of one row.
         min_batch_size: A training batch with fewer rows, over all the replicas, is skipped.
     """
 

@@ -7,7 +7,7 @@ Adding a term takes two files:
        class Sparsity(LossTerm):
            name = "sparsity"
 
-           def __call__(self, encoded: Encoded, state: Weights) -> tf.Tensor:
+           def __call__(self, encoded: Encoded, state: State) -> tf.Tensor:
                return tf.reduce_mean(tf.abs(encoded.whitened), axis=1)
 
 2. Put it, as `Sparsity(weight=0.1)`, in the `loss_terms` of one stage:

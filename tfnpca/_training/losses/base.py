@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from tfnpca._core.arrays import Array, Operand
-from tfnpca._core.specs import Spec, Weights
+from tfnpca._core.specs import Batch, Spec, State
 
 
 class DataStatistics(NamedTuple):
@@ -32,10 +32,13 @@ class Encoded(NamedTuple):
     A term that needs the other replicas' rows too gets them from `tfnpca._core.replicas`.
 
     Attributes:
-        z: `[rows, features]`, the components.
+        z: `[rows, width]`, the components that the stage trains. A chosen flow has one for each
+            feature, a table one for each coordinate that its autoencoder reads, and an image only
+            its code.
         decode: From any number of leading components, `[rows, k]`, back to the rows.
         log_prob: `[rows]`, the log-density. It means something only if the block has a Gaussian.
-        whitened: The components over their expected standard deviations, where those are known.
+        whitened: `z` divided by its expected standard deviations, for images and with the PCA
+            block. For a table or a map it is `z` itself, which is centred but not scaled.
         batch_size: The rows over all the replicas.
         batch: The "clean" rows in the flow's units, the "noise" that was added before encoding
             them, and whatever the terms drew or the stage added.
@@ -55,28 +58,34 @@ class LossTerm(Spec):
     A subclass gives `name` and `__call__`. The other methods are optional.
 
     Attributes:
-        name: Its key in the logs and in checkpoints.
-        weight: In the sum of the terms.
-        backoff: A stage that validates checkpoints multiplies the weight by this whenever the
-            reconstruction error is above linear PCA's.
+        name: Its key in the logs and in checkpoints. `Objective` refuses a name that another term
+            has, or that the loop uses itself, such as "loss".
+        weight: What the term is multiplied by in the loss.
+        backoff: The stages of an image's components and of a chosen flow (`ValidatedStage`)
+            multiply the weight by this whenever the validation error is above linear PCA's. The
+            stages of a table, a map, an image's density and the paper ignore it, as Keras's `fit`
+            does.
     """
 
     name: ClassVar[str]
     weight: float = 1.0
     backoff: float = 1.0
 
-    def __call__(self, encoded: Encoded, state: Weights) -> Array:
+    def __call__(self, encoded: Encoded, state: State) -> Array:
         """The loss of each row, `[rows]`, or one scalar for the whole batch."""
         raise NotImplementedError
 
-    def initial_state(self, statistics: DataStatistics) -> Weights:
+    def initial_state(self, statistics: DataStatistics) -> State:
         """The first `state`. Constants of the data go here, so that one graph serves any data."""
         return {}
 
-    def next_state(self, encoded: Encoded, state: Weights) -> Weights:
+    def next_state(self, encoded: Encoded, state: State) -> State:
         """The entries of `state` to change after this batch. Keras's own `fit` changes none."""
         return {}
 
-    def draw(self, rng: np.random.Generator, size: int) -> Weights:
-        """Random arrays to add to a batch of `size` rows, with one entry for each row."""
+    def draw(self, rng: np.random.Generator, size: int) -> Batch:
+        """Random arrays to add to a batch of `size` rows, with one entry for each row.
+
+        A table's stage draws "kept" itself, and its own array replaces a term's of that name.
+        """
         return {}

@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfnpca._core.replicas import replica_sum
-from tfnpca._core.specs import Weights
+from tfnpca._core.specs import State
 from tfnpca._training.losses.base import DataStatistics, Encoded, LossTerm
 
 _DECAY = 0.95  # of the running covariance, at each step
@@ -31,18 +31,18 @@ class Descriptor(LossTerm, tag="edges"):
     name = "edges"
     ks: tuple[int, ...] = (2, 4, 8, 16, 32, 64)
 
-    def initial_state(self, statistics: DataStatistics) -> Weights:
+    def initial_state(self, statistics: DataStatistics) -> State:
         shape = (len(statistics.unit), statistics.descriptor_size)
         return {"cross": np.zeros(shape, np.float32)}
 
-    def __call__(self, encoded: Encoded, state: Weights) -> tf.Tensor:
+    def __call__(self, encoded: Encoded, state: State) -> tf.Tensor:
         squared_errors = []
         for k, repeats in Counter(self.ks).items():
             predicted = encoded.whitened[:, :k] @ state["cross"][:k]
             squared_errors.append(repeats * tf.square(predicted - encoded.batch["descriptors"]))
         return tf.reduce_sum(tf.add_n(squared_errors), axis=1) / len(self.ks)
 
-    def next_state(self, encoded: Encoded, state: Weights) -> Weights:
+    def next_state(self, encoded: Encoded, state: State) -> State:
         products = tf.matmul(encoded.whitened, encoded.batch["descriptors"], transpose_a=True)
         total = replica_sum(products)
         rate = (1 - _DECAY) * min(1.0, encoded.batch_size / _FULL_BATCH)

@@ -4,7 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfnpca._core.replicas import replica_rows
-from tfnpca._core.specs import Weights
+from tfnpca._core.specs import State
 from tfnpca._training.losses.base import DataStatistics, Encoded, LossTerm
 
 # This share of the total variance is added under each square root, whose slope at 0 is infinite.
@@ -13,7 +13,7 @@ _BATCH_DIVISOR = 4  # only the first quarter of the batch is used; the cost grow
 
 
 class Distances(LossTerm):
-    """The stress of multidimensional scaling, over linear PCA's reconstruction error.
+    """The stress of multidimensional scaling, divided by linear PCA's reconstruction error.
 
     The stress is the mean squared difference between the distance of two rows and that of their
     codes.
@@ -25,11 +25,11 @@ class Distances(LossTerm):
     name = "distances"
     code_size: int = 1
 
-    def initial_state(self, statistics: DataStatistics) -> Weights:
+    def initial_state(self, statistics: DataStatistics) -> State:
         errors = statistics.linear_errors.astype(np.float32)
         return {"unit": errors[self.code_size], "softening": _SOFTENING * errors[0]}
 
-    def __call__(self, encoded: Encoded, state: Weights) -> tf.Tensor:
+    def __call__(self, encoded: Encoded, state: State) -> tf.Tensor:
         rows = encoded.batch_size // _BATCH_DIVISOR
         between_codes = _distances(encoded.z[:, : self.code_size], rows, state["softening"])
         between_rows = _distances(encoded.batch["clean"], rows, state["softening"])

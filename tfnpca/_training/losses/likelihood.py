@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from tfnpca._core.specs import Weights
+from tfnpca._core.specs import State
 from tfnpca._training.losses.base import DataStatistics, Encoded, LossTerm
 
 
@@ -12,9 +12,9 @@ class Likelihood(LossTerm, tag="likelihood"):
 
     name = "nats_per_dimension"
 
-    def initial_state(self, statistics: DataStatistics) -> Weights:
+    def initial_state(self, statistics: DataStatistics) -> State:
         return {"log_unit": np.float32(np.log(statistics.unit).mean())}
 
-    def __call__(self, encoded: Encoded, state: Weights) -> tf.Tensor:
+    def __call__(self, encoded: Encoded, state: State) -> tf.Tensor:
         features = encoded.z.shape[1]
         return state["log_unit"] - encoded.log_prob / features

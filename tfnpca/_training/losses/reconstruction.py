@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 import tensorflow as tf
 
-from tfnpca._core.specs import Weights, saved_as
+from tfnpca._core.specs import Batch, State, saved_as
 from tfnpca._training.losses.base import DataStatistics, Encoded, LossTerm
 
 # PCA's error counts as at least this share of the total variance; float32 is noise not far below.
@@ -18,9 +18,13 @@ _REQUESTED_SHARE = 0.5
 
 
 class Reconstruction(LossTerm, tag="reconstruction"):
-    """A row's squared error from its first k components, over linear PCA's mean error at that k.
+    """`a row's squared error from its first k components / linear PCA's mean error at that k`.
 
     So linear PCA scores 1 at every k. The batch has each row's k as "kept".
+
+    It is logged as "error_over_pca": a mean over a noisy training batch, whose rows have many
+    different k. The validation metric "error_over_pca_K" is another number, measured on the clean
+    validation rows at the single k = K.
 
     Attributes:
         max_k: The largest k.
@@ -32,10 +36,10 @@ class Reconstruction(LossTerm, tag="reconstruction"):
     """
 
     name = "error_over_pca"
-    max_k: int = saved_as("top", 1)
+    max_k: int = saved_as("top", default=1)
     offset: int = 0
-    favoured_share: float = saved_as("top_share", 0.0)
-    favoured_k: int | None = saved_as("named", None)
+    favoured_share: float = saved_as("top_share", default=0.0)
+    favoured_k: int | None = saved_as("named", default=None)
     first_shares: tuple[float, ...] = ()
 
     @classmethod
@@ -46,14 +50,14 @@ class Reconstruction(LossTerm, tag="reconstruction"):
         share = _REQUESTED_SHARE if max_k == components else 0.0
         return cls(weight, max_k=max_k, favoured_share=share)
 
-    def initial_state(self, statistics: DataStatistics) -> Weights:
-        """The weight of each column's error, and PCA's error at each k, over the total variance."""
+    def initial_state(self, statistics: DataStatistics) -> State:
+        """Each column's weight, and PCA's error at each k, both divided by the total variance."""
         total = statistics.linear_errors[0]
         columns = statistics.error_scale**2 / total
         linear = np.maximum(statistics.linear_errors[: self.max_k + 1] / total, _ERROR_FLOOR)
         return {"columns": columns.astype(np.float32), "linear": linear.astype(np.float32)}
 
-    def draw(self, rng: np.random.Generator, size: int) -> Weights:
+    def draw(self, rng: np.random.Generator, size: int) -> Batch:
         low = np.log1p(len(self.first_shares) + self.offset)
         high = np.log1p(self.max_k + self.offset)
         ks = np.exp(rng.uniform(min(low, high), high, size)) - self.offset
@@ -63,7 +67,7 @@ class Reconstruction(LossTerm, tag="reconstruction"):
         ks[rng.random(size) < self.favoured_share] = self.favoured_k or self.max_k
         return {"kept": np.clip(ks, 1, self.max_k).astype(np.int32)}
 
-    def __call__(self, encoded: Encoded, state: Weights) -> tf.Tensor:
+    def __call__(self, encoded: Encoded, state: State) -> tf.Tensor:
         ks = encoded.batch["kept"]
         truncated = encoded.z[:, : self.max_k] * tf.sequence_mask(ks, self.max_k, tf.float32)
         residuals = encoded.decode(truncated) - encoded.batch["clean"]

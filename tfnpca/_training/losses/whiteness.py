@@ -4,10 +4,10 @@ import numpy as np
 import tensorflow as tf
 
 from tfnpca._core.replicas import replica_sum
-from tfnpca._core.specs import Weights
+from tfnpca._core.specs import State
 from tfnpca._training.losses.base import Encoded, LossTerm
 
-_RANK_POWER = -0.5  # component i has the weight i to this power, so early ones count more
+_RANK_POWER = -0.5  # component i has the weight `i ** _RANK_POWER`, so early ones count more
 
 
 class Whiteness(LossTerm, tag="whiteness"):
@@ -21,7 +21,7 @@ class Whiteness(LossTerm, tag="whiteness"):
 
     name = "whiteness"
 
-    def __call__(self, encoded: Encoded, state: Weights) -> tf.Tensor:
+    def __call__(self, encoded: Encoded, state: State) -> tf.Tensor:
         code = encoded.whitened
         ranks = np.arange(1, code.shape[1] + 1)
         weights = np.append(1, ranks**_RANK_POWER).astype(np.float32)

@@ -13,11 +13,11 @@ def nearest_rows(x: np.ndarray, count: int) -> np.ndarray:
     shuffled = np.random.default_rng(0).permutation(len(x))
     groups = np.array_split(shuffled, math.ceil(len(x) / _GROUP))
     count = min(count, len(groups[-1]) - 1)  # the last group is the smallest
-    neighbours = np.empty((len(x), count), np.int32)
+    neighbors = np.empty((len(x), count), np.int32)
     for group in map(np.sort, groups):
         search = NearestNeighbors(n_neighbors=count).fit(x[group])
-        neighbours[group] = group[search.kneighbors(return_distance=False)]
-    return neighbours
+        neighbors[group] = group[search.kneighbors(return_distance=False)]
+    return neighbors
 
 
 def nearest_among(known: np.ndarray, x: np.ndarray, count: int) -> np.ndarray:
