@@ -74,7 +74,7 @@ def test_models_apply_as_under_tensorflow_and_the_rest_says_what_it_needs(traine
     np.testing.assert_allclose(np.load(tmp_path / "autoencoder.npy"), autoencoder.model_(X))
 
     needed = [line.split(" needs ")[1].split(",")[0] for line in out.splitlines()]
-    assert needed == [*["TensorFlow"] * 4, "Keras", "TensorFlow", "spox"] and "onnx extra" in out
+    assert needed == [*["TensorFlow"] * 4, "Keras", "Keras", "spox"] and "onnx extra" in out
     assert "error: The encode command needs " in err and "error: The train command needs " in err
     assert "Traceback" not in err and not (tmp_path / "again").exists()
 
