@@ -112,3 +112,9 @@ def test_a_transposed_table_has_labels_and_missing_values_too(saved):
     data = read_data(path, settings)
     assert (data.columns, data.labels.tolist()) == (["7157", "4149", "672"], [0, 0, 1])
     assert impute(path, "o.csv", settings).read_text().splitlines()[2] == '"s2","ill",2.25,5,8'
+
+
+def test_times_in_nanoseconds_stay_times_in_a_workbook(saved):
+    source = saved(FRAME.astype({"day": "datetime64[ns]"}), "t.parquet")
+    rows = list(openpyxl.load_workbook(impute(source, "o.xlsx")).active.values)
+    assert [row[0] for row in rows[1:]] == FRAME["day"].tolist()

@@ -252,6 +252,11 @@ def _matrix_transpose(x: Symbol) -> Symbol:
 # The namespace
 
 
+def _sigmoid(x: Symbol) -> Symbol:
+    """Through tanh, since ONNX Runtime 1.26 fuses `x * Sigmoid(x)` into a float32-only kernel."""
+    return 0.5 + 0.5 * Symbol(op.tanh((0.5 * x).var))
+
+
 def _either(of_arrays: Callable[..., object], of_symbols: Callable[..., object]) -> Any:
     """A static method that records ONNX if any argument is a symbol, and else runs NumPy."""
 
@@ -283,7 +288,7 @@ class Onnx:
     log1p = _either(np.log1p, lambda x: Symbol(op.log((1 + x).var)))
     maximum = _either(np.maximum, _maximum)
     minimum = _either(np.minimum, _minimum)
-    sigmoid = _either(expit, _recorded(op.sigmoid))
+    sigmoid = _either(expit, _sigmoid)
     sqrt = _either(np.sqrt, _recorded(op.sqrt))
     square = _either(np.square, lambda x: x * x)
     tanh = _either(np.tanh, _recorded(op.tanh))

@@ -9,6 +9,7 @@ The cells that were not missing must come through unchanged. What that means dep
 
 import math
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
@@ -154,6 +155,9 @@ def _parsed(text: str, value: float) -> object:
 def _to_python(column: pa.Array) -> list[object]:
     if column.type == pa.float32():  # through text, it gains no digits
         return column.cast(pa.string()).cast(pa.float64()).to_pylist()
+    if pa.types.is_timestamp(column.type) and column.type.unit == "ns":
+        with suppress(pa.ArrowInvalid):  # pandas 2 saves every time so, even a whole second
+            return column.cast(pa.timestamp("us", column.type.tz)).to_pylist()
     if getattr(column.type, "unit", None) == "ns":  # finer than Python's times
         return column.cast(pa.string()).to_pylist()
     return column.to_pylist()
