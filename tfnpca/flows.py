@@ -4,12 +4,16 @@ Each expects data of about unit scale. Build one within a strategy's scope to mi
 A `seed` of None draws from NumPy's global generator, which `keras.utils.set_random_seed` seeds.
 """
 
-from itertools import cycle, islice
-
 import tensorflow_probability as tfp
 
 from tfnpca._core.errors import InputError
-from tfnpca._layers.architectures import coupling_masks, multiscale
+from tfnpca._layers.architectures import (
+    DEFAULT_BINS,
+    DEFAULT_COUPLINGS,
+    DEFAULT_HIDDEN,
+    coupling_masks,
+    multiscale,
+)
 from tfnpca._layers.base import Initializer
 from tfnpca._layers.external import ContinuousFlow
 from tfnpca.bijectors._arguments import as_generator, check_sizes
@@ -22,13 +26,17 @@ __all__ = ["ffjord_flow", "image_flow", "spline_flow"]
 def spline_flow(
     features: int,
     *,
-    couplings: int = 6,
-    hidden: int = 128,
-    bins: int = 4,
+    couplings: int = DEFAULT_COUPLINGS,
+    hidden: int = DEFAULT_HIDDEN,
+    bins: int = DEFAULT_BINS,
     affine: bool = True,
     seed: int | None = None,
 ) -> tfp.bijectors.Bijector:
-    """A chain of `SplineCoupling`s on vectors, with alternating masks. It starts as the identity.
+    """A chain of `SplineCoupling`s on vectors. It starts as the identity.
+
+    The masks cycle through five patterns, each followed by its opposite: every other feature, all
+    but the first eight, every other pair, all but the first two, and all but the first. A pattern
+    that does not split so few features is passed over.
 
     Args:
         features: The length of a vector.
@@ -53,7 +61,7 @@ def spline_flow(
     """
     check_sizes(features=features, couplings=couplings)
     rng = as_generator(seed)
-    masks = islice(cycle(coupling_masks(features)), couplings)
+    masks = coupling_masks(features, couplings)
     parts = [SplineCoupling(mask, hidden, bins, affine, rng) for mask in masks]
     return Chain(parts, name="spline_flow")
 
@@ -105,7 +113,7 @@ def image_flow(
     couplings: int = 7,
     hidden: int = 96,
     blocks: int = 3,
-    bins: int = 4,
+    bins: int = DEFAULT_BINS,
     seed: int | None = None,
 ) -> tfp.bijectors.Bijector:
     """RQ-NSF(C) (Durkan et al., 2019), by default at the size that Li and Hooi use.
@@ -141,6 +149,8 @@ def image_flow(
             f"shape must be (height, width, channels), with sides that divide by {2**levels}; got "
             f"{sides}. Pad the images, or use fewer levels."
         )
+    height, width, channels = sides
+    check_sizes(height=height, width=width, channels=channels)
     layer = multiscale(sides, levels, couplings, hidden, blocks, bins)
     weights = layer.init(Initializer(as_generator(seed)))
     return trainable_bijector(layer, weights, sides, "image_flow")

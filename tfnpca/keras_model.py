@@ -23,14 +23,14 @@ from numpy.typing import ArrayLike
 
 from tfnpca._core.errors import InputError
 from tfnpca._core.statistics import principal_axes
-from tfnpca._core.tensorflow_arrays import TF
+from tfnpca._core.tensorflow_arrays import TF, pad_components
 from tfnpca._layers.base import Stack
 from tfnpca._layers.scaler import Scaler
 from tfnpca._saving.serving import export_flow
 from tfnpca._training.keras_support.config import flow_from_config, flow_to_config
 from tfnpca._training.keras_support.data import (
-    Batch,
     Data,
+    KerasBatch,
     MomentPass,
     as_array,
     flat_rows,
@@ -45,15 +45,15 @@ from tfnpca._training.losses.reconstruction import Reconstruction
 from tfnpca._training.objective import Objective
 from tfnpca._training.pca_block import PCABlock
 from tfnpca._training.variants import SMALLEST_SCALE, VARIANTS
+from tfnpca.bijectors._arguments import check_sizes
 from tfnpca.bijectors._from_layers import as_variables, gaussian_behind
-from tfnpca.bijectors._to_layers import as_layers
+from tfnpca.bijectors._to_layers import as_layers, on_float32
 
 __all__ = ["NeuralPCAFlow"]
 
-# An array's default batch has this many rows, or this many times the fewest that the block needs.
-_BATCH_SIZE = 128
-_BATCH_MARGIN = 4
-_MIN_CALIBRATION_STEPS = 100  # of a dataset, however short `steps_per_epoch` is
+_BATCH_SIZE = 128  # the fewest rows in an array's default batch
+_BATCH_MARGIN = 4  # that batch also has at least this many times the rows that the block needs
+_MIN_CALIBRATION_STEPS = 100  # the fewest batches to calibrate on, whatever `steps_per_epoch` is
 
 
 @keras.saving.register_keras_serializable(package="tfnpca")
@@ -66,9 +66,17 @@ class NeuralPCAFlow(WholeBatchModel):
 
     Args:
         flow: Any TFP bijector whose `inverse` maps data to latent, such as one of `tfnpca.flows`.
+            It may compute in float64; the model's inputs and results are float32 all the same.
         event_shape: The shape of one row. Its size is the number of features.
-        variant: One of the paper's seven. The others lack BatchNorm, the PCA rotation or the
-            descending σ.
+        variant: What follows the flow. One of the paper's seven:
+
+            - "neural-pca": BatchNorm, the PCA rotation and a descending σ.
+            - "neural-pca-ig": BatchNorm, the PCA rotation and σ = 1.
+            - "baseline": σ = 1 alone, which is an ordinary normalizing flow.
+            - "baseline-nig": a descending σ alone.
+            - "baseline-bn": BatchNorm and a descending σ.
+            - "baseline-r": trained reflections and a descending σ.
+            - "baseline-bn-r": BatchNorm, trained reflections and a descending σ.
         base_scale: `[features]`, the σ to train on. By default it runs evenly from 1 to 0.005.
         reconstruction: The weight of a second loss term: each row's squared error from a random
             number of leading components, over linear PCA's. Likelihood alone does not put the
@@ -113,6 +121,9 @@ class NeuralPCAFlow(WholeBatchModel):
         self.flow = flow
         self.event_shape = tuple(tf.TensorShape(event_shape).as_list())
         self.features = math.prod(self.event_shape)
+        check_sizes(features=self.features)
+        if chunk_size is not None:
+            check_sizes(chunk_size=chunk_size)
         self.base_scale = _base_scale(variant, base_scale, self.features)
         self._variant = variant
         self._reconstruction = reconstruction
@@ -140,7 +151,7 @@ class NeuralPCAFlow(WholeBatchModel):
             self.objective, self.parameters, self.event_shape, self.block.min_batch_size
         )
         self._output_moments = MomentPass(self._steps.flow_outputs, self.distribute_strategy)
-        self._track(["loss", *(term.name for term in terms)] if len(terms) > 1 else ["loss"])
+        self._track(_metric_names(terms))
         self.built = True
 
     # The fitted model
@@ -150,14 +161,16 @@ class NeuralPCAFlow(WholeBatchModel):
         """The model as `MultivariateNormalDiag` through `Chain([flow, batch_norm, pca])`.
 
         It reads the model's live variables. Where the flow's latent values are not vectors, a
-        `Reshape` follows the flow.
+        `Reshape` follows the flow. It is in float32, so a float64 flow stands within a bijector
+        that casts.
         """
-        flow = [self.flow]
-        latent_shape = self.flow.inverse_event_shape(self.event_shape)
+        flow = on_float32(self.flow, self.objective.flow.layers, self.event_shape)
+        bijectors = [flow]
+        latent_shape = flow.inverse_event_shape(self.event_shape)
         if len(latent_shape) != 1:
-            flow.append(tfp.bijectors.Reshape(latent_shape, [self.features]))
+            bijectors.append(tfp.bijectors.Reshape(latent_shape, [self.features]))
         block, base_scale = self.parameters.frozen_block()
-        return gaussian_behind(flow + block, base_scale)
+        return gaussian_behind(bijectors + block, base_scale)
 
     def encode(self, x: ArrayLike) -> tf.Tensor:
         """Maps rows to their components.
@@ -184,10 +197,9 @@ class NeuralPCAFlow(WholeBatchModel):
         """
         leading = TF.asarray(z, tf.float32)
         k = leading.shape[-1]
-        if k > self.features:
+        if k is not None and k > self.features:
             raise InputError(f"z has {k} components; the model has {self.features}.")
-        padding = [[0, 0]] * (leading.shape.rank - 1) + [[0, self.features - k]]
-        return self.distribution.bijector.forward(tf.pad(leading, padding))
+        return self.distribution.bijector.forward(pad_components(leading, self.features))
 
     def log_prob(self, x: ArrayLike) -> tf.Tensor:
         """Scores rows.
@@ -236,6 +248,10 @@ class NeuralPCAFlow(WholeBatchModel):
 
         With validation data or callbacks, it also calibrates after each epoch.
 
+        Do not compare `loss` with `val_loss`. `loss` is under the fixed `base_scale`, whose
+        smallest σ can put it in the thousands. `val_loss` is under the calibrated σ, as `log_prob`
+        is. Follow each from epoch to epoch.
+
         Args:
             x: An array `[rows, *event_shape]`, or a `tf.data.Dataset` of such batches.
             y: Labels are never read, here or in a dataset.
@@ -245,7 +261,7 @@ class NeuralPCAFlow(WholeBatchModel):
             epochs: The passes over the data.
             verbose: As in Keras.
             callbacks: As in Keras.
-            validation_split: The share of an array's last rows to validate on.
+            validation_split: The share of an array's last rows to validate on, from 0 to below 1.
             validation_data: An array or a dataset. Its loss uses the frozen statistics.
             **options: For Keras's `fit`. With `steps_per_epoch`, calibration reads that many
                 batches of a dataset, and at least 100.
@@ -254,8 +270,13 @@ class NeuralPCAFlow(WholeBatchModel):
             Keras's history of the loss. With `reconstruction` it has each term too.
 
         Raises:
-            ValueError: The data has the wrong type or shape, or no batch had enough rows.
+            ValueError: The data has the wrong type or shape, `validation_split` is out of range, or
+                no batch had enough rows.
         """
+        if not 0 <= validation_split < 1:
+            raise InputError(
+                f"validation_split must be at least 0 and below 1; got {validation_split}."
+            )
         if is_dataset(x):
             options.setdefault("shuffle", False)  # or Keras warns that it cannot
         else:
@@ -267,7 +288,8 @@ class NeuralPCAFlow(WholeBatchModel):
         steps = options.get("steps_per_epoch")
         if steps:
             steps = max(steps, _MIN_CALIBRATION_STEPS)
-        if len(self.objective.terms) > 1:
+        has_reconstruction = any(isinstance(term, Reconstruction) for term in self.objective.terms)
+        if has_reconstruction:
             self._measure_linear_pca(x, steps)
 
         calibrate = partial(self.calibrate, x, steps)
@@ -316,15 +338,15 @@ class NeuralPCAFlow(WholeBatchModel):
         weights = self.parameters.read_weights()["block"]
         self.parameters.freeze(self.block.from_moments(weights, mean, covariance, self.base_scale))
 
-    def train_step(self, data: Batch) -> dict[str, tf.Tensor]:
+    def train_step(self, data: KerasBatch) -> dict[str, tf.Tensor]:
         """One update, with BatchNorm and the rotation from this batch, over all the replicas."""
         step = self.optimizer.iterations
         gradients, terms = self._steps.gradients(data, step, self.trainable_weights)
         self._apply_gradients(gradients)
         return self._report(terms)
 
-    def test_step(self, data: Batch) -> dict[str, tf.Tensor]:
-        """The same loss, with the frozen statistics."""
+    def test_step(self, data: KerasBatch) -> dict[str, tf.Tensor]:
+        """The loss with the frozen statistics and the calibrated σ, not the σ of training."""
         return self._report(self._steps.validation_terms(data, self.optimizer.iterations))
 
     def _measure_linear_pca(self, data: Data, steps: int | None) -> None:
@@ -377,15 +399,23 @@ def loss_terms(
     reconstruction: float, components: int | None, features: int
 ) -> tuple[LossTerm, ...]:
     """The paper's one term, and reconstruction if it has a weight."""
-    if reconstruction < 0 or not 1 <= (components or 1) <= features:
+    if not 0 <= reconstruction < math.inf:
+        raise InputError(f"reconstruction must be finite and not negative; got {reconstruction}.")
+    if components is not None and components not in range(1, features + 1):
         raise InputError(
-            f"reconstruction must not be negative, and components must be from 1 to {features}; "
-            f"got {reconstruction} and {components}."
+            f"components must be a whole number from 1 to {features}; got {components!r}."
         )
     terms: list[LossTerm] = [Likelihood()]
     if reconstruction and features > 1:
         terms.append(Reconstruction.up_to(components, features, reconstruction))
     return tuple(terms)
+
+
+def _metric_names(terms: tuple[LossTerm, ...]) -> list[str]:
+    """The loss and, if it is a sum, each of its terms."""
+    if len(terms) == 1:
+        return ["loss"]
+    return ["loss", *(term.name for term in terms)]
 
 
 def _base_scale(variant: str, given: ArrayLike | None, features: int) -> np.ndarray:
@@ -396,6 +426,7 @@ def _base_scale(variant: str, given: ArrayLike | None, features: int) -> np.ndar
         smallest = 1 if VARIANTS[variant].isotropic else SMALLEST_SCALE
         return np.linspace(1, smallest, features)
     scale = np.asarray(given, float)
-    if scale.shape != (features,) or not scale.min() > 0 or (np.diff(scale) > 0).any():
+    is_positive = np.isfinite(scale) & (scale > 0)
+    if scale.shape != (features,) or not is_positive.all() or (np.diff(scale) > 0).any():
         raise InputError(f"base_scale must be {features} positive values that never rise.")
     return scale

@@ -75,6 +75,8 @@ def test_a_flow_survives_a_copy_a_pickle_and_a_checkpoint(name, tmp_path):
     ("make", "message"),
     [
         (lambda: image_flow((28, 28, 1)), "divide by 8"),
+        (lambda: image_flow((0, 0, 1)), "height must be a whole number"),
+        (lambda: image_flow((8, 8, 0)), "channels must be a whole number"),
         (lambda: SplineCoupling([True, True]), "not all true"),
         (lambda: spline_flow(2, bins=100), "bins must be from 2 to 64"),
         (lambda: ffjord_flow(0), "features must be a whole number"),

@@ -250,3 +250,13 @@ def test_evaluate_and_resume_find_the_rows_that_a_first_release_model_was_traine
     resumed = {"the data's fingerprint": train.fingerprint}
     np.testing.assert_array_equal(open_training_data(args, resumed).train.take(), train.take())
     assert len(open_training_data(args, {}).data.values) == 38
+
+
+@pytest.mark.parametrize(("command", "output"), [("train", "model"), ("report", "page.html")])
+def test_empty_rows_are_named_once_by_their_lines_in_the_file(command, output, tmp_path, capsys):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 3)), columns=list("abc"))
+    table.iloc[[3, 40]] = np.nan
+    table.to_csv(tmp_path / "t.csv", index=False, na_rep="NA")
+    apply([command, str(tmp_path / "t.csv"), f"--output={tmp_path / output}", "--steps=0"])
+    (line,) = [line for line in capsys.readouterr().err.splitlines() if "No cell" in line]
+    assert line.endswith("no fit uses them: 5, 42.")

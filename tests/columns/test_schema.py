@@ -6,7 +6,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 from tfnpca import DataWarning
 from tfnpca._columns.categories import infer_schema, recoded
-from tfnpca._columns.schema import UNSEEN
+from tfnpca._columns.layout import UNSEEN
 from tfnpca._core.arrays import NUMPY
 from tfnpca._core.rows import Rows
 
@@ -30,12 +30,12 @@ def test_the_indicators_are_a_one_hot_encoding_in_which_rare_categories_share_on
     schema, x, shops = shop_table(counts)
     encoder = OneHotEncoder(min_frequency=5, sparse_output=False)
     expected = np.column_stack([x[:, 0], encoder.fit_transform(shops[:, None]), x[:, 2]])
-    np.testing.assert_array_equal(schema.expand(NUMPY, x), expected)
+    np.testing.assert_array_equal(schema.to_indicators(NUMPY, x), expected)
 
 
 def test_contracting_gives_common_categories_back_and_no_name_to_the_others():
     schema, x, shops = shop_table([500, 300, 3, 1, 200])
-    back = schema.contract(NUMPY, schema.expand(NUMPY, x))
+    back = schema.to_categories(NUMPY, schema.to_indicators(NUMPY, x))
     is_rare = np.isin(shops, ["pier", "quay"])
     np.testing.assert_array_equal(back[~is_rare], x[~is_rare])
     assert (back[is_rare, 1] == UNSEEN).all()
@@ -45,7 +45,7 @@ def test_contracting_gives_common_categories_back_and_no_name_to_the_others():
 
 def test_a_missing_category_leaves_its_indicators_missing():
     schema, _, _ = shop_table([50, 50])
-    features = schema.expand(NUMPY, np.array([[1.0, np.nan, 2.0]]))
+    features = schema.to_indicators(NUMPY, np.array([[1.0, np.nan, 2.0]]))
     np.testing.assert_array_equal(features, [[1, np.nan, np.nan, 2]])
 
 

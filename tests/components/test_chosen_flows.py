@@ -166,3 +166,13 @@ def test_a_models_distribution_takes_either_float_and_pickles(trained, dtype):
         bijector = model.bijector_
         assert bijector.inverse_log_det_jacobian(rows, 1).dtype == dtype
         np.testing.assert_allclose(bijector.forward(bijector.inverse(rows)), x, atol=1e-4)
+
+
+def test_the_keras_model_of_a_float64_flow_scores_as_the_estimator_does():
+    x = np.exp(np.random.default_rng(0).normal(size=(600, 2)) / 2)
+    flow = tfb.SinhArcsinh(tf.Variable(np.zeros(2)))
+    model = NeuralPCA(flow=flow, max_steps=60, learning_rate=0.02, random_state=0).fit(x)
+    assert model.n_steps_
+    assert_flow_is_the_models(model, x)
+    np.testing.assert_allclose(model.flow_.decode(model.flow_.encode(x)), x, atol=1e-3)
+    assert model.flow_.sample(3).shape == (3, 2)

@@ -96,7 +96,7 @@ def test_the_density_of_two_pixels_integrates_to_one_and_its_samples_follow_it()
     assert mass.sum() == pytest.approx(1, abs=0.02)
     assert np.isfinite(model.log_prob(np.full((1, 1, 2, 1), 1e38, "f4"))).all()
 
-    samples = next(Model.around(model).samples(8000, seed=0)).reshape(-1, 2)
+    samples = next(Model.from_flow(model).samples(8000, seed=0)).reshape(-1, 2)
     np.testing.assert_allclose(samples.mean(axis=0), mass @ grid, atol=0.1)
     np.testing.assert_allclose(np.cov(samples.T), np.cov(grid.T, aweights=mass), atol=0.2)
 

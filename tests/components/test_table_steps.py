@@ -11,7 +11,7 @@ from sklearn.linear_model import Ridge
 from tfnpca import NeuralPCA
 from tfnpca._components.tables.autoencoder import new_autoencoder
 from tfnpca._components.tables.batches import PerturbedBatches, plain_pairs
-from tfnpca._components.tables.finishing import finished
+from tfnpca._components.tables.finishing import build_components
 from tfnpca._components.tables.nonlinear import read_samples
 from tfnpca._components.tables.regressions import _ridge_path, fit_regressions
 from tfnpca._components.tables.scoring import Scorer
@@ -84,7 +84,7 @@ def test_an_untrained_autoencoder_scores_as_pca_and_a_shaken_one_worse(data, unt
 
 def test_beyond_the_coordinates_that_it_reads_even_a_bad_flow_cannot_lose_to_pca(data, untrained):
     flow = untrained.with_weights(shaken(untrained.weights, 0.3))
-    model = finished(read_samples(data, flow, rank=8).all_rows, flow, seed=0).model
+    model = build_components(read_samples(data, flow, rank=8).all_rows, flow, seed=0).model
     z = model.encode(X)
 
     def error_over_pca(k):

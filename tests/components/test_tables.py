@@ -205,7 +205,7 @@ def test_gaussian_rows_stop_early_and_get_pca_with_the_reason(jitter):
     [(np.tile(X[:30], (10, 1)), "distinct rows are too few"), (X[:, :1] * [1, 2], "on a line")],
 )
 def test_rows_that_no_training_could_help_get_pca_with_the_reason(x, reason):
-    with pytest.warns(LinearFallbackWarning, match=reason):
+    with pytest.warns(LinearFallbackWarning, match=f"{reason}.*p-values are unaffected"):
         NeuralPCA(2).fit(x)
 
 

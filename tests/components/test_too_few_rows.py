@@ -20,8 +20,9 @@ from tfnpca._cli.main import main
     ids=["few images", "fewer than pixels", "chosen flow"],
 )
 def test_it_warns_unless_no_steps_were_asked_for(x, flow, reason):
-    with pytest.warns(LinearFallbackWarning, match=reason):
+    with pytest.warns(LinearFallbackWarning, match=reason) as caught:
         assert NeuralPCA(2, flow=flow, random_state=0).fit(x).n_steps_ == 0
+    assert not any("unaffected" in str(warning.message) for warning in caught)
     with warnings.catch_warnings(action="error", category=LinearFallbackWarning):
         NeuralPCA(2, flow=flow, max_steps=0, random_state=0).fit(x)
 

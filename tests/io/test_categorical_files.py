@@ -112,7 +112,7 @@ def test_categories_and_rows_that_deserve_a_look_are_named(saved):
     text = "k,a,b\n,mm,kg\ncafé,1,2\ncafe\u0301,3,4\nCafé,5,6\nx,7,8\nSeen in May\n"
     data = read_data(saved(text), AUTO)
     assert data.categories == {"k": ["Café", "Seen in May", "café", "x"]}
-    for part in ("units: row 2", "one cell or none to go by: 7", "'Café' and 'café' in k"):
+    for part in ("units: row 2", "only one cell to go by: 7", "'Café' and 'café' in k"):
         assert part in " ".join(data.notes)
 
 

@@ -176,7 +176,7 @@ def test_large_colour_images_take_a_step_and_invert_from_the_export(tmp_path):
     stage.initial_variables["weights"] = shaken(stage.initial_variables["weights"], 0.01)
     trainer = make_trainer(stage)
     assert trainer.step(0, stage.batch(0), 1e-3).is_finite
-    export(Model.around(stage.build_model(trainer.read("weights"))), tmp_path / "model", {})
+    export(Model.from_flow(stage.build_model(trainer.read("weights"))), tmp_path / "model", {})
     served = tf.saved_model.load(str(tmp_path / "model"))
     z = served.encode(x[:8])
     assert z.shape == (8, 768) and np.abs(served.decode(z[:, :2]) - x[:8]).max() > 10

@@ -90,13 +90,13 @@ def test_the_default_image_model(tmp_path):
     x = blobs(300, side=12)
     stage, model = make_stage(x), NeuralPCA(5, max_steps=0).fit(x)
     flow = stage.build_model(shaken(stage.initial_variables["weights"], 0.02))
-    model._model = Model.around(flow)
+    model._model = Model.from_flow(flow)
     for method in METHODS:
         assert_matches(model, method, x[:20].astype("f4"), tmp_path / "model.onnx")
     fitter = stage._data.fitter
     density = PixelStage(fitter.levels, fitter.density_schedule, stage._data, Run())
     weights = shaken(density.initial_variables["weights"], 0.02)
-    model._model = Model.around(density.build_model(weights, flow))
+    model._model = Model.from_flow(density.build_model(weights, flow))
     assert_matches(model, "score_samples", x[:20].astype("f4"), tmp_path / "model.onnx")
     assert_matches(model.calibrate(x[20:]), "p_values", x[:20].astype("f4"), tmp_path / "p.onnx")
 

@@ -10,10 +10,13 @@ import pytest
 import tensorflow as tf
 import tensorflow_probability as tfp
 from helpers import blobs, curved, finish, sheet, start
+from scipy.stats import multivariate_normal
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import scale
 
 from tfnpca import NeuralPCAFlow
+from tfnpca._training.losses.base import LossTerm
+from tfnpca._training.losses.likelihood import Likelihood
 from tfnpca._training.variants import VARIANTS
 from tfnpca.bijectors import BatchNormBijector, PCABijector
 from tfnpca.flows import ffjord_flow, image_flow, spline_flow
@@ -255,6 +258,58 @@ def test_a_flow_of_tfps_own_exports_but_says_that_keras_cannot_save_it(tmp_path)
     np.testing.assert_allclose(served.log_prob(CURVE), model.log_prob(CURVE), 1e-3, 1e-3)
 
 
+@pytest.mark.parametrize("is_chained", [False, True])
+def test_a_float64_flow_trains_applies_and_exports(is_chained, tmp_path):
+    skewness = tf.Variable(np.zeros(2))
+    flow = tfb.SinhArcsinh(skewness)
+    model = fitted(tfb.Chain([flow, tfb.Identity()]) if is_chained else flow, CURVE)
+    assert skewness.numpy().all()
+    np.testing.assert_allclose(model.decode(model.encode(CURVE)), CURVE, atol=1e-3)
+    assert model.sample(3).shape == (3, 2)
+    assert any(variable is skewness for variable in model.distribution.trainable_variables)
+
+    # With BatchNorm and the rotation, the density is the Gaussian that fits the flow's outputs.
+    x = CURVE.astype(float)
+    h = flow.inverse(x).numpy()
+    gaussian = multivariate_normal(h.mean(axis=0), np.cov(h.T, bias=True))
+    expected = gaussian.logpdf(h) + flow.inverse_log_det_jacobian(x, 1)
+    np.testing.assert_allclose(model.log_prob(CURVE), expected, atol=1e-2)
+    if not is_chained:
+        model.export(tmp_path / "saved")
+        served = tf.saved_model.load(str(tmp_path / "saved"))
+        np.testing.assert_allclose(served.log_prob(CURVE), expected, atol=1e-2)
+
+
+def test_decode_takes_a_width_that_a_graph_does_not_know():
+    model = NeuralPCAFlow(small_flow(2), (2,))
+    model.calibrate(CURVE)
+    decode = tf.function(model.decode, input_signature=[tf.TensorSpec([None, None])])
+    for z in (CURVE[:5, :1], CURVE[:5]):
+        np.testing.assert_allclose(decode(z), model.decode(z), atol=1e-5)
+
+
+class Drawing(LossTerm):
+    name = "first"
+
+    def draw(self, rng, size):
+        return {self.name: rng.random(size).astype("f4")}
+
+    def __call__(self, encoded, state):
+        return encoded.batch[self.name]
+
+
+class AlsoDrawing(Drawing):
+    name = "second"
+
+
+def test_further_terms_draw_independently_and_need_no_linear_pca(monkeypatch):
+    terms = (Likelihood(), Drawing(), AlsoDrawing())
+    monkeypatch.setattr("tfnpca.keras_model.loss_terms", lambda *_: terms)
+    monkeypatch.delattr(NeuralPCAFlow, "_measure_linear_pca")
+    logs = fitted(tfb.Identity(), CURVE).history.history
+    assert logs["first"] != logs["second"]
+
+
 @pytest.mark.parametrize(
     ("make", "message"),
     [
@@ -262,6 +317,14 @@ def test_a_flow_of_tfps_own_exports_but_says_that_keras_cannot_save_it(tmp_path)
         (lambda: NeuralPCAFlow(small_flow(2), (2,), variant="best"), "variant must be one of"),
         (lambda: NeuralPCAFlow(small_flow(2), (2,), base_scale=[1, 2]), "never rise"),
         (lambda: NeuralPCAFlow(small_flow(2), (2,), components=3), "from 1 to 2"),
+        (lambda: NeuralPCAFlow(small_flow(2), (2,), components=0), "from 1 to 2"),
+        (lambda: NeuralPCAFlow(small_flow(2), (2,), components=1.5), "a whole number"),
+        (lambda: NeuralPCAFlow(small_flow(2), (2,), reconstruction=np.nan), "must be finite"),
+        (lambda: NeuralPCAFlow(small_flow(2), (2,), chunk_size=-1), "chunk_size must be"),
+        (lambda: NeuralPCAFlow(small_flow(2), (2,), base_scale=[np.inf, 1]), "base_scale must"),
+        (lambda: NeuralPCAFlow(tfb.Identity(), (0,)), "features must be"),
+        (lambda: NeuralPCAFlow(small_flow(2), (2,)).fit(CURVE, validation_split=1.5), "below 1"),
+        (lambda: NeuralPCAFlow(small_flow(2), (2,)).fit(CURVE, validation_split=-0.1), "least 0"),
         (lambda: NeuralPCAFlow(small_flow(2), (2,)).calibrate(iter([])), "from_generator"),
         (lambda: NeuralPCAFlow(small_flow(2), (2,)).calibrate(TABLE), "Is the dataset batched"),
         (lambda: NeuralPCAFlow(small_flow(2), (2,)).calibrate(ENDLESS), "has no end"),

@@ -165,11 +165,12 @@ def test_the_second_half_of_a_batch_has_neighbors_of_the_first():
     assert set((positions[15:30] - positions[:15]) % 100) == {1, 2}
 
 
-def test_a_short_stage_that_ends_on_skipped_steps_has_diverged_also_when_resumed(tmp_path):
+@pytest.mark.parametrize("good", [3, 0])
+def test_a_short_stage_that_ends_on_skipped_steps_has_diverged_also_when_resumed(good, tmp_path):
     checkpoints = Checkpoints(tmp_path / "checkpoint.npz", {})
     for _ in range(2):
-        with pytest.raises(TrainingError, match="7 steps in a row, up to step 10"):
-            centre(FindCentre(steps=10, is_bad=lambda step: step >= 3), checkpoints=checkpoints)
+        with pytest.raises(TrainingError, match=f"{10 - good} steps in a row, up to step 10"):
+            centre(FindCentre(steps=10, is_bad=lambda step: step >= good), checkpoints=checkpoints)
 
 
 def test_one_bad_batch_at_the_end_is_only_skipped():

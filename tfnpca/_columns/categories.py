@@ -11,7 +11,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from tfnpca._columns.schema import UNSEEN, CategoricalColumn, Category, Schema
+from tfnpca._columns.layout import UNSEEN
+from tfnpca._columns.schema import CategoricalColumn, Category, Schema
 from tfnpca._core.errors import DataWarning
 from tfnpca._core.names import CategoryIndex, listed, spelling
 from tfnpca._core.rows import Rows, spool

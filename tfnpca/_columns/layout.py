@@ -11,6 +11,8 @@ import numpy as np
 
 from tfnpca._core.arrays import Array, ArrayNamespace
 
+UNSEEN = -1  # the code of a category that the model has no name for
+
 
 @dataclass(frozen=True)
 class Layout:

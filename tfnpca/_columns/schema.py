@@ -16,13 +16,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from tfnpca._columns.layout import Layout
+from tfnpca._columns.layout import UNSEEN, Layout
 from tfnpca._core.arrays import Array, ArrayNamespace
 from tfnpca._core.specs import Spec, saved_as
 
 Category: TypeAlias = str | bool | int | float  # what JSON can hold
-
-UNSEEN = -1
 
 
 class CategoricalColumn(Spec, tag="categorical_column"):
@@ -118,7 +116,7 @@ class Schema(Spec, tag="table"):
 
     # From columns to features, and back
 
-    def expand(self, xp: ArrayNamespace, x: Array) -> Array:
+    def to_indicators(self, xp: ArrayNamespace, x: Array) -> Array:
         """`[rows, features]` for `[rows, columns]`: each code becomes its indicators.
 
         They are all NaN for a missing value. A rare or unseen category counts as "other". In a
@@ -140,9 +138,7 @@ class Schema(Spec, tag="table"):
         indicators = xp.asarray(is_active, x.dtype) + 0 * x  # 0 * NaN keeps a missing value NaN
         return xp.where(self.is_indicator, indicators, x)
 
-    def expand_probabilities(
-        self, xp: ArrayNamespace, numbers: Array, probabilities: Array
-    ) -> Array:
+    def expected_features(self, xp: ArrayNamespace, numbers: Array, probabilities: Array) -> Array:
         """`[rows, features]`, with each indicator's expected value.
 
         Args:
@@ -159,7 +155,7 @@ class Schema(Spec, tag="table"):
         numbers_first = np.argsort(self.is_indicator, kind="stable")
         return xp.take(xp.concat(parts, axis=1), np.argsort(numbers_first), axis=1)
 
-    def contract(self, xp: ArrayNamespace, x: Array) -> Array:
+    def to_categories(self, xp: ArrayNamespace, x: Array) -> Array:
         """`[rows, columns]` for `[rows, features]`: the largest indicator gives the code.
 
         It is `UNSEEN`, and so never a wrong category, if that indicator is "other", or if the

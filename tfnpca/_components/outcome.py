@@ -65,11 +65,16 @@ class Outcome(NamedTuple):
         return self._replace(model=replace(self.model, density=None, weights=weights))
 
 
-def linear_fallback(data: TrainingData, reason: str) -> Outcome:
+def linear_fallback(data: TrainingData, reason: str, *, same_density: bool = False) -> Outcome:
     """Linear PCA, with a warning that gives the reason. A single column could have had no other."""
     if data.scaler.shape != (1,):
-        warn_linear(reason)
+        warn_linear(reason, same_density=same_density)
     return Outcome.linear(data)
+
+
+def table_fallback(data: TrainingData, reason: str) -> Outcome:
+    """`linear_fallback` where the density is the mixture, whatever the components are."""
+    return linear_fallback(data, reason, same_density=True)
 
 
 def untrained(data: TrainingData, run: Run) -> Outcome:

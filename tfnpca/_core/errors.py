@@ -16,13 +16,23 @@ class DataWarning(UserWarning):
     """The fit went on, but something in the data deserves a look."""
 
 
+class EmptyRowsWarning(DataWarning):
+    """The fit left out rows with no known cell. The commands' reader has already named those."""
+
+
 class LinearFallbackWarning(UserWarning):
     """The fitted components are linear PCA's, and the message says why."""
 
 
-def warn_linear(reason: str) -> None:
-    """Warns that the fitted components are linear PCA's, for this reason."""
-    warnings.warn(f"The model is linear PCA: {reason}.", LinearFallbackWarning, stacklevel=2)
+def warn_linear(reason: str, *, same_density: bool = False) -> None:
+    """Warns that the fitted components are linear PCA's, for this reason.
+
+    With `same_density`, it adds that nonlinear components would have given the same density.
+    """
+    message = f"The model is linear PCA: {reason}."
+    if same_density:
+        message += " Its density and p-values are unaffected: they do not use the components."
+    warnings.warn(message, LinearFallbackWarning, stacklevel=2)
 
 
 def note(message: str) -> None:

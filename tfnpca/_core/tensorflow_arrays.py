@@ -265,3 +265,17 @@ class StatelessGenerator:
         is_accepted = tf.math.log(uniform) < log_acceptance
         first_accepted = tf.argmax(tf.cast(is_accepted, tf.int32), axis=2)
         return tf.gather(cube, first_accepted, batch_dims=2) * (2 * d)
+
+
+# Components
+
+
+def pad_components(leading: tf.Tensor, features: int) -> tf.Tensor:
+    """`[..., features]`: the leading components `[..., k]`, with zeros for the others.
+
+    A graph need not know k.
+    """
+    k = leading.shape[-1] or tf.shape(leading)[-1]
+    batch_shape = leading.shape[:-1]
+    padding = [[0, 0]] * batch_shape.rank + [[0, features - k]]
+    return tf.ensure_shape(tf.pad(leading, padding), batch_shape.concatenate([features]))

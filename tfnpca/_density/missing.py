@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from tfnpca._columns.layout import UNSEEN
 from tfnpca._core.arrays import NUMPY, Array, ArrayNamespace
 from tfnpca._density.batching import in_batches
 from tfnpca._density.margins import Margins
-from tfnpca._density.mixture import UNSEEN, Mixture
+from tfnpca._density.mixture import Mixture
 
 
 def imputed(mixture: Mixture, margins: Margins, x: np.ndarray) -> np.ndarray:
@@ -45,5 +46,5 @@ def likeliest_categories(mixture: Mixture, probabilities: np.ndarray) -> list[np
         likeliest = probabilities[:, span].argmax(axis=1)
         # The last outcome is the unseen one. It wins only in a column with no category.
         is_unseen = likeliest == span.stop - span.start - 1
-        codes.append(np.where(is_unseen, UNSEEN, likeliest))
+        codes.append(np.where(is_unseen, UNSEEN, likeliest).astype(float))
     return codes

@@ -3,6 +3,7 @@
 The methods that take `xp` run on NumPy, TensorFlow and, for complete rows, ONNX. Rows are
 `[rows, columns]` in float64 and in the data's own units. A missing value is NaN. A category is its
 index, or `UNSEEN`. The outcomes of a categorical column are its categories and the unseen one.
+In this file a "component" is a mixture component, and never a principal one.
 """
 
 import math
@@ -15,8 +16,6 @@ from scipy.special import gammaln
 from tfnpca._columns.layout import Layout
 from tfnpca._core.arrays import NUMPY, Array, ArrayNamespace
 from tfnpca._core.specs import Weights
-
-UNSEEN = -1.0  # the code of a category that the fit has not seen
 
 # Beyond so many standard deviations a value grows only by its log, so that squares stay finite.
 _MAX_DEVIATIONS = 1e100
@@ -44,6 +43,23 @@ class Conditional(NamedTuple):
     def responsibilities(self, xp: ArrayNamespace) -> Array:
         """`[components, rows]`, the probability that each row came from each component."""
         return xp.exp(self.log_joint - log_sum_exp(xp, self.log_joint))
+
+
+class _Minimum(NamedTuple):
+    """Each row, with its missing numbers where each component's distance is least.
+
+    Attributes:
+        steps: `[components, rows, directions]`, how far those numbers are from zero.
+        coordinates: `[components, rows, rank]`, the row's coordinates there.
+        whitened: `[components, rows, rank]`, its whitened residuals there.
+        precision: `[components, rows, directions, directions]`, the precision of the steps. Rows
+            that all lack the same numbers may share one.
+    """
+
+    steps: Array
+    coordinates: Array
+    whitened: Array
+    precision: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,9 +177,14 @@ class Mixture:
         if not len(self.layout.categorical):
             return self.log_weights[:, None]
         codes = xp.take(x, self.layout.categorical, axis=1)
-        is_counted = xp.asarray(xp.equal(codes, codes), np.float64) if missing else 1 + 0 * codes
+        if missing:
+            is_known = xp.equal(codes, codes)  # NaN alone differs from itself
+            counts = xp.asarray(is_known, np.float64)
+        else:
+            nan_if_missing = 0 * codes  # and 0 elsewhere
+            counts = 1 + nan_if_missing
         by_column = xp.take(self.log_tables, self.layout.outcomes(xp, x), axis=0)
-        return xp.transpose(xp.sum(by_column * is_counted[:, :, None], axis=1) + self.log_weights)
+        return xp.transpose(xp.sum(by_column * counts[:, :, None], axis=1) + self.log_weights)
 
     def log_kernel(self, xp: ArrayNamespace, distance: Array, dimensions: Array | int) -> Array:
         """The part of a Student-t's log-density that depends on the squared distance."""
@@ -207,6 +228,7 @@ class Mixture:
         log_categories = self.log_categories(xp, x, missing=True)
         if not len(self.layout.numeric):
             zeros = xp.zeros_like(log_categories)
+            # `[components, rows, 0]`. Slicing makes it without a graph having to know its rows.
             no_means = zeros[:, :, None][:, :, :0]
             return Conditional(log_categories, zeros, zeros, no_means, known_count=zeros[0])
 
@@ -230,36 +252,68 @@ class Mixture:
     ) -> tuple[Array, Array, Array]:
         """Moves the missing numbers from zero to where each component's distance is least.
 
-        The distance is quadratic, so one Newton step arrives. That place is their conditional mean,
-        and the distance there is that of the known numbers alone.
+        That place is their conditional mean, and the distance there is that of the known numbers
+        alone.
 
         Returns:
             The `means`, `distance` and `log_precision` of a `Conditional`.
         """
         scaled = xp.where(is_missing, xp.zeros_like(scaled), scaled)
-        coordinates = self.coordinates(scaled)
-        whitened = self._whitened(coordinates)
+        minimum = self._newton_step(xp, scaled, is_missing)
+        distance = _squared_norm(xp, minimum.whitened)
+        if self.axes is None:  # at full rank the coordinates are the numbers themselves
+            means = minimum.coordinates
+        else:
+            distance = distance + _distance_across_axes(xp, scaled, minimum)
+            means = self._low_rank_means(xp, minimum)
+        _, log_precision = xp.linalg.slogdet(minimum.precision)
+        return means, distance, log_precision + xp.zeros_like(distance)  # one for each row
 
-        directions = self._missing_directions(xp, is_missing)
-        whitened_directions = directions @ self.whiten[:, None]
+    def _newton_step(self, xp: ArrayNamespace, scaled: Array, is_missing: Array) -> _Minimum:
+        """Finds the least distance in one step, since the distance is quadratic.
+
+        Take a row x with zeros for its missing numbers, its coordinates c, and its whitened
+        residuals r = (c - mean) W. Steps s along the missing directions D give
+
+            distance(s) = |r + s D W|²  +  |x|² + |s|² - |c + s D|²
+                          along the axes   across them
+
+        which is least where
+
+            precision sᵀ = descent
+            precision    = (D W)(D W)ᵀ + (I - D Dᵀ)
+            descent      = D cᵀ - (D W) rᵀ
+
+        At full rank nothing lies across the axes. Then D cᵀ is zero, and I - D Dᵀ only puts a 1 on
+        the diagonal for each direction that a row does not use.
+        """
+        # The shapes have K for components, N for rows and M for directions.
+        coordinates = self.coordinates(scaled)  # c: [N, rank]
+        whitened = self._whitened(coordinates)  # r: [K, N, rank]
+        directions = self._missing_directions(xp, is_missing)  # D: [N, M, rank]
+        whitened_directions = directions @ self.whiten[:, None]  # D W: [K, N, M, rank]
+
         identity = xp.eye(xp.shape(directions)[1], dtype=np.float64)
         precision_along = whitened_directions @ xp.matrix_transpose(whitened_directions)
         precision_across = identity - directions @ xp.matrix_transpose(directions)
-        precision = precision_along + precision_across
+        precision = precision_along + precision_across  # [K, N, M, M]
         descent = directions @ coordinates[..., None] - whitened_directions @ whitened[..., None]
-        steps = xp.matrix_transpose(xp.linalg.inv(precision) @ descent)
+        steps = xp.matrix_transpose(xp.linalg.inv(precision) @ descent)  # s: [K, N, 1, M]
 
-        coordinates = coordinates + (steps @ directions)[:, :, 0]
-        whitened = whitened + (steps @ whitened_directions)[:, :, 0]
-        distance = _squared_norm(xp, whitened)
-        means = coordinates
-        if self.axes is not None:
-            total = _squared_norm(xp, scaled) + _squared_norm(xp, steps[:, :, 0])
-            distance = distance + xp.maximum(total - _squared_norm(xp, coordinates), 0.0)
-            means = coordinates - whitened @ xp.matrix_transpose(self.whiten)
+        return _Minimum(
+            steps=steps[:, :, 0],
+            coordinates=coordinates + (steps @ directions)[:, :, 0],
+            whitened=whitened + (steps @ whitened_directions)[:, :, 0],
+            precision=precision,
+        )
 
-        _, log_precision = xp.linalg.slogdet(precision)
-        return means, distance, log_precision + xp.zeros_like(distance)  # one for each row
+    def _low_rank_means(self, xp: ArrayNamespace, minimum: _Minimum) -> Array:
+        """`[components, rows, rank]`: what the axes take to the missing numbers' means.
+
+        The distance's gradient by the missing numbers is zero at the minimum. That makes them the
+        entries of `(c - r Wᵀ) axesᵀ`, for the coordinates c and whitened residuals r there.
+        """
+        return minimum.coordinates - minimum.whitened @ xp.matrix_transpose(self.whiten)
 
     def _missing_directions(self, xp: ArrayNamespace, is_missing: Array) -> Array:
         """`[rows, directions, rank]`: how a row's coordinates move as its missing numbers change.
@@ -273,8 +327,11 @@ class Mixture:
         flags = xp.asarray(is_missing, np.int32)
         missing_count = xp.sum(flags, axis=1)
         max_count = xp.maximum(xp.max(missing_count), 1)
-        missing_first = xp.argsort(np.arange(width, dtype=np.int32) - width * flags)
-        columns = missing_first[:, :max_count]
+        # A column's key is its position, less `width` if it is missing. So the missing columns sort
+        # first, in their own order, and no tie is left for the array library to break.
+        sort_keys = np.arange(width, dtype=np.int32) - width * flags
+        missing_first = xp.argsort(sort_keys)  # [rows, numeric]
+        columns = missing_first[:, :max_count]  # [rows, max_count]
         is_used = xp.cumsum(xp.ones_like(columns), axis=1) <= missing_count[:, None]
         axes = np.eye(width) if self.axes is None else self.axes
         directions = xp.take(axes, columns, axis=0) * xp.asarray(is_used, np.float64)[:, :, None]
@@ -283,6 +340,12 @@ class Mixture:
         # Thousands of missing numbers still move a row in no more directions than there are axes.
         _, triangle = xp.linalg.qr(directions)
         return triangle
+
+
+def _distance_across_axes(xp: ArrayNamespace, scaled: Array, minimum: _Minimum) -> Array:
+    """`[components, rows]`: the moved row's squared length, less its part along the axes."""
+    total = _squared_norm(xp, scaled) + _squared_norm(xp, minimum.steps)
+    return xp.maximum(total - _squared_norm(xp, minimum.coordinates), 0.0)
 
 
 def log_sum_exp(xp: ArrayNamespace, logs: Array) -> Array:

@@ -12,7 +12,7 @@ _TAIL_SCORES = 10  # the lowest held-out scores, whose spread says how fast p fa
 _MIN_TAIL_SCALE = 1e-6  # nats; those scores may all be equal
 _MIN_LOG_FACTOR = -600  # so that a p-value is never 0
 
-_GROUP_SIZE = 3  # rows that each saved score sums up, at least, as each quantile of a column does
+_GROUP_SIZE = 3  # `calibrate` averages at least this many scores into each one that it saves
 _MAX_SCORES = 20_000  # as many as a fit keeps
 _ROUNDING = 1e-6  # nats; a score that many rows share must not fall below its own mean
 

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from tfnpca._columns.layout import Layout
+from tfnpca._columns.layout import UNSEEN, Layout
 from tfnpca._core.arrays import NUMPY, Array, ArrayNamespace, Operand, Random
 from tfnpca._density.margins import Margins
-from tfnpca._density.mixture import UNSEEN, Mixture
+from tfnpca._density.mixture import Mixture
 
 _NOISE_KEPT = 0.01  # of the variance of rounding; some must stay, or a matrix could be singular
 

@@ -720,7 +720,7 @@ class NeuralPCA(Transformer):
         if self._tfp_variables is None:
             self._tfp_variables = deferred.distribution.layer_variables(self._model)
         return deferred.distribution.distribution(
-            self._model.plain, self._tfp_variables, self._dtype
+            self._model.on_indicators, self._tfp_variables, self._dtype
         )
 
     @property

@@ -109,7 +109,7 @@ def _mean_log_stretch(model: Model, z: np.ndarray) -> float:
     """The mean of ½ log det(JᵀJ), where J is the decoder's Jacobian at each row of `[rows, k]`."""
 
     def decode(components: np.ndarray) -> np.ndarray:
-        x = model.plain.decode(components) / model.error_unit
+        x = model.on_indicators.decode(components) / model.error_unit
         return np.asarray(x.reshape(len(components), -1))
 
     steps = RANK_SCORE.step * model.spread[: z.shape[1]]

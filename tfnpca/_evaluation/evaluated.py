@@ -38,12 +38,14 @@ class EvaluatedModel:
     @classmethod
     def saved(cls, folder: Path, name: str) -> Self:
         estimator = load(folder)
-        coder = estimator._model.plain if isinstance(estimator, NeuralPCA) else estimator._model
+        coder = (
+            estimator._model.on_indicators if isinstance(estimator, NeuralPCA) else estimator._model
+        )
         return cls(name, coder, estimator._width, estimator)
 
     @classmethod
     def linear(cls, rows: Rows, *, standardize: bool) -> Self:
-        model = Model.around(linear_pca(rows, standardize=standardize))
+        model = Model.from_flow(linear_pca(rows, standardize=standardize))
         return cls(LINEAR, model, model.scaler.features)
 
     def as_baseline(self) -> Self:

@@ -32,4 +32,5 @@ Adding a file format
 --------------------
 
 Write one module in `formats`, and add its reader or its writer to `registry`, which has an example.
+That is the only list of formats in the code.
 """

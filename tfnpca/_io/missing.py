@@ -92,6 +92,7 @@ def handle_missing_sparse(
         raise _missing_error(row_numbers[0], names[columns[0]], len(entries), has_means=True)
     if settings.missing == "impute":
         notes.append(_left_note(len(entries)))
+        _note_empty_rows(np.flatnonzero(np.bincount(row_numbers) == values.shape[1]), notes)
         return Handled(values)
     if settings.missing == "mean":
         values.data[entries] = 0
@@ -134,13 +135,21 @@ def _with_means(values: np.ndarray, observed: np.ndarray, settings: ReadSettings
 
 def _note_nearly_empty_rows(values: np.ndarray, row_numbers: np.ndarray, notes: list[str]) -> None:
     """Such a row may be a footnote. With only one or two columns, one cell is not suspicious."""
-    most_cells = 1 if values.shape[1] > 2 else 0
     cell_counts = np.concatenate([(~np.isnan(rows)).sum(axis=1) for rows in _slices(values)])
-    nearly_empty = row_numbers[cell_counts <= most_cells]
-    if len(nearly_empty):
+    _note_empty_rows(row_numbers[cell_counts == 0], notes)
+    with_one_cell = row_numbers[cell_counts == 1]
+    if len(with_one_cell) and values.shape[1] > 2:
         notes.append(
-            f"Kept {len(nearly_empty):,} rows with one cell or none to go by: "
-            f"{listed(nearly_empty)}."
+            f"Kept {len(with_one_cell):,} rows with only one cell to go by: "
+            f"{listed(with_one_cell)}."
+        )
+
+
+def _note_empty_rows(row_numbers: np.ndarray, notes: list[str]) -> None:
+    if len(row_numbers):
+        notes.append(
+            "No cell is known in these rows of the file, so no fit uses them: "
+            f"{listed(row_numbers)}."
         )
 
 

@@ -13,9 +13,9 @@ Then add `Reader(feather.open_feather, suffixes=(".feather",))` to `READERS`, an
 `".feather": feather.write_feather` to `WRITERS`. Archives, the reading flags, categories, missing
 values and `impute` then work with it.
 
-The commands' help cannot wait for this module's imports, so it has lists of its own. Add the suffix
-to `FILE_HELP` in `_cli/flags/reading.py` and to `_TABLE_OUTPUT` in `_cli/flags/apply.py`. A test
-fails until both name it.
+No other code has to change. The commands' help names only a few common formats, and the error for
+an output's unknown suffix lists `WRITERS`. Users find the readers in docs/files.md, and the writers
+in docs/applying.md, so name the format there.
 """
 
 from collections.abc import Callable

@@ -13,18 +13,33 @@ from tfnpca._layers.spline import Monotone, Spline
 _MAX_LOG_SCALE = 1.5  # of a coupling's affine step; it keeps the float32 inverse accurate
 _NETWORK_GAIN = 0.5  # halves the pace of the splines, which makes the first steps safe
 
+# The defaults of the layers here, and of the public flows and bijectors that run them.
+DEFAULT_COUPLINGS = 6
+DEFAULT_HIDDEN = 128
+DEFAULT_BINS = 4
 
-def coupling_masks(features: int) -> list[np.ndarray]:
-    """Which features stay, for each coupling in turn. Each mask is followed by its opposite.
 
-    Some split off the first few features, which PCA's order favours.
+def coupling_masks(features: int, couplings: int) -> list[np.ndarray]:
+    """Which features stay, for each coupling.
+
+    The masks cycle through five patterns, each followed by its opposite. A pattern that would keep
+    all the features, or none, is passed over. Three split off the first few features, which PCA's
+    order favours.
     """
     index = np.arange(features)
+    every_other = index % 2 == 0
+    after_first_eight = index >= 8
+    every_other_pair = index // 2 % 2 == 0
+    after_first_two = index >= 2
+    after_first = index >= 1
+
     masks = []
-    for keep in (index % 2 == 0, index >= 8, index // 2 % 2 == 0, index >= 2, index >= 1):
+    for keep in (every_other, after_first_eight, every_other_pair, after_first_two, after_first):
         if 0 < keep.sum() < features:
             masks += [keep, ~keep]
-    return masks or [np.zeros(1, bool)]  # a lone feature has nothing to depend on
+    if not masks:  # a lone feature has nothing to depend on
+        masks = [np.zeros(1, bool)]
+    return list(islice(cycle(masks), couplings))
 
 
 def spline_coupling(keep: np.ndarray, hidden: int, bins: int, *, affine: bool = True) -> Coupling:
@@ -34,15 +49,23 @@ def spline_coupling(keep: np.ndarray, hidden: int, bins: int, *, affine: bool = 
 
 
 def spline_couplings(
-    features: int, couplings: int = 6, hidden: int = 128, bins: int = 4
+    features: int,
+    couplings: int = DEFAULT_COUPLINGS,
+    hidden: int = DEFAULT_HIDDEN,
+    bins: int = DEFAULT_BINS,
 ) -> Couplings:
     """The layer that `flows.spline_flow` gives as a bijector."""
-    masks = islice(cycle(coupling_masks(features)), couplings)
+    masks = coupling_masks(features, couplings)
     return Couplings(tuple(spline_coupling(keep, hidden, bins) for keep in masks))
 
 
 def multiscale(
-    shape: tuple[int, ...], levels: int, couplings: int, hidden: int, blocks: int, bins: int = 4
+    shape: tuple[int, ...],
+    levels: int,
+    couplings: int,
+    hidden: int,
+    blocks: int,
+    bins: int = DEFAULT_BINS,
 ) -> Multiscale:
     """The layer that `flows.image_flow` gives as a bijector, with the same arguments."""
     network = Residual(hidden, blocks)

@@ -20,6 +20,7 @@ from tfnpca._layers.base import Layer, Stack
 from tfnpca._layers.density import Density, Gaussian
 from tfnpca._layers.linear import BatchNorm, Rotation
 from tfnpca._layers.scaler import Scaler
+from tfnpca._layers.wide import Reflections
 
 T = TypeVar("T")
 
@@ -129,8 +130,10 @@ class FlowModel:
     @property
     def principal_axis_count(self) -> int:
         """How many of the rotation's axes are principal ones: all, but for a wide table."""
-        rotation = self.weights[self.rotation_key]
-        return len(rotation.get("kernel", self.spread))
+        rotation = self.layers[self.batch_norm_index + 1]
+        if isinstance(rotation, Reflections):
+            return rotation.axis_count(self.weights[self.rotation_key])
+        return len(self.spread)
 
     def layer_key(self, kind: type[Layer]) -> str:
         """The key in `weights` of the first layer of that class."""
@@ -149,7 +152,7 @@ class FlowModel:
         """`[features, count]`: the rotation's first axes."""
         place = self.batch_norm_index + 1
         weights = self.cast(str(place), np.float64)
-        if "rotation" in weights:
+        if isinstance(self.layers[place], Rotation):
             return np.array(weights["rotation"][:, :count])
         return np.array(self.layers[place].forward(NUMPY, weights, np.eye(count)).T)
 

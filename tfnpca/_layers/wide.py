@@ -39,6 +39,10 @@ class Reflections(Layer, tag="reflections"):
         signs[:rank] = np.sign(np.diag(triangle)) * np.where(was_skipped, -1, 1)
         return {"vectors": vectors, "kernel": kernel, "signs": signs}
 
+    def axis_count(self, w: Weights) -> int:
+        """How many axes `onto` was given. The later components lie along arbitrary ones."""
+        return len(w["kernel"])
+
     def inverse_and_log_det(self, xp: ArrayNamespace, w: Weights, x: Array) -> tuple[Array, Array]:
         reflected = x - x @ w["vectors"] @ w["kernel"] @ xp.transpose(w["vectors"])
         return reflected * w["signs"], 0.0

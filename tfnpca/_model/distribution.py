@@ -30,7 +30,7 @@ def distribution(
     """The model's density. Its bijector leads from the components to the (padded) data.
 
     Args:
-        model: One that takes plain numbers, as `Model.plain` does.
+        model: One that takes plain numbers, as `Model.on_indicators` does.
         variables: The layers' variables, from `layer_variables`.
         dtype: The bijector's dtype.
     """

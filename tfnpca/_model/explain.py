@@ -9,8 +9,8 @@ from tfnpca._model.model import Model
 
 def reconstruction_error(model: Model, x: np.ndarray, count: int) -> np.ndarray:
     """`[rows]`: the mean squared error over each row's known values, with `count` components."""
-    reconstructed = model.plain.decode(model.encode(x)[:, :count])
-    residuals = (reconstructed - model.expand(x)) / model.error_unit
+    reconstructed = model.on_indicators.decode(model.encode(x)[:, :count])
+    residuals = (reconstructed - model.to_indicators(x)) / model.error_unit
     squares = np.square(residuals, dtype=float).reshape(len(x), -1)
     known = np.sum(~np.isnan(squares), axis=1)
     return np.asarray(np.nansum(squares, axis=1) / np.maximum(known, 1))
@@ -30,7 +30,9 @@ def loadings(model: Model, count: int) -> np.ndarray:
 
     def secants(components: np.ndarray) -> np.ndarray:
         steps = (components[:, None] == np.arange(count)) * model.spread[:count]
-        change = (model.plain.decode(steps) - model.plain.decode(-steps)) / model.error_unit
+        change = (
+            model.on_indicators.decode(steps) - model.on_indicators.decode(-steps)
+        ) / model.error_unit
         distance = 2 * model.spread[components, None]
         return np.asarray(change.reshape(len(components), -1) / distance)
 
@@ -39,14 +41,14 @@ def loadings(model: Model, count: int) -> np.ndarray:
 
 
 def plain_rows(model: Model, rows: Rows) -> Rows:
-    """The rows as `model.plain` takes them, with their missing values imputed and marked."""
+    """The rows as `model.on_indicators` takes them, with missing values imputed and marked."""
     if model.schema is None:
         return rows
-    complete = spool(model.complete(x.astype(float)) for x in rows.chunks())
-    imputed = spool(np.isnan(model.expand(x)) for x in rows.chunks())
+    complete = spool(model.imputed_features(x.astype(float)) for x in rows.chunks())
+    imputed = spool(np.isnan(model.to_indicators(x)) for x in rows.chunks())
     return Rows(complete, np.arange(len(rows)), imputed, model.schema.is_indicator)
 
 
 def linear_like(model: Model, rows: Rows) -> Model:
     """Linear PCA of rows that `model` takes, with their columns weighed as it weighs them."""
-    return Model.around(linear_pca(plain_rows(model, rows), standardize=model.standardized))
+    return Model.from_flow(linear_pca(plain_rows(model, rows), standardize=model.standardized))

@@ -72,7 +72,7 @@ class IndicatorDensity(Density):
             codes.append(xp.asarray(largest, h.dtype))
         rows = schema.joined(xp, features, codes)
 
-        noise = (features - schema.expand(xp, rows)) / _NOISE_SCALE
+        noise = (features - schema.to_indicators(xp, rows)) / _NOISE_SCALE
         squares = xp.sum(xp.square(noise), axis=1)
         normaliser = schema.is_indicator.sum() * math.log(_NOISE_SCALE * math.sqrt(2 * math.pi))
         log_volume = np.log(self.unit).sum()
@@ -93,5 +93,5 @@ class IndicatorDensity(Density):
         count = len(self.unit)
         rows = sampling.draw_rows(xp, self.mixture, noise[:, :-count])
         indicator_noise = noise[:, -count:] * (_NOISE_SCALE * self.schema.is_indicator)
-        features = self.schema.expand(xp, rows) + indicator_noise
+        features = self.schema.to_indicators(xp, rows) + indicator_noise
         return (features - np.array(self.offset)) / np.array(self.unit)

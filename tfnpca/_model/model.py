@@ -34,6 +34,10 @@ _MAX_DRAWS = 20_000
 _MIN_DRAWS = 100
 _MAX_DRAWN_CELLS = 2**20
 
+# In sizing a chunk of draws, so many entries of a draw's matrix count as one feature. Seeded
+# samples depend on that size.
+_ENTRIES_PER_FEATURE = 4
+
 _GRAPH_BATCH_VALUES = 8 * batching.BATCH_VALUES  # a graph's loop costs more for each turn
 
 
@@ -54,9 +58,16 @@ class Model(FlowModel):
     dof: float | None = None
 
     @classmethod
-    def around(cls, flow: FlowModel, schema: Schema | None = None) -> Self:
+    def from_flow(cls, flow: FlowModel, *, schema: Schema | None = None) -> Self:
         """The components of `flow`, as yet without a mixture."""
-        return cls(flow.scaler, flow.layers, flow.density, flow.weights, flow.spread, schema=schema)
+        return cls(
+            scaler=flow.scaler,
+            layers=flow.layers,
+            density=flow.density,
+            weights=flow.weights,
+            spread=flow.spread,
+            schema=schema,
+        )
 
     # Its parts
 
@@ -96,7 +107,7 @@ class Model(FlowModel):
         return replace(self, weights=self.weights | {MEASUREMENTS: measurements})
 
     @cached_property
-    def plain(self) -> "Model":
+    def on_indicators(self) -> "Model":
         """The same model, taking complete rows with indicators in place of categories."""
         return self._without_schema() if self.schema else self
 
@@ -115,35 +126,35 @@ class Model(FlowModel):
 
     def encode(self, x: Array) -> Array:
         """`[rows, features]`: all the components of `[rows, *shape]`."""
-        return super().encode(self.complete(x))
+        return super().encode(self.imputed_features(x))
 
     def decode(self, z: Array) -> Array:
         """The rows for any number of leading components."""
-        return self.contract(super().decode(z))
+        return self.to_categories(super().decode(z))
 
-    def expand(self, x: Array) -> Array:
+    def to_indicators(self, x: Array) -> Array:
         """Each category becomes its indicators."""
-        return self.schema.expand(self.xp, x) if self.schema else x
+        return self.schema.to_indicators(self.xp, x) if self.schema else x
 
-    def contract(self, x: Array) -> Array:
-        """The reverse of `expand`."""
-        return self.schema.contract(self.xp, x) if self.schema else x
+    def to_categories(self, x: Array) -> Array:
+        """The reverse of `to_indicators`."""
+        return self.schema.to_categories(self.xp, x) if self.schema else x
 
-    def complete(self, x: Array) -> Array:
-        """`expand`, with its conditional mean in each missing number or indicator."""
+    def imputed_features(self, x: Array) -> Array:
+        """`to_indicators`, with its conditional mean in each missing number or indicator."""
         if not self._may_have_missing(x):
-            return self.expand(x)
-        features = self._in_batches(self._complete_batch, x)
+            return self.to_indicators(x)
+        features = self._in_batches(self._imputed_features_of_batch, x)
         return self.xp.asarray(self.xp.reshape(features, (-1, *self.scaler.shape)), x.dtype)
 
-    def _complete_batch(self, rows: Array) -> Array:
+    def _imputed_features_of_batch(self, rows: Array) -> Array:
         xp = self.xp
-        features = self.expand(rows)
+        features = self.to_indicators(rows)
         if not self._may_have_missing(rows):
             return features
         means, probabilities = missing.expected_cells(xp, self.mixture, self.margins, rows)
         if self.schema and self.schema.categorical:
-            means = self.schema.expand_probabilities(xp, means, probabilities)
+            means = self.schema.expected_features(xp, means, probabilities)
         is_known = xp.equal(features, features)
         return xp.where(is_known, features, means)
 
@@ -274,11 +285,13 @@ class Model(FlowModel):
             return self._in_batches(partial(sampling.draw_missing, mixture, rng, temperature), x)
         margins = self.margins
         if self.density:  # the saved margins are matched to its draws, and not to the mixture's
-            margins = self.cached("margins", lambda: replace(self, density=None).matched(margins))
+            mixture_alone = replace(self, density=None)
+            rematched = partial(mixture_alone.margins_matched_to_samples, margins)
+            margins = self.cached("margins", rematched)
         draw = partial(sampling.draw_valid_missing, mixture, margins, rng, temperature)
         return self._in_batches(draw, x)
 
-    def matched(self, margins: Margins) -> Margins:
+    def margins_matched_to_samples(self, margins: Margins) -> Margins:
         """`margins`, with the monotone map of each column that takes this model's draws to them."""
         count = int(np.clip(_MAX_DRAWN_CELLS // math.prod(self.shape), _MIN_DRAWS, _MAX_DRAWS))
         model = self if self.density else self.with_mixture(self._mixture_to_sample(snap=True))
@@ -298,8 +311,10 @@ class Model(FlowModel):
 
     @property
     def _rows_per_draw(self) -> int:
-        width = self.density.width if self.density else self.mixture.rank**2 // 4
-        return chunk_rows(self.scaler.features + width)
+        if self.density:
+            return chunk_rows(self.scaler.features + self.density.width)
+        matrix_entries = self.mixture.rank**2  # each draw takes a copy of its scale matrix's root
+        return chunk_rows(self.scaler.features + matrix_entries // _ENTRIES_PER_FEATURE)
 
     def _in_draws(self, function: Callable[[Array], Array], x: Array) -> Array:
         """`function` of the rows. A graph divides them here, as `samples` does for NumPy."""

@@ -82,11 +82,13 @@ def fit_model(
     layout = (schema or Schema(math.prod(rows.shape))).layout
     settings = _mixture_settings(fitter, rows, layout)
 
-    # 1. Leave out the rows that are empty, or hold an outlier such as a typing error.
+    # 1. Leave out the rows that are empty, or hold an outlier such as a typing error. With no steps
+    # the model is plain PCA, which keeps its outliers. `without_outliers` also gives the warning of
+    # constant columns, so a fit that skips it has none.
     has_missing = False
     if schema:
         rows, has_missing = observed_rows(rows, run.columns)
-    if _is_table(rows) and fitter.drops_outliers and fitter.schedule.steps:
+    if _is_table(rows.shape) and fitter.drops_outliers and fitter.schedule.steps:
         rows = without_outliers(rows, layout.numeric, run.columns)
 
     # 2. Choose the rows to hold out, once for every later stage.
@@ -108,7 +110,7 @@ def fit_model(
 
     # 6. Calibrate the p-values by those scores, and the samples by the columns' margins.
     model = _calibrated_model(components, schema, density)
-    return FitResult(model, Model.around(linear), summary, rows, density)
+    return FitResult(model, Model.from_flow(linear), summary, rows, density)
 
 
 def fitter_for(
@@ -125,7 +127,7 @@ def refitted_density(model: Model, x: np.ndarray) -> TableDensity:
     """A density like the model's, cross-validated on these rows of a table."""
     settings = ONE_GAUSSIAN if model.dof == ONE_GAUSSIAN.dof else MixtureSettings()
     rows = Rows.of(x)
-    split = Split.of(Rows.of(model.expand(x)), seed=0)
+    split = Split.of(Rows.of(model.to_indicators(x)), seed=0)
     is_missing = np.isnan(x)
     if is_missing.any():
         is_empty = is_missing.all(axis=0)
@@ -135,16 +137,18 @@ def refitted_density(model: Model, x: np.ndarray) -> TableDensity:
     return fit_density(rows, model.layout, split, settings, seed=0)
 
 
-def _is_table(rows: Rows) -> bool:
-    return len(rows.shape) == 1
+def _is_table(row_shape: tuple[int, ...]) -> bool:
+    return len(row_shape) == 1
 
 
 def _mixture_settings(fitter: Fitter, rows: Rows, layout: Layout) -> MixtureSettings:
     # With no steps the model is PCA and one Gaussian, unless it has categories. Those depend on
-    # the numbers only through the mixture's components, so they need several.
+    # the numbers only through the mixture components, so they need several of them.
     if not fitter.schedule.steps and not len(layout.categorical):
         return ONE_GAUSSIAN
-    return MixtureSettings() if _is_table(rows) else GAUSSIANS  # heavy tails spoil sampled images
+    if _is_table(rows.shape):
+        return MixtureSettings()
+    return GAUSSIANS  # heavy tails spoil sampled images
 
 
 def _fit_mixture(
@@ -155,17 +159,16 @@ def _fit_mixture(
     settings: MixtureSettings,
     seed: int,
 ) -> TableDensity:
-    if components.density and not _is_table(
-        rows
-    ):  # the mixture will only impute and explain pixels
+    # Where images have a density of their own, the mixture only imputes and explains pixels.
+    if components.density and not _is_table(rows.shape):
         return fit_density(rows, layout, split, ONE_GAUSSIAN, seed, validate=False)
     return fit_density(rows, layout, split, settings, seed)
 
 
 def _calibrated_model(components: FlowModel, schema: Schema | None, density: TableDensity) -> Model:
-    model = Model.around(components, schema).with_mixture(density.fitted.mixture)
+    model = Model.from_flow(components, schema=schema).with_mixture(density.fitted.mixture)
     if len(density.scores):
         model = model.with_held_out_scores(density.scores)
-    is_table = len(model.shape) == 1
-    margins = model.matched(density.margins) if is_table else density.margins.ends()
-    return model.with_margins(margins)
+    if _is_table(model.shape):
+        return model.with_margins(model.margins_matched_to_samples(density.margins))
+    return model.with_margins(density.margins.ends())

@@ -48,7 +48,7 @@ class Shortcut:
 
     def encode(self, x: np.ndarray) -> np.ndarray:
         weights = self.weights[x.dtype]
-        vectors = as_vectors(self.model.complete(x), self.model.scaler.padded)
+        vectors = as_vectors(self.model.imputed_features(x), self.model.scaler.padded)
         coordinates = (vectors - weights.origin) @ weights.into + weights.bias
         code = self.autoencoder.code(NUMPY, weights.encoder, coordinates)
         return np.asarray(code * weights.scale + weights.shift)

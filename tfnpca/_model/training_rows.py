@@ -7,7 +7,7 @@ import numpy as np
 
 from tfnpca._columns.schema import Schema
 from tfnpca._core.arrays import NUMPY
-from tfnpca._core.errors import DataWarning, InputError
+from tfnpca._core.errors import EmptyRowsWarning, InputError
 from tfnpca._core.names import listed
 from tfnpca._core.rows import Rows, spool
 from tfnpca._layers.scaler import check_magnitudes
@@ -35,7 +35,7 @@ def observed_rows(rows: Rows, names: Sequence[str] | None) -> tuple[Rows, bool]:
         warnings.warn(
             "No cell of these rows is known, so the fit leaves them out: "
             f"{listed(rows.index[is_empty] + 1)}. Rows count from 1.",
-            DataWarning,
+            EmptyRowsWarning,
             stacklevel=2,
         )
     if np.count_nonzero(known_in_row) < 2:
@@ -57,7 +57,7 @@ def with_indicators(rows: Rows, schema: Schema | None) -> Rows:
     """The rows as the components take them, with each category as its one-hot indicators."""
     if schema is None or not schema.categorical:
         return rows
-    array = spool(schema.expand(NUMPY, x) for x in Rows.of(rows.array).chunks())
+    array = spool(schema.to_indicators(NUMPY, x) for x in Rows.of(rows.array).chunks())
     imputed = None
     if rows.imputed is not None:
         marks = Rows.of(rows.imputed).chunks()

@@ -20,6 +20,7 @@ from tfnpca._saving.legacy.model import LegacyModel
 from tfnpca._saving.manifest import Manifest, read_manifest
 
 WEIGHTS = "weights.npz"
+_SCALER_KEY = "frame"  # what saved files call the scaler, from an earlier name of its class
 _SCALER_ARRAYS = ("offset", "unit", "noise", "error_unit")
 
 Arrays = dict[str, np.ndarray]
@@ -41,7 +42,9 @@ def dismantle(model: Model) -> tuple[Manifest, Arrays]:
         description["conditional"] = to_json(model.conditional)
     else:
         description["mixture"] = {"dof": model.dof}
-    return description, flatten({"frame": scaler, "layers": model.weights, "spread": model.spread})
+    return description, flatten(
+        {_SCALER_KEY: scaler, "layers": model.weights, "spread": model.spread}
+    )
 
 
 def assemble(description: Manifest, arrays: Arrays, flow: Any = None) -> Model:
@@ -55,16 +58,18 @@ def assemble(description: Manifest, arrays: Arrays, flow: Any = None) -> Model:
         for layer in from_json(description["layers"])
     )
     components = FlowModel(
-        scaler=Scaler(shape, padded, **tree["frame"]),
+        scaler=Scaler(shape, padded, **tree[_SCALER_KEY]),
         layers=layers,
         density=from_json(description["density"]),
         weights=tree["layers"],
         spread=tree["spread"],
     )
     if "mixture" in description:
-        return replace(Model.around(components, schema), dof=description["mixture"]["dof"])
+        return replace(
+            Model.from_flow(components, schema=schema), dof=description["mixture"]["dof"]
+        )
     conditional = from_json(description.get("conditional"))
-    return replace(LegacyModel.around(components, schema), conditional=conditional)
+    return replace(LegacyModel.from_flow(components, schema=schema), conditional=conditional)
 
 
 @contextmanager

@@ -8,12 +8,11 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import cast
 
-import tensorflow as tf
 import tensorflow_probability as tfp
 
 from tfnpca._core.arrays import Array, ArrayNamespace
 from tfnpca._core.specs import Weights
-from tfnpca._core.tensorflow_arrays import TF_IN_BLOCKS
+from tfnpca._core.tensorflow_arrays import TF_IN_BLOCKS, pad_components
 from tfnpca._layers.base import Layer, Stack
 from tfnpca._layers.density import Density, Gaussian
 from tfnpca._layers.graph import GraphDensity, GraphLayer
@@ -110,5 +109,4 @@ class _ZeroPadding(Layer):
         return x, 0.0
 
     def forward(self, xp: ArrayNamespace, w: Weights, z: Array) -> Array:
-        padded = tf.pad(z, [[0, 0], [0, self.features - tf.shape(z)[1]]])
-        return tf.ensure_shape(padded, [None, self.features])
+        return pad_components(z, self.features)

@@ -160,7 +160,7 @@ def projection_servable(model: Projection, spread: float) -> Servable:
 
 def export_flow(flow: FlowModel, folder: Path) -> None:
     """Writes the SavedModel of a `NeuralPCAFlow`, which has no manifest."""
-    model_servable(Model.around(flow), Truncation()).save(folder)
+    model_servable(Model.from_flow(flow), Truncation()).save(folder)
 
 
 def _served_weights(model: Model) -> Weights:

@@ -1,11 +1,13 @@
 """The training loop. It takes a `Stage`, and knows no model."""
 
 from abc import ABC, abstractmethod
+from enum import Enum, auto
 
 import tensorflow as tf
 
 from tfnpca._core.errors import TrainingError
 from tfnpca._core.specs import Batch, Tree, Weights
+from tfnpca._training.checkpoint import Checkpoints
 from tfnpca._training.monitor import Stopped
 from tfnpca._training.objective import Objective
 from tfnpca._training.run import Run
@@ -14,6 +16,15 @@ from tfnpca._training.trainer import Trainer, cached_trainer
 
 _MAX_SKIPPED_STEPS = 25  # in a row; then the run has diverged, and not just met a bad batch
 _MIN_XLA_STEPS = 100  # a shorter run ends before compiling would have paid off
+
+
+class _Status(Enum):
+    """Where a stage stands after a step."""
+
+    RUNNING = auto()
+    DONE = auto()
+    DIVERGED = auto()
+    STOPPED = auto()  # at the monitor's request
 
 
 class Stage(ABC):
@@ -76,32 +87,50 @@ def train(stage: Stage, run: Run) -> Weights:
     ) as trainer:
         step, is_done = _restore(stage, trainer, run)
         run.monitor.on_start(step, schedule.steps)
-        skipped = 0
-        while not is_done:
+        status = _Status.DONE if is_done else _Status.RUNNING
+        skipped = 0  # steps in a row
+        while status is _Status.RUNNING:
             batch = stage.batch(step)
             rate = stage.learning_rate(step)
             result = trainer.step(step, batch, rate, run.monitor.stop_requested)
             step += 1
             run.monitor.on_step(step, result.terms)
-
             skipped = 0 if result.is_finite else skipped + 1
-            has_diverged = skipped >= min(_MAX_SKIPPED_STEPS, schedule.steps)
-            ends_early = not has_diverged and stage.after_step(step, trainer)
-            is_done = ends_early or step == schedule.steps
 
-            if is_done and not has_diverged and _ends_diverged(skipped, step):
-                # It is not saved as done, or resuming would take it for a success.
-                raise _divergence_error(skipped, step)
+            # `after_step` may validate and keep the weights, which a stuck stage must not.
+            ends_early = not _is_stuck(stage, skipped) and stage.after_step(step, trainer)
+            is_last = ends_early or step == schedule.steps
+            status = _status(stage, step, skipped, is_last, result.stop_requested)
+            if run.checkpoints and _should_save(run.checkpoints, status, is_last):
+                run.checkpoints.save(stage.name, _snapshot(stage, trainer, step, is_last))
 
-            is_last = is_done or has_diverged or result.stop_requested
-            if run.checkpoints and (is_last or run.checkpoints.due()):
-                run.checkpoints.save(stage.name, _snapshot(stage, trainer, step, is_done))
-            if has_diverged:
-                raise _divergence_error(skipped, step)
-            if result.stop_requested:
-                raise Stopped(step)
+        if status is _Status.DIVERGED:
+            raise _divergence_error(skipped, step)
+        if status is _Status.STOPPED:
+            raise Stopped(step)
         run.monitor.on_finish()
         return stage.final_weights(trainer)
+
+
+def _status(stage: Stage, step: int, skipped: int, is_last: bool, stop_requested: bool) -> _Status:
+    """Where the stage stands after `step` steps, of which the latest `skipped` were skipped."""
+    if _is_stuck(stage, skipped) or (is_last and _ends_diverged(skipped, step)):
+        return _Status.DIVERGED
+    if stop_requested:
+        return _Status.STOPPED
+    return _Status.DONE if is_last else _Status.RUNNING
+
+
+def _should_save(checkpoints: Checkpoints, status: _Status, is_last: bool) -> bool:
+    if status is _Status.RUNNING:
+        return checkpoints.due()
+    # A last step is saved as done. If it diverged, resuming would take that for a success.
+    return not (status is _Status.DIVERGED and is_last)
+
+
+def _is_stuck(stage: Stage, skipped: int) -> bool:
+    """Whether so many steps in a row were skipped that it is no use going on."""
+    return skipped >= min(_MAX_SKIPPED_STEPS, stage.schedule.steps)
 
 
 def _ends_diverged(skipped: int, step: int) -> bool:

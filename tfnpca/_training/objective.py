@@ -18,7 +18,7 @@ import tensorflow as tf
 from tfnpca._core.arrays import Array
 from tfnpca._core.replicas import replica_sum
 from tfnpca._core.specs import Batch, Losses, Spec, State, Weights, mapped
-from tfnpca._core.tensorflow_arrays import TensorFlow
+from tfnpca._core.tensorflow_arrays import TensorFlow, pad_components
 from tfnpca._layers.base import Stack
 from tfnpca._layers.external import ContinuousFlow
 from tfnpca._training.gradients import ChunkedFlow, Tensors, dense_gradient
@@ -36,11 +36,6 @@ def single_layer_weights(weights: Weights) -> Weights:
 def as_single_layer(layer_weights: Weights) -> Weights:
     """The weights of an objective whose flow is one layer. It undoes `single_layer_weights`."""
     return {"flow": {"0": layer_weights}}
-
-
-def pad_components(leading: tf.Tensor, features: int) -> tf.Tensor:
-    """`[rows, features]`: the leading components `[rows, k]`, with zeros for the others."""
-    return tf.pad(leading, [[0, 0], [0, features - leading.shape[1]]])
 
 
 class TrainingBlock(Spec):

@@ -15,9 +15,10 @@ import tensorflow_probability as tfp
 
 from tfnpca._core.specs import State, Weights
 from tfnpca._core.statistics import nearest_rotation, principal_axes, scaled
+from tfnpca._core.tensorflow_arrays import pad_components
 from tfnpca._layers.flow_model import BlockStatistics
 from tfnpca._training.losses.base import Encoded
-from tfnpca._training.objective import TrainingBlock, pad_components
+from tfnpca._training.objective import TrainingBlock
 from tfnpca.bijectors._batch_norm import BatchNormBijector
 from tfnpca.bijectors._from_layers import gaussian_behind
 from tfnpca.bijectors._pca import PCABijector

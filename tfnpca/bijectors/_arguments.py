@@ -4,7 +4,9 @@ import numpy as np
 
 from tfnpca._core.errors import InputError
 
-_MAX_BINS = 64  # each bin keeps a hundredth of the range
+# Each bin first gets `Spline.smallest_bin`, a hundredth of the range, and the network shares out
+# the rest. At 100 bins there would be no rest, and at this many about a third of the range is left.
+_MAX_BINS = 64
 
 
 def as_generator(seed: int | np.random.Generator | None) -> np.random.Generator:

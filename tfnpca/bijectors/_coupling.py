@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tfnpca._core.errors import InputError
 from tfnpca._core.specs import flatten
-from tfnpca._layers.architectures import spline_coupling
+from tfnpca._layers.architectures import DEFAULT_BINS, DEFAULT_HIDDEN, spline_coupling
 from tfnpca._layers.base import Initializer
 from tfnpca._layers.coupling import Couplings
 from tfnpca.bijectors._arguments import as_generator, check_sizes
@@ -44,8 +44,8 @@ class SplineCoupling(LayerBijector):
     def __init__(
         self,
         mask: Sequence[bool] | np.ndarray,
-        hidden: int = 128,
-        bins: int = 4,
+        hidden: int = DEFAULT_HIDDEN,
+        bins: int = DEFAULT_BINS,
         affine: bool = True,
         seed: int | np.random.Generator | None = None,
         weights: list[tf.Variable] | None = None,

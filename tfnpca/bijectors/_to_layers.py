@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 
 import tensorflow as tf
 import tensorflow_probability as tfp
@@ -11,7 +12,9 @@ from tfnpca._core.specs import Weights
 from tfnpca._layers.base import Layer
 from tfnpca._layers.coupling import Couplings
 from tfnpca._layers.external import UserFlow
-from tfnpca.bijectors._from_layers import LayerBijector
+from tfnpca.bijectors._from_layers import LayerBijector, trainable_bijector
+
+_REFUSALS = (ValueError, TypeError, tf.errors.OpError)  # what a bijector raises for unfit rows
 
 
 class BijectorAdapter:
@@ -27,14 +30,14 @@ class BijectorAdapter:
 
     def __init__(self, bijector: tfp.bijectors.Bijector, event_shape: tuple[int, ...]) -> None:
         self.bijector = bijector
-        self.dtype = bijector.dtype or tf.float32
+        self.dtype = bijector.dtype or _accepted_dtype(bijector, event_shape)
         self._data_shape = event_shape
         self._features = math.prod(event_shape)
         # Watching a call finds weights that `trainable_variables` misses, such as Keras 3 layers'.
         with tf.GradientTape() as tape:
             try:
                 latent = bijector.inverse(tf.zeros([2, *event_shape], self.dtype))
-            except (ValueError, TypeError, tf.errors.OpError) as error:
+            except _REFUSALS as error:
                 raise InputError(
                     f"The flow refuses rows of shape {event_shape}: {error}"
                 ) from error
@@ -58,6 +61,32 @@ class BijectorAdapter:
     def forward(self, z: tf.Tensor) -> tf.Tensor:
         latent = tf.identity(tf.reshape(z, [-1, *self._latent_shape]))
         return self._vectors(self.bijector.forward(latent))
+
+
+def _accepted_dtype(bijector: tfp.bijectors.Bijector, event_shape: tuple[int, ...]) -> tf.DType:
+    """For a bijector that names no dtype, such as a `Chain`: float32, unless only float64 works."""
+    for dtype in (tf.float32, tf.float64):
+        with suppress(*_REFUSALS):
+            bijector.inverse(tf.zeros([2, *event_shape], dtype))
+            return dtype
+    return tf.float32
+
+
+def on_float32(
+    bijector: tfp.bijectors.Bijector, layers: tuple[Layer, ...], event_shape: tuple[int, ...]
+) -> tfp.bijectors.Bijector:
+    """The bijector itself if it takes float32, or else one that casts on the way in and out.
+
+    Args:
+        bijector: Any.
+        layers: What `as_layers` made of it.
+        event_shape: The shape of one row.
+    """
+    match layers:
+        case (UserFlow() as layer,) if layer.flow.dtype != tf.float32:
+            variables = {str(i): variable for i, variable in enumerate(layer.flow.weights)}
+            return trainable_bijector(layer, variables, event_shape, "cast_flow")
+    return bijector
 
 
 def chained(bijector: tfp.bijectors.Bijector) -> Iterator[tfp.bijectors.Bijector]:

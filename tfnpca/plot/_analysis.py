@@ -158,7 +158,7 @@ class Analysis:
     def feature_chunks(self, positions: np.ndarray) -> Iterator[np.ndarray]:
         """`[rows, features]` of these rows, a chunk at a time. NaN was not observed."""
         for part in self.rows.subset(positions).parts():
-            yield self.schema.expand(NUMPY, observed(part))
+            yield self.schema.to_indicators(NUMPY, observed(part))
 
     # The rows in a scatter plot
 

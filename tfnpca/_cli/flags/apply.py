@@ -6,7 +6,9 @@ from pathlib import Path
 from tfnpca._cli.flags.reading import add_reading_flags, add_unnamed_columns_flag
 from tfnpca._cli.flags.values import name_list, whole_number
 
-_TABLE_OUTPUT = "the file to write: .csv, .tsv, .txt, .parquet, .xlsx, .npy or .npz"
+_TABLE_OUTPUT = (
+    "the file to write: .csv, .parquet, .xlsx, .npy or another that docs/applying.md lists"
+)
 _TABLE_OR_IMAGES_OUTPUT = f"{_TABLE_OUTPUT}; or a folder, for images"
 _ROWS_INPUT = "the rows, in any file or folder that train reads"
 

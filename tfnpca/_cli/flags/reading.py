@@ -11,9 +11,10 @@ from tfnpca._core.errors import InputError
 # Keyword arguments of `ReadSettings`. Those of the flags and of a manifest get merged.
 ReadingOptions = dict[str, Any]
 
+# The help names only a few formats. It cannot wait for the imports of `_io/registry.py`.
 FILE_HELP = (
-    "a file (delimited text such as .csv, or .arff, .parquet, .pq, .xlsx, .xlsm, .npy, .npz or "
-    ".mtx, also in gzip or zip), or a folder of images or of Parquet files"
+    "a file (.csv, .parquet, .xlsx, .npy or another that docs/files.md lists, also in gzip or "
+    "zip), or a folder of images or of Parquet files"
 )
 
 # The flags that mean nothing for a named data set. Each is also a field of `ReadSettings`.

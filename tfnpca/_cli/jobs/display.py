@@ -59,7 +59,7 @@ def show_result(result: FitResult, test: Rows) -> None:
     if len(test):
         rows = plain_rows(result.model, test.sample(_test_row_count(result)))
         print(f"{measure} on {len(rows):,} test rows:")
-        model_errors = errors(result.model.plain, rows, ks).mean(axis=0)
+        model_errors = errors(result.model.on_indicators, rows, ks).mean(axis=0)
         linear_errors = errors(result.linear, rows, ks).mean(axis=0)
         _print_errors("Neural-PCA", ks, model_errors, linear_errors)
         _print_likelihood(result, complete_rows(rows))
@@ -108,7 +108,7 @@ def _print_likelihood(result: FitResult, rows: Rows) -> None:
     if not len(rows):
         return
     scaler = result.model.scaler
-    bits = bits_per_dimension(log_probs(result.model.plain, rows), scaler.features)
+    bits = bits_per_dimension(log_probs(result.model.on_indicators, rows), scaler.features)
     gaussian_bits = bits_per_dimension(log_probs(result.linear, rows), scaler.features)
     measure = "Bits per dimension"
     if scaler.padded != scaler.shape:

@@ -2,6 +2,7 @@
 
 import argparse
 import signal
+import warnings
 from dataclasses import asdict
 from pathlib import Path
 
@@ -20,7 +21,7 @@ from tfnpca._components.flows.paper import PaperFitter
 from tfnpca._components.images.fitter import ImageFitter
 from tfnpca._components.settings import FitSettings
 from tfnpca._components.tables.fitter import TableFitter
-from tfnpca._core.errors import InputError, note
+from tfnpca._core.errors import EmptyRowsWarning, InputError, note
 from tfnpca._core.rows import Rows
 from tfnpca._core.specs import from_json, to_json
 from tfnpca._core.splitting import Split
@@ -73,7 +74,8 @@ def _train_neural_pca(
     fitter = _fitter_of(checkpoints)
     split = OldValidation if checkpoints.header.get("old_validation") else Split
     try:
-        with monitor.handling_signals():
+        with monitor.handling_signals(), warnings.catch_warnings():
+            warnings.simplefilter("ignore", EmptyRowsWarning)  # the reader has named those rows
             result = fit_model(fitter, dataset.train, schema, run, split.of)
             if folder.is_chief:
                 _save(result, settings, folder, dataset, _data_path(args))

@@ -15,7 +15,7 @@ from tfnpca._cli.jobs.training_data import (
     open_training_data,
     should_standardize,
 )
-from tfnpca._core.errors import DataWarning, LinearFallbackWarning, note
+from tfnpca._core.errors import DataWarning, EmptyRowsWarning, LinearFallbackWarning, note
 from tfnpca._estimators.neural_pca import NeuralPCA
 from tfnpca._evaluation.builder import build_sections, check_row_count
 from tfnpca._evaluation.from_file import content_of, shown_columns
@@ -68,6 +68,7 @@ def _unfitted_model(args: argparse.Namespace, dataset: Dataset) -> NeuralPCA:
 def _fit(model: NeuralPCA, data: Data) -> list[str]:
     """Fits the model, and returns the warnings that belong on the page."""
     with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("ignore", EmptyRowsWarning)  # the reader has named those rows
         model.fit(_as_input(data))
     if model._data_info.columns is None:  # a sparse matrix, whose names skip dropped columns
         model._data_info = replace(model._data_info, columns=data.columns)

@@ -55,7 +55,7 @@ class Components(NamedTuple):
     variances: np.ndarray
 
 
-def finished(
+def build_components(
     sample: CoordinateRows, autoencoder: CoordinateAutoencoder | None, seed: int
 ) -> Components | None:
     """The model around a trained autoencoder, or of regressions alone.

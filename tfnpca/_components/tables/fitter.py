@@ -10,7 +10,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from tfnpca._components.base import Fit, Fitter
-from tfnpca._components.outcome import Outcome, linear_fallback, summarize
+from tfnpca._components.outcome import Outcome, summarize, table_fallback
 from tfnpca._components.settings import FitSettings
 from tfnpca._components.tables.autoencoder import CoordinateAutoencoder, earlier_autoencoder
 from tfnpca._components.training_data import TrainingData
@@ -43,7 +43,7 @@ class TableFitter(Fitter, tag="tables"):
         """The nonlinear model, or else linear PCA with a warning that says why."""
         if data.distinct_rows < SETTINGS.fewest_rows or not data.can_validate:
             reason = f"{data.distinct_rows} distinct rows are too few to tell a gain from noise"
-            return linear_fallback(data, reason)
+            return table_fallback(data, reason)
         autoencoder = self.first_autoencoder(data, run)
         return deferred.nonlinear_table.fit_nonlinear(data, self.neighbors, autoencoder, run)
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.isotonic import isotonic_regression
 
-from tfnpca._components.outcome import Outcome, linear_fallback
+from tfnpca._components.outcome import Outcome, table_fallback
 from tfnpca._components.tables.autoencoder import CoordinateAutoencoder, new_autoencoder, tail_share
 from tfnpca._components.tables.coordinates import Coordinates
-from tfnpca._components.tables.finishing import CoordinateRows, finished
+from tfnpca._components.tables.finishing import CoordinateRows, build_components
 from tfnpca._components.tables.stage import AutoencoderStage, StageRows
 from tfnpca._components.training_data import TrainingData
 from tfnpca._core.errors import InputError
@@ -27,9 +27,10 @@ class Limits:
 
     Attributes:
         rows: A sample of this size trains the components. The steps could not use more.
-        coordinates: How many principal coordinates are changed, or twice the code's size.
+        coordinates: The most principal coordinates that are changed: this many or twice the code's
+            size, whichever is larger.
         no_variance: A direction with less than this share of the largest variance is left exactly
-            as they are.
+            as it is.
         shared_variance: A wide table's axis counts if validation rows have this share of the
             training rows' variance along it. Any other holds only the noise of a few rows.
         shared_rows: The most validation rows that this share is measured on.
@@ -81,9 +82,9 @@ def fit_nonlinear(
         components = min(components or _MAP_SIZE, _MAP_SIZE)
     rank = table_rank(data)
     if rank <= 1:
-        return linear_fallback(data, "the rows lie on a line, which one component holds")
+        return table_fallback(data, "the rows lie on a line, which one component holds")
     if is_map and rank == components:
-        return linear_fallback(data, "the rows lie in a plane, which PCA maps exactly")
+        return table_fallback(data, "the rows lie in a plane, which PCA maps exactly")
 
     if autoencoder is None:
         tail = tail_share(data.distinct_rows, is_map)
@@ -94,7 +95,7 @@ def fit_nonlinear(
     stage = make_stage(data, autoencoder, samples, neighbors, run)
     weights = single_layer_weights(train(stage, run))
     outcome = _outcome(stage, autoencoder, weights, samples, is_map, data.fitter.seed)
-    return outcome or linear_fallback(data, _no_gain(data, stage, autoencoder, is_map))
+    return outcome or table_fallback(data, _no_gain(data, stage, autoencoder, is_map))
 
 
 def table_rank(data: TrainingData) -> int:
@@ -104,8 +105,9 @@ def table_rank(data: TrainingData) -> int:
     rank = min(rank, len(data.rows) // 2)
     if not data.wide:
         return rank
-    least = 2 * (data.fitter.components or _MAP_SIZE)
-    return min(rank, data.baseline.principal_axis_count, max(_shared_axes(data), least))
+    fewest_axes = 2 * (data.fitter.components or _MAP_SIZE)
+    useful_axes = max(_shared_axes(data), fewest_axes)
+    return min(rank, data.baseline.principal_axis_count, useful_axes)
 
 
 def read_samples(
@@ -121,8 +123,9 @@ def read_samples(
             f"The model reads {autoencoder.width} principal axes, and these rows have only "
             f"{data.baseline.principal_axis_count}. Give warm_start more rows, or turn it off."
         )
-    count = min(rank, max(LIMITS.coordinates, 2 * autoencoder.code_size))
-    count = max(count, autoencoder.width)
+    most_coordinates = max(LIMITS.coordinates, 2 * autoencoder.code_size)
+    varying_coordinates = min(rank, most_coordinates)
+    count = max(varying_coordinates, autoencoder.width)  # an earlier model's may read more
     of_training = Coordinates(data.baseline, data.baseline_eigenvalues, count, autoencoder.unit)
     of_all_rows = Coordinates(data.linear, data.eigenvalues, count, autoencoder.unit)
     return CoordinateSplit(
@@ -174,10 +177,10 @@ def _outcome(
     elif is_map:  # regressions alone make no map
         return None
 
-    validated = finished(samples.training, validated_autoencoder, seed)
+    validated = build_components(samples.training, validated_autoencoder, seed)
     if validated is None:
         return None
-    final = finished(samples.all_rows, final_autoencoder, seed)
+    final = build_components(samples.all_rows, final_autoencoder, seed)
     if final is None:
         return None
     return Outcome(final.model, validated.model, stage.last_step, final.variances)

@@ -18,6 +18,7 @@ from tfnpca._components.tables.scoring import AutoencoderScore, Scorer
 from tfnpca._core.replicas import replica_sum
 from tfnpca._core.specs import Batch, State, Weights
 from tfnpca._core.streams import Stream
+from tfnpca._core.tensorflow_arrays import pad_components
 from tfnpca._layers.base import Stack
 from tfnpca._training.loop import Stage
 from tfnpca._training.losses.base import DataStatistics, Encoded, LossTerm
@@ -29,7 +30,6 @@ from tfnpca._training.objective import (
     Objective,
     TrainingBlock,
     as_single_layer,
-    pad_components,
     single_layer_weights,
 )
 from tfnpca._training.schedule import Schedule

@@ -115,7 +115,7 @@ def _beside_linear_pca(content: Content) -> Figure:
     linear = linear_like(model, rows)
 
     def encode(x: np.ndarray) -> np.ndarray:
-        features = model.complete(analysis.in_working_dtype(x))
+        features = model.imputed_features(analysis.in_working_dtype(x))
         return np.asarray(linear.encode(features)[:, :2])
 
     linear_codes = np.concatenate([in_chunks(encode, x, model.row_cost) for x in rows.chunks()])

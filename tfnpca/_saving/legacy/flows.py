@@ -1,7 +1,6 @@
 """The architectures of formats 1 and 2, which their models and checkpoints only name."""
 
 import math
-from itertools import cycle
 
 import numpy as np
 
@@ -21,7 +20,7 @@ def ordered_couplings(
     if features == 1:
         return Marginal(1)
     maps = [Monotone(None, reach)] * affine + [Monotone(Spline(bins), reach)] * splines
-    pairs = zip(cycle(coupling_masks(features)), maps)
+    pairs = zip(coupling_masks(features, len(maps)), maps, strict=True)
     network = Dense(hidden, gain=0.5)
     return Couplings(tuple(Coupling.of(keep, network, monotone) for keep, monotone in pairs))
 

@@ -57,7 +57,7 @@ class LegacyModel(Model):
         as_graph = deferred.legacy_graphs.GraphConditional(cast(Density, self.conditional))
         return replace(self, conditional=cast(Conditional, as_graph))
 
-    def contract(self, x: Array, *, sampled: bool = False) -> Array:
+    def to_categories(self, x: Array, *, sampled: bool = False) -> Array:
         if not self.schema:
             return x
         codes = []
@@ -70,20 +70,20 @@ class LegacyModel(Model):
 
     # Missing values
 
-    def complete(self, x: Array) -> Array:
-        return self._complete_and_log_prob(x)[0]
+    def imputed_features(self, x: Array) -> Array:
+        return self._imputed_features_and_log_prob(x)[0]
 
     def log_prob(self, x: Array) -> Array:
-        features, of_imputed = self._complete_and_log_prob(x)
+        features, of_imputed = self._imputed_features_and_log_prob(x)
         return self.xp.asarray(self._flow_log_prob(features) - of_imputed, x.dtype)
 
     def impute(self, x: np.ndarray) -> np.ndarray:
-        return np.where(np.isnan(x), self.contract(self.complete(x)), x)
+        return np.where(np.isnan(x), self.to_categories(self.imputed_features(x)), x)
 
-    def _complete_and_log_prob(self, x: Array) -> tuple[Array, Array | float]:
+    def _imputed_features_and_log_prob(self, x: Array) -> tuple[Array, Array | float]:
         """The features with each missing one's mean, and the log-density of just those means."""
         xp = self.xp
-        features = self.expand(x)
+        features = self.to_indicators(x)
         if not self._may_have_missing(features):
             return features, 0.0
         conditional, weights = self._prepared_conditional()
@@ -143,13 +143,13 @@ class LegacyModel(Model):
             )
             return np.stack(scores, axis=1)
 
-        features = model.expand(model.impute(x)).astype(float)
+        features = model.to_indicators(model.impute(x)).astype(float)
         stacked = in_chunks(of_chunk, features, 16 * conditional.cost(0), 4)
         scaled, contribution, swap_gain = stacked.swapaxes(0, 1)
         expected = self.scaler.inverse_transform(scaled).reshape(len(x), -1)
         if self.schema:
             is_indicator = self.schema.is_indicator
-            expected = self.contract(np.where(is_indicator, swap_gain, expected))
+            expected = self.to_categories(np.where(is_indicator, swap_gain, expected))
             contribution = np.where(is_indicator, 2 * np.maximum(swap_gain, 0), contribution)
             contribution = np.maximum.reduceat(contribution, self.schema.starts, axis=1)
         return Contributions(expected, np.where(np.isnan(x).reshape(len(x), -1), 0, contribution))
@@ -188,7 +188,7 @@ class LegacyModel(Model):
     def _sketches(self, x: np.ndarray) -> np.ndarray:
         """A few fixed projections, which tell each row from the others."""
         directions = self.cached("directions", partial(_directions, self.scaler.features))
-        return np.nan_to_num(self._scaled(self.expand(x).astype(float))) @ directions
+        return np.nan_to_num(self._scaled(self.to_indicators(x).astype(float))) @ directions
 
     def calibrated(self, scores: np.ndarray) -> Self:
         """Without the fitted rows' own p-values, which belong to the earlier limits."""
@@ -217,7 +217,7 @@ class LegacyModel(Model):
         if for_draws := getattr(self.density, "for_draws", None):
             weights = self.cached(f"draws in {dtype}", partial(for_draws, self.xp, weights))
         features = self._flow_sample(weights, random, count, temperature, dtype)
-        x = self.contract(features, sampled=True)
+        x = self.to_categories(features, sampled=True)
         return self._snapped(x) if snap else x
 
     def sample_given(

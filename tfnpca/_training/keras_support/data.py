@@ -15,7 +15,7 @@ from tfnpca._core.tensorflow_arrays import TF, graph
 
 Dataset: TypeAlias = tf.data.Dataset | tf.distribute.DistributedDataset
 Data: TypeAlias = ArrayLike | Dataset
-Batch: TypeAlias = tf.Tensor | tuple[tf.Tensor, ...]  # rows, perhaps with labels
+KerasBatch: TypeAlias = tf.Tensor | tuple[tf.Tensor, ...]  # rows, perhaps with labels
 
 _ARRAY_BATCH_SIZE = 256  # in a pass over an array
 
@@ -34,7 +34,7 @@ def as_array(data: Data) -> np.ndarray:
     return np.asarray(data, np.float32)
 
 
-def flat_rows(batch: Batch, event_shape: tuple[int, ...]) -> tf.Tensor:
+def flat_rows(batch: KerasBatch, event_shape: tuple[int, ...]) -> tf.Tensor:
     """`[rows, features]`, in float32. Any labels in the batch are never read."""
     rows, _, sample_weights = keras.utils.unpack_x_y_sample_weight(batch)
     if sample_weights is not None:
@@ -57,11 +57,13 @@ class MomentPass:
     """
 
     def __init__(
-        self, function: Callable[[Batch], tf.Tensor], strategy: tf.distribute.Strategy
+        self, function: Callable[[KerasBatch], tf.Tensor], strategy: tf.distribute.Strategy
     ) -> None:
         self._function = function
         self._strategy = strategy
-        self._graphs: dict[str, Callable[[Batch], list[tf.Tensor]]] = {}  # by the kind of batch
+        self._graphs: dict[
+            str, Callable[[KerasBatch], list[tf.Tensor]]
+        ] = {}  # by the kind of batch
 
     def __call__(self, data: Data, steps: int | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The mean and the covariance, over an array or at most `steps` batches of a dataset."""
@@ -101,11 +103,11 @@ class MomentPass:
             dataset = self._strategy.experimental_distribute_dataset(dataset)
         return dataset, None
 
-    def _global_sums(self, batch: Batch) -> list[tf.Tensor]:
+    def _global_sums(self, batch: KerasBatch) -> list[tf.Tensor]:
         sums = self._strategy.run(self._sums, (batch,))
         return [self._strategy.reduce("sum", part, None) for part in sums]
 
-    def _sums(self, batch: Batch) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    def _sums(self, batch: KerasBatch) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         """The number of rows, their sum, and the sum of their outer products, in float64."""
         x = tf.cast(self._function(batch), tf.float64)
         count = tf.cast(tf.shape(x)[0], tf.float64)

@@ -7,7 +7,7 @@ import keras
 import tensorflow as tf
 
 from tfnpca._core.errors import InputError
-from tfnpca._core.specs import Weights
+from tfnpca._core.specs import Losses
 
 
 class WholeBatchModel(keras.Model):
@@ -35,7 +35,7 @@ class WholeBatchModel(keras.Model):
             gradients = [tf.cast(is_first, gradient.dtype) * gradient for gradient in gradients]
         self.optimizer.apply(gradients, self.trainable_weights)
 
-    def _report(self, terms: Weights) -> dict[str, tf.Tensor]:
+    def _report(self, terms: Losses) -> dict[str, tf.Tensor]:
         """Adds a batch's terms to the metrics, weighted by its "rows". Returns the logs."""
         for tracker in self._trackers:
             tracker.update_state(terms[tracker.name], sample_weight=terms["rows"])

@@ -8,19 +8,19 @@ import numpy as np
 import tensorflow as tf
 
 from tfnpca._core.replicas import replica_sum
-from tfnpca._core.specs import Weights, mapped
-from tfnpca._core.tensorflow_arrays import TF, graph
-from tfnpca._training.keras_support.data import Batch, flat_rows
+from tfnpca._core.specs import Batch, Losses, Weights, mapped
+from tfnpca._core.tensorflow_arrays import TF, graph, pad_components
+from tfnpca._training.keras_support.data import KerasBatch, flat_rows
 from tfnpca._training.keras_support.parameters import Parameters
 from tfnpca._training.losses.base import Encoded
-from tfnpca._training.objective import Objective, pad_components
+from tfnpca._training.objective import Objective
 from tfnpca.bijectors._from_layers import gaussian_behind
 
 # A loss term draws with NumPy, which a graph cannot call. So it draws this many values once, and
 # each row of a batch takes one of those at random.
 _DRAWS = 4096
 
-GradientsAndTerms = tuple[list[tf.Tensor], Weights]
+GradientsAndTerms = tuple[list[tf.Tensor], Losses]
 
 
 class Steps:
@@ -47,15 +47,15 @@ class Steps:
         self._parameters = parameters
         self._event_shape = event_shape
         self._min_batch_size = min_batch_size
-        self._compiled: dict[tuple[int, ...], Callable[[Weights], GradientsAndTerms]] = {}
+        self._compiled: dict[tuple[int, ...], Callable[[Batch], GradientsAndTerms]] = {}
 
-    def flow_outputs(self, data: Batch) -> tf.Tensor:
+    def flow_outputs(self, data: KerasBatch) -> tf.Tensor:
         """`[rows, features]`: what the flow gives the PCA block."""
         h, _ = self._inverse_and_log_det(flat_rows(data, self._event_shape))
         return h
 
     def gradients(
-        self, data: Batch, step: keras.Variable, trained: list[keras.Variable]
+        self, data: KerasBatch, step: keras.Variable, trained: list[keras.Variable]
     ) -> GradientsAndTerms:
         """The gradients by `trained`, and the terms, with the batch's own statistics."""
         batch = self._batch(data, step)
@@ -66,7 +66,7 @@ class Steps:
         # XLA cannot span replicas, so at most the flow is compiled.
         return replica_sum(self._replica_gradients(batch, trained, xla=flow_compiles))
 
-    def validation_terms(self, data: Batch, step: keras.Variable) -> Weights:
+    def validation_terms(self, data: KerasBatch, step: keras.Variable) -> Losses:
         """The terms, with the frozen statistics."""
         batch = self._batch(data, step)
         encoded = self._encode_frozen(batch)
@@ -80,7 +80,7 @@ class Steps:
         means = {name: total / rows for name, total in replica_sum(sums).items()}
         return means | {"rows": rows}
 
-    def _batch(self, data: Batch, step: keras.Variable) -> Weights:
+    def _batch(self, data: KerasBatch, step: keras.Variable) -> Batch:
         """The rows, and the random values that the loss takes at this step on this replica."""
         x = flat_rows(data, self._event_shape)
         replica = tf.distribute.get_replica_context().replica_id_in_sync_group
@@ -88,14 +88,15 @@ class Steps:
         batch = {"clean": x, "noise": tf.zeros_like(x)}
         if self._objective.needs_probe:
             batch["probe"] = tf.random.stateless_normal(tf.shape(x), seed)
+        rng = np.random.default_rng(0)  # one for all the terms, so that their draws differ
         for term in self._objective.terms:
-            for name, values in term.draw(np.random.default_rng(0), _DRAWS).items():
+            for name, values in term.draw(rng, _DRAWS).items():
                 places = tf.random.stateless_uniform(tf.shape(x)[:1], seed, 0, _DRAWS, tf.int32)
                 batch[name] = tf.gather(values, places)
         return batch
 
     def _replica_gradients(
-        self, batch: Weights, trained: list[keras.Variable], xla: bool = False
+        self, batch: Batch, trained: list[keras.Variable], xla: bool = False
     ) -> GradientsAndTerms:
         """This replica's share. It is all zeros if the whole batch is too small."""
         parameters = self._parameters
@@ -115,9 +116,7 @@ class Steps:
 
         return tf.nest.map_structure(zero_if_skipped, (list(gradients), terms))
 
-    def _compiled_gradients(
-        self, batch: Weights, trained: list[keras.Variable]
-    ) -> GradientsAndTerms:
+    def _compiled_gradients(self, batch: Batch, trained: list[keras.Variable]) -> GradientsAndTerms:
         """The same under XLA. It is traced once, however often Keras traces its step."""
         key = tuple(map(id, trained))
         if key not in self._compiled:
@@ -127,7 +126,7 @@ class Steps:
             )
         return self._compiled[key](batch)
 
-    def _encode_frozen(self, batch: Weights) -> Encoded:
+    def _encode_frozen(self, batch: Batch) -> Encoded:
         h, log_det = self._inverse_and_log_det(batch["clean"])
         bijectors, base_scale = self._parameters.frozen_block()
         block = gaussian_behind(bijectors, base_scale)
