@@ -26,21 +26,6 @@ FRAME = pd.DataFrame(
 )
 
 
-@pytest.fixture
-def saved(tmp_path):
-    def saved(content, name="t.csv"):
-        path = tmp_path / name
-        if isinstance(content, str):
-            path.write_text(content, "utf-8")
-        elif name.endswith("parquet"):
-            content.to_parquet(path, row_group_size=3)
-        else:
-            content.to_excel(path, index=False)
-        return path
-
-    return saved
-
-
 def impute(source, name, settings=AUTO, value=2.25):
     """Every missing cell gets `value`, or its column's second category."""
     data = read_data(source, settings)
@@ -52,8 +37,10 @@ def impute(source, name, settings=AUTO, value=2.25):
     return output
 
 
-def test_imputing_text_changes_only_the_missing_cells(saved):
-    source = saved(",id,n,kind,note,ok\n0,007,3750,a,NA,TRUE\n1,,NA,b,=x,\n2,009,1.50,?,,FALSE\n")
+def test_imputing_text_changes_only_the_missing_cells(table_file):
+    source = table_file(
+        ",id,n,kind,note,ok\n0,007,3750,a,NA,TRUE\n1,,NA,b,=x,\n2,009,1.50,?,,FALSE\n"
+    )
     settings = ReadSettings(drop_columns=["id", "note"], categorical="auto", missing="impute")
     assert impute(source, "o.csv", settings).read_text().splitlines() == [
         ',"id","n","kind","note","ok"',
@@ -71,22 +58,23 @@ def test_imputing_text_changes_only_the_missing_cells(saved):
     assert page["E3"].data_type == "s"
     with pytest.raises(InputError, match="no room for the text in kind"):
         impute(source, "o.npy", settings)
-    german = saved("a;b\n1,5;1.200\n;7\n")
+    german = table_file("a;b\n1,5;1.200\n;7\n")
     assert impute(german, "o.csv", ReadSettings(missing="impute", decimal="comma")).read_text() == (
         '"a";"b"\n1,5;1.200\n2,25;7\n'
     )
 
 
-def test_imputing_parquet_keeps_every_type(saved):
+def test_imputing_parquet_keeps_every_type(table_file):
     frame = FRAME.assign(count=pd.array([1, 2, 3, None], "Int16")).set_axis(list("pqrs"))
-    result = pd.read_parquet(impute(saved(frame, "t.parquet"), "o.parquet"))
+    result = pd.read_parquet(impute(table_file(frame, "t.parquet"), "o.parquet"))
     missing = {"kind": "b2", "mass": 2.25, "tame": True, "count": 2}
     pd.testing.assert_frame_equal(result, frame.fillna(missing))
 
 
 @pytest.mark.parametrize("name", ["t.parquet", "t.xlsx"])
-def test_imputing_typed_cells(saved, name):
-    source, expected = saved(FRAME, name), FRAME.fillna({"kind": "b2", "mass": 2.25, "tame": True})
+def test_imputing_typed_cells(table_file, name):
+    source = table_file(FRAME, name)
+    expected = FRAME.fillna({"kind": "b2", "mass": 2.25, "tame": True})
     rows = list(openpyxl.load_workbook(impute(source, "o.xlsx")).active.values)
     assert rows == [tuple(FRAME), *expected.itertuples(index=False)]
     table = pq.read_table(impute(source, "o.parquet"))
@@ -95,8 +83,8 @@ def test_imputing_typed_cells(saved, name):
     assert lines[1] == '"2024-01-05 00:00:00","b10",3750,True,"12%",1'
 
 
-def test_numbers_that_a_workbook_stores_as_text_are_imputed_as_numbers(saved):
-    source = saved(pd.DataFrame({"a": ["1.5", None, 3], "b": [1, 2, 3]}), "t.xlsx")
+def test_numbers_that_a_workbook_stores_as_text_are_imputed_as_numbers(table_file):
+    source = table_file(pd.DataFrame({"a": ["1.5", None, 3], "b": [1, 2, 3]}), "t.xlsx")
     assert pq.read_table(impute(source, "o.parquet"))["a"].to_pylist() == [1.5, 2.25, 3]
 
 
@@ -106,15 +94,15 @@ def test_imputing_an_array(tmp_path):
     assert (result.tolist(), result.dtype) == ([[1, 2.25], [3, 4]], np.float32)
 
 
-def test_a_transposed_table_has_labels_and_missing_values_too(saved):
-    path = saved("gene_id,s1,s2,s3\ngroup,ill,ill,well\n7157,1,,3\n4149,4,5,6\n672,7,8,9\n")
+def test_a_transposed_table_has_labels_and_missing_values_too(table_file):
+    path = table_file("gene_id,s1,s2,s3\ngroup,ill,ill,well\n7157,1,,3\n4149,4,5,6\n672,7,8,9\n")
     settings = ReadSettings("group", transpose=True, missing="impute")
     data = read_data(path, settings)
     assert (data.columns, data.labels.tolist()) == (["7157", "4149", "672"], [0, 0, 1])
     assert impute(path, "o.csv", settings).read_text().splitlines()[2] == '"s2","ill",2.25,5,8'
 
 
-def test_times_in_nanoseconds_stay_times_in_a_workbook(saved):
-    source = saved(FRAME.astype({"day": "datetime64[ns]"}), "t.parquet")
+def test_times_in_nanoseconds_stay_times_in_a_workbook(table_file):
+    source = table_file(FRAME.astype({"day": "datetime64[ns]"}), "t.parquet")
     rows = list(openpyxl.load_workbook(impute(source, "o.xlsx")).active.values)
     assert [row[0] for row in rows[1:]] == FRAME["day"].tolist()

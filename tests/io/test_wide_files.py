@@ -8,32 +8,16 @@ from numpy.testing import assert_array_equal
 from tfnpca._io.files import read_data
 from tfnpca._io.settings import ReadSettings
 
-
-@pytest.fixture
-def saved(tmp_path):
-    def saved(content, name="t.csv"):
-        path = tmp_path / name
-        if isinstance(content, str):
-            path.write_text(content, "utf-8")
-        elif name.endswith("parquet"):
-            content.to_parquet(path, row_group_size=3)
-        else:
-            content.to_excel(path, index=False)
-        return path
-
-    return saved
-
-
 COUNTS = np.array([[0, 5, 0, 1], [2, 0, 0, 0], [0, 0, 7, 1]])
 GENES = pd.DataFrame(COUNTS.T, ["TP53", "MAX", "TP53", "TP53.1"], ["s1", "s2", "s3"])
 
 
 @pytest.mark.parametrize("name", ["t.csv", "r.txt", "t.parquet", "t.xlsx", "last.csv"])
-def test_genes_as_rows(saved, name):
+def test_genes_as_rows(table_file, name):
     frame = GENES.assign(about="a gene")
     forms = {"t.csv": frame.to_csv(), "r.txt": frame.to_csv(sep="\t")[1:], "t.parquet": frame}
     forms["last.csv"] = GENES.assign(symbol=GENES.index).to_csv(index=False)
-    path = saved(forms.get(name, frame.reset_index()), name)
+    path = table_file(forms.get(name, frame.reset_index()), name)
     data = read_data(path, ReadSettings(transpose=True, keep_columns=["sample"]))
     assert data.columns == ["TP53", "MAX", "TP53.2", "TP53.1"]
     assert (data.values.tolist(), data.carried) == (COUNTS.tolist(), {"sample": list(GENES)})
@@ -42,9 +26,9 @@ def test_genes_as_rows(saved, name):
 
 
 @pytest.mark.parametrize("mark", ",\t ")
-def test_a_line_longer_than_the_csv_modules_limit(saved, mark):
+def test_a_line_longer_than_the_csv_modules_limit(table_file, mark):
     values = np.random.default_rng(0).normal(size=(3, 500))
     frame = pd.DataFrame(values).add_prefix("g" * 270)
     assert_array_equal(
-        read_data(saved(frame.to_csv(sep=mark, index=False)), ReadSettings()).values, values
+        read_data(table_file(frame.to_csv(sep=mark, index=False)), ReadSettings()).values, values
     )

@@ -17,17 +17,6 @@ NAN = np.nan
 AUTO = ReadSettings(categorical="auto", missing="impute")
 
 
-def impute(source, name, settings=AUTO, value=2.25):
-    """Every missing cell gets `value`, or its column's second category."""
-    data = read_data(source, settings)
-    new = [1 if column in data.categories else value for column in data.columns]
-    complete = np.array_split(np.where(np.isnan(data.values), new, data.values), 2)
-    write_imputed(
-        source, settings, data, complete, data.categories, output := source.with_name(name)
-    )
-    return output
-
-
 COUNTS = np.array([[0, 5, 0, 1], [2, 0, 0, 0], [0, 0, 7, 1]])
 
 
