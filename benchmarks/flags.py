@@ -210,6 +210,10 @@ def _reading(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--repeats", type=_count, default=3, help="the best one counts")
 
 
+def _report(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--rows", type=_count, default=500_000, help="of the file")
+
+
 class Suite(NamedTuple):
     """What the command needs to know of a suite before it imports it.
 
@@ -247,6 +251,7 @@ SUITES = {
     "components": Suite("error and probes on images, beside other methods", _components, ("umap",)),
     "quality": Suite("maps of new rows, beside UMAP's", _quality, ("umap",)),
     "reading": Suite("time and memory to read a CSV file", _reading, starts_tensorflow=False),
+    "report": Suite("time to write the report on a large file", _report, starts_tensorflow=False),
 }
 
 
