@@ -19,7 +19,7 @@ import pytest
 import scipy.io
 import scipy.sparse
 import tensorflow as tf
-from helpers import ROOT, finish, start
+from helpers import ROOT, finish, start, write_idx
 
 import tfnpca
 
@@ -40,12 +40,6 @@ LONG_EXPERIMENTS = ("two_spirals", "fashion_mnist")
 
 def blocks(page):
     return BLOCK.findall(page.read_text(encoding="utf-8"))
-
-
-def write_idx(path, array):
-    """In MNIST's format: the code for bytes, the number of axes, their sizes and the values."""
-    header = bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">u4").tobytes()
-    path.write_bytes(gzip.compress(header + array.astype(np.uint8).tobytes()))
 
 
 def write_inputs(folder):

@@ -52,9 +52,8 @@ class EvaluatedModel:
         """A linear model's own PCA, with the Gaussian of its components as the density."""
         model = self.model
         weights = model.weights | {"density": {"scale": model.spread}}
-        gaussian = replace(
-            model, density=Gaussian(start=0, stop=len(model.layers)), weights=weights
-        )
+        density = Gaussian(start=0, stop=len(model.layers))
+        gaussian = replace(model, density=density, weights=weights)
         return replace(self, name=LINEAR, coder=gaussian, estimator=None)
 
     @property

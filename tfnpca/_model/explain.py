@@ -30,9 +30,9 @@ def loadings(model: Model, count: int) -> np.ndarray:
 
     def secants(components: np.ndarray) -> np.ndarray:
         steps = (components[:, None] == np.arange(count)) * model.spread[:count]
-        change = (
-            model.on_indicators.decode(steps) - model.on_indicators.decode(-steps)
-        ) / model.error_unit
+        above = model.on_indicators.decode(steps)
+        below = model.on_indicators.decode(-steps)
+        change = (above - below) / model.error_unit
         distance = 2 * model.spread[components, None]
         return np.asarray(change.reshape(len(components), -1) / distance)
 

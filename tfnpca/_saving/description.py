@@ -42,9 +42,8 @@ def dismantle(model: Model) -> tuple[Manifest, Arrays]:
         description["conditional"] = to_json(model.conditional)
     else:
         description["mixture"] = {"dof": model.dof}
-    return description, flatten(
-        {_SCALER_KEY: scaler, "layers": model.weights, "spread": model.spread}
-    )
+    tree = {_SCALER_KEY: scaler, "layers": model.weights, "spread": model.spread}
+    return description, flatten(tree)
 
 
 def assemble(description: Manifest, arrays: Arrays, flow: Any = None) -> Model:
@@ -65,9 +64,8 @@ def assemble(description: Manifest, arrays: Arrays, flow: Any = None) -> Model:
         spread=tree["spread"],
     )
     if "mixture" in description:
-        return replace(
-            Model.from_flow(components, schema=schema), dof=description["mixture"]["dof"]
-        )
+        model = Model.from_flow(components, schema=schema)
+        return replace(model, dof=description["mixture"]["dof"])
     conditional = from_json(description.get("conditional"))
     return replace(LegacyModel.from_flow(components, schema=schema), conditional=conditional)
 

@@ -43,9 +43,8 @@ class ShuffledBatches:
         return np.random.default_rng([self._seed, Stream.BATCH, step])
 
     def _shuffle(self, epoch: int) -> np.ndarray:
-        return np.random.default_rng([self._seed, Stream.EPOCH_ORDER, epoch]).permutation(
-            self._rows
-        )
+        rng = np.random.default_rng([self._seed, Stream.EPOCH_ORDER, epoch])
+        return rng.permutation(self._rows)
 
     def _next_in_order(self, step: int, count: int) -> np.ndarray:
         """The `count` rows that follow `step` such groups, in the epochs' orders end to end."""

@@ -43,9 +43,8 @@ class CoordinateRows:
 
     def for_autoencoder(self, autoencoder: CoordinateAutoencoder) -> np.ndarray:
         """`[rows, autoencoder.width]`: the leading coordinates, turned to its axes."""
-        return np.asarray(
-            self.x[:, : autoencoder.width] @ self.coordinates.rotation_to(autoencoder.axes)
-        )
+        rotation = self.coordinates.rotation_to(autoencoder.axes)
+        return np.asarray(self.x[:, : autoencoder.width] @ rotation)
 
 
 class Components(NamedTuple):

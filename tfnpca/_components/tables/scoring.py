@@ -59,18 +59,16 @@ class Scorer:
         error_ratio = float(1 + code_change.mean())
         if self._neighbors is None:
             # The code must gain, and the smaller k must not lose more than that.
-            return AutoencoderScore(
-                Comparison(changes.mean(axis=1, keepdims=True), code_change), error_ratio
-            )
+            comparison = Comparison(changes.mean(axis=1, keepdims=True), code_change)
+            return AutoencoderScore(comparison, error_ratio)
 
         # A map must keep as many neighbours as PCA does, and gain in those and the error together.
         k = autoencoder.code_size
         recall = self._recall(reference_z[:, :k], z[:, :k])
         linear_recall = self._recall(self._reference[:, :k], self._validation[:, :k])
         lost = (linear_recall - recall) / max(recall.mean(), linear_recall.mean(), _SMALLEST_RECALL)
-        return AutoencoderScore(
-            Comparison(lost[:, None], lost + code_change), error_ratio, recall.mean()
-        )
+        comparison = Comparison(lost[:, None], lost + code_change)
+        return AutoencoderScore(comparison, error_ratio, recall.mean())
 
     def _error_changes(
         self, autoencoder: CoordinateAutoencoder, z: np.ndarray, mean: np.ndarray

@@ -61,9 +61,8 @@ class MomentPass:
     ) -> None:
         self._function = function
         self._strategy = strategy
-        self._graphs: dict[
-            str, Callable[[KerasBatch], list[tf.Tensor]]
-        ] = {}  # by the kind of batch
+        # One graph for each kind of batch.
+        self._graphs: dict[str, Callable[[KerasBatch], list[tf.Tensor]]] = {}
 
     def __call__(self, data: Data, steps: int | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The mean and the covariance, over an array or at most `steps` batches of a dataset."""
