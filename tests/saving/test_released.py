@@ -262,3 +262,17 @@ def test_the_public_bijectors_of_a_release_unpickle(release):
     np.testing.assert_allclose(batch_norm.inverse(x), [[3, 2]], rtol=1e-6)
     np.testing.assert_allclose(batch_norm.inverse_log_det_jacobian(x, 1), np.log(0.5), rtol=1e-6)
     np.testing.assert_allclose(rotation.inverse(x), [[8.2, 2.4]], rtol=1e-6)
+
+
+def test_the_flows_and_a_models_tfp_objects_of_format_4_unpickle():
+    pinned = pickle.loads((RELEASED / "format_4_tfp_objects.pickle").read_bytes())
+    assert len(pinned) == 9
+    for name, (value, method, x, expected) in pinned.items():
+        np.testing.assert_allclose(getattr(value, method)(x), expected, 1e-4, 1e-4, err_msg=name)
+
+
+@pytest.mark.parametrize("attribute", ["bijector_", "distribution_"])
+def test_a_loaded_custom_flow_says_why_it_cannot_be_pickled(pins, attribute):
+    value = getattr(load(pins / "3f6843d/custom"), attribute)
+    with pytest.raises(TypeError, match="custom flow is a graph"):
+        pickle.dumps(value)

@@ -25,7 +25,7 @@ from tfnpca._evaluation.page import Section, style
 from tfnpca._evaluation.results import DatasetMetrics
 from tfnpca._io.dataset import Dataset
 from tfnpca._io.recoding import for_model
-from tfnpca._model.explain import plain_rows
+from tfnpca._model.explain import indicator_rows
 
 _MAX_UNFOLDED_MODELS = 2  # with more, each one's own section starts folded
 
@@ -98,7 +98,7 @@ def _as_features(dataset: Dataset, evaluated: EvaluatedModel) -> Dataset:
     model = evaluated.estimator._model
     dataset = for_model(dataset, model.schema)
     data = dataset.data
-    rows = plain_rows(model, Rows.of(data.values))
+    rows = indicator_rows(model, Rows.of(data.values))
     if model.schema is not None:
         data = replace(data, columns=model.schema.feature_names(data.columns))
     train = rows.subset(dataset.train.index)

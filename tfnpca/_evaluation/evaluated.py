@@ -38,9 +38,9 @@ class EvaluatedModel:
     @classmethod
     def saved(cls, folder: Path, name: str) -> Self:
         estimator = load(folder)
-        coder = (
-            estimator._model.on_indicators if isinstance(estimator, NeuralPCA) else estimator._model
-        )
+        coder = estimator._model
+        if isinstance(coder, Model):
+            coder = coder.on_indicators
         return cls(name, coder, estimator._width, estimator)
 
     @classmethod

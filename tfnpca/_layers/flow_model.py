@@ -150,11 +150,11 @@ class FlowModel:
 
     def axes(self, count: int) -> np.ndarray:
         """`[features, count]`: the rotation's first axes."""
-        place = self.batch_norm_index + 1
-        weights = self.cast(str(place), np.float64)
-        if isinstance(self.layers[place], Rotation):
+        rotation = self.layers[self.batch_norm_index + 1]
+        weights = self.cast(self.rotation_key, np.float64)
+        if isinstance(rotation, Rotation):
             return np.array(weights["rotation"][:, :count])
-        return np.array(self.layers[place].forward(NUMPY, weights, np.eye(count)).T)
+        return np.array(rotation.forward(NUMPY, weights, np.eye(count)).T)
 
     @property
     def row_cost(self) -> int:

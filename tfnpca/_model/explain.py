@@ -40,7 +40,7 @@ def loadings(model: Model, count: int) -> np.ndarray:
     return np.concatenate([measured, in_chunks(secants, unmeasured, model.scaler.features)])
 
 
-def plain_rows(model: Model, rows: Rows) -> Rows:
+def indicator_rows(model: Model, rows: Rows) -> Rows:
     """The rows as `model.on_indicators` takes them, with missing values imputed and marked."""
     if model.schema is None:
         return rows
@@ -51,4 +51,5 @@ def plain_rows(model: Model, rows: Rows) -> Rows:
 
 def linear_like(model: Model, rows: Rows) -> Model:
     """Linear PCA of rows that `model` takes, with their columns weighed as it weighs them."""
-    return Model.from_flow(linear_pca(plain_rows(model, rows), standardize=model.standardized))
+    pca = linear_pca(indicator_rows(model, rows), standardize=model.standardized)
+    return Model.from_flow(pca)

@@ -1,6 +1,7 @@
 """A user's own bijector in a SavedModel. Its code is not saved, so its graphs stand in for it."""
 
 from functools import partial
+from typing import NoReturn
 
 import tensorflow as tf
 
@@ -26,6 +27,9 @@ class SavedFlow:
     def __init__(self, module: tf.Module) -> None:
         self._module = module
         self.weights = module.weights
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("A loaded model's custom flow is a graph, and cannot be pickled or copied.")
 
     def inverse_and_log_det(self, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         return self._module.normalize(x)

@@ -15,7 +15,7 @@ from tfnpca._components.metrics import (
 )
 from tfnpca._core.rows import Rows, is_image
 from tfnpca._estimators.autoencoder import PCAAutoencoder
-from tfnpca._model.explain import plain_rows
+from tfnpca._model.explain import indicator_rows
 from tfnpca._model.pipeline import FitResult
 
 _NEGLIGIBLE_ERROR = 1e-12  # of the largest; a smaller error is rounding, and has no ratio
@@ -57,7 +57,7 @@ def show_result(result: FitResult, test: Rows) -> None:
         measure += " in standard deviations"
 
     if len(test):
-        rows = plain_rows(result.model, test.sample(_test_row_count(result)))
+        rows = indicator_rows(result.model, test.sample(_test_row_count(result)))
         print(f"{measure} on {len(rows):,} test rows:")
         model_errors = errors(result.model.on_indicators, rows, ks).mean(axis=0)
         linear_errors = errors(result.linear, rows, ks).mean(axis=0)
