@@ -290,6 +290,9 @@ def test_train_needs_no_flags(tmp_path, monkeypatch, capsys):
     assert main([*flags, "--no-standardize"]) == main([*flags, "--resume"]) == 0
     manifest = json.loads(Path("raw/manifest.json").read_text())
     assert not manifest["record"]["identity"]["standardize"]
+    assert "is ignored" not in capsys.readouterr().err
+    assert main([*flags, "--no-standardize", "--categorical=auto", "--overwrite"]) == 0
+    assert "--no-standardize is ignored" in capsys.readouterr().err
 
 
 def test_an_earlier_release_s_rows_are_found_as_it_read_them(tmp_path):

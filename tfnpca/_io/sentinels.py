@@ -24,7 +24,8 @@ class _SentinelRule:
         min_rows: With fewer rows, nothing counts as far.
         min_distinct: Nor with fewer other values: a flag has nothing between its values.
         min_columns: How many columns must share it, unless it is all nines.
-        share_of_table: Of all the columns must share it. Among thousands, a few agree by chance.
+        share_of_table: Or this share of all the columns, if that is more. Among thousands, a few
+            agree by chance.
         share_of_extremes: Of the columns whose extreme it is, it must be far in this share. In
             images, 255 is the maximum of many pixels, and far in only a few.
     """
@@ -68,10 +69,10 @@ def _find_sentinels(matrix: np.ndarray, scan: Scan, columns: list[int]) -> dict[
             columns_by_extreme[extreme].append(column)
 
     sample = matrix[:: 1 + len(matrix) // _RULE.sampled_rows]
+    usually_needed = max(_RULE.min_columns, _RULE.share_of_table * len(columns))
     sentinels = {}
     for value, sharing in columns_by_extreme.items():
-        min_columns = 1 if _NINES.fullmatch(plain(value)) else _RULE.min_columns
-        needed = max(min_columns, _RULE.share_of_table * len(columns))
+        needed = 1 if _NINES.fullmatch(plain(value)) else usually_needed
         if len(sharing) < needed:
             continue
         far_count = sum(_is_far(value, np.asarray(sample[:, column])) for column in sharing)

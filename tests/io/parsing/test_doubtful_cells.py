@@ -100,6 +100,16 @@ def test_a_short_header_above_an_empty_last_column_never_shifts_the_names(saved)
     assert read(rare).columns == list("abcd")
 
 
+@pytest.mark.parametrize("width", [3, 51, 400])
+def test_nines_in_one_column_are_asked_about_at_any_width(tmp_path, width):
+    x = np.random.default_rng(0).normal(size=(40, width)).round(2)
+    x[::8, 1] = -999
+    pd.DataFrame(x).add_prefix("x").to_csv(tmp_path / "t.csv", index=False)
+    data, flags = following_advice(tmp_path / "t.csv")
+    assert flags == ["--na-values=-999"]
+    assert_array_equal(np.isnan(data.values), x == -999)
+
+
 @pytest.mark.parametrize("mark", ["-200", "-999.25", "9999", "ND", "n.d.", "*"])
 @pytest.mark.parametrize("name", ["t.csv", "t.xlsx"])
 def test_a_mark_for_missing_cells_is_asked_about(tmp_path, mark, name):

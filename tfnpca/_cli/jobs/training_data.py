@@ -51,6 +51,8 @@ def has_missing_values(dataset: Dataset) -> bool:
 
 def should_standardize(args: argparse.Namespace, dataset: Dataset, resumed: RunIdentity) -> bool:
     """As the user says or, failing that, as the run to resume did or the columns need."""
+    if args.standardize is False and dataset.data.categories:
+        note("--no-standardize is ignored: beside categories, numbers are always standardised.")
     if args.standardize is not None:
         return bool(args.standardize)
     if resumed.get(FINGERPRINT) == dataset.train.fingerprint and "standardize" in resumed:
