@@ -365,11 +365,12 @@ class NeuralPCAFlow(WholeBatchModel):
         Keras's `save`, this takes any flow, and not only those of tfnpca.
 
         Args:
-            filepath: The folder to write.
+            filepath: The folder to write. It appears whole or not at all, and replaces an earlier
+                export.
             format: Only "tf_saved_model".
 
         Raises:
-            ValueError: For another format.
+            ValueError: For another format, or if `filepath` holds anything but an earlier export.
         """
         if format != "tf_saved_model":
             raise InputError(f"NeuralPCAFlow exports only a tf_saved_model, not {format!r}.")

@@ -1,20 +1,22 @@
 """`NeuralPCAFlow`, as a TFP user meets it."""
 
 import json
+import shutil
 import socket
 from functools import partial
+from pathlib import Path
 
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 import tensorflow_probability as tfp
-from helpers import blobs, curved, finish, sheet, start
+from helpers import ROOT, blobs, curved, finish, sheet, start
 from scipy.stats import multivariate_normal
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import scale
 
-from tfnpca import NeuralPCAFlow
+from tfnpca import NeuralPCAFlow, load
 from tfnpca._training.losses.base import LossTerm
 from tfnpca._training.losses.likelihood import Likelihood
 from tfnpca._training.variants import VARIANTS
@@ -99,6 +101,36 @@ def test_it_saves_as_keras_and_exports_a_saved_model(model, tmp_path):
     np.testing.assert_allclose(served.decode(served.encode(NEW)), NEW, atol=1e-3)
     ours, theirs = (np.asarray(m.sample(2000, [0, 1])).std(axis=0) for m in (model, served))
     np.testing.assert_allclose(ours, theirs, atol=0.1)
+
+
+@pytest.mark.parametrize("place", ["example", "notes", "notes/notes.txt"])
+def test_an_export_replaces_no_estimator_and_no_other_file(model, tmp_path, place):
+    shutil.copytree(ROOT / "saved_models/example", tmp_path / "example")
+    (tmp_path / "notes").mkdir()
+    (tmp_path / "notes/notes.txt").write_text("mine")
+    with pytest.raises(ValueError, match="will not be replaced"):
+        model.export(tmp_path / place)
+    assert (tmp_path / "notes/notes.txt").read_text() == "mine"
+    assert load(tmp_path / "example").n_steps_ > 0
+
+
+@pytest.mark.slow
+def test_an_export_replaces_an_earlier_one_whole_or_not_at_all(model, tmp_path, monkeypatch):
+    def fail_halfway(module, folder, *_):
+        Path(folder, "saved_model.pb").write_bytes(b"half")
+        raise OSError("No space left on device")
+
+    folder = tmp_path / "saved"
+    earlier = tf.Module()
+    earlier.mark = tf.Variable(7)
+    tf.saved_model.save(earlier, str(folder))
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(tf.saved_model, "save", fail_halfway)
+        model.export(folder)
+    assert int(tf.saved_model.load(str(folder)).mark) == 7
+    model.export(folder)
+    served = tf.saved_model.load(str(folder))
+    np.testing.assert_allclose(served.log_prob(NEW), model.log_prob(NEW), atol=5e-3)
 
 
 @pytest.mark.slow

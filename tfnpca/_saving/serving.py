@@ -16,6 +16,8 @@ import tensorflow as tf
 from tfnpca._components.linear_autoencoder.projection import Projection
 from tfnpca._components.summary import MEASUREMENTS
 from tfnpca._core.arrays import ArrayNamespace
+from tfnpca._core.errors import InputError
+from tfnpca._core.files import atomic_folder
 from tfnpca._core.specs import Weights, flatten
 from tfnpca._core.tensorflow_arrays import TF, StatelessGenerator, graph, traced
 from tfnpca._layers.density import Gaussian
@@ -23,6 +25,7 @@ from tfnpca._layers.external import UserFlow
 from tfnpca._layers.flow_model import FlowModel
 from tfnpca._model.model import Model
 from tfnpca._model.truncation import Truncation
+from tfnpca._saving.manifest import is_taken
 from tfnpca._saving.served_model import served_model
 from tfnpca._saving.user_flow import flow_module
 from tfnpca.bijectors._from_layers import as_variables
@@ -31,6 +34,8 @@ Function = Callable[..., tf.Tensor]
 
 # An offset of so many standard deviations costs float32 about a thousandth of one.
 _LARGE_OFFSET = 1e4
+
+_SAVED_MODEL_FILES = ("saved_model.pb", "fingerprint.pb", "variables/variables.*", ".DS_Store")
 
 _COMPONENTS = tf.TensorSpec([None, None], name="z")
 _COUNT = tf.TensorSpec([], tf.int32, "count")
@@ -159,8 +164,22 @@ def projection_servable(model: Projection, spread: float) -> Servable:
 
 
 def export_flow(flow: FlowModel, folder: Path) -> None:
-    """Writes the SavedModel of a `NeuralPCAFlow`, which has no manifest."""
-    model_servable(Model.from_flow(flow), Truncation()).save(folder)
+    """Writes the SavedModel of a `NeuralPCAFlow`, which has no manifest. It may replace another."""
+    if is_taken(folder) and not _is_plain_saved_model(folder):
+        raise InputError(
+            f"{folder} holds something other than an exported model, so it will not be replaced. "
+            "Choose another place."
+        )
+    servable = model_servable(Model.from_flow(flow), Truncation())
+    with atomic_folder(folder) as unfinished:
+        servable.save(unfinished)
+
+
+def _is_plain_saved_model(folder: Path) -> bool:
+    """Whether it has a SavedModel's files and no others."""
+    files = {path for path in folder.rglob("*") if path.is_file()}
+    expected = {path for pattern in _SAVED_MODEL_FILES for path in folder.glob(pattern)}
+    return folder / "saved_model.pb" in files and files <= expected
 
 
 def _served_weights(model: Model) -> Weights:
