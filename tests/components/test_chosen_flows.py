@@ -153,6 +153,28 @@ def test_a_default_table_model_has_no_flow(trained):
     assert trained.flow == "auto" and not hasattr(trained, "flow_")
 
 
+@pytest.mark.slow
+def test_changing_the_tfp_objects_of_a_custom_flow_leaves_the_estimator_alone():
+    x = np.random.default_rng(0).gamma(2, size=(1000, 2)).astype("f4")
+    flow = tfb.SinhArcsinh(skewness=tf.Variable(tf.zeros(2)))
+    model = NeuralPCA(flow=flow, max_steps=200, learning_rate=0.02, random_state=0).fit(x)
+    z = model.transform(x)
+    log_prob = model.score_samples(x)
+
+    encode = tf.function(lambda x: model.bijector_.inverse(x))  # its first use is in a graph
+    np.testing.assert_allclose(encode(x), z, atol=1e-3)
+    model.bijector_.bijectors[-3].bijector.skewness.assign_add([1, 1])
+    assert np.abs(encode(x) - z).max() > 1
+
+    assert_flow_is_the_models(model, x)
+    for weight in model.flow_.trainable_weights:
+        weight.assign_add(tf.ones_like(weight))
+    assert np.abs(model.flow_.encode(x) - z).max() > 1
+
+    np.testing.assert_array_equal(model.transform(x), z)
+    np.testing.assert_array_equal(model.score_samples(x), log_prob)
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_a_models_distribution_takes_either_float_and_pickles(trained, dtype):
     x = curved(20, 3)

@@ -9,7 +9,7 @@ from tfnpca._layers.flow_density import FlowDensity
 from tfnpca._layers.flow_model import BlockStatistics
 from tfnpca._layers.linear import BatchNorm
 from tfnpca._layers.scaler import Scaler
-from tfnpca._model.distribution import layer_variables
+from tfnpca._model.distribution import copy_layers
 from tfnpca._model.model import Model
 from tfnpca.keras_model import NeuralPCAFlow
 
@@ -35,7 +35,9 @@ def keras_flow(model: Model, variant: str) -> NeuralPCAFlow:
     flow_layers = layers[:-2]
     flow_weights = [weights.get(str(place), {}) for place in range(len(flow_layers))]
     if flow_layers and isinstance(flow_layers[0], UserFlow):
-        flow_weights[0] = layer_variables(model)["0"]
+        copied = copy_layers(model)
+        flow_layers = copied.layers[:-2]
+        flow_weights[0] = copied.variables["0"]
     batch_norm = weights[str(len(flow_layers))]
     rotation = weights[str(len(flow_layers) + 1)]
     block = BlockStatistics(**batch_norm, **rotation, base_scale=base_scale)

@@ -34,7 +34,6 @@ from tfnpca._core import deferred
 from tfnpca._core.errors import DataWarning, InputError
 from tfnpca._core.names import unnamed
 from tfnpca._core.rows import Rows, dense, in_chunks, working_dtype
-from tfnpca._core.specs import Weights
 from tfnpca._estimators import parameters, persistence, table_inputs
 from tfnpca._estimators.base import Transformer
 from tfnpca._estimators.inputs import Floats, TrainingInput, check_components, check_rows
@@ -56,6 +55,7 @@ from tfnpca._training.run import Run
 if TYPE_CHECKING:  # applying a model must not import TensorFlow
     import tensorflow_probability as tfp
 
+    from tfnpca._model.distribution import CopiedLayers
     from tfnpca.keras_model import NeuralPCAFlow
 
 _FEWEST_CALIBRATION_ROWS = 20  # fewer cannot even place p = 0.05
@@ -159,7 +159,7 @@ class NeuralPCA(Transformer):
     _spread: np.ndarray  # [features], what `whiten` divides each of the model's components by
 
     # TensorFlow's objects are made on first use, and are never pickled.
-    _tfp_variables: Weights | None = None
+    _tfp_layers: "CopiedLayers | None" = None
     _keras_flow: "NeuralPCAFlow | None" = None
 
     def __init__(
@@ -305,7 +305,7 @@ class NeuralPCA(Transformer):
         self._model = model
         self._summary = summary
         self._dtype = dtype
-        self._tfp_variables = None
+        self._tfp_layers = None
         self._keras_flow = None
 
         self.n_samples_ = summary.rows
@@ -717,10 +717,10 @@ class NeuralPCA(Transformer):
         Its events have the shape of a row, in which a categorical column is its indicators.
         """
         self._check_fitted()
-        if self._tfp_variables is None:
-            self._tfp_variables = deferred.distribution.layer_variables(self._model)
+        if self._tfp_layers is None:
+            self._tfp_layers = deferred.distribution.copy_layers(self._model)
         return deferred.distribution.distribution(
-            self._model.on_indicators, self._tfp_variables, self._dtype
+            self._model.on_indicators, self._tfp_layers, self._dtype
         )
 
     @property
@@ -728,6 +728,7 @@ class NeuralPCA(Transformer):
         """The Keras model of an image's density or of a chosen `flow`, in the data's units.
 
         Its variables are copies: changing them does not change `transform` or `score_samples`.
+        Only a custom flow that cannot be copied, as in a loaded model, is shared.
 
         Raises:
             AttributeError: The density is no normalizing flow, as for a table with `flow="auto"`.
@@ -821,7 +822,7 @@ class NeuralPCA(Transformer):
 
     def __getstate__(self) -> State:
         state = super().__getstate__()
-        state.pop("_tfp_variables", None)
+        state.pop("_tfp_layers", None)
         state.pop("_keras_flow", None)
         if "_model" in state:
             state["_model"] = persistence.pack_model(self._model)

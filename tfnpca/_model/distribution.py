@@ -1,9 +1,10 @@
 """A model as TFP's objects: an estimator's `distribution_` and `bijector_`."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import tensorflow as tf
@@ -12,7 +13,7 @@ from tensorflow_probability.python.distributions import transformed_distribution
 
 from tfnpca._core.specs import Weights
 from tfnpca._core.tensorflow_arrays import TF, TF_IN_BLOCKS, StatelessGenerator
-from tfnpca._layers.base import Initializer, Stack
+from tfnpca._layers.base import Initializer, Layer, Stack
 from tfnpca._layers.density import Density, Gaussian
 from tfnpca._layers.external import UserFlow
 from tfnpca._layers.graph import GraphDensity
@@ -20,18 +21,26 @@ from tfnpca._layers.scaler import Scaler
 from tfnpca._model.model import Model
 from tfnpca.bijectors._batch_norm import BatchNormBijector
 from tfnpca.bijectors._from_layers import Chain, as_bijector, as_variables
+from tfnpca.bijectors._to_layers import BijectorAdapter
 
 _MAX_UNBLOCKED_ROWS = 1024  # more go through the density in blocks, to bound their memory
 
 
+class CopiedLayers(NamedTuple):
+    """A model's layers with variables of their own, which can change without changing the model."""
+
+    layers: tuple[Layer, ...]
+    variables: Weights
+
+
 def distribution(
-    model: Model, variables: Weights, dtype: str
+    model: Model, copied: CopiedLayers, dtype: str
 ) -> tfp.distributions.TransformedDistribution:
     """The model's density. Its bijector leads from the components to the (padded) data.
 
     Args:
         model: One that takes plain numbers, as `Model.on_indicators` does.
-        variables: The layers' variables, from `layer_variables`.
+        copied: Its layers, from `copy_layers`.
         dtype: The bijector's dtype.
     """
     scaler = model.scaler
@@ -41,7 +50,7 @@ def distribution(
     mean = tf.constant(scaler.offset, dtype)
     variance = tf.constant(np.ones(scaler.features), dtype)
     parts.append(BatchNormBijector(mean, variance, tf.constant(1 / scaler.unit, dtype)))
-    for layer, weights in Stack(model.layers).parts(variables):
+    for layer, weights in Stack(copied.layers).parts(copied.variables):
         parts.append(as_bijector(layer, weights, dtype))
     bijector = ModelBijector(parts)
     bijector.scaler = scaler
@@ -50,13 +59,23 @@ def distribution(
     return ModelDistribution(ComponentDistribution(model, dtype), bijector)
 
 
-def layer_variables(model: Model) -> Weights:
-    """The weights of the model's layers as variables. Those that were trained are trainable."""
+def copy_layers(model: Model) -> CopiedLayers:
+    """The weights that were trained become trainable variables."""
     weights = {name: tree for name, tree in model.weights.items() if name.isdecimal()}
     variables = as_variables(weights)
-    if isinstance(model.layers[0], UserFlow):  # a user's bijector has variables already
-        variables["0"] = model.layers[0].init(Initializer(np.random.default_rng(0)))
-    return variables
+    first, *rest = model.layers
+    if isinstance(first, UserFlow):  # a user's bijector has variables already
+        first = _copy_user_flow(first, model.scaler.features)
+        variables["0"] = first.init(Initializer(np.random.default_rng(0)))
+    return CopiedLayers((first, *rest), variables)
+
+
+def _copy_user_flow(layer: UserFlow, features: int) -> UserFlow:
+    """The layer around a copy of its bijector. A loaded model has only a graph, and shares it."""
+    if not isinstance(layer.flow, BijectorAdapter):
+        return layer
+    with tf.init_scope():  # the first use may be in a `tf.function`
+        return UserFlow(BijectorAdapter(copy.deepcopy(layer.flow.bijector), (features,)))
 
 
 class ModelBijector(Chain):
