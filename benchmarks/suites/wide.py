@@ -1,4 +1,4 @@
-"""Times fits of wide and sparse tables. Each runs in a process of its own, imports included.
+"""Times fits of wide and sparse tables. Each runs in a process of its own.
 
 The tables are generated: three latent quantities that act on every column through a curve, or, for
 the sparse one, counts of words from overlapping topics.
