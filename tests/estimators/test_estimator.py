@@ -235,7 +235,8 @@ def test_scores_stay_finite_where_a_users_flow_overflows():
         tf.Variable(np.zeros(2, "f4")), tf.Variable(1.0, trainable=False)
     )
     model = NeuralPCA(2, flow=flow, max_steps=200, learning_rate=0.02, random_state=0).fit(x)
-    model.bijector_.bijectors[-3].bijector.tailweight.assign(0.1)  # x to the tenth power
+    fitted_flow = model._model.layers[0].flow.bijector  # `bijector_` has only a copy
+    fitted_flow.tailweight.assign(0.1)  # x to the tenth power
     far = np.outer([1e6, 1e12, 1e30], [1, 1]).astype("f4")
     for scores in (model.score_samples(far), model.distribution_.log_prob(far).numpy()):
         assert np.isfinite(scores).all() and scores[0] < -1e30 and (np.diff(scores) < 0).all()
